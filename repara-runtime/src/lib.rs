@@ -1,0 +1,3 @@
+//! Runtime.
+#[cfg(feature = "fit")]
+pub mod fit;
