@@ -1,3 +1,36 @@
-//! Runtime.
+//! The runtime behind [`repara`](https://docs.rs/repara). Depend on that crate, which re-exports all of this one.
+
+mod bell;
+mod cores;
+mod crew;
+mod error;
+mod farm;
+mod flow;
+mod halt;
+mod head;
+mod key;
+mod layout;
+mod options;
+mod os;
+mod partition;
+mod pipeline;
+mod queue;
+mod stage;
+
+#[doc(hidden)]
+pub mod expansion;
 #[cfg(feature = "fit")]
 pub mod fit;
+pub mod window;
+
+pub use error::Error;
+pub use options::{Options, Pinning, Wait};
+pub use partition::Partition;
+
+/// Pipelines and farms without the attributes. Start at [`Pipeline`](builder::Pipeline).
+pub mod builder {
+    pub use crate::farm::FarmBuilder;
+    pub use crate::flow::Flow;
+    pub use crate::key::Key;
+    pub use crate::pipeline::Pipeline;
+}

@@ -1,0 +1,177 @@
+//! Waiting and waking.
+//!
+//! A producer publishes an item, then looks whether the consumer sleeps. A consumer says that it sleeps, then looks for
+//! an item. For one of them to see the other, both need a full fence, and a fence for each item costs several times
+//! the hop itself. So only the sleeper has one. The producer's store may then still be in its core's store buffer when
+//! the sleeper looks, for some tens of nanoseconds. To cover that, every sleep is timed and followed by another look:
+//! a missed wake costs [`FIRST_NAP`], never a hang. Naps grow quickly, so an idle thread costs nothing.
+
+use crate::options::Wait;
+use crossbeam_utils::CachePadded;
+use crossbeam_utils::sync::{Parker, Unparker};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering, compiler_fence, fence};
+use std::time::{Duration, Instant};
+use std::{hint, thread};
+
+const SPINS: u32 = 16;
+const YIELDING: Duration = Duration::from_micros(20);
+const FIRST_NAP: Duration = Duration::from_millis(4);
+const LONGEST_NAP: Duration = Duration::from_secs(60);
+/// Even a spinner gives way this often, or threads that share a core would each wait out a whole time slice.
+const SPINS_PER_YIELD: u32 = 512;
+
+/// Wakes one [`Sleeper`].
+#[derive(Clone)]
+pub(crate) struct Bell(Arc<CachePadded<(AtomicBool, Unparker)>>);
+
+impl Bell {
+    /// Call after the store that the sleeper waits for.
+    #[inline]
+    pub fn ring(&self) {
+        if self.has_sleeper() {
+            self.wake();
+        }
+    }
+
+    #[inline]
+    pub fn has_sleeper(&self) -> bool {
+        compiler_fence(Ordering::SeqCst);
+        self.asleep().load(Ordering::Relaxed)
+    }
+
+    /// As `ring`, but never missed, for events that are rare.
+    #[cold]
+    pub fn wake(&self) {
+        if self.asleep().swap(false, Ordering::SeqCst) {
+            self.0.1.unpark();
+        }
+    }
+
+    #[inline]
+    fn asleep(&self) -> &AtomicBool {
+        &self.0.0
+    }
+}
+
+pub(crate) struct Sleeper {
+    wait: Wait,
+    parker: Parker,
+    bell: Bell,
+}
+
+impl Sleeper {
+    pub fn new(wait: Wait) -> Self {
+        let parker = Parker::new();
+        let bell = Bell(Arc::new(CachePadded::new((AtomicBool::new(false), parker.unparker().clone()))));
+        Self { wait, parker, bell }
+    }
+
+    pub fn bell(&self) -> Bell {
+        self.bell.clone()
+    }
+
+    pub fn wait_until(&self, mut ready: impl FnMut() -> bool) {
+        if !poll(self.wait, &mut ready) {
+            self.sleep_until(ready);
+        }
+    }
+
+    pub fn sleep_until(&self, mut ready: impl FnMut() -> bool) {
+        let mut nap = FIRST_NAP;
+        loop {
+            if !self.bell.asleep().swap(true, Ordering::SeqCst) {
+                nap = FIRST_NAP;
+            }
+            fence(Ordering::SeqCst);
+            // Looking a few times outlasts nearly every store buffer.
+            if spin(&mut ready, 4) {
+                break;
+            }
+            self.parker.park_timeout(nap);
+            if ready() {
+                break;
+            }
+            nap = LONGEST_NAP.min(nap * 16);
+        }
+        self.bell.asleep().store(false, Ordering::Relaxed);
+    }
+}
+
+/// Waits without sleeping for as long as `wait` allows, and says whether that was enough.
+pub(crate) fn poll(wait: Wait, mut ready: impl FnMut() -> bool) -> bool {
+    match wait {
+        Wait::Block => ready(),
+        Wait::Spin => {
+            while !spin(&mut ready, SPINS_PER_YIELD) {
+                thread::yield_now();
+            }
+            true
+        }
+        Wait::Adaptive => {
+            if spin(&mut ready, SPINS) {
+                return true;
+            }
+            let start = Instant::now();
+            while start.elapsed() < YIELDING {
+                thread::yield_now();
+                if ready() {
+                    return true;
+                }
+            }
+            false
+        }
+    }
+}
+
+fn spin(mut ready: impl FnMut() -> bool, times: u32) -> bool {
+    for _ in 0..times {
+        if ready() {
+            return true;
+        }
+        hint::spin_loop();
+    }
+    false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::mpsc;
+
+    /// Starts a sleeper, and returns once it has taken its last look before a nap.
+    fn asleep_until(flag: Arc<AtomicBool>) -> (Bell, mpsc::Receiver<()>) {
+        let sleeper = Sleeper::new(Wait::Block);
+        let bell = sleeper.bell();
+        let ((looked, looks), (done, finished)) = (mpsc::channel(), mpsc::channel());
+        thread::spawn(move || {
+            sleeper.sleep_until(|| {
+                let ready = flag.load(Ordering::Acquire);
+                let _ = looked.send(());
+                ready
+            });
+            done.send(())
+        });
+        looks.iter().nth(3).unwrap();
+        (bell, finished)
+    }
+
+    #[test]
+    fn ringing_wakes_once() {
+        let flag = Arc::new(AtomicBool::new(false));
+        let (bell, finished) = asleep_until(flag.clone());
+        assert!(bell.has_sleeper());
+        flag.store(true, Ordering::Release);
+        bell.ring();
+        finished.recv_timeout(Duration::from_secs(30)).unwrap();
+        assert!(!bell.has_sleeper());
+    }
+
+    #[test]
+    fn a_missed_ring_is_not_a_hang() {
+        let flag = Arc::new(AtomicBool::new(false));
+        let (_bell, finished) = asleep_until(flag.clone());
+        flag.store(true, Ordering::Release);
+        finished.recv_timeout(Duration::from_secs(30)).unwrap();
+    }
+}

@@ -1,0 +1,40 @@
+/// What a stage does with an item.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+#[non_exhaustive]
+pub enum Flow<T, X = ()> {
+    /// Hand this to the next stage.
+    Next(T),
+    /// Drop the item, as `continue` does.
+    Skip,
+    /// End the run with this value, as `break` does. Earlier items still finish, and the earliest stop wins.
+    Stop(X),
+}
+
+impl<T, X> Flow<T, X> {
+    #[inline(always)]
+    pub(crate) fn and_then<U>(self, next: impl FnOnce(T) -> Flow<U, X>) -> Flow<U, X> {
+        match self {
+            Self::Next(item) => next(item),
+            Self::Skip => Flow::Skip,
+            Self::Stop(exit) => Flow::Stop(exit),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn map_stop<Y>(self, convert: impl FnOnce(X) -> Y) -> Flow<T, Y> {
+        match self {
+            Self::Next(item) => Flow::Next(item),
+            Self::Skip => Flow::Skip,
+            Self::Stop(exit) => Flow::Stop(convert(exit)),
+        }
+    }
+}
+
+/// Where a run's stop came from. What stops the calling thread's stage needn't be `Send`, so it has its own type.
+pub enum Exit<H, X> {
+    /// The stage on the calling thread.
+    Home(H),
+    /// Any other stage.
+    Away(X),
+}

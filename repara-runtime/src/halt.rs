@@ -1,0 +1,114 @@
+//! Leaving the loop, and all unwinding.
+//!
+//! Items are numbered at the source. One that leaves lowers a shared cutoff to its number. No thread stops for that:
+//! each goes on until its input ends, running the items below the cutoff and dropping the others. So earlier iterations
+//! finish, the earliest exit wins, and nobody is left waiting on a thread that has gone.
+
+use crate::flow::Flow;
+use crate::options::OnStop;
+use crossbeam_utils::CachePadded;
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub(crate) type Payload = Box<dyn Any + Send>;
+
+/// The panic reaches the caller in the end, who sees what a sequential loop's panic would have left.
+#[inline(always)]
+pub(crate) fn catch<R>(user_code: impl FnOnce() -> R) -> Result<R, Payload> {
+    catch_unwind(AssertUnwindSafe(user_code))
+}
+
+/// No lock of the runtime's guards anything that a panic could leave half done.
+#[inline]
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Keeps the first panic of a clean-up that must go on regardless.
+#[derive(Default)]
+pub struct Cleanup(pub(crate) Option<Payload>);
+
+impl Cleanup {
+    pub(crate) fn attempt(&mut self, user_code: impl FnOnce()) {
+        if let Err(payload) = catch(user_code) {
+            self.0.get_or_insert(payload);
+        }
+    }
+}
+
+pub(crate) enum Cause<X> {
+    Stopped(X),
+    /// The calling thread has kept the value, which may not be `Send`.
+    StoppedAtHome,
+    Panicked(Payload),
+}
+
+pub(crate) struct Halt<X> {
+    /// Relaxed is enough: an item that must see the new cutoff is queued after it was lowered.
+    cutoff: CachePadded<AtomicU64>,
+    earliest: Mutex<Option<Cause<X>>>,
+    on_stop: Mutex<Option<OnStop>>,
+    cleanup: Mutex<Cleanup>,
+}
+
+impl<X> Halt<X> {
+    pub fn new(on_stop: Option<OnStop>) -> Self {
+        let cutoff = CachePadded::new(AtomicU64::new(u64::MAX));
+        Self { cutoff, earliest: Mutex::new(None), on_stop: Mutex::new(on_stop), cleanup: Mutex::default() }
+    }
+
+    #[inline(always)]
+    pub fn has_cut(&self, number: u64) -> bool {
+        number >= self.cutoff.load(Ordering::Relaxed)
+    }
+
+    /// Runs a stage on an item, unless the loop was left before it.
+    #[inline(always)]
+    pub fn run<I, O>(&self, number: u64, item: I, stage: impl FnOnce(I) -> Flow<O, X>) -> Option<O> {
+        self.attempt(number, || {
+            if self.has_cut(number) {
+                drop(item);
+                Flow::Skip
+            } else {
+                stage(item)
+            }
+        })
+    }
+
+    #[inline(always)]
+    pub fn attempt<O>(&self, number: u64, user_code: impl FnOnce() -> Flow<O, X>) -> Option<O> {
+        match catch(user_code) {
+            Ok(Flow::Next(item)) => return Some(item),
+            Ok(Flow::Skip) => {}
+            Ok(Flow::Stop(exit)) => self.leave(number, Cause::Stopped(exit)),
+            Err(payload) => self.leave(number, Cause::Panicked(payload)),
+        }
+        None
+    }
+
+    /// For the stages after the source.
+    #[cold]
+    pub fn leave(&self, number: u64, cause: Cause<X>) {
+        self.record(number, cause);
+        let on_stop = lock(&self.on_stop).take();
+        if let Some(release) = on_stop {
+            lock(&self.cleanup).attempt(|| release());
+        }
+    }
+
+    #[cold]
+    pub fn record(&self, number: u64, cause: Cause<X>) {
+        let loser = match lock(&self.earliest) {
+            mut earliest if number < self.cutoff.fetch_min(number, Ordering::Relaxed) => earliest.replace(cause),
+            _ => Some(cause),
+        };
+        // A sequential loop would never have made it, so neither it nor a panic in its `Drop` is reported.
+        let _ = catch(|| drop(loser));
+    }
+
+    pub fn finish(self) -> (Option<Cause<X>>, Cleanup) {
+        (lock(&self.earliest).take(), std::mem::take(&mut lock(&self.cleanup)))
+    }
+}

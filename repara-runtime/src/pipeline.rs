@@ -1,0 +1,196 @@
+use crate::crew::Crew;
+use crate::error::{Error, Fault};
+use crate::farm::FarmBuilder;
+use crate::flow::{Exit, Flow};
+use crate::halt::{Cause, Cleanup, Halt, Payload, catch};
+use crate::head::{Caller, Head, Items, Source};
+use crate::layout::{Kind, Layout, Setup, Workers};
+use crate::options::Options;
+use crate::stage::{End, Kernel, Stage, Then};
+use crossbeam_utils::CachePadded;
+use std::marker::PhantomData;
+use std::panic::resume_unwind;
+use std::thread;
+
+/// A source and the stages after it. `T` is what the last stage hands on, and `X` what a stage may stop the run with.
+///
+/// The attributes expand to this, so it has their guarantees: stages may borrow, output keeps its order, and the
+/// earliest stop or panic wins.
+///
+/// ```
+/// # use repara_runtime as repara;
+/// use repara::builder::{Flow, Pipeline};
+///
+/// let mut squares = Vec::new();
+/// let stopped = Pipeline::new(["1", "2", "three", "4"])
+///     .stops_with::<std::num::ParseIntError>()
+///     .farm("square", 2)
+///     .work(|text| match text.parse::<u32>() {
+///         Ok(number) => Flow::Next(number * number),
+///         Err(error) => Flow::Stop(error),
+///     })
+///     .kernel("keep", |square| Flow::Next(squares.push(square)))
+///     .run()?;
+/// assert!(stopped.is_some());
+/// assert_eq!(squares, [1, 4]);
+/// # Ok::<(), repara::Error>(())
+/// ```
+#[must_use = "a pipeline does nothing until it is run"]
+pub struct Pipeline<H, S, T, X> {
+    pub(crate) setup: Setup,
+    head: H,
+    stages: S,
+    types: PhantomData<fn(T, X) -> (T, X)>,
+}
+
+impl<I: Iterator> Pipeline<Items<I>, (), I::Item, ()> {
+    /// A pipeline whose source takes from `items`, on the thread that calls [`run`](Self::run).
+    pub fn new(items: impl IntoIterator<IntoIter = I>) -> Self {
+        Self::from_head(Setup::new("pipeline", &Options::new()), Items(CachePadded::new(items.into_iter())))
+    }
+}
+
+impl<H, T, X> Pipeline<H, (), T, X> {
+    pub(crate) fn from_head(setup: Setup, head: H) -> Self {
+        Self { setup, head, stages: (), types: PhantomData }
+    }
+}
+
+impl<I, T, X> Pipeline<Items<I>, (), T, X> {
+    /// Sets the options. They come before the first stage.
+    pub fn options(self, options: &Options) -> Self {
+        Self::from_head(Setup::new(&self.setup.name, options), self.head)
+    }
+
+    /// Sets the type in [`Flow::Stop`], which is `()` otherwise.
+    pub fn stops_with<Y>(self) -> Pipeline<Items<I>, (), T, Y> {
+        Pipeline::from_head(self.setup, self.head)
+    }
+}
+
+impl<H, S, T, X> Pipeline<H, S, T, X> {
+    /// Adds a sequential stage.
+    pub fn kernel<O, F>(mut self, name: &str, work: F) -> Pipeline<H, Then<S, Kernel<F>, T>, O, X>
+    where
+        F: FnMut(T) -> Flow<O, X>,
+    {
+        let index = self.setup.declare(name, Kind::Kernel);
+        self.then(Kernel { index, work })
+    }
+
+    /// Begins a stage that runs on `workers` threads, or on as many as the runtime chooses if that is 0.
+    pub fn farm(self, name: &str, workers: usize) -> FarmBuilder<Self, T> {
+        let workers = self.setup.workers(name, workers);
+        self.sized_farm(name, workers)
+    }
+
+    #[doc(hidden)]
+    pub fn sized_farm(mut self, name: &str, workers: Workers) -> FarmBuilder<Self, T> {
+        let index = self.setup.declare(name, Kind::Farm(workers));
+        FarmBuilder::new(self, index, name, workers.count())
+    }
+
+    pub(crate) fn then<B, O>(self, stage: B) -> Pipeline<H, Then<S, B, T>, O, X> {
+        let Self { setup, head, stages, .. } = self;
+        Pipeline { setup, head, stages: Then(stages, stage, PhantomData), types: PhantomData }
+    }
+
+    /// Runs until the source ends, or until a stage stops the run and every earlier item has finished.
+    /// Returns the value of that stop.
+    ///
+    /// # Errors
+    /// If the options don't fit the stages or the machine, or a thread can't be spawned.
+    ///
+    /// # Panics
+    /// With a stage's own payload, if that item came before any that stopped the run.
+    pub fn run(self) -> Result<Option<X>, Error>
+    where
+        H: Head<X, Stop = X>,
+        S: Stage<H::Item, X>,
+        X: Send,
+    {
+        Ok(self.execute()?.map(|(Exit::Home(stop) | Exit::Away(stop))| stop))
+    }
+
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn run_loop(self) -> Exit<H::Stop, X>
+    where
+        H: Head<X>,
+        S: Stage<H::Item, X>,
+        X: Send,
+    {
+        match self.execute() {
+            Ok(exit) => exit.expect("a loop's source ends by stopping the run"),
+            Err(error) => panic!("{error}"),
+        }
+    }
+
+    fn execute(self) -> Result<Option<Exit<H::Stop, X>>, Error>
+    where
+        H: Head<X>,
+        S: Stage<H::Item, X>,
+        X: Send,
+    {
+        let Self { setup, mut head, mut stages, .. } = self;
+        let failed = |fault| Error { pipeline: setup.name.clone(), fault };
+        let layout = setup.layout().map_err(failed)?;
+        let mut cleanup = Cleanup::default();
+        let outcome = catch(|| {
+            head.prepare();
+            stages.prepare();
+            match &layout {
+                Some(layout) => on_threads(&mut head, &mut stages, layout, &setup.options, &mut cleanup),
+                None => Ok(on_this_thread(&mut head, &mut stages)),
+            }
+        });
+        head.finish(&mut cleanup);
+        stages.finish(&mut cleanup);
+        match (outcome, cleanup.0) {
+            (Err(payload), _) | (_, Some(payload)) => resume_unwind(payload),
+            (Ok(outcome), None) => outcome.map_err(failed),
+        }
+    }
+}
+
+impl<G, S, M, X> Pipeline<Source<G>, S, M, X> {
+    #[doc(hidden)]
+    #[allow(clippy::type_complexity)]
+    pub fn caller<T, O, H, F>(mut self, name: &str, work: F) -> Pipeline<Caller<G, S, F, T, M>, (), O, X>
+    where
+        G: FnMut() -> Option<Flow<T, X>>,
+        F: FnMut(M) -> Flow<O, H>,
+    {
+        let index = self.setup.declare(name, Kind::Caller);
+        let head = Caller { source: self.head.0, before: self.stages, index, work, items: PhantomData };
+        Pipeline::from_head(self.setup, head)
+    }
+}
+
+fn on_this_thread<H: Head<X>, X>(head: &mut H, stages: &mut impl Stage<H::Item, X>) -> Option<Exit<H::Stop, X>> {
+    loop {
+        if let Flow::Stop(exit) = head.step()?.and_then(|item| stages.step(item).map_stop(Exit::Away)) {
+            return Some(exit);
+        }
+    }
+}
+
+fn on_threads<H: Head<X>, X: Send>(
+    head: &mut H,
+    stages: &mut impl Stage<H::Item, X>,
+    layout: &Layout,
+    options: &Options,
+    cleanup: &mut Cleanup,
+) -> Result<Option<Exit<H::Stop, X>>, Fault> {
+    let halt = Halt::new(options.on_stop.clone());
+    let driven: Result<_, Payload> = thread::scope(|scope| {
+        Crew::new(scope, layout, &halt, options).work(|crew| head.drive(crew, stages.start(crew, End(crew.halt))?))
+    });
+    let cause;
+    (cause, *cleanup) = halt.finish();
+    match (cause, driven) {
+        (Some(Cause::Panicked(payload)), _) | (_, Err(payload)) => resume_unwind(payload),
+        (Some(Cause::Stopped(exit)), _) => Ok(Some(Exit::Away(exit))),
+        (Some(Cause::StoppedAtHome) | None, Ok(stop)) => Ok(stop?.map(Exit::Home)),
+    }
+}

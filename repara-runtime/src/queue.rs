@@ -1,0 +1,203 @@
+//! A bounded queue from one thread to another, on which both can sleep.
+//!
+//! Every item is published at once, so none waits for a later one. A full sender resumes only when a quarter of the
+//! queue is free, so that the two threads take turns in long runs.
+
+use crate::bell::{Bell, Sleeper};
+use crate::options::{Options, Wait};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+const LEAST_DEPTH: usize = 64;
+const MOST_DEPTH: usize = 4096;
+/// Items too large for `MOST_DEPTH` of them to fit in this get a shorter ring.
+const RING_BYTES: usize = 1 << 20;
+/// A queue deepens when it turns over faster than this, and gets shallower when it takes eight times as long.
+const TURNOVER: Duration = Duration::from_millis(4);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Settings {
+    capacity: Option<usize>,
+    pub wait: Wait,
+}
+
+impl Settings {
+    pub fn of(options: &Options) -> Self {
+        Self { capacity: options.capacity, wait: options.wait }
+    }
+
+    pub fn capacity<T>(self) -> usize {
+        self.capacity.unwrap_or_else(|| (RING_BYTES / size_of::<T>().max(1)).clamp(LEAST_DEPTH, MOST_DEPTH))
+    }
+
+    /// A queue whose items ring `arrival`.
+    pub fn lane<T>(self, arrival: Bell) -> (Sender<T>, Receiver<T>) {
+        let most = self.capacity::<T>();
+        let least = self.capacity.unwrap_or(LEAST_DEPTH);
+        let (producer, consumer) = rtrb::RingBuffer::new(most);
+        let shared = Arc::new(Shared { closed: AtomicBool::new(false), resume_at: AtomicUsize::new(0) });
+        let sleeper = Sleeper::new(self.wait);
+        let receiver = Receiver { ring: consumer, room: sleeper.bell(), shared: shared.clone() };
+        let depth = Depth { now: least, least, most, sent: 0, since: Instant::now() };
+        (Sender { ring: producer, budget: 0, arrival, depth, sleeper, shared }, receiver)
+    }
+
+    pub fn channel<T>(self) -> (Sender<T>, Inbox<T>) {
+        let sleeper = Sleeper::new(self.wait);
+        let (sender, receiver) = self.lane(sleeper.bell());
+        (sender, Inbox { receiver, sleeper })
+    }
+}
+
+struct Shared {
+    /// Either end has been dropped.
+    closed: AtomicBool,
+    /// The length at which a waiting sender goes on.
+    resume_at: AtomicUsize,
+}
+
+/// How much of the ring is used. Small items need thousands in flight to pay for a switch of threads; as many slow ones
+/// would only hold memory and add delay.
+struct Depth {
+    now: usize,
+    least: usize,
+    most: usize,
+    sent: usize,
+    since: Instant,
+}
+
+impl Depth {
+    fn review(&mut self) {
+        if self.sent >= self.now && self.least < self.most {
+            let reviewed = Instant::now();
+            let turnover = reviewed - self.since;
+            if turnover < TURNOVER {
+                self.now = self.most.min(self.now * 2);
+            } else if turnover > 8 * TURNOVER {
+                self.now = self.least.max(self.now / 2);
+            }
+            (self.sent, self.since) = (0, reviewed);
+        }
+    }
+}
+
+pub(crate) struct Sender<T> {
+    ring: rtrb::Producer<T>,
+    /// Items that can be sent before the receiver's position must be read again.
+    budget: usize,
+    arrival: Bell,
+    depth: Depth,
+    sleeper: Sleeper,
+    shared: Arc<Shared>,
+}
+
+impl<T> Sender<T> {
+    #[inline]
+    pub fn send(&mut self, item: T) {
+        if self.budget == 0 {
+            self.wait_for_room();
+        }
+        self.budget -= 1;
+        assert!(self.ring.push(item).is_ok(), "the budget never exceeds the ring's room");
+        self.arrival.ring();
+    }
+
+    #[cold]
+    fn wait_for_room(&mut self) {
+        self.depth.review();
+        let resume_at = self.depth.now - self.depth.now.div_ceil(4);
+        let queued = || self.depth.most - self.ring.slots();
+        if queued() > resume_at {
+            self.shared.resume_at.store(resume_at, Ordering::Relaxed);
+            self.sleeper.wait_until(|| queued() <= resume_at || self.shared.closed.load(Ordering::Acquire));
+            // Receivers outlive their senders, even after a user's panic. Should one not, fail rather than hang.
+            assert!(queued() <= resume_at, "a pipeline's thread ended before its input did");
+        }
+        self.budget = self.depth.now - queued();
+        self.depth.sent = self.depth.sent.saturating_add(self.budget);
+    }
+}
+
+impl<T> Drop for Sender<T> {
+    fn drop(&mut self) {
+        self.shared.closed.store(true, Ordering::Release);
+        self.arrival.wake();
+    }
+}
+
+pub(crate) struct Receiver<T> {
+    ring: rtrb::Consumer<T>,
+    room: Bell,
+    shared: Arc<Shared>,
+}
+
+impl<T> Receiver<T> {
+    #[inline]
+    pub fn try_recv(&mut self) -> Option<T> {
+        let item = self.ring.pop().ok()?;
+        self.offer_room();
+        Some(item)
+    }
+
+    /// Moves up to `most` items, and returns the first.
+    pub fn try_recv_many(&mut self, most: usize, rest: &mut impl Extend<T>) -> Option<T> {
+        let mut items = self.ring.read_chunk(self.len().min(most)).ok()?.into_iter();
+        let first = items.next();
+        rest.extend(items);
+        self.offer_room();
+        first
+    }
+
+    #[inline]
+    fn offer_room(&self) {
+        if self.room.has_sleeper() && self.len() <= self.shared.resume_at.load(Ordering::Relaxed) {
+            self.room.wake();
+        }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.ring.slots()
+    }
+
+    #[inline]
+    pub fn has_items(&self) -> bool {
+        !self.ring.is_empty()
+    }
+
+    /// The sender is gone and all that it sent has been taken.
+    pub fn is_finished(&self) -> bool {
+        self.shared.closed.load(Ordering::Acquire) && !self.has_items()
+    }
+}
+
+impl<T> Drop for Receiver<T> {
+    fn drop(&mut self) {
+        self.shared.closed.store(true, Ordering::Release);
+        self.room.wake();
+    }
+}
+
+/// The only input of a thread. As an iterator it waits for each item.
+pub(crate) struct Inbox<T> {
+    pub receiver: Receiver<T>,
+    pub sleeper: Sleeper,
+}
+
+impl<T> Inbox<T> {
+    #[cold]
+    fn wait(&mut self) -> Option<T> {
+        self.sleeper.wait_until(|| self.receiver.has_items() || self.receiver.is_finished());
+        self.receiver.try_recv()
+    }
+}
+
+impl<T> Iterator for Inbox<T> {
+    type Item = T;
+
+    #[inline]
+    fn next(&mut self) -> Option<T> {
+        self.receiver.try_recv().or_else(|| self.wait())
+    }
+}

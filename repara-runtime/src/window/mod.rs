@@ -1,0 +1,130 @@
+//! Keyed sliding windows.
+
+mod replica;
+mod series;
+
+pub(crate) use replica::Place;
+
+use crate::Partition;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use series::{Series, Shape};
+use std::hash::{BuildHasher, Hash};
+use std::{fmt, ops::Deref};
+
+/// A sliding window for each key.
+///
+/// A key's memory grows with its items, up to one and a half windows. From then on a push allocates nothing.
+///
+/// ```
+/// # use repara_runtime as repara;
+/// let mut windows = repara::window::Windows::count(3, 2);
+/// let sums: Vec<u32> = (1..=7).filter_map(|n| windows.push("key", n).map(|window| window.iter().sum())).collect();
+/// assert_eq!(sums, [1 + 2 + 3, 3 + 4 + 5, 5 + 6 + 7]);
+/// ```
+#[derive(Clone)]
+pub struct Windows<K, T> {
+    shape: Shape,
+    hasher: RandomState,
+    table: HashTable<(K, Series<T>)>,
+}
+
+/// One full window. It derefs to its items, oldest first.
+#[derive(Debug)]
+pub struct Window<'a, K, T> {
+    key: &'a K,
+    index: usize,
+    items: &'a [T],
+}
+
+impl<K, T> Windows<K, T> {
+    /// Windows of `size` items that start `slide` items apart. A slide above the size leaves gaps.
+    ///
+    /// # Panics
+    /// If `size` or `slide` is 0.
+    #[must_use]
+    #[track_caller]
+    pub fn count(size: usize, slide: usize) -> Self {
+        assert!(size > 0, "a window's size must be at least 1");
+        assert!(slide > 0, "a window's slide must be at least 1");
+        Self { shape: Shape { size, slide }, hasher: RandomState::default(), table: HashTable::new() }
+    }
+
+    /// How many keys have been pushed.
+    #[must_use]
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    /// Whether nothing has been pushed.
+    #[must_use]
+    pub fn is_empty(&self) -> bool {
+        self.table.is_empty()
+    }
+
+    /// Each key with the number of items pushed under it, in no particular order.
+    pub fn counts(&self) -> impl Iterator<Item = (&K, u64)> {
+        self.table.iter().map(|(key, series)| (key, series.seen))
+    }
+}
+
+impl<K: Hash + Eq, T> Windows<K, T> {
+    /// Adds an item. Returns a window on the key's `size`-th item, and on every `slide`-th after it.
+    #[inline]
+    pub fn push(&mut self, key: K, item: T) -> Option<Window<'_, K, T>> {
+        let shape = self.shape;
+        let (key, series) = self.entry(key);
+        series.append(item, shape);
+        series.fire(shape).map(|(index, items)| Window { key, index, items })
+    }
+
+    #[inline]
+    fn entry(&mut self, key: K) -> &mut (K, Series<T>) {
+        let Self { shape, hasher, table } = self;
+        let entry = table.entry(hasher.hash_one(&key), |(other, _)| *other == key, |(other, _)| hasher.hash_one(other));
+        entry.or_insert_with(|| (key, Series::new(*shape))).into_mut()
+    }
+}
+
+impl<K: Hash + Eq, T> Partition for Windows<K, T> {
+    type Key = K;
+
+    fn empty(&self) -> Self {
+        Self::count(self.shape.size, self.shape.slide)
+    }
+
+    fn move_entries(&mut self, parts: &mut [Self], mut part_of: impl FnMut(&K) -> usize) {
+        for (key, series) in std::mem::take(&mut self.table) {
+            parts[part_of(&key)].entry(key).1 = series;
+        }
+    }
+}
+
+impl<K, T> fmt::Debug for Windows<K, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Shape { size, slide } = self.shape;
+        f.debug_struct("Windows").field("size", &size).field("slide", &slide).field("keys", &self.len()).finish()
+    }
+}
+
+impl<'a, K, T> Window<'a, K, T> {
+    /// The window's number among those of its key, from 0.
+    #[must_use]
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    /// The key that its items were pushed under.
+    #[must_use]
+    pub fn key(&self) -> &'a K {
+        self.key
+    }
+}
+
+impl<K, T> Deref for Window<'_, K, T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        self.items
+    }
+}
