@@ -1,1 +1,61 @@
-//! Macros.
+//! The `#[pipeline]` attribute of [`repara`](https://docs.rs/repara). Depend on that crate, which re-exports it.
+//!
+//! `function` finds the loops. Each is then split into stages (`stream`), checked (`check`), analysed for the variables
+//! that cross each cut (`flow`), and turned into calls of the runtime (`expand`).
+
+mod args;
+mod attr;
+mod check;
+mod expand;
+mod fallback;
+mod flow;
+mod function;
+mod jumps;
+mod macro_call;
+mod names;
+mod on_the_fly;
+mod place;
+mod stream;
+
+use proc_macro2::TokenStream;
+
+/// Runs the `#[stream]` loops of a function or method in parallel.
+///
+/// It reads the attributes `#[stream]`, `#[kernel]`, `#[farm]` and `#[reduce]` inside the function, which need no import.
+/// The documentation of the `repara` crate describes them.
+#[proc_macro_attribute]
+pub fn pipeline(args: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    expand_or_report(&args.into(), item.into()).into()
+}
+
+/// Deletes the attributes, for tests that compare a loop with its sequential self.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn erase(_: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    fallback::erase(item.into()).into()
+}
+
+fn expand_or_report(args: &TokenStream, item: TokenStream) -> TokenStream {
+    function::expand(args, item.clone()).unwrap_or_else(|error| fallback::report(&error, item))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_expansion_stays_a_short_chain_of_calls() {
+        let function = quote::quote! {
+            fn forecast(feed: &mut Feed, store: &mut Store, nw: usize) -> io::Result<()> {
+                let mut windows = Windows::count(1000, 25);
+                #[stream]
+                while let Some(quote) = feed.receive()? {
+                    #[farm(nw, unordered, hash(quote.symbol), state(windows))]
+                    let Some(result) = windows.push(quote.symbol, quote).map(fit) else { continue };
+                    store.write(&result)?;
+                }
+                Ok(())
+            }
+        };
+        let expansion = super::expand_or_report(&quote::quote!(), function);
+        insta::assert_snapshot!(prettyplease::unparse(&syn::parse2(expansion).unwrap()));
+    }
+}

@@ -1,5 +1,7 @@
 //! The runtime behind [`repara`](https://docs.rs/repara). Depend on that crate, which re-exports all of this one.
 
+#![allow(clippy::type_complexity, reason = "a pipeline's stages are in its type, so that calls between them inline")]
+
 mod bell;
 mod cores;
 mod crew;

@@ -73,6 +73,8 @@ impl<H, S, T, X> Pipeline<H, S, T, X> {
     pub fn kernel<O, F>(mut self, name: &str, work: F) -> Pipeline<H, Then<S, Kernel<F>, T>, O, X>
     where
         F: FnMut(T) -> Flow<O, X>,
+        // The compiler quotes the next line to whoever breaks the bound.
+        F: Send, // if not, use `#[kernel(caller)]`, or `#[kernel(state(x))]` for an `x` that is only not `Sync`
     {
         let index = self.setup.declare(name, Kind::Kernel);
         self.then(Kernel { index, work })
@@ -114,14 +116,16 @@ impl<H, S, T, X> Pipeline<H, S, T, X> {
 
     #[doc(hidden)]
     #[track_caller]
-    pub fn run_loop(self) -> Exit<H::Stop, X>
+    pub fn run_loop(self, bring_home: impl FnOnce(X) -> H::Stop) -> H::Stop
     where
         H: Head<X>,
         S: Stage<H::Item, X>,
         X: Send,
     {
         match self.execute() {
-            Ok(exit) => exit.expect("a loop's source ends by stopping the run"),
+            Ok(Some(Exit::Home(stop))) => stop,
+            Ok(Some(Exit::Away(stop))) => bring_home(stop),
+            Ok(None) => unreachable!("a loop's source ends by stopping the run"),
             Err(error) => panic!("{error}"),
         }
     }
@@ -155,7 +159,6 @@ impl<H, S, T, X> Pipeline<H, S, T, X> {
 
 impl<G, S, M, X> Pipeline<Source<G>, S, M, X> {
     #[doc(hidden)]
-    #[allow(clippy::type_complexity)]
     pub fn caller<T, O, H, F>(mut self, name: &str, work: F) -> Pipeline<Caller<G, S, F, T, M>, (), O, X>
     where
         G: FnMut() -> Option<Flow<T, X>>,

@@ -24,7 +24,10 @@ pub(crate) struct End<'a, X>(pub &'a Halt<X>);
 impl<I, X> Consumer<I> for End<'_, X> {
     #[inline]
     fn push(&mut self, number: u64, item: I) {
-        self.0.attempt(number, || Flow::<(), X>::Next(drop(item)));
+        self.0.attempt(number, || {
+            drop(item);
+            Flow::<(), X>::Skip
+        });
     }
 }
 

@@ -15,6 +15,16 @@ pub enum Jump<B, O> {
     Outer(O),
 }
 
+impl<B, O> Jump<B, O> {
+    pub fn map<C, P>(self, value: impl FnOnce(B) -> C, outer: impl FnOnce(O) -> P) -> Jump<C, P> {
+        match self {
+            Self::Break(broken) => Jump::Break(value(broken)),
+            Self::Continue => Jump::Continue,
+            Self::Outer(jump) => Jump::Outer(outer(jump)),
+        }
+    }
+}
+
 /// The value of a loop that nothing breaks.
 pub type Never = std::convert::Infallible;
 

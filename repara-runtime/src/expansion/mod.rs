@@ -4,7 +4,7 @@ mod buffers;
 mod exits;
 
 pub use crate::farm::{Private, Reduce};
-pub use crate::flow::{Exit, Flow};
+pub use crate::flow::Flow;
 pub use crate::key::Key;
 pub use crate::layout::Setup;
 pub use crate::options::Options;
@@ -27,7 +27,6 @@ use crate::layout::Workers;
 use crate::pipeline::Pipeline;
 use std::ops::Range;
 
-#[allow(clippy::type_complexity)]
 pub fn source<T, S, X, F: FnMut() -> Flow<T, S>>(
     setup: Setup,
     mut iteration: F,
@@ -108,6 +107,15 @@ pub fn route_to_one<R: OneWorker>(workers: usize, route: impl FnOnce(usize) -> R
     route(workers)
 }
 
+pub fn one<T: std::iter::Product>() -> T {
+    std::iter::empty().product()
+}
+
+#[inline]
+pub fn hash_of<Q: std::hash::Hash + ?Sized>(key: &Q) -> u64 {
+    Key::of(key).hash
+}
+
 /// Replaces `total` by `other` if `other` compares as `better`. As with `f64::min`, NaN loses to any number.
 pub fn keep_extreme<T: PartialOrd>(total: &mut T, other: T, better: std::cmp::Ordering) {
     if other.partial_cmp(total) == Some(better) || (*total).partial_cmp(total).is_none() {
@@ -117,3 +125,7 @@ pub fn keep_extreme<T: PartialOrd>(total: &mut T, other: T, better: std::cmp::Or
 
 /// Checks the key of `on_the_fly(..)` against that of the windows.
 pub fn same_key<K: crate::farm::BorrowsAs<Q>, Q: ?Sized>(_: Witness<K>, _: &Q) {}
+
+pub fn impossible() -> ! {
+    unreachable!("`#[pipeline]` generated an arm that should never be taken")
+}

@@ -1,5 +1,3 @@
-#![allow(clippy::type_complexity, reason = "the builder's state is in its type")]
-
 use super::Farm;
 use super::locals::{KeyedBy, Locals, Private, State};
 use super::on_the_fly::{OnTheFly, Push};
@@ -143,7 +141,7 @@ impl<B, T, R, K, S> FarmBuilder<B, T, R, K, S, ()> {
 
 impl<H, A, T, X, R, K, S: Locals, P: Locals> FarmBuilder<Pipeline<H, A, T, X>, T, R, K, S, P> {
     /// Finishes the farm with what its workers do.
-    pub fn work<O, W: Fn(T) -> Flow<O, X>>(
+    pub fn work<O, W: Fn(T) -> Flow<O, X> + Sync>(
         self,
         work: W,
     ) -> Farmed<
@@ -162,7 +160,7 @@ impl<H, A, T, X, R, K, S: Locals, P: Locals> FarmBuilder<Pipeline<H, A, T, X>, T
     }
 
     /// As [`work`](Self::work), with the worker's part of the state and its private value. Each is `()` if not set.
-    pub fn work_with<O, W: Fn(T, &mut S::Part, &mut P::Part) -> Flow<O, X>>(
+    pub fn work_with<O, W>(
         self,
         work: W,
     ) -> Farmed<
@@ -176,7 +174,11 @@ impl<H, A, T, X, R, K, S: Locals, P: Locals> FarmBuilder<Pipeline<H, A, T, X>, T
         impl Fn(T, &mut (), &mut (S::Part, P::Part)) -> Flow<O, X>,
         ((), (S::Part, P::Part)),
         O,
-    > {
+    >
+    where
+        W: Fn(T, &mut S::Part, &mut P::Part) -> Flow<O, X>,
+        W: Sync, // if not, give each worker its own with `private(x)`, or use it in a sequential stage
+    {
         let work = move |item, (): &mut (), (state, private): &mut (S::Part, P::Part)| work(item, state, private);
         self.site.finish(Plain(self.router), self.order, (self.state, self.private), work)
     }
@@ -188,7 +190,7 @@ impl<H, A, Y: Hash + Eq, V, R, X, K, P: Locals>
     /// Finishes a farm whose items are `(key, value, rest)`. It pushes each value into `windows`, and spreads even one
     /// key's windows over all the workers. `work` runs once for each item, with the rest of it, the window that it
     /// completed, and the worker's private value.
-    pub fn on_the_fly<'a, O, W: Fn(R, Option<Window<'_, Y, V>>, &mut P::Part) -> Flow<O, X>>(
+    pub fn on_the_fly<'a, O, W>(
         self,
         windows: &'a mut Windows<Y, V>,
         work: W,
@@ -203,7 +205,11 @@ impl<H, A, Y: Hash + Eq, V, R, X, K, P: Locals>
         impl Fn(Push<Y, V, R>, &mut Windows<Y, V>, &mut P::Part) -> Flow<O, X> + use<H, A, Y, V, R, X, K, P, O, W>,
         (Windows<Y, V>, P::Part),
         O,
-    > {
+    >
+    where
+        W: Fn(R, Option<Window<'_, Y, V>>, &mut P::Part) -> Flow<O, X>,
+        W: Sync, // if not, give each worker its own with `private(x)`, or use it in a sequential stage
+    {
         let work = move |push: Push<Y, V, R>, replica: &mut Windows<Y, V>, private: &mut P::Part| {
             push.store(replica).map_or(Flow::Skip, |(rest, window)| work(rest, window, private))
         };

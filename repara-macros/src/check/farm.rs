@@ -1,0 +1,123 @@
+use super::{inspect, is_outer, is_outer_variable, reduce, written};
+use crate::args;
+use crate::attr::{FARM_FORMS, Farm, Operator};
+use crate::flow::Flow;
+use crate::names::{self, same};
+use crate::place::Place;
+use crate::stream::{Stage, Stream};
+use proc_macro2::Ident;
+use syn::{Error, Expr, Result};
+
+/// Methods that would see one worker's entries only, or touch those of other keys.
+const WHOLE_COLLECTION: &str = "append capacity clear clone clone_from counts difference drain eq extend extract_if first \
+    first_entry first_key_value intersection into_iter into_keys into_values is_disjoint is_empty is_subset is_superset \
+    iter iter_mut keys last last_entry last_key_value len ne pop_first pop_last range range_mut retain split_off \
+    symmetric_difference to_owned union values values_mut";
+
+pub fn check(stream: &Stream, at: usize, farm: &Farm, flow: &Flow, variables: &[Ident]) -> Result<()> {
+    let (stage, locals) = (&stream.stages[at], farm.locals());
+    for (position, place) in locals.iter().enumerate() {
+        is_outer(place, at, flow)?;
+        if locals[..position].iter().any(|earlier| earlier.to_string() == place.to_string()) {
+            return Err(Error::new_spanned(place, format!("`{place}` is given twice: keep one")));
+        }
+    }
+    set_up_before_the_loop(farm, at, flow, variables)?;
+    private_stays_inside(at, farm, flow)?;
+    farm.state.iter().try_for_each(|state| only_entries(stage, state))?;
+    farm.reductions.iter().try_for_each(|reduction| reduce::only_updates(stage, reduction))?;
+    inspect(stage, |expr, scope| match written(expr, scope).and_then(|target| root(target, &locals)) {
+        Some(name) if is_outer_variable(&name, scope, at, flow, variables) => {
+            let message = format!(
+                "the workers of a farm cannot all change `{name}`: name it in `state(..)`, `private(..)` or `#[reduce(..)]`, \
+                 or move this to a statement after the farm"
+            );
+            Err(Error::new_spanned(name, message))
+        }
+        _ => Ok(false),
+    })
+}
+
+/// The variable that `target` is a part of, unless that part is a worker's own.
+fn root(target: &Expr, locals: &[Place]) -> Option<Ident> {
+    match target {
+        _ if locals.iter().any(|place| place.is(target)) => None,
+        Expr::Path(_) => Place::of(target).map(|place| place.root),
+        Expr::Field(part) => root(&part.base, locals),
+        Expr::Index(part) => root(&part.expr, locals),
+        Expr::Paren(inner) => root(&inner.expr, locals),
+        Expr::Unary(inner) if matches!(inner.op, syn::UnOp::Deref(_)) => root(&inner.expr, locals),
+        _ => None,
+    }
+}
+
+fn set_up_before_the_loop(farm: &Farm, at: usize, flow: &Flow, variables: &[Ident]) -> Result<()> {
+    let of_item = |expr: &Expr| names::free_in_expr(expr).into_iter().find(|name| flow.find(name, at).is_some());
+    // The first argument may be any expression, so a misspelt word there shows only in that it can't be a count.
+    let word = farm.workers.as_ref().and_then(|workers| match workers {
+        Expr::Call(call) if of_item(workers).is_some() => Place::of(&call.func),
+        _ => Place::of(workers),
+    });
+    if let Some(word) =
+        word.as_ref().and_then(Place::variable).filter(|word| !variables.iter().any(|name| same(name, word)))
+        && let Some(form) = args::nearest(&word.to_string(), &FARM_FORMS[1..])
+    {
+        return Err(Error::new_spanned(word, format!("`#[farm]` has no argument `{word}`: did you mean `{form}`?")));
+    }
+    let identities = farm.reductions.iter().filter_map(|reduction| match &reduction.operator {
+        Operator::Function { identity, .. } => identity.as_deref(),
+        _ => None,
+    });
+    let values = farm.private.iter().filter_map(|private| private.value.as_ref());
+    match farm.workers.iter().chain(values).chain(identities).find_map(of_item) {
+        Some(name) => {
+            let message = format!("this is evaluated once, before the loop, so it cannot use the item's `{name}`");
+            Err(Error::new_spanned(name, message))
+        }
+        None => Ok(()),
+    }
+}
+
+fn private_stays_inside(at: usize, farm: &Farm, flow: &Flow) -> Result<()> {
+    for private in &farm.private {
+        let in_keys = farm.keys().flat_map(names::free_in_expr);
+        let other_stages = flow.outer.iter().enumerate().filter(|&(stage, _)| stage != at);
+        let mut elsewhere = in_keys.chain(other_stages.flat_map(|(_, mentions)| mentions.iter().cloned()));
+        if let Some(name) = elsewhere.find(|name| same(name, &private.name)) {
+            let message = format!(
+                "`{name}` is private to each worker of a farm, so it cannot be used here: \
+                 return what you need from the farm, or make it a buffer with `#[stream({name})]`"
+            );
+            return Err(Error::new_spanned(name, message));
+        }
+    }
+    Ok(())
+}
+
+fn only_entries(stage: &Stage, state: &Place) -> Result<()> {
+    let refuse = |tokens: &dyn quote::ToTokens| {
+        let message = format!(
+            "each worker has only its own keys of `{state}`, so a farm cannot use the whole of it: \
+             use only the item's entry here, and do this after the loop"
+        );
+        Error::new_spanned(tokens, message)
+    };
+    inspect(stage, |expr, scope| {
+        let is_state = |expr: &Expr| match expr {
+            Expr::Reference(reference) => scope.refers_to(&reference.expr, state),
+            Expr::Unary(deref) if scope.refers_to(&deref.expr, state) => true,
+            _ => scope.refers_to(expr, state),
+        };
+        match expr {
+            Expr::MethodCall(call)
+                if is_state(&call.receiver) && WHOLE_COLLECTION.split(' ').any(|name| call.method == name) =>
+            {
+                Err(refuse(&call.method))
+            }
+            Expr::ForLoop(each) if is_state(&each.expr) => Err(refuse(&each.expr)),
+            Expr::Assign(assignment) if is_state(&assignment.left) => Err(refuse(&assignment.left)),
+            _ => Ok(false),
+        }
+    })?;
+    names::formatted_in(&stage.statements, state).map_or(Ok(()), |name| Err(refuse(&name)))
+}

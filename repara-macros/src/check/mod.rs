@@ -1,0 +1,177 @@
+//! Refuses what can't run in parallel with the sequential result, and says what to write instead.
+//!
+//! The borrow checker has the last word on sharing. What is caught here gets a better message, or is beyond its sight.
+
+mod farm;
+mod reduce;
+
+use crate::flow::{Flow, Origin};
+use crate::names::{self, Scope, same};
+use crate::place::Place;
+use crate::stream::{Header, Stage, Stream};
+use proc_macro2::{Ident, Span};
+use syn::spanned::Spanned;
+use syn::{BinOp, Error, Expr, Result};
+
+/// `variables` are all the names that the function binds.
+pub fn stream(stream: &Stream, flow: &Flow, variables: &[Ident]) -> Result<()> {
+    if let Some(second) = stream.stages.iter().filter_map(|stage| stage.attr.caller).nth(1) {
+        return Err(Error::new(
+            second,
+            "only one stage can take the calling thread: join the two, or drop one `caller`",
+        ));
+    }
+    no_await(stream)?;
+    for (at, stage) in stream.stages.iter().enumerate() {
+        inputs(stage, at, flow)?;
+        outputs(stage, at, flow)?;
+        stage.attr.lent.iter().try_for_each(|place| is_outer(place, at, flow))?;
+    }
+    for (at, farm) in stream.farms() {
+        farm::check(stream, at, farm, flow, variables)?;
+    }
+    nothing_assigned_is_shared(stream, flow, variables)
+}
+
+/// The first error that `find` sees in a stage. It returns `Ok(true)` to leave an expression's parts out.
+fn inspect(stage: &Stage, mut find: impl FnMut(&Expr, &Scope) -> Result<bool>) -> Result<()> {
+    let mut result = Ok(());
+    names::walk(&mut stage.statements.clone(), &mut |expr: &mut Expr, scope: &Scope| {
+        result.is_err() || find(expr, scope).unwrap_or_else(|error| std::mem::replace(&mut result, Err(error)).is_ok())
+    });
+    result
+}
+
+/// A stage is an `async` block, in which a stray `.await` would compile and then lose the item.
+fn no_await(stream: &Stream) -> Result<()> {
+    let mut source = Stage::new(crate::attr::StageAttr::plain(Span::call_site()));
+    if let Header::While { condition, .. } = &stream.header {
+        source.statements.push(syn::Stmt::Expr((**condition).clone(), None));
+    }
+    stream.stages.iter().chain([&source]).try_for_each(|stage| {
+        inspect(stage, |expr, scope| match expr {
+            Expr::Await(wait) if !scope.in_macro => Err(Error::new_spanned(
+                wait.await_token,
+                "`.await` is not supported in a `#[stream]` loop: use a blocking call",
+            )),
+            Expr::Closure(closure) => Ok(closure.asyncness.is_some()),
+            _ => Ok(matches!(expr, Expr::Async(_))),
+        })
+    })
+}
+
+fn is_outer(place: &Place, stage: usize, flow: &Flow) -> Result<()> {
+    match flow.find(&place.root, stage) {
+        Some(_) => Err(Error::new_spanned(
+            place,
+            format!("`{}` belongs to the item: name a variable from before the loop", place.root),
+        )),
+        None => Ok(()),
+    }
+}
+
+fn inputs(stage: &Stage, at: usize, flow: &Flow) -> Result<()> {
+    let Some(listed) = &stage.attr.inputs else { return Ok(()) };
+    if let Some(name) =
+        listed.names.iter().find(|name| !flow.entering(at).any(|(_, variable)| same(&variable.name, name)))
+    {
+        let message = format!("no variable `{name}` comes into this stage with the item: remove it from `in(..)`");
+        return Err(Error::new_spanned(name, message));
+    }
+    let mut used = flow.entering(at).filter(|(_, variable)| variable.used_in.contains(&at));
+    match used.find(|(_, variable)| !listed.names.iter().any(|name| same(name, &variable.name))) {
+        Some((_, variable)) => {
+            Err(Error::new(listed.span, format!("this stage also uses `{}`: add it to `in(..)`", variable.name)))
+        }
+        None => Ok(()),
+    }
+}
+
+fn outputs(stage: &Stage, at: usize, flow: &Flow) -> Result<()> {
+    let Some(listed) = &stage.attr.outputs else { return Ok(()) };
+    if let Some(name) =
+        listed.names.iter().find(|name| !flow.entering(at + 1).any(|(_, variable)| same(&variable.name, name)))
+    {
+        let message = format!("no variable `{name}` goes from this stage to a later one: remove it from `out(..)`");
+        return Err(Error::new_spanned(name, message));
+    }
+    let made: Vec<_> =
+        flow.entering(at + 1).map(|(_, variable)| variable).filter(|variable| variable.born == at).collect();
+    // A list that declares a macro's bindings needn't repeat the others.
+    let declares = made.iter().any(|variable| variable.origin == Origin::Macro);
+    match made.iter().find(|variable| !variable.is_kept && !listed.names.iter().any(|name| same(name, &variable.name)))
+    {
+        Some(variable) if !declares => {
+            Err(Error::new(listed.span, format!("a later stage also uses `{}`: add it to `out(..)`", variable.name)))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn is_update(operator: BinOp) -> bool {
+    use BinOp::{
+        AddAssign, BitAndAssign, BitOrAssign, BitXorAssign, DivAssign, MulAssign, RemAssign, ShlAssign, ShrAssign,
+        SubAssign,
+    };
+    matches!(
+        operator,
+        AddAssign(_)
+            | SubAssign(_)
+            | MulAssign(_)
+            | DivAssign(_)
+            | RemAssign(_)
+            | BitXorAssign(_)
+            | BitAndAssign(_)
+            | BitOrAssign(_)
+            | ShlAssign(_)
+            | ShrAssign(_)
+    )
+}
+
+/// What `expr` plainly writes to. Inside a macro, `=` may mean anything.
+fn written<'a>(expr: &'a Expr, scope: &Scope) -> Option<&'a Expr> {
+    match expr {
+        _ if scope.in_macro => None,
+        Expr::Assign(assignment) => Some(&assignment.left),
+        Expr::Binary(update) if is_update(update.op) => Some(&update.left),
+        Expr::Reference(reference) if reference.mutability.is_some() => Some(&reference.expr),
+        _ => None,
+    }
+}
+
+fn is_outer_variable(name: &Ident, scope: &Scope, stage: usize, flow: &Flow, variables: &[Ident]) -> bool {
+    scope.is_free(name)
+        && [variables, &flow.outer[stage]].iter().all(|names| names.iter().any(|other| same(other, name)))
+}
+
+fn nothing_assigned_is_shared(stream: &Stream, flow: &Flow, variables: &[Ident]) -> Result<()> {
+    let has_own = |stage: &Stage, name: &Ident| {
+        stage.attr.farm.iter().flat_map(|farm| farm.locals()).any(|place| same(&place.root, name))
+    };
+    for (at, stage) in stream.stages.iter().enumerate() {
+        inspect(stage, |expr, scope| {
+            let Some(target) = written(expr, scope).and_then(Place::of) else { return Ok(false) };
+            let is_shared =
+                |name: &&Ident| is_outer_variable(name, scope, at, flow, variables) && !has_own(stage, name);
+            let Some(name) = target.variable().filter(is_shared) else { return Ok(false) };
+            let mut elsewhere = flow.outer.iter().enumerate().filter(|&(other, _)| other != at);
+            match elsewhere
+                .find_map(|(other, mentions)| Some((other, mentions.iter().find(|mention| same(mention, name))?)))
+            {
+                Some((other, mention)) if other > at => Err(Error::new(
+                    mention.span(),
+                    format!(
+                        "an earlier stage changes `{name}` while this one uses it: \
+                         copy it into the item there, with `let {name} = {name};`, or list it as a buffer in `#[stream({name})]`"
+                    ),
+                )),
+                Some(_) => Err(Error::new(
+                    target.span(),
+                    format!("this stage changes `{name}` while an earlier one uses it: keep all its uses in one stage"),
+                )),
+                None => Ok(false),
+            }
+        })?;
+    }
+    Ok(())
+}

@@ -1,0 +1,87 @@
+//! The shape in which the item crosses a cut.
+
+use super::{Expansion, hidden, local};
+use crate::attr::Routing;
+use crate::flow::{Origin, Variable};
+use crate::on_the_fly::{KEY, VALUE};
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{quote, quote_spanned};
+
+/// A variable with its index in the flow.
+pub type Numbered<'a> = (usize, &'a Variable);
+
+/// The variables that enter a stage, by how it takes them.
+#[derive(Default)]
+pub struct Item<'a> {
+    pub buffers: Vec<Numbered<'a>>,
+    pub plain: Vec<Numbered<'a>>,
+    /// The key and the value for `on_the_fly`.
+    pushed: Vec<Numbered<'a>>,
+    /// Under a `route`, those that the statement doesn't use: a multicast mustn't need them to be `Clone`.
+    pub bypassing: Option<Vec<Numbered<'a>>>,
+}
+
+impl<'a> Expansion<'a> {
+    pub fn item(&self, stage: usize) -> Item<'a> {
+        let routing =
+            self.stream.stages.get(stage).and_then(|stage| stage.attr.farm.as_ref()).map(|farm| &farm.routing);
+        let mut item =
+            Item { bypassing: matches!(routing, Some(Routing::Custom(_))).then(Vec::new), ..Item::default() };
+        for numbered @ (_, variable) in self.flow.entering(stage) {
+            match &mut item.bypassing {
+                _ if variable.origin == Origin::Buffer => item.buffers.push(numbered),
+                _ if variable.name == KEY || variable.name == VALUE => item.pushed.push(numbered),
+                Some(bypassing) if !variable.used_in.contains(&stage) => bypassing.push(numbered),
+                _ => item.plain.push(numbered),
+            }
+        }
+        item
+    }
+}
+
+impl Item<'_> {
+    /// The whole item as an expression or a pattern, with `each` for every variable.
+    pub fn whole(&self, span: Span, each: impl Fn(Numbered) -> TokenStream) -> TokenStream {
+        let plain = tuple(span, &self.plain, &each);
+        let variables = match &self.bypassing {
+            None => plain,
+            Some(bypassing) => {
+                let bypassing = tuple(span, bypassing, &each);
+                quote_spanned!(span=> (#plain, __rt::Bypass(__rt::Some(#bypassing))))
+            }
+        };
+        let rest = self.with_buffers(span, &variables, &each);
+        let pushed = self.pushed.iter().copied().map(&each);
+        if self.pushed.is_empty() { rest } else { quote_spanned!(span=> (#(#pushed,)* #rest)) }
+    }
+
+    pub fn with_buffers(
+        &self,
+        span: Span,
+        variables: &TokenStream,
+        each: impl Fn(Numbered) -> TokenStream,
+    ) -> TokenStream {
+        let buffers = tuple(span, &self.buffers, each);
+        if self.buffers.is_empty() { quote!(#variables) } else { quote_spanned!(span=> (#buffers, #variables)) }
+    }
+}
+
+pub fn tuple(span: Span, variables: &[Numbered], each: impl Fn(Numbered) -> TokenStream) -> TokenStream {
+    let parts = variables.iter().copied().map(each);
+    quote_spanned!(span=> (#(#parts,)*))
+}
+
+/// The name that a variable goes by after its own statement. A kept one may be shadowed, so it gets a new one.
+pub fn name((index, variable): Numbered) -> Ident {
+    if variable.is_kept { local(&format!("__kept{index}"), variable.name.span()) } else { variable.name.clone() }
+}
+
+pub fn binding(numbered: Numbered) -> TokenStream {
+    let name = name(numbered);
+    if numbered.1.is_mut { quote_spanned!(hidden(name.span())=> mut #name) } else { quote!(#name) }
+}
+
+/// Where the source takes the `nth` buffer from, and where stages return it. Buffers come first in the flow.
+pub fn buffer_ends(nth: usize) -> (Ident, Ident) {
+    (local(&format!("__spare{nth}"), Span::call_site()), local(&format!("__returns{nth}"), Span::call_site()))
+}

@@ -1,0 +1,89 @@
+//! Turns a loop into a chain of calls on the runtime's builder. Each closure's input type is then known before its body
+//! is checked, so inference works as in the plain loop.
+
+mod exits;
+mod farm;
+mod item;
+mod rewrite;
+mod stage;
+
+use crate::flow::Flow;
+use crate::stream::{Header, Stream};
+use exits::Exits;
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{quote, quote_spanned};
+
+/// A span that reports at `place`, but whose names can't meet the user's.
+fn hidden(place: Span) -> Span {
+    Span::mixed_site().located_at(place)
+}
+
+/// A variable of the generated code.
+pub fn local(name: &str, place: Span) -> Ident {
+    Ident::new(name, hidden(place))
+}
+
+pub fn runtime(place: Span) -> TokenStream {
+    quote_spanned!(hidden(place)=> ::repara::__private)
+}
+
+struct Expansion<'a> {
+    stream: &'a Stream,
+    flow: &'a Flow,
+    exits: Exits<'a>,
+}
+
+pub fn stream(stream: &Stream, flow: &Flow) -> TokenStream {
+    let expansion = Expansion { stream, flow, exits: Exits::of(stream) };
+    let span = hidden(stream.attr.span);
+    let Stream { name, attrs, items, .. } = stream;
+    let options = stream
+        .attr
+        .options
+        .as_ref()
+        .map_or(quote_spanned!(span=> __rt::Options::new()), |options| quote_spanned!(span=> (#options)));
+    let farms = stream.farms().map(|(at, farm)| expansion.set_up_farm(at, farm));
+    let buffers = stream.attr.buffers.iter().enumerate().map(|(nth, buffer)| {
+        let (spare, returns) = item::buffer_ends(nth);
+        quote_spanned!(hidden(buffer.span())=> let (mut #spare, #returns) = __rt::buffers(&__setup, &#buffer);)
+    });
+
+    let source = expansion.closure(0, quote!(), quote!());
+    let stages = stream.stages.iter().enumerate().skip(1).map(|(at, stage)| {
+        let name = &stage.name;
+        let method = Ident::new(if stage.attr.caller.is_some() { "caller" } else { "kernel" }, hidden(stage.attr.span));
+        let sequential = || {
+            let work = expansion.closure(at, quote_spanned!(hidden(stage.attr.span)=> __item), quote!());
+            quote!(.#method(#name, #work))
+        };
+        stage.attr.farm.as_ref().map_or_else(sequential, |farm| expansion.farm(at, farm))
+    });
+    let (witnesses, bring_home, leave) =
+        (expansion.exits.witnesses(), expansion.exits.bring_home(), expansion.exits.leave());
+    let mut run = quote_spanned! {span=>
+        #(#items)*
+        let __exit = __rt::source(__setup, #source) #(#stages)* .run_loop(#bring_home);
+        #leave
+    };
+    if let Header::For { items, .. } = &stream.header {
+        // As in a `for`, a `match` keeps the expression's temporaries alive.
+        run = quote_spanned! {span=>
+            match __rt::CachePadded::new(::core::iter::IntoIterator::into_iter(#items)) { mut __items => { #run } }
+        };
+    } else if !items.is_empty() {
+        run = quote_spanned!(span=> { #run });
+    }
+    let (rt, label) = (runtime(stream.attr.span), expansion.exits.own_label());
+    quote_spanned! {span=>
+        #(#attrs)*
+        #label {
+            #[allow(unused_imports)]
+            use #rt::{self as __rt, methods::*};
+            #witnesses
+            let __setup = __rt::Setup::new(#name, &#options);
+            #(#farms)*
+            #(#buffers)*
+            #run
+        }
+    }
+}

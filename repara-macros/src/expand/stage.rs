@@ -1,0 +1,159 @@
+//! One stage's closure: it unpacks the item, runs the user's statements, and packs what later stages need.
+
+use super::item::{self, Numbered};
+use super::{Expansion, hidden, local, rewrite};
+use crate::flow::Origin;
+use crate::names::name_of;
+use crate::stream::Header;
+use proc_macro2::{Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::Stmt;
+
+impl Expansion<'_> {
+    /// `prologue` comes first in the closure's body.
+    pub fn closure(&self, at: usize, parameters: TokenStream, prologue: TokenStream) -> TokenStream {
+        let stage = &self.stream.stages[at];
+        let (span, input, output) = (hidden(stage.attr.span), self.item(at), self.item(at + 1));
+        let held: Vec<Numbered> = match at {
+            0 => self
+                .flow
+                .variables
+                .iter()
+                .enumerate()
+                .filter(|(_, variable)| variable.origin == Origin::Buffer)
+                .collect(),
+            _ => input.buffers.clone(),
+        };
+        let give_back = |(nth, buffer): &Numbered| {
+            let (returns, name) = (item::buffer_ends(*nth).1, &buffer.name);
+            quote_spanned!(hidden(name.span())=> #returns.give(#name);)
+        };
+        let (on_skip, at_end) =
+            (held.iter().map(give_back), held.iter().filter(|(_, buffer)| buffer.dies == at).map(give_back));
+
+        // Buffers are bound outside the loop that runs once, so that a `continue` can still give them back.
+        let mut before = TokenStream::new();
+        if at == 0 {
+            before.extend(held.iter().map(|&buffer| {
+                let (spare, binding) = (item::buffer_ends(buffer.0).0, item::binding(buffer));
+                quote_spanned!(span=> #[allow(unused_mut)] let #binding = #spare.take();)
+            }));
+        } else if !held.is_empty() {
+            let pattern = input.with_buffers(span, &quote_spanned!(span=> __item), item::binding);
+            before.extend(quote_spanned!(span=> #[allow(unused_mut)] let #pattern = __item;));
+        }
+        before.extend(quote_spanned!(span=> let mut __item = __rt::Some(__item);));
+
+        let mut unpacked = item::tuple(span, &input.plain, item::binding);
+        if input.bypassing.is_some() {
+            unpacked = quote_spanned!(span=> (#unpacked, __bypass));
+        }
+        let leaving: Vec<Numbered> =
+            self.flow.entering(at + 1).filter(|(_, variable)| variable.origin != Origin::Buffer).collect();
+        let packed = |numbered @ (index, variable): Numbered| match variable.origin {
+            Origin::Buffer => travels(numbered),
+            _ => quote::ToTokens::into_token_stream(local(&format!("__{index}"), span)),
+        };
+        let (results, next) = (item::tuple(span, &leaving, packed), output.whole(span, packed));
+        let statements = self.under_header(at, &self.statements(at, &leaving));
+        let once = quote_spanned! {span=>
+            #[allow(unused_mut, unused_variables)]
+            let __rt::Some(#unpacked) = __item.take() else { #(#on_skip)* break '__stage __rt::Flow::Skip };
+            let #results = #statements;
+            #(#at_end)*
+            break '__stage __rt::Flow::Next(#next);
+        };
+
+        // A mutable use makes the closure borrow the variable exclusively, which needs only `Send`.
+        let lent = stage.attr.lent.iter().map(|place| quote_spanned!(hidden(place.root.span())=> (#place).__lend();));
+        let no_item = (at == 0).then(|| quote_spanned!(span=> let __item = ();));
+        let body = self.exits.around(at, &before, &once);
+        // The closure reaches from the attribute to the last statement, so that an error about it shows the stage.
+        let last = stage.statements.last().and_then(|last| quote!(#last).into_iter().last());
+        let body =
+            quote_spanned!(last.map_or(span, |token| hidden(token.span()))=> { #no_item #prologue #(#lent)* #body });
+        quote_spanned!(span=> |#parameters| #body)
+    }
+
+    fn under_header(&self, at: usize, block: &TokenStream) -> TokenStream {
+        let span = hidden(self.stream.attr.span);
+        match &self.stream.header {
+            Header::For { pattern, .. } if at == 0 => quote_spanned! {span=>
+                match ::core::iter::Iterator::next(&mut *__items) {
+                    __rt::Some(__next) => {
+                        let #pattern = __next;
+                        #block
+                    }
+                    __rt::None => break,
+                }
+            },
+            Header::While { keyword, condition } if at == 0 => {
+                // Tokens carry their edition, which decides whether `let` chains are allowed.
+                let keyword = syn::Token![if](*keyword);
+                quote_spanned!(span=> #keyword #condition #block else { break })
+            }
+            _ => quote!(#block),
+        }
+    }
+
+    /// A block of the stage's statements, whose value is the variables that are `leaving`.
+    fn statements(&self, at: usize, leaving: &[Numbered]) -> TokenStream {
+        let stage = &self.stream.stages[at];
+        let span = hidden(stage.attr.span);
+        let mut statements = stage.statements.clone();
+        stage.attr.farm.iter().for_each(|farm| rewrite::to_locals(&mut statements, farm));
+
+        let mut body = self.keep(at, Origin::Header, &[]);
+        for (position, statement) in statements.iter().enumerate() {
+            let attrs = if let Stmt::Local(local) = statement { &local.attrs[..] } else { &[] };
+            let kept = self.keep(at, Origin::Statement(position), attrs);
+            body.extend(quote!(#statement #kept));
+        }
+        let bypassing =
+            self.item(at).bypassing.map(|bypassing| {
+                let pattern = item::tuple(span, &bypassing, |numbered| {
+                    if numbered.1.dies > at { item::binding(numbered) } else { quote!(_) }
+                });
+                quote_spanned! {span=>
+                    #[allow(unreachable_code, unused_mut)]
+                let __rt::Bypass(__rt::Some(#pattern)) = __bypass else { break '__stage __rt::Flow::Skip };
+                }
+            });
+        // Only a later stage may need the `mut`.
+        let mutable = leaving.iter().filter(|(_, variable)| {
+            variable.is_mut && !variable.is_kept && variable.born == at && variable.origin != Origin::Macro
+        });
+        let (mutable, results) = (mutable.map(|(_, variable)| &variable.name), item::tuple(span, leaving, travels));
+        quote_spanned! {span=> {
+            #body
+            #bypassing
+            #(#[allow(unreachable_code)] let _ = &mut #mutable;)*
+            #[allow(unreachable_code)]
+            let __results = #results;
+            __results
+        }}
+    }
+
+    /// Takes hold of the unmentioned variables that were just bound. The stand-in keeps the user's warning alive.
+    fn keep(&self, at: usize, origin: Origin, attrs: &[syn::Attribute]) -> TokenStream {
+        let kept = self
+            .flow
+            .variables
+            .iter()
+            .enumerate()
+            .filter(|(_, variable)| variable.is_kept && variable.born == at && variable.origin == origin);
+        let each = kept.map(|numbered @ (_, variable)| {
+            let (new, old) = (item::name(numbered), &variable.name);
+            let stand_in =
+                (!name_of(old).starts_with('_')).then(|| quote_spanned!(old.span()=> #(#attrs)* let #old = ();));
+            quote_spanned!(hidden(old.span())=> #[allow(unreachable_code)] let #new = #old; #stand_in)
+        });
+        each.collect()
+    }
+}
+
+fn travels(numbered: Numbered) -> TokenStream {
+    let name = item::name(numbered);
+    let span: Span = hidden(name.span());
+    quote_spanned!(span=> __rt::travels(#name))
+}

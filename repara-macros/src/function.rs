@@ -1,0 +1,202 @@
+//! Finds the annotated loops of a function, innermost first, and deals with all that lies outside them.
+
+use crate::attr::{Marker, StreamAttr};
+use crate::jumps::{Label, Labelled};
+use crate::names::{self, same};
+use crate::stream::{self, Borrowed, Stream, Use};
+use crate::{check, expand, flow, on_the_fly};
+use proc_macro2::{Ident, TokenStream};
+use quote::ToTokens;
+use std::mem;
+use syn::visit_mut::{self, VisitMut};
+use syn::{Attribute, Block, Error, Expr, FnArg, Item, ItemFn, Pat, PatIdent, ReceiverKind, Result, Stmt, parse_quote};
+
+pub fn expand(args: &TokenStream, item: TokenStream) -> Result<TokenStream> {
+    if !args.is_empty() {
+        return Err(Error::new_spanned(args, "`#[pipeline]` takes no arguments: options go in `#[stream(with = ..)]`"));
+    }
+    let mut function = match syn::parse2(item)? {
+        Item::Fn(function) => function,
+        other => {
+            return Err(Error::new_spanned(
+                other.to_token_stream().into_iter().next(),
+                "`#[pipeline]` goes on a function or method that has a body",
+            ));
+        }
+    };
+    if let Some(word) = function.sig.asyncness {
+        return Err(Error::new_spanned(
+            word,
+            "`#[pipeline]` does not support `async fn`: move the loop into a plain function",
+        ));
+    }
+    let mut finder = Finder::new(&mut function);
+    finder.visit_block_mut(&mut function.block);
+    for borrowed in &finder.unresolved {
+        for parameter in &mut function.sig.inputs {
+            match parameter {
+                FnArg::Typed(typed) => drop(declare(borrowed, &mut typed.pat, &mut typed.attrs)),
+                FnArg::Receiver(this) if borrowed.name == "self" && matches!(this.kind, ReceiverKind::Value) => {
+                    this.mutability.get_or_insert_default();
+                    this.attrs.push(parse_quote!(#[allow(unused_mut)]));
+                }
+                FnArg::Receiver(_) => {}
+            }
+        }
+    }
+    finder.error.map_or_else(|| Ok(function.to_token_stream()), Err)
+}
+
+struct Finder {
+    function: String,
+    /// Every name that the function binds anywhere.
+    variables: Vec<Ident>,
+    labels: Vec<Label>,
+    in_async: bool,
+    /// Variables that loops have borrowed, whose declarations are further out.
+    unresolved: Vec<Borrowed>,
+    error: Option<Error>,
+}
+
+impl Finder {
+    fn new(function: &mut ItemFn) -> Self {
+        struct Variables(Vec<Ident>);
+
+        impl VisitMut for Variables {
+            fn visit_pat_ident_mut(&mut self, binding: &mut PatIdent) {
+                self.0.push(binding.ident.clone());
+                visit_mut::visit_pat_ident_mut(self, binding);
+            }
+        }
+
+        let mut variables = Variables(vec![Ident::new("self", function.sig.ident.span())]);
+        variables.visit_item_fn_mut(function);
+        let function = names::name_of(&function.sig.ident);
+        Self {
+            function,
+            variables: variables.0,
+            labels: Vec::new(),
+            in_async: false,
+            unresolved: Vec::new(),
+            error: None,
+        }
+    }
+
+    fn fail(&mut self, error: Error) {
+        self.error.get_or_insert(error);
+    }
+
+    fn visit_inside(&mut self, expr: &mut Expr) {
+        let label = match expr {
+            Expr::ForLoop(each) => each.label.as_ref().map(|label| (label, Labelled::Repetition)),
+            Expr::While(repeat) => repeat.label.as_ref().map(|label| (label, Labelled::Repetition)),
+            Expr::Loop(repeat) => repeat.label.as_ref().map(|label| (label, Labelled::Loop)),
+            Expr::Block(block) => block.label.as_ref().map(|label| (label, Labelled::Block)),
+            _ => None,
+        };
+        let label = label.map(|(label, on)| Label { name: label.name.clone(), on });
+        let outside = (self.labels.clone(), self.in_async);
+        self.labels.retain(|outer| label.as_ref().is_none_or(|label| label.name != outer.name));
+        self.labels.extend(label);
+        match expr {
+            Expr::Closure(closure) => (self.labels, self.in_async) = (Vec::new(), closure.asyncness.is_some()),
+            Expr::Async(_) => self.in_async = true,
+            _ => {}
+        }
+        visit_mut::visit_expr_mut(self, expr);
+        (self.labels, self.in_async) = outside;
+    }
+
+    fn expand_loop(&mut self, expr: &mut Expr, attribute: &Attribute) -> Result<()> {
+        if self.in_async {
+            let message = "`#[stream]` is not supported in async code: move the loop into a plain function or closure";
+            return Err(Error::new_spanned(attribute, message));
+        }
+        let attr = StreamAttr::parse(attribute)?;
+        let markers = stream::take_markers(expr)?;
+        self.visit_inside(expr);
+        if self.error.is_some() {
+            return Ok(());
+        }
+        let mut stream = Stream::new(expr.clone(), attr, markers, &self.function, &self.labels)?;
+        check::stream(&stream, &flow::analyse(&stream), &self.variables)?;
+        on_the_fly::hoist_pushes(&mut stream)?;
+        self.unresolved.extend(stream.borrowed());
+        let flow = flow::analyse(&stream);
+        *expr = syn::parse2(expand::stream(&stream, &flow))?;
+        Ok(())
+    }
+
+    /// Checks the statements after `at` against what the loop in it has used up, and looks for the declaration before.
+    fn resolve(&mut self, borrowed: Borrowed, statements: &mut [Stmt], at: usize) {
+        let is_rebound = names::bound_by_statement(&statements[at]).iter().any(|new| same(&new.ident, &borrowed.name));
+        let later = names::free_in(&statements[at + 1..]).into_iter().find(|name| same(name, &borrowed.name));
+        if let (Some(name), Use::Copied(how), false) = (later, borrowed.how, is_rebound) {
+            let message =
+                format!("`{name}` is {how}, so it has no meaningful value after the loop: use a new variable here");
+            self.fail(Error::new_spanned(name, message));
+        }
+        let declared = statements[..at].iter_mut().rev().any(|statement| match statement {
+            Stmt::Local(local) => declare(&borrowed, &mut local.pat, &mut local.attrs),
+            _ => false,
+        });
+        if !declared {
+            self.unresolved.push(borrowed);
+        }
+    }
+}
+
+/// If `pattern` declares the variable, fits its `mut` to the loop's use of it.
+fn declare(borrowed: &Borrowed, pattern: &mut Pat, attrs: &mut Vec<Attribute>) -> bool {
+    // In a struct pattern the binding is usually a reference already, and `mut` would make it a move.
+    let needs_mut = matches!(borrowed.how, Use::Lent) && !matches!(pattern, Pat::Struct(_));
+    let mut found = false;
+    names::each_binding(pattern, &mut |binding| {
+        if same(&binding.ident, &borrowed.name) {
+            found = true;
+            binding.mutability = binding.mutability.or(needs_mut.then(Default::default));
+        }
+    });
+    if found {
+        attrs.push(parse_quote!(#[allow(unused_mut)]));
+    }
+    found
+}
+
+impl VisitMut for Finder {
+    fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        match stream::take_attribute(expr) {
+            Some(attribute) => self.expand_loop(expr, &attribute).unwrap_or_else(|error| self.fail(error)),
+            None => self.visit_inside(expr),
+        }
+    }
+
+    fn visit_block_mut(&mut self, block: &mut Block) {
+        for at in 0..block.stmts.len() {
+            let earlier = mem::take(&mut self.unresolved);
+            self.visit_stmt_mut(&mut block.stmts[at]);
+            for borrowed in mem::replace(&mut self.unresolved, earlier) {
+                self.resolve(borrowed, &mut block.stmts, at);
+            }
+        }
+    }
+
+    /// Those in their right places have been taken out by now.
+    fn visit_attribute_mut(&mut self, attribute: &mut Attribute) {
+        let message = match Marker::of(attribute) {
+            None => return,
+            Some(Marker::Stream) => "`#[stream]` goes on a `for`, `while` or `loop`",
+            Some(Marker::Map) => {
+                "`#[map]` is not supported yet: use `#[stream]` on the loop, and `#[farm]` on its body"
+            }
+            Some(Marker::Kernel | Marker::Farm | Marker::Reduce) => {
+                "this attribute must be on a statement directly in the body of a `#[stream]` loop: \
+                 put it on the statement that holds this one, or mark the loop `#[stream]`"
+            }
+        };
+        self.fail(Error::new_spanned(attribute, message));
+    }
+
+    /// A nested function has a `#[pipeline]` of its own.
+    fn visit_item_mut(&mut self, _: &mut Item) {}
+}

@@ -1,0 +1,75 @@
+use crate::support::watched;
+use repara::Options;
+use std::io::{self, BufRead};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+same_when_erased! { a_buffer_survives_continue_shadowing_and_a_move_on_exit ("")("stop"):
+    fn run(stop: &str) -> io::Result<Result<Vec<String>, String>> {
+        let text: String = (0..500).map(|n| if n == 400 { "stop\n".to_owned() } else { format!(" {n} \n") }).collect();
+        let (mut reader, mut line, mut out) = (text.as_bytes(), String::new(), Vec::new());
+        #[stream(line)]
+        while { line.clear(); reader.read_line(&mut line)? > 0 } {
+            #[farm(2, route(|workers| line.len() % workers))]
+            if line.contains('7') {
+                continue;
+            }
+            if line.trim() == stop {
+                return Ok(Err(line));
+            }
+            let line = line.trim().to_owned();
+            #[kernel]
+            out.push(line);
+        }
+        Ok(Ok(out))
+    }
+}
+
+same_when_erased! { a_buffer_serves_every_run_of_its_loop ():
+    fn run() -> Vec<[u8; 4]> {
+        let (mut block, mut out) = ([9u8; 4], Vec::new());
+        for round in 0..3 {
+            #[stream(block)]
+            for n in 0..20 {
+                block[0] = n;
+                #[farm(2)]
+                {
+                    block[1] = block[0] + round;
+                }
+                out.push(block);
+            }
+        }
+        out
+    }
+}
+
+struct Counted<'a>(&'a AtomicUsize, u32);
+
+impl Clone for Counted<'_> {
+    fn clone(&self) -> Self {
+        self.0.fetch_add(1, Relaxed);
+        Self(self.0, self.1)
+    }
+}
+
+#[test]
+fn buffers_are_reused_also_after_a_continue() {
+    #[repara::pipeline]
+    fn clones() -> (usize, u32) {
+        let clones = AtomicUsize::new(0);
+        let (mut buffer, mut sum) = (Counted(&clones, 0), 0);
+        #[stream(buffer, with = Options::new().capacity(4))]
+        for n in 0..5000 {
+            buffer.1 = n;
+            #[farm(2)]
+            if n % 2 == 0 {
+                continue;
+            }
+            sum += buffer.1;
+        }
+        (clones.load(Relaxed), sum)
+    }
+    let (clones, sum) = watched(clones);
+    assert_eq!(sum, 2500 * 2500);
+    // The template, the source's one, and the farm's bound.
+    assert!(clones <= 2 + (2 * 5 + 1), "{clones} clones");
+}

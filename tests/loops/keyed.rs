@@ -1,0 +1,171 @@
+use crate::support::{Gate, panic_message, watched};
+use repara::window::Windows;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::hash::{BuildHasherDefault, DefaultHasher};
+use std::sync::Mutex;
+use std::thread;
+
+type Fixed = BuildHasherDefault<DefaultHasher>;
+
+fn bump(counts: &mut HashMap<u64, u32, Fixed>, key: u64) -> u32 {
+    *counts.entry(key).and_modify(|count| *count += 1).or_insert(1)
+}
+
+same_when_erased! { several_states_by_value_and_by_reference (&mut (0..9).map(|key| (key, 100)).collect()):
+    fn run(counts: &mut HashMap<u64, u32, Fixed>) -> impl std::fmt::Debug + use<> {
+        let (mut seen, mut out) = (HashSet::from([3, 40]), Vec::new());
+        #[stream]
+        for n in 0..400 {
+            #[farm(4, hash(n % 17), state(counts, seen))]
+            let row = (bump(counts, n % 17), seen.insert(n % 17));
+            out.push(row);
+        }
+        (out, BTreeMap::from_iter(counts.clone()), BTreeSet::from_iter(seen))
+    }
+}
+
+same_when_erased! { a_key_may_borrow_from_the_item ():
+    fn run() -> Vec<usize> {
+        let mut out = Vec::new();
+        #[stream]
+        for n in 0..100 {
+            let line = format!("k{},{n}", n % 5);
+            #[farm(3, hash(line.split(',').next()))]
+            let length = line.len();
+            out.push(length);
+        }
+        out
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Tick {
+    symbol: String,
+    price: u32,
+}
+
+same_when_erased! { on_the_fly_takes_over_and_hands_back_its_windows (1, 5, 2)(2, 5, 2)(3, 4, 4)(4, 3, 7)(7, 16, 1):
+    fn run(workers: usize, size: usize, slide: usize) -> Result<Vec<(usize, Vec<u32>)>, std::num::TryFromIntError> {
+        let (mut windows, mut out) = (Windows::count(size, slide), Vec::new());
+        let tick = |price: u32| Tick { symbol: format!("s{}", price * price % 7), price };
+        let prices = |window: repara::window::Window<String, Tick>| (window.index(), window.iter().map(|tick| tick.price).collect());
+        for part in [0..3, 3..50, 50..51, 51..200] {
+            out.extend(windows.push("s1".to_owned(), tick(1)).map(prices));
+            #[stream]
+            for price in part {
+                #[farm(2)]
+                let tick = tick(price);
+                #[farm(workers, on_the_fly(tick.symbol), state(windows))]
+                let Some(row) = windows.push(tick.symbol.clone(), Tick { price: u8::try_from(price)?.into(), ..tick }).map(prices) else { continue };
+                out.push(row);
+            }
+        }
+        out.extend((0..100).filter_map(|price| windows.push(tick(price).symbol, tick(price)).map(prices)));
+        Ok(out)
+    }
+}
+
+#[test]
+fn on_the_fly_spreads_one_key_and_runs_once_for_each_item() {
+    #[repara::pipeline]
+    fn run() -> (usize, Vec<(String, u32)>) {
+        let (mut windows, runs, mut out) = (Windows::count(8, 2), Gate::default(), Vec::new());
+        #[stream]
+        for n in 0..100 {
+            let tick = Tick { symbol: "hot".to_owned(), price: n };
+            #[farm(4, ordered(tick.symbol), on_the_fly(tick.symbol), state(windows))]
+            let row = {
+                let window = windows.push(tick.symbol.clone(), tick);
+                runs.pass();
+                let Some(window) = window else { continue };
+                (thread::current().name().unwrap().to_owned(), window[0].price)
+            };
+            out.push(row);
+        }
+        (runs.passes(), out)
+    }
+    let (runs, rows) = watched(run);
+    let (workers, firsts): (BTreeSet<_>, Vec<_>) = rows.into_iter().unzip();
+    assert_eq!((runs, workers.len(), firsts), (100, 4, (0..=92).step_by(2).collect()));
+}
+
+#[test]
+fn windows_stay_whole_when_on_the_fly_is_left_early() {
+    #[repara::pipeline]
+    fn run() {
+        let (mut windows, read) = (Windows::count(10, 3), Gate::default());
+        #[stream]
+        for n in 0u64.. {
+            read.pass();
+            #[farm(3, on_the_fly(0), state(windows))]
+            if windows.push(0, n).is_some() {
+                read.wait_for(40);
+                break;
+            }
+        }
+        let pushed = windows.counts().next().unwrap().1;
+        assert!(pushed >= 39);
+        let fired = (pushed..pushed + 30)
+            .filter_map(|n| windows.push(0, n).map(|window| (window.index() as u64 * 3, window.to_vec())));
+        assert_eq!(fired.map(|(first, items)| assert_eq!(items, Vec::from_iter(first..first + 10))).count(), 10);
+    }
+    watched(run);
+}
+
+#[test]
+fn an_entry_under_another_key_is_reported() {
+    #[repara::pipeline]
+    fn run() {
+        let mut balances = HashMap::new();
+        #[stream]
+        for from in 0..100u32 {
+            #[farm(4, hash(from), state(balances))]
+            balances.insert(from + 1, 5);
+        }
+    }
+    let message = watched(|| panic_message(run));
+    assert!(message.contains("entries in `balances` under keys that they don't own"), "{message}");
+}
+
+#[test]
+fn a_multicast_runs_on_each_listed_worker_and_hands_on_the_first_result() {
+    struct NotClone(u32);
+
+    #[repara::pipeline]
+    fn run() -> (Vec<String>, Vec<(u32, String)>) {
+        let (ran, mut out) = (Mutex::new(Vec::new()), Vec::new());
+        #[stream]
+        for n in 0..3u32 {
+            let passing = NotClone(n);
+            #[farm(3, name = "w", route(|workers| (passing.0 as usize..workers).rev()))]
+            let worker = {
+                let worker = thread::current().name().unwrap().to_owned();
+                ran.lock().unwrap().push(format!("{n}@{worker}"));
+                worker
+            };
+            out.push((passing.0, worker));
+        }
+        (ran.into_inner().unwrap(), out)
+    }
+    let (mut ran, out) = watched(run);
+    ran.sort();
+    assert_eq!(ran, ["0@w.0", "0@w.1", "0@w.2", "1@w.1", "1@w.2", "2@w.2"]);
+    assert_eq!(out, [0, 1, 2].map(|n| (n, "w.2".to_owned())));
+}
+
+#[test]
+fn a_bad_route_is_a_clear_panic() {
+    #[repara::pipeline]
+    fn run(listed: Vec<usize>) {
+        #[stream]
+        for n in 0..3 {
+            #[farm(2, name = "check", route(|_| listed.clone()))]
+            assert!(n < 3);
+        }
+    }
+    assert_eq!(watched(|| panic_message(|| run(vec![]))), "the route of farm `check` listed no worker");
+    assert_eq!(
+        watched(|| panic_message(|| run(vec![0, 2]))),
+        "the route of farm `check` chose worker 2, but the workers are 0..2"
+    );
+}

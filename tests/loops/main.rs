@@ -1,0 +1,22 @@
+//! Annotated loops, as users write them.
+
+#![allow(
+    clippy::never_loop,
+    clippy::redundant_guards,
+    clippy::while_let_loop,
+    clippy::type_complexity,
+    reason = "odd code is what is tested"
+)]
+
+#[macro_use]
+mod support;
+
+mod buffers;
+mod control_flow;
+mod data_flow;
+mod faults;
+mod keyed;
+mod liveness;
+mod placement;
+mod reductions;
+mod topologies;

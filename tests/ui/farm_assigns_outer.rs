@@ -1,0 +1,12 @@
+#[repara::pipeline]
+fn main() {
+    let mut total = 0;
+    #[stream]
+    for n in 0..10u32 {
+        #[farm]
+        {
+            total += n;
+        }
+    }
+    println!("{total}");
+}
