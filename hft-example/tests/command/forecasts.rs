@@ -1,0 +1,95 @@
+use crate::reference::{Quote, check_parabolas};
+use crate::support::{run, run_all_variants};
+
+fn csv(rows: impl IntoIterator<Item = (f64, f64)>) -> String {
+    let rows = rows.into_iter().map(|(seconds, price)| format!("{},A,{price},{price}\n", 1e9 + seconds));
+    format!("time,symbol,bid,ask\n{}", rows.collect::<String>())
+}
+
+/// The bid and the status of the one window that holds all the rows.
+fn forecast(args: &str, rows: &[(f64, f64)]) -> (f64, String) {
+    let outcome = run(&format!("run - --window {} {args}", rows.len()), csv(rows.iter().copied()));
+    let [row] = &outcome.rows()[..] else { panic!("{outcome:?}") };
+    (row[3].parse().unwrap(), row[5].to_owned())
+}
+
+#[track_caller]
+fn assert_near((price, status): (f64, String), expected: f64, expected_status: &str) {
+    assert!((price / expected - 1.0).abs() < 1e-9 && status == expected_status, "{price} {status}, not {expected}");
+}
+
+#[test]
+fn the_variants_agree_with_each_other_and_with_exact_least_squares() {
+    let feed = run("generate --quotes 3000 --symbols 9 --hot 0.5", "").out;
+    // Every seventh quote loses its bid.
+    let one_sided = |(number, line): (usize, &str)| {
+        let mut row: Vec<_> = line.split(',').collect();
+        row[2] = if number % 7 == 6 { "" } else { row[2] };
+        row.join(",")
+    };
+    let lines: Vec<String> = feed.lines().enumerate().map(one_sided).collect();
+    let quotes = lines[1..].iter().map(|line| line.split(',').collect::<Vec<_>>()).map(|row| Quote {
+        symbol: row[1].to_owned(),
+        time: row[0].parse().unwrap(),
+        prices: [row[2].parse().ok(), row[3].parse().ok()],
+    });
+    let (quotes, feed): (Vec<_>, _) = (quotes.collect(), lines.join("\n"));
+    for (size, slide) in [(50, 20), (10, 33)] {
+        let outcome = run_all_variants(&format!("--window {size} --slide {slide}"), feed.as_bytes());
+        check_parabolas(&outcome.rows(), &quotes, size, slide);
+    }
+    assert!(run_all_variants("--window 50 --model reversion", feed.as_bytes()).rows().len() > 90);
+}
+
+#[test]
+fn the_horizon_counts_from_the_last_quote() {
+    let curve = |t: f64| 100.0 + t - 0.01 * t * t;
+    let rows: Vec<_> = (0..=40).map(f64::from).map(|t| (t, curve(t))).collect();
+    assert_near(forecast("--horizon 0s", &rows), curve(40.0), "ok");
+    assert_near(forecast("--horizon 1500ms", &rows), curve(41.5), "ok");
+    assert_near(forecast("--slide 10", &rows), curve(40.0 + 40.0 * 10.0 / 41.0), "ok");
+    let backwards: Vec<_> = rows.into_iter().rev().collect();
+    assert_near(forecast("--horizon 2s", &backwards), curve(2.0), "ok");
+}
+
+#[test]
+fn reversion_finds_slow_fast_and_growing_exponentials() {
+    for (size, rate) in [(5.0, 0.001), (5.0, 0.03), (-5.0, 0.4), (0.1, -0.02)] {
+        let curve = |t: f64| 100.0 + size * (-rate * t).exp();
+        let rows: Vec<_> = (0..200).map(f64::from).map(|t| (t, curve(t))).collect();
+        assert_near(forecast("--model reversion --horizon 10s", &rows), curve(209.0), "ok");
+    }
+}
+
+#[test]
+fn too_little_variety_gives_a_lower_degree() {
+    for model in ["parabola", "reversion"] {
+        let args = format!("--model {model} --horizon 1s");
+        assert_near(forecast(&args, &[(0.0, 7.5), (1.0, 7.5), (2.0, 7.5)]), 7.5, "flat");
+        assert_near(forecast(&args, &[(0.0, 10.0), (0.0, 12.0), (2.0, 15.0)]), 17.0, "linear");
+        assert_near(forecast(&args, &[(3.0, 10.0), (3.0, 12.0), (3.0, 17.0)]), 13.0, "constant");
+        assert_near(forecast(&args, &[(3.0, 10.0)]), 10.0, "flat");
+    }
+    // A step has no best exponential.
+    let step = [(0.0, 10.0), (1.0, 10.0), (2.0, 9.0), (3.0, 14.0)];
+    assert_near(forecast("--model reversion --horizon 0s", &step), 12.4, "unconverged");
+}
+
+#[test]
+fn a_side_with_no_price_is_empty() {
+    let outcome = run("run - --window 2", "time,symbol,bid,ask\n1,A,0,5\n2,A,,\n3,A,NaN,5\n");
+    assert_eq!(outcome.rows(), [["A", "0", "1970-01-01T00:00:03Z", "", "5", "missing/flat"]]);
+    assert!(
+        outcome.said.contains("dropped    1 quotes") && outcome.said.contains("bids: 1 missing, 1 zero, 1 non-finite")
+    );
+}
+
+#[test]
+fn the_suggested_window_fills() {
+    let feed = csv((0..81).map(|t| (f64::from(t), 5.0)));
+    let said = run("run -", &feed).said;
+    assert!(said.ends_with(
+        "No window ever filled: a window is 1000 quotes, and the busiest symbol has 81. Try --window 20 --slide 5.\n"
+    ));
+    assert!(!run("run - --window 20 --slide 5", &feed).said.contains("No window"));
+}

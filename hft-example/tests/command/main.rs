@@ -1,0 +1,8 @@
+//! The `hft-example` command, run as a user runs it.
+
+mod forecasts;
+mod generate;
+mod input;
+mod real_data;
+mod reference;
+mod support;
