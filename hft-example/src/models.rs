@@ -1,7 +1,7 @@
 //! The curves that are fitted to one side of a window, on times from 0 to 1.
 
-use repara::fit::{self, Fitter, exp};
-use std::fmt;
+use repara::fit::{self, Fitter, Model as _, exp};
+use std::{f64::consts::LN_10, fmt};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Model {
@@ -24,6 +24,8 @@ pub enum Status {
     Constant,
     /// A line, since the model has no optimum that the fitter could find.
     Unconverged,
+    /// A line, since the best exponential grows more than tenfold over the horizon.
+    Explosive,
     /// There is no price.
     Missing,
 }
@@ -36,6 +38,7 @@ impl fmt::Display for Status {
             Self::Linear => "linear",
             Self::Constant => "constant",
             Self::Unconverged => "unconverged",
+            Self::Explosive => "explosive",
             Self::Missing => "missing",
         })
     }
@@ -69,40 +72,28 @@ impl Fitters {
         if prices.iter().all(|&price| price == 0.0) {
             return (0.0, Status::Flat);
         }
-        let (fitted, otherwise) = match (distinct_times, model) {
+        let why_not = match (distinct_times, model) {
             (1, _) => return (prices.iter().sum::<f64>() / prices.len() as f64, Status::Constant),
-            (2, _) => (None, Status::Linear),
-            (_, Model::Parabola) => {
-                (converged(&mut self.parabola, &Polynomial, (times, prices), [0.0; 3], at), Status::Unconverged)
-            }
+            (2, _) => Status::Linear,
+            (_, Model::Parabola) => match self.parabola.fit(&Polynomial, times, prices, [0.0; 3]) {
+                fit if fit.status == fit::Status::Converged => return (Polynomial.value(at, &fit.params), Status::Ok),
+                _ => Status::Unconverged,
+            },
             (_, Model::Reversion) => {
                 let (curve, start) = Reversion::guess(times, prices);
-                (converged(&mut self.reversion, &curve, (times, prices), start, at), Status::Unconverged)
+                match self.reversion.fit(&curve, times, prices, start) {
+                    fit if fit.status != fit::Status::Converged => Status::Unconverged,
+                    fit if -fit.params[2] * (at - 1.0) > LN_10 => Status::Explosive,
+                    fit => return (curve.value(at, &fit.params), Status::Ok),
+                }
             }
         };
-        match fitted {
-            Some(value) => (value, Status::Ok),
-            None => (
-                fit::Model::value(&Polynomial, at, &self.line.fit(&Polynomial, times, prices, [0.0; 2]).params),
-                otherwise,
-            ),
-        }
+        (Polynomial.value(at, &self.line.fit(&Polynomial, times, prices, [0.0; 2]).params), why_not)
     }
 }
 
-fn converged(
-    fitter: &mut Fitter<3>,
-    curve: &impl fit::Model<f64, 3>,
-    (times, prices): (&[f64], &[f64]),
-    start: [f64; 3],
-    at: f64,
-) -> Option<f64> {
-    let fit = fitter.fit(curve, times, prices, start);
-    Some(curve.value(at, &fit.params)).filter(|value| fit.status == fit::Status::Converged && value.is_finite())
-}
-
 /// In powers of the distance from the middle, which are far less alike than powers of the time.
-pub struct Polynomial;
+struct Polynomial;
 
 impl<const P: usize> fit::Model<f64, P> for Polynomial {
     #[inline(always)]
@@ -138,7 +129,7 @@ impl Reversion {
             let curve = Self { anchor: if rate > 0.0 { 0.0 } else { 1.0 } };
             let (mut sum, mut squares, mut covariance) = (0.0, 0.0, 0.0);
             for (&time, price) in sample() {
-                let shape = fit::Model::value(&curve, time, &[0.0, 1.0, rate]);
+                let shape = curve.value(time, &[0.0, 1.0, rate]);
                 (sum, squares, covariance) =
                     (sum + shape, squares + shape * shape, covariance + shape * (price - mean_price));
             }

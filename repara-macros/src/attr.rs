@@ -108,7 +108,10 @@ pub enum Routing {
     Hash(Expr),
     OnTheFly(Expr),
     /// `on_the_fly`, once the stage before computes the key and the value to push.
-    Multicast(Expr),
+    Multicast {
+        pushed: Expr,
+        types: Ident,
+    },
     Custom(Expr),
 }
 
@@ -249,7 +252,10 @@ impl Farm {
             Order::Total | Order::Any => None,
         };
         let routing = match &self.routing {
-            Routing::Hash(key) | Routing::OnTheFly(key) | Routing::Multicast(key) | Routing::Custom(key) => Some(key),
+            Routing::Hash(key)
+            | Routing::OnTheFly(key)
+            | Routing::Multicast { pushed: key, .. }
+            | Routing::Custom(key) => Some(key),
             Routing::OnDemand | Routing::RoundRobin => None,
         };
         order.into_iter().chain(routing)

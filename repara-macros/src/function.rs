@@ -4,9 +4,9 @@ use crate::attr::{Marker, StreamAttr};
 use crate::jumps::{Label, Labelled};
 use crate::names::{self, same};
 use crate::stream::{self, Borrowed, Stream, Use};
-use crate::{check, expand, flow, on_the_fly};
+use crate::{check, expand, flow, late_exits, macro_call, on_the_fly};
 use proc_macro2::{Ident, TokenStream};
-use quote::ToTokens;
+use quote::{ToTokens, quote};
 use std::mem;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Attribute, Block, Error, Expr, FnArg, Item, ItemFn, Pat, PatIdent, ReceiverKind, Result, Stmt, parse_quote};
@@ -53,6 +53,8 @@ struct Finder {
     variables: Vec<Ident>,
     labels: Vec<Label>,
     in_async: bool,
+    /// How many have been expanded.
+    loops: usize,
     /// Variables that loops have borrowed, whose declarations are further out.
     unresolved: Vec<Borrowed>,
     error: Option<Error>,
@@ -77,6 +79,7 @@ impl Finder {
             variables: variables.0,
             labels: Vec::new(),
             in_async: false,
+            loops: 0,
             unresolved: Vec::new(),
             error: None,
         }
@@ -119,11 +122,16 @@ impl Finder {
             return Ok(());
         }
         let mut stream = Stream::new(expr.clone(), attr, markers, &self.function, &self.labels)?;
-        check::stream(&stream, &flow::analyse(&stream), &self.variables)?;
+        let as_written = flow::analyse(&stream);
+        check::stream(&stream, &as_written, &self.variables)?;
+        let late_exits = late_exits::postpone(&mut stream, &as_written, &self.variables, self.loops);
         on_the_fly::hoist_pushes(&mut stream)?;
         self.unresolved.extend(stream.borrowed());
         let flow = flow::analyse(&stream);
-        *expr = syn::parse2(expand::stream(&stream, &flow))?;
+        let expansion = late_exits::around(expand::stream(&stream, &flow), &late_exits, stream.attr.span, self.loops);
+        let attrs = &stream.attrs;
+        *expr = syn::parse2(quote!(#(#attrs)* #expansion))?;
+        self.loops += 1;
         Ok(())
     }
 
@@ -138,6 +146,17 @@ impl Finder {
         }
         let declared = statements[..at].iter_mut().rev().any(|statement| match statement {
             Stmt::Local(local) => declare(&borrowed, &mut local.pat, &mut local.attrs),
+            Stmt::Item(Item::Macro(definition)) => {
+                let mentions = macro_call::possible_variables(definition.mac.tokens.clone());
+                if let (Some(name), Use::Copied(how)) =
+                    (mentions.iter().find(|name| same(name, &borrowed.name)), borrowed.how)
+                {
+                    let message =
+                        format!("`{name}` is {how}, but this macro would see the original: pass it as an argument");
+                    self.fail(Error::new_spanned(name, message));
+                }
+                false
+            }
             _ => false,
         });
         if !declared {

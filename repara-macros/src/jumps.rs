@@ -78,6 +78,20 @@ impl VisitMut for Breaks {
     fn visit_item_mut(&mut self, _: &mut Item) {}
 }
 
+/// Whether code has a `return`, a `?`, or a macro that may hide one.
+pub fn may_return(tokens: TokenStream) -> bool {
+    let tokens: Vec<TokenTree> = tokens.into_iter().collect();
+    (0..tokens.len()).any(|at| match &tokens[at..] {
+        [TokenTree::Group(group), ..] => may_return(group.stream()),
+        [TokenTree::Ident(word), ..] if word == "return" => true,
+        [name, TokenTree::Punct(bang), TokenTree::Group(_), ..] if bang.as_char() == '!' => {
+            !macro_call::is_standard_name(&name.to_string())
+        }
+        [token, ..] => token.to_string() == "?",
+        [] => false,
+    })
+}
+
 pub fn has_word(tokens: TokenStream, is_wanted: &impl Fn(&str) -> bool) -> bool {
     tokens.into_iter().any(|token| match token {
         TokenTree::Group(group) => has_word(group.stream(), is_wanted),

@@ -10,7 +10,9 @@ mod expand;
 mod fallback;
 mod flow;
 mod function;
+mod groups;
 mod jumps;
+mod late_exits;
 mod macro_call;
 mod names;
 mod on_the_fly;
@@ -32,10 +34,11 @@ pub fn pipeline(args: proc_macro::TokenStream, item: proc_macro::TokenStream) ->
 #[doc(hidden)]
 #[proc_macro_attribute]
 pub fn erase(_: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
-    fallback::erase(item.into()).into()
+    fallback::erase(groups::parenthesize(item.into())).into()
 }
 
 fn expand_or_report(args: &TokenStream, item: TokenStream) -> TokenStream {
+    let item = groups::parenthesize(item);
     function::expand(args, item.clone()).unwrap_or_else(|error| fallback::report(&error, item))
 }
 

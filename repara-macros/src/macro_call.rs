@@ -51,7 +51,11 @@ fn standard(call: &Macro) -> Option<Option<usize>> {
 }
 
 pub fn is_standard(call: &Macro) -> bool {
-    standard(call).is_some()
+    is_standard_name(&name(call))
+}
+
+pub fn is_standard_name(name: &str) -> bool {
+    STANDARD.iter().any(|(names, _)| names.contains(&name))
 }
 
 /// In a macro that we don't know, any string may be one.

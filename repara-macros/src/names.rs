@@ -2,11 +2,11 @@
 
 use crate::macro_call::{self, Arguments};
 use crate::place::Place;
-use proc_macro2::Ident;
+use proc_macro2::{Ident, Span};
 use quote::ToTokens;
 use syn::ext::IdentExt;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Arm, Block, Expr, FieldValue, Item, Lit, Local, Macro, Pat, PatIdent, Stmt};
+use syn::{Arm, Block, Expr, FieldValue, Item, Label, Lifetime, Lit, Local, Macro, Pat, PatIdent, Stmt};
 
 pub fn name_of(ident: &Ident) -> String {
     ident.unraw().to_string()
@@ -20,12 +20,19 @@ pub fn same(one: &Ident, other: &Ident) -> bool {
 #[derive(Default)]
 pub struct Scope {
     bound: Vec<Ident>,
+    labels: Vec<Lifetime>,
+    /// How many loops have been entered.
+    pub loops: usize,
     pub in_macro: bool,
 }
 
 impl Scope {
     pub fn is_free(&self, name: &Ident) -> bool {
         !self.bound.iter().any(|bound| same(bound, name))
+    }
+
+    pub fn has_label(&self, label: &Lifetime) -> bool {
+        self.labels.contains(label)
     }
 
     /// Whether `expr` is `place`, and not something else of that name.
@@ -43,8 +50,8 @@ pub trait Observer {
     /// Sees each mention of a name that the code doesn't bind.
     fn mention(&mut self, _: &Ident) {}
 
-    /// Sees those mentions that are in a format string, once more.
-    fn formatted(&mut self, _: &Ident) {}
+    /// Sees what a format string names, and each whole argument of a macro such as `println!` or `assert_eq!`.
+    fn formatted(&mut self, _: &Place) {}
 
     /// Sees a macro call whose arguments aren't expressions.
     fn opaque(&mut self, _: &mut Macro, _: &Scope) {}
@@ -84,19 +91,46 @@ pub fn free_in_expr(expr: &Expr) -> Vec<Ident> {
     found
 }
 
-/// Where a format string names `place`.
-pub fn formatted_in(statements: &[Stmt], place: &Place) -> Option<Ident> {
-    struct Formatted(Vec<Ident>);
+/// Where the whole of `place` is printed or compared.
+pub fn formatted_in(statements: &[Stmt], place: &Place) -> Option<Place> {
+    struct Formatted(Vec<Place>);
 
     impl Observer for Formatted {
-        fn formatted(&mut self, name: &Ident) {
-            self.0.push(name.clone());
+        fn formatted(&mut self, place: &Place) {
+            self.0.push(place.clone());
         }
     }
 
     let mut found = Formatted(Vec::new());
     walk(&mut statements.to_vec(), &mut found);
-    found.0.into_iter().find(|name| place.variable().is_some_and(|variable| same(variable, name)))
+    found.0.into_iter().find(|other| other.to_string() == place.to_string())
+}
+
+/// Where a macro is given `place` other than as an expression, so that what it does with it can't be seen.
+pub fn hidden_in_macro(statements: &[Stmt], place: &Place) -> Option<Span> {
+    struct Hidden<'a>(&'a Place, Option<Span>);
+
+    impl Observer for Hidden<'_> {
+        fn expr(&mut self, expr: &mut Expr, scope: &Scope) -> bool {
+            scope.refers_to(expr, self.0)
+        }
+
+        fn mention(&mut self, name: &Ident) {
+            self.1 = self.1.or(self.0.variable().filter(|variable| same(variable, name)).map(|_| name.span()));
+        }
+
+        fn opaque(&mut self, call: &mut Macro, scope: &Scope) {
+            let text = |tokens: &dyn ToTokens| tokens.to_token_stream().to_string().replace(' ', "");
+            if self.0.variable().is_none() && scope.is_free(&self.0.root) && text(&call.tokens).contains(&text(self.0))
+            {
+                self.1 = self.1.or(Some(call.bang_token.span));
+            }
+        }
+    }
+
+    let mut found = Hidden(place, None);
+    walk(&mut statements.to_vec(), &mut found);
+    found.1
 }
 
 /// Calls `found` on every word that a pattern may bind. Constants and unit variants look the same.
@@ -146,6 +180,15 @@ impl<O: Observer> Walker<'_, O> {
         self.scope.bound.truncate(outside);
     }
 
+    fn body(&mut self, label: Option<&Label>, loops: usize, body: &mut Block) {
+        let outside = self.scope.labels.len();
+        self.scope.labels.extend(label.map(|label| label.name.clone()));
+        self.scope.loops += loops;
+        self.visit_block_mut(body);
+        self.scope.loops -= loops;
+        self.scope.labels.truncate(outside);
+    }
+
     fn bind(&mut self, pattern: &mut Pat) {
         each_binding(pattern, &mut |binding| self.scope.bound.push(binding.ident.clone()));
         if let Pat::Guard(guarded) = pattern {
@@ -175,7 +218,18 @@ impl<O: Observer> Walker<'_, O> {
                 }
                 _ => match string_literal(argument).filter(|_| macro_call::may_be_format_string(call, position)) {
                     Some(format) => captures.extend(macro_call::captures(format)),
-                    None => self.visit_expr_mut(argument),
+                    None => {
+                        let shown = match &*argument {
+                            Expr::Reference(reference) => &reference.expr,
+                            other => other,
+                        };
+                        if let Some(place) = Place::of(shown)
+                            .filter(|place| macro_call::is_standard(call) && self.scope.is_free(&place.root))
+                        {
+                            self.observer.formatted(&place);
+                        }
+                        self.visit_expr_mut(argument);
+                    }
                 },
             }
         }
@@ -183,7 +237,7 @@ impl<O: Observer> Walker<'_, O> {
         let lacks = |others: &[Ident], name| !others.iter().any(|other| same(other, name));
         for name in captures.iter().filter(|name| lacks(&named, name) && self.scope.is_free(name)) {
             self.observer.mention(name);
-            self.observer.formatted(name);
+            self.observer.formatted(&name.clone().into());
         }
         named.iter().filter(|name| lacks(&captures, name)).for_each(|name| self.mention(name));
     }
@@ -219,13 +273,15 @@ impl<O: Observer> VisitMut for Walker<'_, O> {
             }
             Expr::While(repeat) => self.scoped(|this| {
                 this.visit_expr_mut(&mut repeat.cond);
-                this.visit_block_mut(&mut repeat.body);
+                this.body(repeat.label.as_ref(), 1, &mut repeat.body);
             }),
             Expr::ForLoop(each) => self.scoped(|this| {
                 this.visit_expr_mut(&mut each.expr);
                 this.bind(&mut each.pat);
-                this.visit_block_mut(&mut each.body);
+                this.body(each.label.as_ref(), 1, &mut each.body);
             }),
+            Expr::Loop(repeat) => self.body(repeat.label.as_ref(), 1, &mut repeat.body),
+            Expr::Block(block) => self.body(block.label.as_ref(), 0, &mut block.block),
             Expr::Closure(closure) => self.scoped(|this| {
                 closure.inputs.iter_mut().for_each(|input| this.bind(input));
                 this.visit_expr_mut(&mut closure.body);

@@ -20,7 +20,7 @@ pub fn hoist_pushes(stream: &mut Stream) -> Result<()> {
             continue;
         };
         let Routing::OnTheFly(key) = &farm.routing else { continue };
-        let hoisted = hoist(&key.clone(), farm, statements, *span)?;
+        let hoisted = hoist(&key.clone(), farm, statements, *span, at)?;
         let keys = Stage { name: format!("{name}.keys"), ..Stage::new(StageAttr::plain(*span)) };
         let before = if stream.stages[at - 1].attr.farm.is_some() {
             stream.stages.insert(at, keys);
@@ -33,7 +33,7 @@ pub fn hoist_pushes(stream: &mut Stream) -> Result<()> {
     Ok(())
 }
 
-fn hoist(key: &Expr, farm: &mut Farm, statements: &mut [Stmt], span: Span) -> Result<Vec<Stmt>> {
+fn hoist(key: &Expr, farm: &mut Farm, statements: &mut [Stmt], span: Span, at: usize) -> Result<Vec<Stmt>> {
     let [windows] = &farm.state[..] else {
         let message = "`on_the_fly` needs exactly one `state(windows)`, since a key's items go to different workers: \
                        keep other state in a `hash` farm or a sequential stage";
@@ -77,7 +77,7 @@ fn hoist(key: &Expr, farm: &mut Farm, statements: &mut [Stmt], span: Span) -> Re
         return Err(Error::new_spanned(name, message));
     }
 
-    let (rt, key_type, order) = (runtime(span), local("__key_type", span), local("__order", span));
+    let (rt, types, order) = (runtime(span), local(&format!("__pushed{at}"), span), local("__order", span));
     let (key_variable, value_variable) = (local(KEY, pushed_key.span()), local(VALUE, pushed_value.span()));
     let at_key = local("_", key.span()).span();
     let mut hoisted: Vec<Stmt> = Vec::new();
@@ -87,14 +87,13 @@ fn hoist(key: &Expr, farm: &mut Farm, statements: &mut [Stmt], span: Span) -> Re
     }
     hoisted.push(parse_quote_spanned! {at_key=>
         let #key_variable = {
-            let #key_type = #rt::Witness::NEW;
-            #rt::same_key(#key_type, (#key).__as_key());
-            #key_type.check(#pushed_key)
+            #rt::same_key(#types.0, (#key).__as_key());
+            #types.0.check(#pushed_key)
         };
     });
-    hoisted.push(parse_quote!(let #value_variable = #pushed_value;));
+    hoisted.push(parse_quote!(let #value_variable = #types.1.check(#pushed_value);));
     // As keys, the two travel to the farm.
-    farm.routing = Routing::Multicast(parse_quote!((#key_variable, #value_variable)));
+    farm.routing = Routing::Multicast { pushed: parse_quote!((#key_variable, #value_variable)), types };
     Ok(hoisted)
 }
 

@@ -133,6 +133,11 @@ impl Stream {
         Ok(Self { attr, name, attrs, label, header, outer, items, stages })
     }
 
+    /// The stage on the calling thread.
+    pub fn home(&self) -> usize {
+        self.stages.iter().position(|stage| stage.attr.caller.is_some()).unwrap_or(0)
+    }
+
     pub fn farms(&self) -> impl Iterator<Item = (usize, &Farm)> {
         self.stages.iter().enumerate().filter_map(|(at, stage)| Some((at, stage.attr.farm.as_ref()?)))
     }

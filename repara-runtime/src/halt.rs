@@ -17,7 +17,10 @@ pub(crate) type Payload = Box<dyn Any + Send>;
 /// The panic reaches the caller in the end, who sees what a sequential loop's panic would have left.
 #[inline(always)]
 pub(crate) fn catch<R>(user_code: impl FnOnce() -> R) -> Result<R, Payload> {
-    catch_unwind(AssertUnwindSafe(user_code))
+    // `catch_unwind` overlays its closure and its result. With a large array in both, LLVM takes minutes over that.
+    let (mut user_code, mut result) = (Some(user_code), None);
+    catch_unwind(AssertUnwindSafe(|| result = user_code.take().map(|user_code| user_code())))?;
+    Ok(result.expect("the code ran to its end"))
 }
 
 /// No lock of the runtime's guards anything that a panic could leave half done.

@@ -73,3 +73,17 @@ fn buffers_are_reused_also_after_a_continue() {
     // The template, the source's one, and the farm's bound.
     assert!(clones <= 2 + (2 * 5 + 1), "{clones} clones");
 }
+
+same_when_erased! { a_large_array_fits_a_test_threads_stack ():
+    fn run() -> u64 {
+        let (mut block, mut sum) = ([0u8; 64 * 1024], 0);
+        #[stream(block)]
+        for n in 0..20 {
+            block.fill(n);
+            #[farm(2, hash(block[7]))]
+            let total: u64 = block.iter().map(|&byte| u64::from(byte)).sum();
+            sum += total;
+        }
+        sum
+    }
+}

@@ -1,5 +1,6 @@
+use crate::support::{panic_message, watched};
 use anyhow::{bail, ensure};
-use std::{error::Error, rc::Rc};
+use std::{error::Error, rc::Rc, thread};
 
 same_when_erased! { jumps_to_outer_labels (0)(1)(2)(3):
     fn run(mode: u32) -> (Vec<u32>, Option<String>) {
@@ -256,4 +257,69 @@ same_when_erased! { a_stream_without_stages ():
         }
         sum
     }
+}
+
+#[derive(Debug)]
+#[allow(dead_code, reason = "compared through `Debug`")]
+struct Failure {
+    path: String,
+    cause: Box<dyn Error>,
+}
+
+same_when_erased! { an_exit_gives_an_outer_variable_away (0)(1)(2)(3):
+    fn run(mode: u32) -> Result<(Vec<u32>, u32), Failure> {
+        let (path, mut out, mut next) = (String::from("in.txt"), Vec::new(), 0);
+        let rows = #[stream]
+        loop {
+            next += 1;
+            let n = next;
+            if mode == 0 && n == 5 {
+                return Err(Failure { path, cause: boxed(30).unwrap_err() });
+            }
+            #[farm(2)]
+            let square = n * n;
+            out.push(square);
+            #[stream]
+            for probe in 0..3 {
+                #[kernel]
+                match (mode, n, probe) {
+                    (1, 7, 1) => return Ok((out, square + probe)),
+                    (2, 8, 2) => return Ok((out, 0)),
+                    _ => {}
+                }
+            }
+            if n == 9 {
+                break out;
+            }
+        };
+        Ok((rows, path.len() as u32))
+    }
+}
+
+same_when_erased! { a_return_type_that_no_stage_returns_need_not_be_send ():
+    fn run() -> impl std::fmt::Debug {
+        let mut sum = 0;
+        #[stream]
+        for n in 0..10 {
+            #[farm(2)]
+            let square = n * n;
+            sum += square;
+        }
+        Rc::new(sum)
+    }
+}
+
+#[test]
+fn a_function_may_never_return() {
+    #[repara::pipeline]
+    fn run() -> ! {
+        #[stream]
+        loop {
+            #[kernel]
+            if !thread::panicking() {
+                panic!("the only way out");
+            }
+        }
+    }
+    assert_eq!(watched(|| panic_message(|| run())), "the only way out");
 }

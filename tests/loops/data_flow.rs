@@ -1,5 +1,6 @@
 use std::cell::RefCell;
 use std::sync::{Mutex, mpsc};
+use std::thread;
 
 #[derive(Debug)]
 #[allow(dead_code, reason = "compared through `Debug`")]
@@ -217,4 +218,41 @@ fn a_method_splits_the_fields_of_self_among_its_stages() {
     });
     assert_eq!(counter.counts, [(11, 30), (12, 20), (13, 10)].into());
     assert_eq!((counter.errors, counter.log), (4, vec![10, 10, 10, 20, 20, 30]));
+}
+
+same_when_erased! { an_unused_reference_into_the_item_stays_behind ():
+    fn run() -> Vec<u32> {
+        let mut out = Vec::new();
+        #[stream]
+        for line in ["a=1", "b=2"].map(String::from) {
+            let (_key, value) = line.split_once('=').unwrap();
+            let value: u32 = value.parse().unwrap();
+            #[kernel]
+            out.push(value);
+        }
+        out
+    }
+}
+
+#[test]
+fn an_expression_from_macro_rules_stays_one_operand() {
+    macro_rules! make {
+        ($sum:expr, $either:expr, $negative:expr) => {
+            #[repara::pipeline]
+            fn run() -> Vec<String> {
+                let mut out = vec![($sum * 10).to_string()];
+                #[stream]
+                for n in 1..3 {
+                    #[farm(2)]
+                    if !$either {
+                        continue;
+                    }
+                    out.push(format!("{} {}", n * $sum, $negative.abs()));
+                }
+                out
+            }
+        };
+    }
+    make!(1 + 2, thread::panicking() || true, -4i32);
+    assert_eq!(crate::support::watched(run), ["30", "3 4", "6 4"]);
 }

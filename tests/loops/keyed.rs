@@ -169,3 +169,47 @@ fn a_bad_route_is_a_clear_panic() {
         "the route of farm `check` chose worker 2, but the workers are 0..2"
     );
 }
+
+#[derive(Debug)]
+struct Accounts {
+    fee: i64,
+    balances: BTreeMap<String, i64>,
+}
+
+impl repara::Partition for Accounts {
+    type Key = str;
+
+    fn empty(&self) -> Self {
+        Self { fee: self.fee, balances: BTreeMap::new() }
+    }
+
+    fn move_entries(&mut self, parts: &mut [Self], mut part_of: impl FnMut(&str) -> usize) {
+        for (name, balance) in std::mem::take(&mut self.balances) {
+            parts[part_of(&name)].balances.insert(name, balance);
+        }
+    }
+}
+
+impl AsMut<Accounts> for Accounts {
+    fn as_mut(&mut self) -> &mut Self {
+        self
+    }
+}
+
+fn pay(accounts: &mut impl AsMut<Accounts>, name: &str, amount: i64) {
+    let Accounts { fee, balances } = accounts.as_mut();
+    *balances.entry(name.to_owned()).or_default() += amount - *fee;
+}
+
+same_when_erased! { a_users_own_partition ():
+    fn run() -> Accounts {
+        let mut accounts = Accounts { fee: 2, balances: BTreeMap::from([("n3".to_owned(), 100), ("idle".to_owned(), 1)]) };
+        #[stream]
+        for amount in 0..200 {
+            let name = format!("n{}", amount % 11);
+            #[farm(3, hash(name.as_str()), state(accounts))]
+            pay(&mut accounts, &name, amount);
+        }
+        accounts
+    }
+}

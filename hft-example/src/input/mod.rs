@@ -74,6 +74,12 @@ impl<R: Read> CsvFeed<R> {
     pub fn new(input: R, name: &str) -> Result<Self> {
         let mut rows = Rows::new(input, name);
         ensure!(rows.advance()?, "{name} is empty: expected a header such as time,symbol,bid,ask");
+        let has_bare_return = rows.row.as_slice().trim_ascii_end().contains(&b'\r');
+        ensure!(
+            !has_bare_return,
+            "{}: lines end in a carriage return alone: save the file with LF or CRLF",
+            rows.place()
+        );
         let columns = Columns::find(&rows.row).with_context(|| rows.place())?;
         Ok(Self { header: rows.row.clone(), rows, columns, clock: Clock::default(), trades: 0 })
     }

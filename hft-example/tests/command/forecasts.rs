@@ -73,6 +73,9 @@ fn too_little_variety_gives_a_lower_degree() {
     // A step has no best exponential.
     let step = [(0.0, 10.0), (1.0, 10.0), (2.0, 9.0), (3.0, 14.0)];
     assert_near(forecast("--model reversion --horizon 0s", &step), 12.4, "unconverged");
+    let doubling = [(0.0, 11.0), (1.0, 12.0), (2.0, 14.0), (3.0, 18.0)];
+    assert_near(forecast("--model reversion --horizon 3s", &doubling), 74.0, "ok");
+    assert_near(forecast("--model reversion --horizon 4s", &doubling), 26.4, "explosive");
 }
 
 #[test]

@@ -56,6 +56,7 @@ fn bad_input_names_its_cause() {
         ),
         (rows(b"1,A,1,5,2,5"), "line 2: the row has 6 fields, but the header has 4: \"1,A,1,5,2,5\""),
         (rows(b"noon,A,1,2"), "line 2, column 1 (\"time\"): \"noon\" is not a time"),
+        (b"time,symbol,bid,ask,note\r1,A,1,2,x\r".to_vec(), "lines end in a carriage return alone"),
         (rows(b"1,,1,2"), "is an empty symbol"),
         (rows(b"1,\x1b[2J,1,2"), "\"\\u{1b}[2J\" holds a control character"),
         (rows(b"1,\xe9,1,2"), "is not UTF-8"),

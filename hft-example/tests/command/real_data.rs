@@ -16,9 +16,10 @@ fn check(text: &str, size: usize, slide: usize, quote: impl Fn(Vec<&str>) -> Opt
     println!("the largest relative error is {:e}", check_parabolas(&parabolas.rows(), &quotes, size, slide));
     let reversions = run_all_variants(&format!("{args} --model reversion"), text.as_bytes());
     assert_eq!(reversions.rows().len(), parabolas.rows().len());
-    assert!(
-        reversions.rows().iter().all(|row| row[3..5].iter().all(|price| price.parse::<f64>().unwrap().is_finite()))
-    );
+    for (reversion, parabola) in reversions.rows().iter().zip(parabolas.rows()) {
+        let ratio = |side: usize| reversion[side].parse::<f64>().unwrap() / parabola[side].parse::<f64>().unwrap();
+        assert!([3, 4].into_iter().all(|side| (0.5..2.0).contains(&ratio(side))), "{reversion:?} beside {parabola:?}");
+    }
     parabolas.said
 }
 

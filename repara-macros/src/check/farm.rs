@@ -103,21 +103,33 @@ fn only_entries(stage: &Stage, state: &Place) -> Result<()> {
         Error::new_spanned(tokens, message)
     };
     inspect(stage, |expr, scope| {
-        let is_state = |expr: &Expr| match expr {
-            Expr::Reference(reference) => scope.refers_to(&reference.expr, state),
-            Expr::Unary(deref) if scope.refers_to(&deref.expr, state) => true,
-            _ => scope.refers_to(expr, state),
-        };
+        let is_state = |expr: &Expr| scope.refers_to(expr, state) || scope.refers_to(bare(expr), state);
+        let is_whole = |method: &Ident| WHOLE_COLLECTION.split(' ').any(|name| method == name);
         match expr {
-            Expr::MethodCall(call)
-                if is_state(&call.receiver) && WHOLE_COLLECTION.split(' ').any(|name| call.method == name) =>
-            {
-                Err(refuse(&call.method))
-            }
+            Expr::MethodCall(call) if is_state(&call.receiver) && is_whole(&call.method) => Err(refuse(&call.method)),
+            Expr::Call(call) if call.args.first().is_some_and(is_state) => match &*call.func {
+                Expr::Path(path)
+                    if path.path.segments.iter().skip(1).last().is_some_and(|last| is_whole(&last.ident)) =>
+                {
+                    Err(refuse(path))
+                }
+                _ => Ok(false),
+            },
+            Expr::Binary(both) if is_state(&both.left) || is_state(&both.right) => Err(refuse(both)),
             Expr::ForLoop(each) if is_state(&each.expr) => Err(refuse(&each.expr)),
             Expr::Assign(assignment) if is_state(&assignment.left) => Err(refuse(&assignment.left)),
             _ => Ok(false),
         }
     })?;
     names::formatted_in(&stage.statements, state).map_or(Ok(()), |name| Err(refuse(&name)))
+}
+
+/// `expr` without the references and parentheses around it.
+fn bare(expr: &Expr) -> &Expr {
+    match expr {
+        Expr::Reference(inner) => bare(&inner.expr),
+        Expr::Paren(inner) => bare(&inner.expr),
+        Expr::Unary(inner) => bare(&inner.expr),
+        _ => expr,
+    }
 }

@@ -11,7 +11,7 @@ use crate::place::Place;
 use crate::stream::{Header, Stage, Stream};
 use proc_macro2::{Ident, Span};
 use syn::spanned::Spanned;
-use syn::{BinOp, Error, Expr, Result};
+use syn::{BinOp, Error, Expr, Item, Result};
 
 /// `variables` are all the names that the function binds.
 pub fn stream(stream: &Stream, flow: &Flow, variables: &[Ident]) -> Result<()> {
@@ -22,6 +22,7 @@ pub fn stream(stream: &Stream, flow: &Flow, variables: &[Ident]) -> Result<()> {
         ));
     }
     no_await(stream)?;
+    items_hide_nothing(stream)?;
     for (at, stage) in stream.stages.iter().enumerate() {
         inputs(stage, at, flow)?;
         outputs(stage, at, flow)?;
@@ -58,6 +59,24 @@ fn no_await(stream: &Stream) -> Result<()> {
             _ => Ok(matches!(expr, Expr::Async(_))),
         })
     })
+}
+
+/// The body's items are moved out to where a `while`'s condition would see them too.
+fn items_hide_nothing(stream: &Stream) -> Result<()> {
+    let Header::While { condition, .. } = &stream.header else { return Ok(()) };
+    let declared = stream.items.iter().filter_map(|item| match item {
+        Item::Const(item) => Some(&item.ident),
+        Item::Static(item) => Some(&item.ident),
+        Item::Fn(item) => Some(&item.sig.ident),
+        _ => None,
+    });
+    let used = names::free_in_expr(condition);
+    match declared.into_iter().find(|name| used.iter().any(|other| same(other, name))) {
+        Some(name) => {
+            Err(Error::new_spanned(name, format!("the loop's condition uses another `{name}`: rename this one")))
+        }
+        None => Ok(()),
+    }
 }
 
 fn is_outer(place: &Place, stage: usize, flow: &Flow) -> Result<()> {
@@ -154,6 +173,10 @@ fn nothing_assigned_is_shared(stream: &Stream, flow: &Flow, variables: &[Ident])
             let is_shared =
                 |name: &&Ident| is_outer_variable(name, scope, at, flow, variables) && !has_own(stage, name);
             let Some(name) = target.variable().filter(is_shared) else { return Ok(false) };
+            let or_buffer = match expr {
+                Expr::Reference(_) => format!("; or, if each iteration refills it, write `#[stream({name})]`"),
+                _ => String::new(),
+            };
             let mut elsewhere = flow.outer.iter().enumerate().filter(|&(other, _)| other != at);
             match elsewhere
                 .find_map(|(other, mentions)| Some((other, mentions.iter().find(|mention| same(mention, name))?)))
@@ -162,7 +185,7 @@ fn nothing_assigned_is_shared(stream: &Stream, flow: &Flow, variables: &[Ident])
                     mention.span(),
                     format!(
                         "an earlier stage changes `{name}` while this one uses it: \
-                         copy it into the item there, with `let {name} = {name};`, or list it as a buffer in `#[stream({name})]`"
+                         copy it into the item there, with `let {name} = {name};`{or_buffer}"
                     ),
                 )),
                 Some(_) => Err(Error::new(

@@ -2,9 +2,9 @@
 
 use super::inspect;
 use crate::attr::{Operator, Reduction};
-use crate::names;
 use crate::place::Place;
 use crate::stream::Stage;
+use crate::{jumps, names};
 use proc_macro2::Span;
 use quote::ToTokens;
 use syn::spanned::Spanned;
@@ -33,6 +33,13 @@ pub fn only_updates(stage: &Stage, reduction: &Reduction) -> Result<()> {
                 allowed.push(&*update.left)
             }
             Expr::Assign(assignment) if place.is(&assignment.left) => {
+                if matches!(operator.as_str(), "&&" | "||") && jumps::may_return(assignment.right.to_token_stream()) {
+                    let message = format!(
+                        "a worker doesn't know when `{operator}` would have skipped this, so it cannot leave the loop here: \
+                         compute the operand first, or update `{place}` after the farm"
+                    );
+                    return Err(Error::new_spanned(&assignment.right, message));
+                }
                 if let Some(operand) = operand(&assignment.right, place, &operator) {
                     allowed.extend([&*assignment.left as *const Expr, operand]);
                 }
@@ -44,7 +51,7 @@ pub fn only_updates(stage: &Stage, reduction: &Reduction) -> Result<()> {
         }
         Ok(scope.refers_to(expr, place))
     })?;
-    names::formatted_in(&stage.statements, place).map_or(Ok(()), |name| Err(refuse(name.span())))
+    names::hidden_in_macro(&stage.statements, place).map_or(Ok(()), |span| Err(refuse(span)))
 }
 
 /// `&=` and `|=` also serve `&&` and `||`.

@@ -4,7 +4,7 @@
 //! meaning untouched. After the run, the jump that won is made for real.
 
 use super::{hidden, local};
-use crate::jumps::Labelled;
+use crate::jumps::{self, Labelled};
 use crate::stream::{Header, Stream};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
@@ -57,8 +57,23 @@ impl<'a> Exits<'a> {
 
     /// Stands for the type that `stage` leaves a target with. Off the calling thread, that must be `Send`.
     fn witness(&self, depth: usize, stage: usize) -> Ident {
-        let home = self.stream.stages.iter().position(|stage| stage.attr.caller.is_some()).unwrap_or(0);
-        self.name(if stage == home { "home" } else { "away" }, depth)
+        self.name(if stage == self.stream.home() { "home" } else { "away" }, depth)
+    }
+
+    /// If not, the type needn't be `Send`, nor even known yet, as an `impl Trait` isn't.
+    fn is_left_from_away(&self, depth: usize) -> bool {
+        let away = self.stream.stages.iter().enumerate().filter(|&(at, _)| at != self.stream.home());
+        let statements = away.flat_map(|(_, stage)| &stage.statements);
+        let condition = match &self.stream.header {
+            Header::While { condition, .. } if self.stream.home() != 0 => Some(condition),
+            _ => None,
+        };
+        let code = quote!(#condition #(#statements)*);
+        match self.targets.get(depth) {
+            None => jumps::may_return(code),
+            Some(Target { label: Some(label), .. }) if depth > 0 => jumps::to_label(code, label).breaks,
+            Some(_) => true,
+        }
     }
 
     /// The label of the block that replaces the loop, if that has a value to take the type of.
@@ -79,9 +94,13 @@ impl<'a> Exits<'a> {
                 Some(_) if depth == 0 => inferred(quote_spanned!(self.span=> break '__loop)),
                 Some(Target { label, .. }) => inferred(quote_spanned!(self.span=> break #label)),
             };
+            let crossing = match self.is_left_from_away(depth) {
+                true => quote_spanned!(self.span=> (&&&&&&&#home).__crossing()),
+                false => quote_spanned!(self.span=> #home.at_home_only()),
+            };
             quote_spanned! {self.span=>
                 let #home = #witness
-                let (#away, #back) = (&&&&&&&#home).__crossing();
+                let (#away, #back) = #crossing;
             }
         });
         each.collect()
@@ -169,6 +188,7 @@ impl<'a> Exits<'a> {
                 __rt::pending().await
             });
             match __returned {
+                #[allow(unreachable_code)]
                 __rt::Some(__value) => __rt::Flow::Stop(#returned),
                 __rt::None => #slot,
             }

@@ -44,7 +44,12 @@ impl Expansion<'_> {
                 for _ in __each { #values.0.push(#value); }
             }
         });
-        quote_spanned!(span=> let #workers = __setup.workers(#name, #count); #(#values)*)
+        let mut set_up = quote_spanned!(span=> let #workers = __setup.workers(#name, #count); #(#values)*);
+        if let Routing::Multicast { types, .. } = &farm.routing {
+            let windows = lend(&farm.state[0]);
+            set_up.extend(quote_spanned!(span=> let #types = __rt::pushed_types(#windows);));
+        }
+        set_up
     }
 
     pub fn farm(&self, at: usize, farm: &Farm) -> TokenStream {
@@ -71,7 +76,7 @@ impl Expansion<'_> {
         let pattern = |names: &[Ident]| list(span, names.iter().map(|name| quote!(#name)));
         let (state_pattern, private_pattern) = (pattern(state), pattern(private));
         let mut prologue = quote_spanned!(span=> #[allow(unused_variables)] let #private_pattern = __private;);
-        let work = if let Routing::Multicast(_) = farm.routing {
+        let work = if let Routing::Multicast { .. } = farm.routing {
             let (windows, window) = (lend(&farm.state[0]), local(WINDOW, span));
             let work = self.closure(at, quote_spanned!(span=> __item, mut #window, __private), prologue);
             quote_spanned!(span=> .on_the_fly(#windows, #work))
@@ -90,7 +95,7 @@ impl Expansion<'_> {
     fn routing(&self, at: usize, farm: &Farm) -> TokenStream {
         let span = hidden(self.stream.stages[at].attr.span);
         match &farm.routing {
-            Routing::OnDemand | Routing::OnTheFly(_) | Routing::Multicast(_) => quote!(),
+            Routing::OnDemand | Routing::OnTheFly(_) | Routing::Multicast { .. } => quote!(),
             Routing::RoundRobin => quote_spanned!(span=> .round_robin()),
             Routing::Hash(key) if farm.state.is_empty() => {
                 let key = self.reading_item(at, key, quote!(), untyped_key);
@@ -139,11 +144,17 @@ impl Expansion<'_> {
             if is_read(&numbered) { quote::ToTokens::into_token_stream(item::name(numbered)) } else { quote!(_) }
         });
         let mut expr = expr.clone();
-        rewrite::to_references(&mut expr, self.flow.entering(at).filter(is_read).map(item::name));
+        rewrite::to_references(
+            &mut expr,
+            self.flow.entering(at).filter(is_read).map(|(_, variable)| variable.name.clone()),
+        );
+        let buffers = self.item(at).buffers.into_iter().filter(is_read);
+        let (boxes, buffers): (Vec<_>, Vec<_>) = buffers.map(|buffer| (item::name(buffer), &buffer.1.name)).unzip();
         let body = wrap(&expr, span);
         quote_spanned! {span=> |__item, #more| {
             #[allow(irrefutable_let_patterns, unused_variables)]
             let #pattern = __item else { __rt::impossible() };
+            #(let #buffers = #boxes.peek();)*
             #body
         }}
     }

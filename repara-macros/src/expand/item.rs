@@ -72,8 +72,13 @@ pub fn tuple(span: Span, variables: &[Numbered], each: impl Fn(Numbered) -> Toke
 }
 
 /// The name that a variable goes by after its own statement. A kept one may be shadowed, so it gets a new one.
+/// A buffer travels in a box.
 pub fn name((index, variable): Numbered) -> Ident {
-    if variable.is_kept { local(&format!("__kept{index}"), variable.name.span()) } else { variable.name.clone() }
+    match variable.origin {
+        Origin::Buffer => local(&format!("__buffer{index}"), variable.name.span()),
+        _ if variable.is_kept => local(&format!("__kept{index}"), variable.name.span()),
+        _ => variable.name.clone(),
+    }
 }
 
 pub fn binding(numbered: Numbered) -> TokenStream {

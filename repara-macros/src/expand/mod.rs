@@ -36,7 +36,7 @@ struct Expansion<'a> {
 pub fn stream(stream: &Stream, flow: &Flow) -> TokenStream {
     let expansion = Expansion { stream, flow, exits: Exits::of(stream) };
     let span = hidden(stream.attr.span);
-    let Stream { name, attrs, items, .. } = stream;
+    let Stream { name, items, .. } = stream;
     let options = stream
         .attr
         .options
@@ -75,7 +75,6 @@ pub fn stream(stream: &Stream, flow: &Flow) -> TokenStream {
     }
     let (rt, label) = (runtime(stream.attr.span), expansion.exits.own_label());
     quote_spanned! {span=>
-        #(#attrs)*
         #label {
             #[allow(unused_imports)]
             use #rt::{self as __rt, methods::*};

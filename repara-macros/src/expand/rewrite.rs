@@ -18,10 +18,15 @@ pub fn reference(place: &Place) -> Ident {
 }
 
 pub fn to_locals(statements: &mut [Stmt], farm: &Farm) {
-    // State may have been a `&mut` to begin with, so there the reference stands for the variable as it is.
-    let is_state_variable = |(nth, place): &(usize, Place)| *nth < farm.state.len() && place.variable().is_some();
-    let places = farm.locals().into_iter().enumerate().filter(|local| !is_state_variable(local));
-    names::walk(statements, &mut Rewrite(places.map(|(_, place)| place).collect()));
+    // State may have been a `&mut` to begin with, so there the reference stands for the variable unless it is borrowed.
+    let is_state_variable = |place: &Place| farm.state.iter().any(|state| state.variable() == Some(&place.root));
+    let (state, others): (Vec<_>, Vec<_>) = farm.locals().into_iter().partition(is_state_variable);
+    names::walk(statements, &mut Rewrite(others));
+    let mut state = Rewrite(state);
+    names::walk(statements, &mut |expr: &mut Expr, scope: &Scope| match expr {
+        Expr::Reference(borrow) if matches!(*borrow.expr, Expr::Path(_)) => state.expr(&mut borrow.expr, scope),
+        _ => false,
+    });
 }
 
 pub fn to_references(expr: &mut Expr, variables: impl Iterator<Item = Ident>) {

@@ -5,7 +5,7 @@ use super::{Expansion, hidden, local, rewrite};
 use crate::flow::Origin;
 use crate::names::name_of;
 use crate::stream::Header;
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::Stmt;
 
@@ -24,12 +24,15 @@ impl Expansion<'_> {
                 .collect(),
             _ => input.buffers.clone(),
         };
-        let give_back = |(nth, buffer): &Numbered| {
-            let (returns, name) = (item::buffer_ends(*nth).1, &buffer.name);
+        let opened = held.iter().filter(|(_, buffer)| buffer.used_in.contains(&at));
+        let (boxes, buffers): (Vec<_>, Vec<_>) = opened.map(|&buffer| (item::name(buffer), &buffer.1.name)).unzip();
+        let close = quote_spanned!(span=> #(#boxes.close(#buffers);)*);
+        let give_back = |&buffer: &Numbered| {
+            let (returns, name) = (item::buffer_ends(buffer.0).1, item::name(buffer));
             quote_spanned!(hidden(name.span())=> #returns.give(#name);)
         };
-        let (on_skip, at_end) =
-            (held.iter().map(give_back), held.iter().filter(|(_, buffer)| buffer.dies == at).map(give_back));
+        let on_skip = held.iter().map(give_back);
+        let at_end = held.iter().filter(|(_, buffer)| buffer.dies == at).map(give_back);
 
         // Buffers are bound outside the loop that runs once, so that a `continue` can still give them back.
         let mut before = TokenStream::new();
@@ -42,7 +45,10 @@ impl Expansion<'_> {
             let pattern = input.with_buffers(span, &quote_spanned!(span=> __item), item::binding);
             before.extend(quote_spanned!(span=> #[allow(unused_mut)] let #pattern = __item;));
         }
-        before.extend(quote_spanned!(span=> let mut __item = __rt::Some(__item);));
+        before.extend(quote_spanned! {span=>
+            #(#[allow(unused_mut)] let mut #buffers = #boxes.open();)*
+            let mut __item = __rt::Some(__item);
+        });
 
         let mut unpacked = item::tuple(span, &input.plain, item::binding);
         if input.bypassing.is_some() {
@@ -56,10 +62,13 @@ impl Expansion<'_> {
         };
         let (results, next) = (item::tuple(span, &leaving, packed), output.whole(span, packed));
         let statements = self.under_header(at, &self.statements(at, &leaving));
+        let left_behind = self.left_behind(at);
         let once = quote_spanned! {span=>
+            #(#[allow(unused_variables)] let #left_behind: ();)*
             #[allow(unused_mut, unused_variables)]
-            let __rt::Some(#unpacked) = __item.take() else { #(#on_skip)* break '__stage __rt::Flow::Skip };
+            let __rt::Some(#unpacked) = __item.take() else { #close #(#on_skip)* break '__stage __rt::Flow::Skip };
             let #results = #statements;
+            #close
             #(#at_end)*
             break '__stage __rt::Flow::Next(#next);
         };
@@ -73,6 +82,19 @@ impl Expansion<'_> {
         let body =
             quote_spanned!(last.map_or(span, |token| hidden(token.span()))=> { #no_item #prologue #(#lent)* #body });
         quote_spanned!(span=> |#parameters| #body)
+    }
+
+    /// Two variables of one name may both be visible, if a `macro_rules!` made one. Only the later is seen to travel, so
+    /// the earlier is declared without a value, which makes a use of it an error.
+    fn left_behind(&self, at: usize) -> Vec<&Ident> {
+        let earlier =
+            self.flow.variables.iter().filter(|variable| variable.born < at && variable.origin != Origin::Buffer);
+        let hidden_by_another = earlier.filter(|variable| {
+            self.flow.find(&variable.name, at + 1).is_some_and(|latest| !std::ptr::eq(latest, *variable))
+                && (variable.dies < at || variable.is_kept)
+                && !name_of(&variable.name).starts_with(char::is_uppercase)
+        });
+        hidden_by_another.map(|variable| &variable.name).collect()
     }
 
     fn under_header(&self, at: usize, block: &TokenStream) -> TokenStream {
@@ -146,7 +168,7 @@ impl Expansion<'_> {
             let (new, old) = (item::name(numbered), &variable.name);
             let stand_in =
                 (!name_of(old).starts_with('_')).then(|| quote_spanned!(old.span()=> #(#attrs)* let #old = ();));
-            quote_spanned!(hidden(old.span())=> #[allow(unreachable_code)] let #new = #old; #stand_in)
+            quote_spanned!(hidden(old.span())=> #[allow(unreachable_code)] let #new = (&&__rt::Witness::of(&#old)).__keeper()(#old); #stand_in)
         });
         each.collect()
     }

@@ -42,6 +42,15 @@ impl<T> Copy for Witness<T> {}
 impl<T> Witness<T> {
     pub const NEW: Self = Self(PhantomData);
 
+    pub fn of(_: &T) -> Self {
+        Self::NEW
+    }
+
+    /// In place of `crossing`, for a target that only the calling thread jumps to.
+    pub fn at_home_only(self) -> (Witness<Never>, fn(Never) -> T) {
+        (Witness::NEW, |never| match never {})
+    }
+
     pub fn conjure(self) -> T {
         unreachable!("only called under `if false`")
     }

@@ -17,7 +17,7 @@ pub use std::option::Option::{None, Some};
 /// all work.
 pub mod methods {
     pub use super::exits::crossing::*;
-    pub use super::{AsKey as _, Lend as _};
+    pub use super::{AsKey as _, KeepsNothing as _, KeepsValue as _, Lend as _};
 }
 
 use crate::Partition;
@@ -49,6 +49,24 @@ impl<T: Send> Travels for T {}
 pub fn travels<T: Travels>(variable: T) -> T {
     variable
 }
+
+/// An unmentioned variable travels only to be dropped at the end. A `Copy` one has no `Drop`, and may be a reference into
+/// the item, so `(&&witness).__keeper()` leaves it behind.
+pub trait KeepsNothing<T> {
+    fn __keeper(&self) -> fn(T) {
+        drop
+    }
+}
+
+impl<T: Copy> KeepsNothing<T> for &Witness<T> {}
+
+pub trait KeepsValue<T> {
+    fn __keeper(&self) -> fn(T) -> T {
+        std::convert::identity
+    }
+}
+
+impl<T> KeepsValue<T> for Witness<T> {}
 
 /// The variables that only pass a multicast farm by. A copy of the item goes without them.
 pub struct Bypass<T>(pub Option<T>);
@@ -121,6 +139,11 @@ pub fn keep_extreme<T: PartialOrd>(total: &mut T, other: T, better: std::cmp::Or
     if other.partial_cmp(total) == Some(better) || (*total).partial_cmp(total).is_none() {
         *total = other;
     }
+}
+
+/// The types of the key and of the value in `push`.
+pub fn pushed_types<K, T>(_: &mut crate::window::Windows<K, T>) -> (Witness<K>, Witness<T>) {
+    (Witness::NEW, Witness::NEW)
 }
 
 /// Checks the key of `on_the_fly(..)` against that of the windows.
