@@ -24,10 +24,12 @@ pub struct CsvFeed<R> {
     pub trades: u64,
 }
 
+type WithLineFeed<R> = Chain<R, &'static [u8]>;
+
 /// The rows that aren't blank, each with its line.
 struct Rows<R> {
     name: String,
-    csv: csv::Reader<Take<Chain<Chain<R, &'static [u8]>, &'static [u8]>>>,
+    csv: csv::Reader<Take<WithLineFeed<WithLineFeed<R>>>>,
     row: ByteRecord,
 }
 
