@@ -112,11 +112,12 @@ fn take_apart(
         Expr::Tuple(tuple) => tuple.elems.iter_mut().collect(),
         Expr::Call(call) if is_made => call.args.iter_mut().collect(),
         Expr::Struct(record) if is_made => {
-            let fields = record.fields.iter_mut().map(|field| {
-                field.colon_token.get_or_insert_default();
-                &mut field.expr
-            });
-            fields.collect()
+            for field in &mut record.fields {
+                let before = parts.len();
+                take_apart(&mut field.expr, is_outer, given, parts);
+                field.colon_token = field.colon_token.or((parts.len() > before).then(Default::default));
+            }
+            Vec::new()
         }
         _ => {
             let part = local(&format!("__part{}", parts.len()), value.span());
@@ -132,7 +133,7 @@ pub fn around(expansion: TokenStream, exits: &[LateExit], span: Span, nth: usize
     }
     let (after, span) = (after(nth), local("_", span).span());
     let body = exits.iter().fold(quote_spanned!(span=> break #after (#expansion);), |inside, LateExit { label, parts, jump }| {
-        quote_spanned!(span=> let (#(#parts,)*) = #label: { #inside }; #jump;)
+        quote_spanned!(span=> #[allow(clippy::diverging_sub_expression)] let (#(#parts,)*) = #label: { #inside }; #jump;)
     });
     quote_spanned!(span=> #after: { #body })
 }

@@ -253,6 +253,6 @@ fn an_expression_from_macro_rules_stays_one_operand() {
             }
         };
     }
-    make!(1 + 2, thread::panicking() || true, -4i32);
+    make!(1 + 2, thread::panicking() || std::hint::black_box(true), -4i32);
     assert_eq!(crate::support::watched(run), ["30", "3 4", "6 4"]);
 }

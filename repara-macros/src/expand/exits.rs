@@ -85,7 +85,7 @@ impl<'a> Exits<'a> {
         let each = (0..=self.targets.len()).map(|depth| {
             let [home, away, back] = ["home", "away", "back"].map(|stem| self.name(stem, depth));
             let inferred = |jump: TokenStream| {
-                quote_spanned!(self.span=> __rt::Witness::NEW; #[allow(unreachable_code)] if false { #jump #home.conjure(); })
+                quote_spanned!(self.span=> __rt::Witness::NEW; #[allow(unreachable_code, clippy::diverging_sub_expression)] if false { #jump #home.conjure(); })
             };
             let witness = match self.targets.get(depth) {
                 None => inferred(quote_spanned!(self.span=> return)),
@@ -139,7 +139,7 @@ impl<'a> Exits<'a> {
             quote_spanned!(self.span=> #broken => #breaks, #continued => #continues,)
         });
         let returned = self.nest(self.targets.len(), quote_spanned!(self.span=> __value));
-        quote_spanned!(self.span=> #[allow(unreachable_code)] match __exit { #(#arms)* #returned => return __value })
+        quote_spanned!(self.span=> #[allow(unreachable_code, clippy::diverging_sub_expression)] match __exit { #(#arms)* #returned => return __value })
     }
 
     /// A stage's closure body, which runs `once` with all the targets around it. `before` may read `__item`, and runs
@@ -164,8 +164,7 @@ impl<'a> Exits<'a> {
             body = quote_spanned! {span=>
                 #before
                 let __value = #(#declared:)* loop {
-                    #[allow(unreachable_code)]
-                    if false { break #label #witness.conjure(); }
+                    #[allow(unreachable_code, clippy::diverging_sub_expression)] if false { break #label #witness.conjure(); }
                     #inside
                 };
                 #[allow(unreachable_code)]
@@ -181,8 +180,7 @@ impl<'a> Exits<'a> {
         quote_spanned! {span=>
             let mut #slot = __rt::Flow::Skip;
             let __returned = #returns.poll_once(async {
-                #[allow(unreachable_code)]
-                if false { return #returns.conjure(); }
+                #[allow(unreachable_code, clippy::diverging_sub_expression)] if false { return #returns.conjure(); }
                 let __flow = '__stage: { #body };
                 #assign
                 __rt::pending().await
