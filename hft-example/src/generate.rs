@@ -59,6 +59,22 @@ impl Generator {
         let symbols = (0..symbols).map(|rank| (name(rank), random.random_range(1_000..50_000))).collect();
         Self { random, choice, symbols, time: START }
     }
+
+    pub fn symbols(&self) -> usize {
+        self.symbols.len()
+    }
+
+    /// The next quote, for the symbol of this rank.
+    #[inline]
+    pub fn quote(&mut self, rank: usize) -> RawQuote {
+        let (symbol, cents) = &mut self.symbols[rank];
+        let bits = self.random.next_u32();
+        *cents = (*cents + (bits & 1)).max(100) - (bits >> 1 & 1);
+        let (bid, ask) = (*cents, *cents + 1 + (bits >> 2 & 3));
+        self.time += INTERVAL;
+        let dollars = |cents: u32| Some(f64::from(cents) / 100.0);
+        RawQuote { symbol: symbol.clone(), time: self.time, bid: dollars(bid), ask: dollars(ask) }
+    }
 }
 
 /// AAAA, AAAB and so on.
@@ -72,13 +88,8 @@ impl Iterator for Generator {
 
     #[inline]
     fn next(&mut self) -> Option<RawQuote> {
-        let (symbol, cents) = &mut self.symbols[self.random.sample(&self.choice)];
-        let bits = self.random.next_u32();
-        *cents = (*cents + (bits & 1)).max(100) - (bits >> 1 & 1);
-        let (bid, ask) = (*cents, *cents + 1 + (bits >> 2 & 3));
-        self.time += INTERVAL;
-        let dollars = |cents: u32| Some(f64::from(cents) / 100.0);
-        Some(RawQuote { symbol: symbol.clone(), time: self.time, bid: dollars(bid), ask: dollars(ask) })
+        let symbol = self.random.sample(&self.choice);
+        Some(self.quote(symbol))
     }
 }
 

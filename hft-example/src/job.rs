@@ -26,7 +26,7 @@ pub enum Variant {
 pub struct Job {
     pub filter: Filter,
     pub windows: Windows<Symbol, Point>,
-    settings: Settings,
+    pub settings: Settings,
 }
 
 impl Job {

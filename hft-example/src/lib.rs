@@ -12,3 +12,4 @@ pub mod models;
 pub mod output;
 pub mod quote;
 pub mod summary;
+pub mod timing;

@@ -4,6 +4,7 @@ use crate::crew::Crew;
 use crate::error::Fault;
 use crate::flow::{Exit, Flow};
 use crate::halt::{Cause, Cleanup, Halt, catch};
+use crate::pace::Pace;
 use crate::stage::{Consumer, Stage};
 use crossbeam_utils::CachePadded;
 use std::marker::PhantomData;
@@ -18,11 +19,12 @@ pub trait Head<X> {
     /// Makes one item on this thread. `None` is the end of the input.
     fn step(&mut self) -> Option<Flow<Self::Item, Exit<Self::Stop, X>>>;
 
-    /// Feeds `next` until the input ends. Returns the earliest stop of the calling thread's stage.
+    /// Feeds `next` until the input ends or `pace` pauses it. Returns the earliest stop of the calling thread's stage.
     fn drive<'scope>(
         &'scope mut self,
         crew: &Crew<'scope, '_, X>,
         next: impl Consumer<Self::Item>,
+        pace: &mut Pace,
     ) -> Result<Option<Self::Stop>, Fault>;
 
     fn finish(&mut self, _: &mut Cleanup) {}
@@ -33,10 +35,11 @@ fn pump<T, S, X>(
     mut source: impl FnMut() -> Option<Flow<T, S>>,
     halt: &Halt<X>,
     mut next: impl Consumer<T>,
+    pace: &mut Pace,
     mut keep: impl FnMut(S) -> Cause<X>,
 ) {
     let mut number = 0;
-    while !halt.has_cut(number) {
+    while !halt.has_cut(number) && !pace.pauses(number) {
         match catch(&mut source) {
             Ok(Some(Flow::Next(item))) => next.push(number, item),
             Ok(Some(Flow::Skip)) => {}
@@ -52,10 +55,11 @@ fn pump_at_home<T, S, X>(
     source: impl FnMut() -> Option<Flow<T, S>>,
     crew: &Crew<X>,
     next: impl Consumer<T>,
+    pace: &mut Pace,
 ) -> Option<S> {
     let _pinned = crew.pin_caller(0);
     let mut stop = None;
-    pump(source, crew.halt, next, |exit| {
+    pump(source, crew.halt, next, pace, |exit| {
         stop = Some(exit);
         Cause::StoppedAtHome
     });
@@ -78,8 +82,9 @@ impl<I: Iterator, X> Head<X> for Items<I> {
         &'scope mut self,
         crew: &Crew<'scope, '_, X>,
         next: impl Consumer<I::Item>,
+        pace: &mut Pace,
     ) -> Result<Option<X>, Fault> {
-        Ok(pump_at_home(|| self.0.next().map(Flow::Next), crew, next))
+        Ok(pump_at_home(|| self.0.next().map(Flow::Next), crew, next, pace))
     }
 }
 
@@ -95,8 +100,13 @@ impl<T, S, X, F: FnMut() -> Option<Flow<T, S>>> Head<X> for Source<F> {
         (self.0)().map(|flow| flow.map_stop(Exit::Home))
     }
 
-    fn drive<'scope>(&'scope mut self, crew: &Crew<'scope, '_, X>, next: impl Consumer<T>) -> Result<Option<S>, Fault> {
-        Ok(pump_at_home(&mut self.0, crew, next))
+    fn drive<'scope>(
+        &'scope mut self,
+        crew: &Crew<'scope, '_, X>,
+        next: impl Consumer<T>,
+        pace: &mut Pace,
+    ) -> Result<Option<S>, Fault> {
+        Ok(pump_at_home(&mut self.0, crew, next, pace))
     }
 }
 
@@ -134,12 +144,13 @@ where
         &'scope mut self,
         crew: &Crew<'scope, '_, X>,
         mut next: impl Consumer<O>,
+        _: &mut Pace,
     ) -> Result<Option<S>, Fault> {
         let Self { source, before, index, work, .. } = self;
         let (halt, (sender, inbox)) = (crew.halt, crew.queues.channel());
         let first = before.start(crew, sender)?;
         let seat = crew.placement(0).own.as_ref().expect("the source always has a thread");
-        crew.spawn(seat, move || pump(source, halt, first, Cause::Stopped))?;
+        crew.spawn(seat, move || pump(source, halt, first, &mut Pace::new(false), Cause::Stopped))?;
 
         let _pinned = crew.pin_caller(*index);
         let mut stop = None;

@@ -2,7 +2,7 @@
 
 use crate::cores::{Allowed, Hold};
 use crate::error::Fault;
-use crate::options::{Cut, Options, Pinning};
+use crate::options::{Cut, Options, Pinning, Wait};
 use std::cell::OnceCell;
 use std::env;
 
@@ -60,6 +60,8 @@ pub(crate) struct Placement {
 pub(crate) struct Layout {
     pub stages: Vec<Placement>,
     pub allowed: Allowed,
+    /// The runtime may do without the threads whenever that is faster.
+    pub is_adaptive: bool,
     _hold: Hold,
 }
 
@@ -126,7 +128,18 @@ impl Setup {
         } else {
             Hold::default()
         };
-        Ok(Some(Layout { stages, allowed: self.allowed().clone(), _hold: hold }))
+        Ok(Some(Layout { stages, allowed: self.allowed().clone(), is_adaptive: self.is_adaptive(), _hold: hold }))
+    }
+
+    /// The loop has a farm, and nothing in it asks for particular threads.
+    fn is_adaptive(&self) -> bool {
+        let Options { pins, cuts, wait, .. } = &self.options;
+        let kinds = || self.stages.iter().map(|(_, kind)| kind);
+        kinds().any(|kind| matches!(kind, Kind::Farm(_)))
+            && !kinds().any(|kind| matches!(kind, Kind::Caller | Kind::Farm(Workers { requested: 1.., .. })))
+            && pins.is_empty()
+            && cuts.is_empty()
+            && *wait != Wait::Spin
     }
 
     fn check(&self) -> Result<(), Fault> {

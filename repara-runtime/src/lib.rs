@@ -14,6 +14,7 @@ mod key;
 mod layout;
 mod options;
 mod os;
+mod pace;
 mod partition;
 mod pipeline;
 mod queue;

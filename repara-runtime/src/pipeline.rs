@@ -6,11 +6,14 @@ use crate::halt::{Cause, Cleanup, Halt, Payload, catch};
 use crate::head::{Caller, Head, Items, Source};
 use crate::layout::{Kind, Layout, Setup, Workers};
 use crate::options::Options;
+use crate::pace::{self, Pace};
 use crate::stage::{End, Kernel, Stage, Then};
 use crossbeam_utils::CachePadded;
 use std::marker::PhantomData;
+use std::ops::ControlFlow;
 use std::panic::resume_unwind;
 use std::thread;
+use std::time::Instant;
 
 /// A source and the stages after it. `T` is what the last stage hands on, and `X` what a stage may stop the run with.
 ///
@@ -144,8 +147,8 @@ impl<H, S, T, X> Pipeline<H, S, T, X> {
             head.prepare();
             stages.prepare();
             match &layout {
-                Some(layout) => on_threads(&mut head, &mut stages, layout, &setup.options, &mut cleanup),
-                None => Ok(on_this_thread(&mut head, &mut stages)),
+                Some(layout) => on_layout(&mut head, &mut stages, layout, &setup.options, &mut cleanup),
+                None => Ok(pace::alone_to_the_end(&mut head, &mut stages)),
             }
         });
         head.finish(&mut cleanup);
@@ -170,11 +173,27 @@ impl<G, S, M, X> Pipeline<Source<G>, S, M, X> {
     }
 }
 
-fn on_this_thread<H: Head<X>, X>(head: &mut H, stages: &mut impl Stage<H::Item, X>) -> Option<Exit<H::Stop, X>> {
+/// Runs the loop on its threads, or in turns with and without them if the layout allows that.
+fn on_layout<H: Head<X>, X: Send>(
+    head: &mut H,
+    stages: &mut impl Stage<H::Item, X>,
+    layout: &Layout,
+    options: &Options,
+    cleanup: &mut Cleanup,
+) -> Result<Option<Exit<H::Stop, X>>, Fault> {
+    let (mut pace, mut has_begun) = (Pace::new(layout.is_adaptive), false);
     loop {
-        if let Flow::Stop(exit) = head.step()?.and_then(|item| stages.step(item).map_stop(Exit::Away)) {
-            return Some(exit);
+        match on_threads(head, stages, layout, options, &mut pace, cleanup) {
+            Ok(None) if pace.has_paused => has_begun = true,
+            // It is too late to refuse the loop, and it can do without threads.
+            Err(_) if has_begun => return Ok(pace::alone_to_the_end(head, stages)),
+            ended => return ended,
         }
+        let paused = Instant::now();
+        if let ControlFlow::Break(exit) = pace::alone_while_faster(head, stages) {
+            return Ok(exit);
+        }
+        pace = pace.resumed(paused.elapsed());
     }
 }
 
@@ -183,11 +202,13 @@ fn on_threads<H: Head<X>, X: Send>(
     stages: &mut impl Stage<H::Item, X>,
     layout: &Layout,
     options: &Options,
+    pace: &mut Pace,
     cleanup: &mut Cleanup,
 ) -> Result<Option<Exit<H::Stop, X>>, Fault> {
     let halt = Halt::new(options.on_stop.clone());
     let driven: Result<_, Payload> = thread::scope(|scope| {
-        Crew::new(scope, layout, &halt, options).work(|crew| head.drive(crew, stages.start(crew, End(crew.halt))?))
+        Crew::new(scope, layout, &halt, options)
+            .work(|crew| head.drive(crew, stages.start(crew, End(crew.halt))?, pace))
     });
     let cause;
     (cause, *cleanup) = halt.finish();

@@ -5,6 +5,7 @@
 
 use crate::bell::{Bell, Sleeper};
 use crate::options::{Options, Wait};
+use crate::pace;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -40,7 +41,7 @@ impl Settings {
         let sleeper = Sleeper::new(self.wait);
         let receiver = Receiver { ring: consumer, room: sleeper.bell(), shared: shared.clone() };
         let depth = Depth { now: least, least, most, sent: 0, since: Instant::now() };
-        (Sender { ring: producer, budget: 0, arrival, depth, sleeper, shared }, receiver)
+        (Sender { ring: producer, budget: least, arrival, depth, sleeper, shared }, receiver)
     }
 
     pub fn channel<T>(self) -> (Sender<T>, Inbox<T>) {
@@ -109,6 +110,7 @@ impl<T> Sender<T> {
         let resume_at = self.depth.now - self.depth.now.div_ceil(4);
         let queued = || self.depth.most - self.ring.slots();
         if queued() > resume_at {
+            pace::note_back_pressure();
             self.shared.resume_at.store(resume_at, Ordering::Relaxed);
             self.sleeper.wait_until(|| queued() <= resume_at || self.shared.closed.load(Ordering::Acquire));
             // Receivers outlive their senders, even after a user's panic. Should one not, fail rather than hang.

@@ -6,6 +6,7 @@
 
 mod builder;
 mod collector;
+mod direct;
 mod emitter;
 mod locals;
 mod on_the_fly;
@@ -25,6 +26,7 @@ use crate::halt::Cleanup;
 use crate::stage::{Consumer, Stage};
 use collector::Collector;
 use crossbeam_utils::CachePadded;
+use direct::Direct;
 use emitter::Emitter;
 use locals::Locals;
 use pool::Pool;
@@ -90,8 +92,13 @@ where
 
     #[inline(always)]
     fn step(&mut self, item: I) -> Flow<O, X> {
-        let (routed, locals) = &mut *self.parts[0];
-        (self.work)(R::whole(item), routed, locals)
+        if R::ON_DEMAND || self.parts.len() == 1 {
+            let (routed, locals) = &mut *self.parts[0];
+            return (self.work)(R::whole(item), routed, locals);
+        }
+        let mut direct = Direct { parts: &mut self.parts, work: &self.work, outcome: Flow::Skip };
+        self.router.deal(item, &mut direct);
+        direct.outcome
     }
 
     fn start<'scope, N>(

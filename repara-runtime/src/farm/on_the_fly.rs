@@ -68,10 +68,11 @@ impl<K: Hash + Eq + Clone, T: Clone, R> Router<(K, T, R)> for OnTheFly<'_, K, T>
         }
         let (key, value, rest) = item;
         let (place, first) = self.windows.assign(&key, &value, dealer.workers(), &mut self.copies);
-        dealer.run(first, Push { key, value, place: Some(place), rest: Some(rest) });
+        // Inline, the statement runs within `run`, and may panic. By then every owner must have the value.
         while let Some((owner, key, value)) = self.copies.pop() {
             dealer.tell(owner, Push { key, value, place: Some(place), rest: None });
         }
+        dealer.run(first, Push { key, value, place: Some(place), rest: Some(rest) });
     }
 
     #[inline(always)]

@@ -6,6 +6,7 @@
 
 use crate::bell::{Bell, Sleeper};
 use crate::options::Wait;
+use crate::pace;
 use crossbeam_utils::CachePadded;
 use foldhash::HashMap;
 use std::collections::VecDeque;
@@ -125,8 +126,11 @@ impl Tickets {
     fn wait_for_room(&mut self) {
         let wanted = self.next - self.span + self.span.div_ceil(4);
         let oldest = || self.progress.oldest.load(Ordering::Acquire);
-        self.progress.wanted.store(wanted, Ordering::Relaxed);
-        self.sleeper.wait_until(|| oldest() >= wanted);
+        if oldest() < wanted {
+            pace::note_back_pressure();
+            self.progress.wanted.store(wanted, Ordering::Relaxed);
+            self.sleeper.wait_until(|| oldest() >= wanted);
+        }
         self.end = oldest().saturating_add(self.span);
     }
 }

@@ -39,7 +39,11 @@ impl<K: Hash + Eq + Clone, T: Clone> Windows<K, T> {
         for (key, series) in &self.table {
             let (_, first, others) = owners(self.shape, key, series.seen, count);
             for owner in others.chain([first]) {
-                replicas[owner].entry(key.clone()).1 = series.clone();
+                let copy = &mut replicas[owner].entry(key.clone()).1;
+                // With the same room, so that the next push needn't move them all.
+                copy.items.reserve_exact(series.items.capacity());
+                copy.items.extend_from_slice(&series.items);
+                copy.seen = series.seen;
             }
         }
         self.table.iter_mut().for_each(|(_, series)| series.items = Vec::new());

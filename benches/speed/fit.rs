@@ -1,8 +1,8 @@
 //! The fitter against the levenberg-marquardt crate: the same 1,000 points, analytic Jacobian, start and tolerance.
 
-mod support;
-
-use criterion::{Criterion, criterion_group, criterion_main};
+use crate::race::{Race, timed};
+use crate::table::{Target, row};
+use criterion::Criterion;
 use levenberg_marquardt::{LeastSquaresProblem, LevenbergMarquardt};
 use nalgebra::{DVector, Dyn, OMatrix, Owned, U3, Vector3};
 use repara::fit::{self, Fitter, Model, Status};
@@ -10,9 +10,9 @@ use std::hint::black_box;
 
 const POINTS: usize = 1000;
 const TOLERANCE: f64 = 1e-8;
-const FITS: u64 = 200;
+const FITS: u32 = 200;
 
-struct Parabola;
+pub struct Parabola;
 
 impl Model<f64, 3> for Parabola {
     #[inline(always)]
@@ -76,9 +76,14 @@ impl<M: Model<f64, 3>> LeastSquaresProblem<f64, Dyn, U3> for Peer<'_, M> {
     }
 }
 
+pub fn fit_by_peer(model: &impl Model<f64, 3>, times: &[f64], prices: &[f64], params: [f64; 3]) -> [f64; 3] {
+    let solver = LevenbergMarquardt::new().with_ftol(TOLERANCE).with_xtol(TOLERANCE).with_gtol(TOLERANCE.sqrt());
+    solver.minimize(Peer { model, times, prices, params }).0.params
+}
+
 fn against_the_peer(
     criterion: &mut Criterion,
-    name: &str,
+    (name, target): (&str, f64),
     model: &impl Model<f64, 3>,
     truth: [f64; 3],
     start: [f64; 3],
@@ -87,22 +92,19 @@ fn against_the_peer(
     let prices: Vec<f64> = times.iter().map(|&t| model.value(t, &truth) + 0.05 * (t * 98_765.0).sin()).collect();
     let mut fitter = Fitter::new().tolerance(TOLERANCE);
     let mut ours = || fitter.fit(model, black_box(&times), &prices, start);
-    let solver = LevenbergMarquardt::new().with_ftol(TOLERANCE).with_xtol(TOLERANCE).with_gtol(TOLERANCE.sqrt());
-    let theirs = || solver.minimize(Peer { model, times: black_box(&times), prices: &prices, params: start }).0.params;
+    let theirs = || fit_by_peer(model, black_box(&times), &prices, start);
 
     assert_eq!(ours().status, Status::Converged);
     assert!(ours().params.iter().zip(theirs()).all(|(ours, theirs)| (ours / theirs - 1.0).abs() < 1e-4));
-    let contenders: &mut [support::Contender] = &mut [
-        ("levenberg-marquardt", &mut || (0..FITS).for_each(|_| _ = black_box(theirs()))),
-        ("repara", &mut || (0..FITS).for_each(|_| _ = black_box(ours()))),
-    ];
-    support::compare(criterion, name, FITS, contenders);
+    let each = |fit: &mut dyn FnMut()| timed(|| (0..FITS).for_each(|_| fit())).1 / f64::from(FITS);
+    let mut race = Race::new(name);
+    race.enter("levenberg-marquardt", || each(&mut || _ = black_box(theirs())));
+    race.enter("repara", || each(&mut || _ = black_box(ours())));
+    let speed = race.run(criterion).speed("repara", "levenberg-marquardt");
+    row(&format!("{name} through 1,000 points"), "over the levenberg-marquardt crate", speed, Target::AtLeast(target));
 }
 
-fn fits(criterion: &mut Criterion) {
-    against_the_peer(criterion, "parabola", &Parabola, [0.3, 1.0, -0.7], [0.0; 3]);
-    against_the_peer(criterion, "reversion", &Reversion, [0.3, 1.0, 3.0], [0.0, 0.5, 1.0]);
+pub fn fits(criterion: &mut Criterion) {
+    against_the_peer(criterion, ("parabola", 20.0), &Parabola, [0.3, 1.0, -0.7], [0.0; 3]);
+    against_the_peer(criterion, ("reversion", 10.0), &Reversion, [0.3, 1.0, 3.0], [0.0, 0.5, 1.0]);
 }
-
-criterion_group!(benches, fits);
-criterion_main!(benches);

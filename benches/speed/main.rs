@@ -1,0 +1,41 @@
+//! repara beside its peers. `cargo bench --bench speed -- hop,job` runs the groups whose names contain those words.
+
+mod farm;
+mod fit;
+mod forecast;
+mod hop;
+mod jobs;
+mod latency;
+mod peers;
+mod race;
+#[path = "../table/mod.rs"]
+mod table;
+mod tbb;
+mod work;
+
+use criterion::Criterion;
+use std::time::Duration;
+
+type Group = fn(&mut Criterion);
+
+fn main() {
+    farm::serve_as_busy_process();
+    let groups: [(&str, Group); 12] = [
+        ("farm", farm::grains),
+        ("crowded", farm::crowded),
+        ("start", farm::start_and_end),
+        ("hop", hop::hop),
+        ("roles", hop::emitter_and_collector),
+        ("latency", latency::paced),
+        ("idle", latency::idle),
+        ("fit", fit::fits),
+        ("forecast", forecast::variants),
+        ("job-gzip", jobs::gzip),
+        ("job-json", jobs::json_lines),
+        ("job-csv", jobs::csv_hashes),
+    ];
+    let criterion = Criterion::default().sample_size(10).nresamples(2000).without_plots();
+    let mut criterion = criterion.warm_up_time(Duration::from_millis(1));
+    groups.iter().filter(|(name, _)| table::is_selected(name)).for_each(|(_, group)| group(&mut criterion));
+    println!("\n{}", table::take());
+}

@@ -1,0 +1,124 @@
+//! Runs the job against the clock, at full speed or with quotes that arrive on schedule.
+
+use crate::forecast::Forecast;
+use crate::generate::Generator;
+use crate::job::{Job, Variant};
+use crate::output::Store;
+use crate::quote::{RawQuote, Time};
+use anyhow::Result;
+use hdrhistogram::Histogram;
+use std::sync::OnceLock;
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// Fills every symbol's window, each to a different point in its slide, without fitting any.
+pub fn fill(job: &mut Job, feed: &mut Generator) {
+    let (window, slide) = (job.settings.window, job.settings.slide);
+    for symbol in 0..feed.symbols() {
+        // Past one and a half windows, a symbol's memory has stopped growing.
+        for _ in 0..window * 3 / 2 + symbol % slide {
+            if let Some(quote) = job.filter.check(feed.quote(symbol)) {
+                job.windows.push(quote.symbol, quote.point);
+            }
+        }
+    }
+}
+
+/// A forecast, with the times since the start at which its last quote was due and at which it came.
+pub struct Arrival {
+    pub forecast: Forecast,
+    pub due: Duration,
+    pub came: Duration,
+}
+
+pub struct Run {
+    pub arrivals: Vec<Arrival>,
+    /// When the last quote was due, and when it was taken.
+    pub last_quote: (Duration, Duration),
+}
+
+impl Run {
+    /// From the first quote to the last quote or forecast. Setting a variant up is not part of it.
+    pub fn elapsed(&self) -> Duration {
+        self.arrivals.last().map_or(Duration::ZERO, |arrival| arrival.came).max(self.last_quote.1)
+    }
+
+    /// In nanoseconds from when a quote was due, not from when the loop got round to it, so that a stall can't hide.
+    pub fn latencies(&self) -> Result<Histogram<u64>> {
+        let mut latencies = Histogram::new(3)?;
+        for arrival in &self.arrivals {
+            latencies.record(arrival.came.saturating_sub(arrival.due).as_nanos() as u64)?;
+        }
+        Ok(latencies)
+    }
+
+    /// Each symbol's together, in the order that they came.
+    pub fn into_rows(self) -> Vec<Forecast> {
+        let mut rows: Vec<Forecast> = self.arrivals.into_iter().map(|arrival| arrival.forecast).collect();
+        rows.sort_by(|one, other| one.symbol.cmp(&other.symbol));
+        rows
+    }
+}
+
+struct Schedule {
+    /// When the first quote was taken, and its own time.
+    start: OnceLock<(Instant, Time)>,
+    speed: f64,
+}
+
+impl Schedule {
+    fn due(&self, time: Time) -> Duration {
+        Duration::from_nanos(((time - self.start.wait().1).max(0) as f64 / self.speed) as u64)
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.start.get().map_or(Duration::ZERO, |(start, _)| start.elapsed())
+    }
+}
+
+struct Clocked<'a>(&'a Schedule, Vec<Arrival>);
+
+impl Store for Clocked<'_> {
+    fn write(&mut self, forecast: Forecast) -> Result<()> {
+        self.1.push(Arrival { due: self.0.due(forecast.time), came: self.0.elapsed(), forecast });
+        Ok(())
+    }
+}
+
+/// With a `speed`, quotes arrive at their own times, that many times faster.
+pub fn run(
+    job: &mut Job,
+    variant: Variant,
+    workers: usize,
+    quotes: impl Iterator<Item = RawQuote>,
+    speed: Option<f64>,
+) -> Result<Run> {
+    let schedule = Schedule { start: OnceLock::new(), speed: speed.unwrap_or(f64::INFINITY) };
+    let (mut due, mut now, mut taken) = (Duration::ZERO, Duration::ZERO, Duration::ZERO);
+    let paced = quotes.inspect(|quote| {
+        schedule.start.get_or_init(|| (Instant::now(), quote.time));
+        if speed.is_some() {
+            due = due.max(schedule.due(quote.time));
+            while now < due {
+                now = schedule.elapsed();
+                wait(due.saturating_sub(now));
+            }
+        }
+    });
+    let note_the_end = std::iter::from_fn(|| {
+        taken = schedule.elapsed();
+        None
+    });
+    let mut store = Clocked(&schedule, Vec::new());
+    job.run(variant, workers, &mut paced.chain(note_the_end), &mut store)?;
+    Ok(Run { arrivals: store.1, last_quote: (due, taken) })
+}
+
+/// A sleep overshoots, so the last stretch is spent yielding.
+fn wait(time: Duration) {
+    match time.checked_sub(Duration::from_micros(300)) {
+        Some(long) => thread::sleep(long),
+        None if time.is_zero() => {}
+        None => thread::yield_now(),
+    }
+}
