@@ -15,11 +15,33 @@ use std::time::{Duration, Instant};
 use std::{hint, thread};
 
 const SPINS: u32 = 16;
+const SHORT_RUN: usize = 32;
 const YIELDING: Duration = Duration::from_micros(20);
 const FIRST_NAP: Duration = Duration::from_millis(4);
 const LONGEST_NAP: Duration = Duration::from_secs(60);
 /// Even a spinner gives way this often, or threads that share a core would each wait out a whole time slice.
 const SPINS_PER_YIELD: u32 = 512;
+
+/// What a thread does before it sleeps.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Patience {
+    None,
+    /// For threads that share cores: spinning would keep out the very thread that is waited for.
+    Yield,
+    SpinThenYield,
+    Endless,
+}
+
+impl Patience {
+    pub fn of(wait: Wait, is_crowded: bool) -> Self {
+        match wait {
+            Wait::Block => Self::None,
+            Wait::Adaptive if is_crowded => Self::Yield,
+            Wait::Adaptive => Self::SpinThenYield,
+            Wait::Spin => Self::Endless,
+        }
+    }
+}
 
 /// Wakes one [`Sleeper`].
 #[derive(Clone)]
@@ -55,16 +77,16 @@ impl Bell {
 }
 
 pub(crate) struct Sleeper {
-    wait: Wait,
+    patience: Patience,
     parker: Parker,
     bell: Bell,
 }
 
 impl Sleeper {
-    pub fn new(wait: Wait) -> Self {
+    pub fn new(patience: Patience) -> Self {
         let parker = Parker::new();
         let bell = Bell(Arc::new(CachePadded::new((AtomicBool::new(false), parker.unparker().clone()))));
-        Self { wait, parker, bell }
+        Self { patience, parker, bell }
     }
 
     pub fn bell(&self) -> Bell {
@@ -72,8 +94,17 @@ impl Sleeper {
     }
 
     pub fn wait_until(&self, mut ready: impl FnMut() -> bool) {
-        if !poll(self.wait, &mut ready) {
+        if !poll(self.patience, &mut ready) {
             self.sleep_until(ready);
+        }
+    }
+
+    /// Call after taking `items`, before looking for more. A consumer that keeps pace with its producer an item at a time
+    /// never finds its queue empty, yet spends a whole core on cache misses while a thread with real work waits.
+    #[inline]
+    pub fn give_way_after(&self, items: usize) {
+        if items < SHORT_RUN && self.patience == Patience::Yield {
+            thread::yield_now();
         }
     }
 
@@ -98,18 +129,18 @@ impl Sleeper {
     }
 }
 
-/// Waits without sleeping for as long as `wait` allows, and says whether that was enough.
-pub(crate) fn poll(wait: Wait, mut ready: impl FnMut() -> bool) -> bool {
-    match wait {
-        Wait::Block => ready(),
-        Wait::Spin => {
+/// Waits without sleeping for as long as `patience` allows, and says whether that was enough.
+pub(crate) fn poll(patience: Patience, mut ready: impl FnMut() -> bool) -> bool {
+    match patience {
+        Patience::None => ready(),
+        Patience::Endless => {
             while !spin(&mut ready, SPINS_PER_YIELD) {
                 thread::yield_now();
             }
             true
         }
-        Wait::Adaptive => {
-            if spin(&mut ready, SPINS) {
+        Patience::Yield | Patience::SpinThenYield => {
+            if if patience == Patience::Yield { ready() } else { spin(&mut ready, SPINS) } {
                 return true;
             }
             let start = Instant::now();
@@ -141,7 +172,7 @@ mod tests {
 
     /// Starts a sleeper, and returns once it has taken its last look before a nap.
     fn asleep_until(flag: Arc<AtomicBool>) -> (Bell, mpsc::Receiver<()>) {
-        let sleeper = Sleeper::new(Wait::Block);
+        let sleeper = Sleeper::new(Patience::None);
         let bell = sleeper.bell();
         let ((looked, looks), (done, finished)) = (mpsc::channel(), mpsc::channel());
         thread::spawn(move || {

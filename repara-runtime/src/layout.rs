@@ -40,6 +40,10 @@ impl Workers {
     pub(crate) fn count(self) -> usize {
         self.threads.max(1)
     }
+
+    pub(crate) fn is_auto(self) -> bool {
+        self.requested == 0
+    }
 }
 
 /// One thread.
@@ -62,6 +66,8 @@ pub(crate) struct Layout {
     pub allowed: Allowed,
     /// The runtime may do without the threads whenever that is faster.
     pub is_adaptive: bool,
+    /// There are more threads than can run at once.
+    pub is_crowded: bool,
     _hold: Hold,
 }
 
@@ -128,7 +134,8 @@ impl Setup {
         } else {
             Hold::default()
         };
-        Ok(Some(Layout { stages, allowed: self.allowed().clone(), is_adaptive: self.is_adaptive(), _hold: hold }))
+        let is_crowded = seats.len() > self.allowed().parallelism;
+        Ok(Some(Layout { is_crowded, stages, allowed: self.allowed().clone(), is_adaptive: self.is_adaptive(), _hold: hold }))
     }
 
     /// The loop has a farm, and nothing in it asks for particular threads.

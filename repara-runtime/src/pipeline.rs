@@ -92,7 +92,7 @@ impl<H, S, T, X> Pipeline<H, S, T, X> {
     #[doc(hidden)]
     pub fn sized_farm(mut self, name: &str, workers: Workers) -> FarmBuilder<Self, T> {
         let index = self.setup.declare(name, Kind::Farm(workers));
-        FarmBuilder::new(self, index, name, workers.count())
+        FarmBuilder::new(self, index, name, workers)
     }
 
     pub(crate) fn then<B, O>(self, stage: B) -> Pipeline<H, Then<S, B, T>, O, X> {

@@ -3,8 +3,8 @@
 //! Every item is published at once, so none waits for a later one. A full sender resumes only when a quarter of the
 //! queue is free, so that the two threads take turns in long runs.
 
-use crate::bell::{Bell, Sleeper};
-use crate::options::{Options, Wait};
+use crate::bell::{Bell, Patience, Sleeper};
+use crate::options::Options;
 use crate::pace;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -20,12 +20,12 @@ const TURNOVER: Duration = Duration::from_millis(4);
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
     capacity: Option<usize>,
-    pub wait: Wait,
+    pub patience: Patience,
 }
 
 impl Settings {
-    pub fn of(options: &Options) -> Self {
-        Self { capacity: options.capacity, wait: options.wait }
+    pub fn of(options: &Options, is_crowded: bool) -> Self {
+        Self { capacity: options.capacity, patience: Patience::of(options.wait, is_crowded) }
     }
 
     pub fn capacity<T>(self) -> usize {
@@ -38,16 +38,16 @@ impl Settings {
         let least = self.capacity.unwrap_or(LEAST_DEPTH);
         let (producer, consumer) = rtrb::RingBuffer::new(most);
         let shared = Arc::new(Shared { closed: AtomicBool::new(false), resume_at: AtomicUsize::new(0) });
-        let sleeper = Sleeper::new(self.wait);
+        let sleeper = Sleeper::new(self.patience);
         let receiver = Receiver { ring: consumer, room: sleeper.bell(), shared: shared.clone() };
         let depth = Depth { now: least, least, most, sent: 0, since: Instant::now() };
         (Sender { ring: producer, budget: least, arrival, depth, sleeper, shared }, receiver)
     }
 
     pub fn channel<T>(self) -> (Sender<T>, Inbox<T>) {
-        let sleeper = Sleeper::new(self.wait);
+        let sleeper = Sleeper::new(self.patience);
         let (sender, receiver) = self.lane(sleeper.bell());
-        (sender, Inbox { receiver, sleeper })
+        (sender, Inbox { receiver, sleeper, run: 0, left: 0 })
     }
 }
 
@@ -159,6 +159,11 @@ impl<T> Receiver<T> {
     }
 
     #[inline]
+    pub fn peek(&self) -> Option<&T> {
+ self.ring.peek().ok()
+}
+
+    #[inline]
     pub fn len(&self) -> usize {
         self.ring.slots()
     }
@@ -185,13 +190,20 @@ impl<T> Drop for Receiver<T> {
 pub(crate) struct Inbox<T> {
     pub receiver: Receiver<T>,
     pub sleeper: Sleeper,
+    /// The items that were there at the last look, and those of them not yet taken.
+    run: usize,
+    left: usize,
 }
 
 impl<T> Inbox<T> {
     #[cold]
-    fn wait(&mut self) -> Option<T> {
+    fn wait(&mut self) {
+        if self.receiver.has_items() {
+            self.sleeper.give_way_after(self.run + self.receiver.len());
+        }
         self.sleeper.wait_until(|| self.receiver.has_items() || self.receiver.is_finished());
-        self.receiver.try_recv()
+        self.run = self.receiver.len();
+        self.left = self.run.max(1);
     }
 }
 
@@ -200,6 +212,10 @@ impl<T> Iterator for Inbox<T> {
 
     #[inline]
     fn next(&mut self) -> Option<T> {
-        self.receiver.try_recv().or_else(|| self.wait())
+        if self.left == 0 {
+ self.wait();
+ }
+ self.left -= 1;
+ self.receiver.try_recv()
     }
 }

@@ -6,6 +6,7 @@ use super::router::{Custom, Hashed, OnDemand, Plain, RoundRobin, Targets};
 use crate::Partition;
 use crate::flow::Flow;
 use crate::key::Key;
+use crate::layout::Workers;
 use crate::pipeline::Pipeline;
 use crate::stage::Then;
 use crate::window::{Window, Windows};
@@ -43,7 +44,7 @@ struct Site<B, T> {
     before: B,
     index: usize,
     name: String,
-    workers: usize,
+    workers: Workers,
     input: PhantomData<fn(T)>,
 }
 
@@ -63,7 +64,7 @@ impl<H, A, T, X> Site<Pipeline<H, A, T, X>, T> {
 type Farmed<H, A, T, X, R, K, L, W, P, O> = Pipeline<H, Then<A, Farm<R, K, L, W, P, T>, T>, O, X>;
 
 impl<B, T> FarmBuilder<B, T> {
-    pub(crate) fn new(before: B, index: usize, name: &str, workers: usize) -> Self {
+    pub(crate) fn new(before: B, index: usize, name: &str, workers: Workers) -> Self {
         let site = Site { before, index, name: name.to_owned(), workers, input: PhantomData };
         Self { site, router: OnDemand, order: Order::Total, state: (), private: () }
     }
@@ -129,7 +130,7 @@ impl<B, T, F, Q: ?Sized, K, P> FarmBuilder<B, T, Hashed<F, Q>, K, (), P> {
 impl<B, T, R, K, S> FarmBuilder<B, T, R, K, S, ()> {
     /// Makes a value for each worker, which keeps it across its items.
     pub fn private<V>(self, make: impl FnMut() -> V) -> FarmBuilder<B, T, R, K, S, Private<V>> {
-        let values = std::iter::repeat_with(make).take(self.site.workers).collect();
+        let values = std::iter::repeat_with(make).take(self.site.workers.count()).collect();
         self.privates(Private(values))
     }
 

@@ -23,6 +23,7 @@ use crate::crew::Crew;
 use crate::error::Fault;
 use crate::flow::Flow;
 use crate::halt::Cleanup;
+use crate::layout::Workers;
 use crate::stage::{Consumer, Stage};
 use collector::Collector;
 use crossbeam_utils::CachePadded;
@@ -42,10 +43,19 @@ struct Parcel<T> {
     content: T,
 }
 
+impl<O> Parcel<Option<O>> {
+    #[inline(always)]
+    fn deliver(self, next: &mut impl Consumer<O>) {
+        if let Some(item) = self.content {
+            next.push(self.number, item);
+        }
+    }
+}
+
 /// `R` routes, `K` orders, `L` is what each worker keeps, and `W` is the work. `P` is one worker's part of `R` and `L`.
 pub struct Farm<R, K, L, W, P, I> {
     index: usize,
-    workers: usize,
+    workers: Workers,
     router: R,
     order: Order<K>,
     locals: L,
@@ -86,7 +96,7 @@ where
     type Out = O;
 
     fn prepare(&mut self) {
-        let parts = self.router.split(self.workers).into_iter().zip(self.locals.split(self.workers));
+        let parts = self.router.split(self.workers.count()).into_iter().zip(self.locals.split(self.workers.count()));
         self.parts = parts.map(CachePadded::new).collect();
     }
 
@@ -119,16 +129,18 @@ where
         };
 
         // Whatever a failed spawn leaves here is dropped, which ends the threads that did start.
-        let sleeper = Sleeper::new(queues.wait);
-        let (outputs, results): (Vec<_>, _) = (0..self.workers).map(|_| queues.lane(sleeper.bell())).unzip();
+        let sleeper = Sleeper::new(queues.patience);
+        let (outputs, results): (Vec<_>, _) = (0..self.workers.count()).map(|_| queues.lane(sleeper.bell())).unzip();
         let capacity = queues.capacity::<Parcel<Option<O>>>();
-        let (tickets, reorder) = self.order.split(self.workers * (capacity + 1), queues.wait);
-        let collector = Collector { results, sleeper, reorder };
+        let (tickets, reorder) = self.order.split(self.workers.count() * (capacity + 1), queues.patience);
+        let collector = Collector { results, sleeper, follows_runs: R::ON_DEMAND && matches!(self.order, Order::Total), reorder };
         crew.spawn(collector_seat, move || collector.run(next))?;
 
         let mut lanes = Vec::new();
-        let pool = (R::ON_DEMAND && self.workers > 1).then(|| {
-            let (sender, pool) = Pool::new(queues, self.workers);
+        let pool = (R::ON_DEMAND && self.workers.count() > 1).then(|| {
+            // Results would wait for a straggler anyway, and nobody has asked for so many items at once.
+            let may_hoard = self.workers.is_auto() && matches!(self.order, Order::Total);
+            let (sender, pool) = Pool::new(queues, self.workers.count(), may_hoard);
             lanes.push(sender);
             pool
         });

@@ -5,9 +5,9 @@
 //! straggler. Hands are filled only under the queue's lock. So one idle worker can hold that lock, find every hand
 //! empty, and sleep on the queue alone, while the other idle workers sleep on the lock.
 
-use crate::bell;
+use crate::bell::{self, Patience};
 use crate::halt::lock;
-use crate::options::Wait;
+
 use crate::queue::{Inbox, Sender, Settings};
 use crossbeam_utils::CachePadded;
 use std::collections::VecDeque;
@@ -20,18 +20,20 @@ const LARGEST_CLAIM: usize = 256;
 pub(super) struct Pool<T> {
     queue: CachePadded<Mutex<Inbox<T>>>,
     hands: Vec<CachePadded<Mutex<VecDeque<T>>>>,
-    wait: Wait,
+    patience: Patience,
+    /// A worker may take several quick items out of its hand at once, which saves locking it for each.
+    may_hoard: bool,
 }
 
 impl<T> Pool<T> {
-    pub fn new(queues: Settings, workers: usize) -> (Sender<T>, Arc<Self>) {
+    pub fn new(queues: Settings, workers: usize, may_hoard: bool) -> (Sender<T>, Arc<Self>) {
         let (sender, inbox) = queues.channel();
         let hands = (0..workers).map(|_| CachePadded::default()).collect();
-        (sender, Arc::new(Self { queue: CachePadded::new(Mutex::new(inbox)), hands, wait: queues.wait }))
+        (sender, Arc::new(Self { queue: CachePadded::new(Mutex::new(inbox)), hands, patience: queues.patience, may_hoard }))
     }
 
     pub fn share(self: &Arc<Self>, worker: usize) -> Share<T> {
-        Share { pool: self.clone(), worker, in_hand: 0, begun: 0, since: Instant::now() }
+        Share { pool: self.clone(), worker, in_hand: 0, hoard: Vec::new(), most_hoarded: 0, begun: 0, since: Instant::now() }
     }
 
     /// The item to begin with, and how many more are in the worker's hand.
@@ -55,6 +57,9 @@ pub(super) struct Share<T> {
     worker: usize,
     /// Fewer, if some were stolen.
     in_hand: usize,
+    /// Out of reach of thieves, latest first.
+    hoard: Vec<T>,
+    most_hoarded: usize,
     /// Items begun since the last claim, and when that was.
     begun: usize,
     since: Instant,
@@ -70,7 +75,7 @@ impl<T> Share<T> {
             claimed = pool.claim(queue, self.worker, most);
             claimed.is_some() || finished
         };
-        if !bell::poll(pool.wait, || pool.queue.try_lock().is_ok_and(|mut queue| settle(&mut queue))) {
+        if !bell::poll(pool.patience, || pool.queue.try_lock().is_ok_and(|mut queue| settle(&mut queue))) {
             let mut queue = lock(&pool.queue);
             while !settle(&mut queue) {
                 queue.sleeper.sleep_until(|| queue.receiver.has_items() || queue.receiver.is_finished());
@@ -78,8 +83,24 @@ impl<T> Share<T> {
         }
         let first;
         (first, self.in_hand) = claimed?;
+        self.most_hoarded = if pool.may_hoard { most / 8 } else { 0 };
         (self.begun, self.since) = (1, Instant::now());
         Some(first)
+    }
+
+    fn draw(&mut self) -> Option<T> {
+        if self.in_hand > 0 {
+            let mut hand = lock(&self.pool.hands[self.worker]);
+            if let Some(item) = hand.pop_front() {
+                let hoarded = self.most_hoarded.min(hand.len());
+                if hoarded > 0 {
+                    self.hoard.extend(hand.drain(..hoarded).rev());
+                }
+                (self.in_hand, self.begun) = (hand.len(), self.begun + 1 + hoarded);
+                return Some(item);
+            }
+        }
+        self.claim()
     }
 }
 
@@ -88,13 +109,6 @@ impl<T> Iterator for Share<T> {
 
     #[inline]
     fn next(&mut self) -> Option<T> {
-        if self.in_hand > 0
-            && let Some(item) = lock(&self.pool.hands[self.worker]).pop_front()
-        {
-            self.in_hand -= 1;
-            self.begun += 1;
-            return Some(item);
-        }
-        self.claim()
+        self.hoard.pop().or_else(|| self.draw())
     }
 }

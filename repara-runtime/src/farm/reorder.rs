@@ -4,9 +4,11 @@
 //! order, and its key's previous one under order by key. The collector holds a result until that one has gone. The
 //! emitter issues no ticket more than a *span* past the oldest that is still out, which bounds what is held.
 
-use crate::bell::{Bell, Sleeper};
-use crate::options::Wait;
+use crate::bell::{Bell, Patience, Sleeper};
+
+use super::Parcel;
 use crate::pace;
+use crate::stage::Consumer;
 use crossbeam_utils::CachePadded;
 use foldhash::HashMap;
 use std::collections::VecDeque;
@@ -35,11 +37,11 @@ impl<K> Order<K> {
     }
 
     /// The emitter's half and the collector's.
-    pub(super) fn split<T>(&self, span: usize, wait: Wait) -> (Option<Tickets>, Option<Reorder<T>>) {
+    pub(super) fn split<T>(&self, span: usize, patience: Patience) -> (Option<Tickets>, Option<Reorder<T>>) {
         if matches!(self, Self::Any) {
             return (None, None);
         }
-        let (span, sleeper) = (span.min(LONGEST_SPAN) as u64, Sleeper::new(wait));
+        let (span, sleeper) = (span.min(LONGEST_SPAN) as u64, Sleeper::new(patience));
         let progress = Arc::new(Progress::default());
         let reorder = Reorder { oldest: 0, slots: VecDeque::new(), progress: progress.clone(), bell: sleeper.bell() };
         let latest = HashMap::default();
@@ -137,7 +139,7 @@ impl Tickets {
 
 enum State<T> {
     Absent,
-    Held(T),
+    Held(Parcel<Option<T>>),
     Gone,
 }
 
@@ -157,12 +159,24 @@ pub(super) struct Reorder<T> {
 
 impl<T> Reorder<T> {
     #[inline]
-    pub fn arrive(&mut self, turn: Turn, mut result: T, deliver: &mut impl FnMut(T)) {
-        let mut at = turn.ticket.wrapping_sub(self.oldest as u32) as usize;
-        if at == 0 && self.slots.is_empty() {
+    pub fn is_oldest(&self, turn: Turn) -> bool {
+        turn.ticket == self.oldest as u32
+    }
+
+    #[inline(always)]
+    pub fn arrive(&mut self, result: Parcel<Option<T>>, next: &mut impl Consumer<T>) {
+        if self.is_oldest(result.turn) && self.slots.is_empty() {
             self.oldest += 1;
-            return deliver(result);
+            result.deliver(next);
+        } else {
+            self.arrive_among_others(result, next);
         }
+    }
+
+    #[inline(never)]
+    fn arrive_among_others(&mut self, mut result: Parcel<Option<T>>, next: &mut impl Consumer<T>) {
+        let turn = result.turn;
+        let mut at = turn.ticket.wrapping_sub(self.oldest as u32) as usize;
         while self.slots.len() <= at {
             self.slots.push_back(Slot { state: State::Absent, follower: 0 });
         }
@@ -174,11 +188,11 @@ impl<T> Reorder<T> {
         }
         self.slots[at].state = State::Gone;
         loop {
-            deliver(result);
+            result.deliver(next);
             let follower = self.slots[at].follower as usize;
             at += follower;
             match std::mem::replace(&mut self.slots[at].state, State::Gone) {
-                State::Held(next) => result = next,
+                State::Held(held) => result = held,
                 State::Absent | State::Gone => break,
             }
         }
