@@ -16,6 +16,10 @@ mod work;
 use criterion::Criterion;
 use std::time::Duration;
 
+/// As in `hft-example`. It also suits the peers, which allocate for each item or batch.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 type Group = fn(&mut Criterion);
 
 fn main() {

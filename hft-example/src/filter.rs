@@ -1,7 +1,7 @@
 //! Drops unusable prices, each side of a quote on its own.
 
-use crate::quote::{Point, Quote, RawQuote, Symbol};
-use foldhash::HashMap;
+use crate::quote::{Point, Quote, RawQuote};
+
 use std::ops::RangeInclusive;
 
 /// No instrument trades outside this.
@@ -31,7 +31,8 @@ pub struct Counts {
 #[derive(Default)]
 pub struct Filter {
     pub counts: Counts,
-    symbols: HashMap<Symbol, [Side; 2]>,
+    /// By the symbol's number.
+    symbols: Vec<[Side; 2]>,
 }
 
 /// 0 stands for no price yet.
@@ -45,10 +46,10 @@ struct Side {
 impl Filter {
     #[inline]
     pub fn check(&mut self, raw: RawQuote) -> Option<Quote> {
-        let [bids, asks] = match self.symbols.get_mut(&raw.symbol) {
-            Some(sides) => sides,
-            None => self.symbols.entry(raw.symbol.clone()).or_default(),
-        };
+        if raw.symbol.number() >= self.symbols.len() {
+            self.symbols.resize(raw.symbol.number() + 1, Default::default());
+        }
+        let [bids, asks] = &mut self.symbols[raw.symbol.number()];
         let (last_bid, last_ask) = (bids.accepted, asks.accepted);
         let bid = bids.check(raw.bid, last_ask, &mut self.counts.bids);
         let ask = asks.check(raw.ask, last_bid, &mut self.counts.asks);
@@ -99,7 +100,7 @@ mod tests {
     use super::*;
 
     fn kept(filter: &mut Filter, bid: Option<f64>, ask: Option<f64>) -> Option<(bool, bool)> {
-        let quote = filter.check(RawQuote { symbol: "A".into(), time: 0, bid, ask })?;
+        let quote = filter.check(RawQuote { symbol: crate::symbol::Symbol::new("A"), time: 0, bid, ask })?;
         Some((!quote.point.bid.is_nan(), !quote.point.ask.is_nan()))
     }
 

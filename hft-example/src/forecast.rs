@@ -1,7 +1,8 @@
 //! From a window of quotes to a forecast.
 
 use crate::models::{Fitters, Model, Status};
-use crate::quote::{Point, Symbol, Time};
+use crate::quote::{Point, Time};
+use crate::symbol::Symbol;
 use repara::window::Window;
 use std::time::Duration;
 
@@ -39,7 +40,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn of(window: Window<Symbol, Point>) -> Self {
-        Self { symbol: window.key().clone(), index: window.index(), points: window.to_vec() }
+        Self { symbol: *window.key(), index: window.index(), points: window.to_vec() }
     }
 }
 
@@ -48,100 +49,90 @@ impl Snapshot {
 pub struct Forecaster {
     settings: Settings,
     fitters: Fitters,
-    /// From 0 at the earliest to 1 at the latest.
+    columns: Columns,
+    /// One side's quotes in the order of their times, for a window that is not that already.
+    tidied: Vec<Point>,
+}
+
+/// A window as the fitter takes it.
+#[derive(Clone, Default)]
+struct Columns {
+    /// From 0 at the first to 1 at the last. They stay integers until the first is subtracted: an `f64` can't hold them.
     times: Vec<f64>,
-    /// Less the side's last price.
-    prices: Vec<f64>,
-    one_side: Vec<Point>,
+    /// The bids and the asks, each less its last.
+    prices: [Vec<f64>; 2],
 }
 
-/// Maps a window's times to 0..=1. They stay integers until the earliest is subtracted, for an `f64` can't hold them.
-#[derive(Clone, Copy)]
-struct Axis {
-    earliest: Time,
-    latest: Time,
+impl Columns {
+    /// One pass, since the window comes from main memory. Says whether the times are in order.
+    fn fill(&mut self, points: &[Point]) -> bool {
+        let (first, last) = (points[0], points[points.len() - 1]);
+        let scale = ((last.time - first.time) as f64).max(1.0).recip();
+        let Self { times, prices: [bids, asks] } = self;
+        [&mut *times, bids, asks].into_iter().for_each(|column| column.resize(points.len(), 0.0));
+        let (mut previous, mut gaps) = (first.time, 0);
+        for (point, (time, (bid, ask))) in points.iter().zip(times.iter_mut().zip(bids.iter_mut().zip(asks))) {
+            (*time, *bid, *ask) = ((point.time - first.time) as f64 * scale, point.bid - last.bid, point.ask - last.ask);
+            (gaps, previous) = (gaps | (point.time - previous), point.time);
+        }
+        gaps >= 0
+    }
 }
 
-impl Axis {
-    fn of(points: &[Point]) -> Self {
-        let times = || points.iter().map(|point| point.time);
-        let (earliest, latest) = times().fold((Time::MAX, 0), |(low, high), time| (low.min(time), high.max(time)));
-        Self { earliest, latest }
-    }
-
-    fn span(self) -> f64 {
-        (self.latest - self.earliest) as f64
-    }
-
-    fn fill(self, times: &mut Vec<f64>, points: &[Point]) {
-        let scale = self.span().max(1.0).recip();
-        times.clear();
-        times.extend(points.iter().map(|point| (point.time - self.earliest) as f64 * scale));
-    }
+fn price(point: &Point, side: usize) -> f64 {
+    [point.bid, point.ask][side]
 }
 
 impl Forecaster {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, fitters: Fitters::new(), times: Vec::new(), prices: Vec::new(), one_side: Vec::new() }
+        Self { settings, fitters: Fitters::new(), columns: Columns::default(), tidied: Vec::new() }
     }
 
     pub fn fit(&mut self, window: &Window<Symbol, Point>) -> Forecast {
-        self.forecast(window.key(), window.index(), window)
+        self.forecast(*window.key(), window.index(), window)
     }
 
     pub fn fit_snapshot(&mut self, window: &Snapshot) -> Forecast {
-        self.forecast(&window.symbol, window.index, &window.points)
+        self.forecast(window.symbol, window.index, &window.points)
     }
 
-    fn forecast(&mut self, symbol: &Symbol, window: usize, points: &[Point]) -> Forecast {
-        let (axis, time) = (Axis::of(points), points[points.len() - 1].time);
+    fn forecast(&mut self, symbol: Symbol, window: usize, points: &[Point]) -> Forecast {
+        let (time, is_in_order) = (points[points.len() - 1].time, self.columns.fill(points));
+        let times = || points.iter().map(|point| point.time);
+        let span = if is_in_order { time - points[0].time } else { times().fold(0, Time::max) - times().fold(time, Time::min) };
         let Settings { window: size, slide, horizon, .. } = self.settings;
-        let horizon = horizon.map_or(axis.span() * slide as f64 / size as f64, |horizon| horizon.as_nanos() as f64);
-        axis.fill(&mut self.times, points);
-        let bid = self.side(points, axis, |point| point.bid, (time, horizon));
-        let ask = self.side(points, axis, |point| point.ask, (time, horizon));
-        Forecast { symbol: symbol.clone(), window, time, bid, ask }
-    }
+        let horizon = horizon.map_or(span as f64 * slide as f64 / size as f64, |horizon| horizon.as_nanos() as f64);
 
-    /// `times` holds those of `points`, before and after.
-    fn side(&mut self, points: &[Point], axis: Axis, price: impl Fn(&Point) -> f64, target: (Time, f64)) -> Side {
-        if let Some(side) = self.complete_side(points, axis, &price, target) {
-            return side;
-        }
-        let mut quoted = std::mem::take(&mut self.one_side);
-        quoted.clear();
-        quoted.extend(points.iter().filter(|point| !price(point).is_nan()));
-        let own_axis = Axis::of(&quoted);
-        own_axis.fill(&mut self.times, &quoted);
-        let side = self.complete_side(&quoted, own_axis, &price, target);
-        axis.fill(&mut self.times, points);
-        self.one_side = quoted;
-        side.unwrap_or(Side { price: None, status: Status::Missing })
-    }
-
-    /// `None` unless there are points, and each has a price.
-    fn complete_side(
-        &mut self,
-        points: &[Point],
-        axis: Axis,
-        price: impl Fn(&Point) -> f64,
-        (last, horizon): (Time, f64),
-    ) -> Option<Side> {
-        let level = price(points.last()?);
-        self.prices.clear();
-        self.prices.extend(points.iter().map(|point| price(point) - level));
         // No early exit, so that it runs on SIMD.
-        if self.prices.iter().fold(false, |found, price| found | price.is_nan()) {
-            return None;
+        let is_complete = self.columns.prices.each_ref().map(|prices| !prices.iter().fold(false, |any, price| any | price.is_nan()));
+        let mut sides = [0, 1].map(|side| (is_in_order && is_complete[side]).then(|| self.side(points, side, (time, horizon))));
+        let [bid, ask] = [0, 1].map(|side| sides[side].take().unwrap_or_else(|| self.untidy_side(points, side, (time, horizon))));
+        Forecast { symbol, window, time, bid, ask }
+    }
+
+    #[cold]
+    fn untidy_side(&mut self, points: &[Point], side: usize, target: (Time, f64)) -> Side {
+        let mut tidied = std::mem::take(&mut self.tidied);
+        tidied.clear();
+        tidied.extend(points.iter().filter(|point| !price(point, side).is_nan()));
+        tidied.sort_by_key(|point| point.time);
+        let mut forecast = Side { price: None, status: Status::Missing };
+        if !tidied.is_empty() {
+            self.columns.fill(&tidied);
+            forecast = self.side(&tidied, side, target);
         }
-        let distinct_times = match () {
-            () if points.iter().any(|point| axis.earliest < point.time && point.time < axis.latest) => 3,
-            () if axis.earliest < axis.latest => 2,
-            () => 1,
-        };
-        let at = ((last - axis.earliest) as f64 + horizon) / axis.span().max(1.0);
-        let (change, status) =
-            self.fitters.extrapolate(self.settings.model, &self.times, &self.prices, distinct_times, at);
-        Some(Side { price: Some(level + change), status })
+        self.tidied = tidied;
+        forecast
+    }
+
+    /// `points` are in the columns, in order, and each has a price.
+    fn side(&mut self, points: &[Point], side: usize, (time, horizon): (Time, f64)) -> Side {
+        let (first, last) = (points[0].time, &points[points.len() - 1]);
+        let second = points.iter().map(|point| point.time).find(|&time| time > first);
+        let distinct_times = second.map_or(1, |second| if second < last.time { 3 } else { 2 });
+        let at = ((time - first) as f64 + horizon) / ((last.time - first) as f64).max(1.0);
+        let Columns { times, prices } = &self.columns;
+        let (change, status) = self.fitters.extrapolate(self.settings.model, times, &prices[side], distinct_times, at);
+        Side { price: Some(price(last, side) + change), status }
     }
 }

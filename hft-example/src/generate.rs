@@ -1,6 +1,7 @@
 //! A made-up feed: each symbol's price takes a random walk in cents.
 
-use crate::quote::{RawQuote, Symbol, Time};
+use crate::quote::{RawQuote, Time};
+use crate::symbol::Symbol;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, RngExt, SeedableRng};
 use rand_distr::weighted::WeightedAliasIndex;
@@ -56,7 +57,7 @@ impl Generator {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
         let weights = (0..symbols).map(|rank| distribution.weight(rank, symbols)).collect();
         let choice = WeightedAliasIndex::new(weights).expect("there is a symbol, and the hot share is from 0 to 1");
-        let symbols = (0..symbols).map(|rank| (name(rank), random.random_range(1_000..50_000))).collect();
+        let symbols = (0..symbols).map(|rank| (Symbol::new(&name(rank)), random.random_range(1_000..50_000))).collect();
         Self { random, choice, symbols, time: START }
     }
 
@@ -73,12 +74,12 @@ impl Generator {
         let (bid, ask) = (*cents, *cents + 1 + (bits >> 2 & 3));
         self.time += INTERVAL;
         let dollars = |cents: u32| Some(f64::from(cents) / 100.0);
-        RawQuote { symbol: symbol.clone(), time: self.time, bid: dollars(bid), ask: dollars(ask) }
+        RawQuote { symbol: *symbol, time: self.time, bid: dollars(bid), ask: dollars(ask) }
     }
 }
 
 /// AAAA, AAAB and so on.
-fn name(rank: usize) -> Symbol {
+fn name(rank: usize) -> String {
     let letters = (rank.max(1).ilog(26) + 1).max(4);
     (0..letters).rev().map(|place| char::from(b'A' + (rank / 26usize.pow(place) % 26) as u8)).collect()
 }
@@ -97,7 +98,7 @@ pub fn write_csv(generator: Generator, quotes: usize, output: impl Write) -> io:
     let mut output = io::BufWriter::new(output);
     writeln!(output, "time,symbol,bid,ask")?;
     for RawQuote { time, symbol, bid, ask } in generator.take(quotes) {
-        writeln!(output, "{time},{symbol},{},{}", bid.unwrap_or_default(), ask.unwrap_or_default())?;
+        writeln!(output, "{time},{},{},{}", symbol.name(), bid.unwrap_or_default(), ask.unwrap_or_default())?;
     }
     output.flush()
 }

@@ -3,7 +3,8 @@
 use crate::filter::Filter;
 use crate::forecast::{Forecaster, Settings, Snapshot};
 use crate::output::Store;
-use crate::quote::{Feed, Point, Symbol};
+use crate::quote::{Feed, Point};
+use crate::symbol::Symbol;
 use anyhow::Result;
 use repara::pipeline;
 use repara::window::Windows;

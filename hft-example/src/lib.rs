@@ -12,4 +12,5 @@ pub mod models;
 pub mod output;
 pub mod quote;
 pub mod summary;
+pub mod symbol;
 pub mod timing;

@@ -17,6 +17,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+/// It asks for huge pages. Without them, nearly every push into one of thousands of windows misses the TLB.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Forecasts bid and ask prices over each symbol's sliding window of quotes.
 ///
 /// With no command, it runs all five variants on a generated feed and compares them.

@@ -96,6 +96,8 @@ impl Fitters {
 struct Polynomial;
 
 impl<const P: usize> fit::Model<f64, P> for Polynomial {
+    const IS_LINEAR: bool = true;
+
     #[inline(always)]
     fn value(&self, time: f64, params: &[f64; P]) -> f64 {
         params[..P - 1].iter().rev().fold(params[P - 1], |sum, param| sum * (time - 0.5) + param)

@@ -65,6 +65,7 @@ fn as_io(error: csv::Error) -> io::Error {
 
 impl<W: Write + Send> Store for CsvStore<W> {
     fn write(&mut self, Forecast { symbol, window, time, bid, ask }: Forecast) -> Result<()> {
+        let symbol = symbol.name();
         let escape = if symbol.starts_with(FORMULA_STARTS) { "'" } else { "" };
         let price = |price: Option<f64>| std::fmt::from_fn(move |f| price.map_or(Ok(()), |price| price.fmt(f)));
         let status = std::fmt::from_fn(|f| match bid.status == ask.status {

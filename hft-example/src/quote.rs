@@ -1,13 +1,10 @@
-use compact_str::CompactString;
-
-/// Opaque text. Short ones take no allocation.
-pub type Symbol = CompactString;
+use crate::symbol::Symbol;
 
 /// Nanoseconds since 1970, UTC. Never negative, so a difference can't overflow.
 pub type Time = i64;
 
 /// A quote as it was received.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RawQuote {
     pub symbol: Symbol,
     pub time: Time,

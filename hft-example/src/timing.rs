@@ -55,7 +55,7 @@ impl Run {
     /// Each symbol's together, in the order that they came.
     pub fn into_rows(self) -> Vec<Forecast> {
         let mut rows: Vec<Forecast> = self.arrivals.into_iter().map(|arrival| arrival.forecast).collect();
-        rows.sort_by(|one, other| one.symbol.cmp(&other.symbol));
+        rows.sort_by_key(|row| row.symbol);
         rows
     }
 }

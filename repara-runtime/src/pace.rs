@@ -18,8 +18,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-/// Stages that cost less than this for each item can't pay for the hops.
-const HOP: Duration = Duration::from_nanos(35);
+/// About what a farm's queues cost for each item, over all its threads, and in the busiest one.
+const HOPS: Duration = Duration::from_nanos(70);
+const HOP: Duration = Duration::from_nanos(25);
 /// Nor can threads gain much if the stages take less than one part in this many of the time.
 const SHARE: u32 = 10;
 /// Items this close together on threads may be paying mostly for the hops.
@@ -123,8 +124,7 @@ pub(crate) fn alone_to_the_end<H: Head<X>, X>(head: &mut H, stages: &mut impl St
 
 /// Runs up to `most` items with the clock on, and says whether threads would do better.
 fn sample<H: Head<X>, X>(
-    most: u64,
-    head: &mut H,
+    (most, too_cheap): (u64, Duration), head: &mut H,
     stages: &mut impl Stage<H::Item, X>,
 ) -> ControlFlow<Ended<H, X>, bool> {
     let (start, mut items) = (Instant::now(), 0);
@@ -139,17 +139,18 @@ fn sample<H: Head<X>, X>(
     }
     let clock = in_clock * items;
     let (in_stages, elapsed) = (in_stages.saturating_sub(clock), elapsed.saturating_sub(3 * clock));
-    Continue(in_stages > HOP * items && in_stages * SHARE > elapsed)
+    Continue(in_stages > too_cheap * items && in_stages * SHARE > elapsed)
 }
 
 /// Runs the loop on this thread until it ends, or until threads would do better.
-pub(crate) fn alone_while_faster<H: Head<X>, X>(
+pub(crate) fn alone_while_faster<H: Head<X>, X>(cores: usize, 
     head: &mut H,
     stages: &mut impl Stage<H::Item, X>,
 ) -> ControlFlow<Ended<H, X>> {
+    let too_cheap = HOP.max(HOPS / (cores.max(2) - 1) as u32);
     // Twice, since one interruption can spoil a sample.
     let wants_threads =
-        |most, head: &mut H, stages: &mut _| Continue(sample(most, head, stages)? && sample(most, head, stages)?);
+        |most, head: &mut H, stages: &mut _| Continue(sample((most, too_cheap), head, stages)? && sample((most, too_cheap), head, stages)?);
     if wants_threads(SAMPLE_ITEMS, head, stages)? {
         return Continue(());
     }
@@ -170,7 +171,7 @@ pub(crate) fn alone_while_faster<H: Head<X>, X>(
             alarm.store(false, Ordering::Relaxed);
             let (_, start) = (set.send(()), Instant::now());
             let items = run_until(alarm, head, stages)?;
-            let is_cheap = start.elapsed().as_nanos() < HOP.as_nanos() * u128::from(items);
+            let is_cheap = start.elapsed().as_nanos() < too_cheap.as_nanos() * u128::from(items);
             // A larger sample, where it costs little, finds items that are rare but slow.
             if !is_cheap && wants_threads(SAMPLE_ITEMS.max(items / 64), head, stages)? {
                 return Continue(());

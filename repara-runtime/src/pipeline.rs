@@ -190,7 +190,7 @@ fn on_layout<H: Head<X>, X: Send>(
             ended => return ended,
         }
         let paused = Instant::now();
-        if let ControlFlow::Break(exit) = pace::alone_while_faster(head, stages) {
+        if let ControlFlow::Break(exit) = pace::alone_while_faster(layout.allowed.parallelism, head, stages) {
             return Ok(exit);
         }
         pace = pace.resumed(paused.elapsed());

@@ -46,6 +46,31 @@ fn a_noisy_line_matches_the_closed_form_in_any_unit() {
 }
 
 #[test]
+fn a_linear_model_takes_one_step_unless_it_is_ill_conditioned() {
+    struct Line;
+
+    impl Model<f64, 2> for Line {
+        const IS_LINEAR: bool = true;
+
+        fn value(&self, x: f64, params: &[f64; 2]) -> f64 {
+            line(x, params)
+        }
+
+        fn gradient(&self, x: f64, _: &[f64; 2]) -> Option<[f64; 2]> {
+            Some([1.0, x])
+        }
+    }
+
+    // The residuals of 1 + 2x alternate so that they cancel.
+    let ys = [1.0 + 1.0, 3.0 - 1.0, 5.0 - 1.0, 7.0 + 1.0];
+    for (offset, is_one_step) in [(0.0, true), (1e5, false)] {
+        let fit = Fitter::new().fit(&Line, &[0.0, 1.0, 2.0, 3.0].map(|x| x + offset), &ys, [0.0; 2]);
+        assert_eq!((fit.status, fit.iterations == 1), (Status::Converged, is_one_step));
+        assert!((fit.params[1] - 2.0).abs() < 1e-9 && (fit.squared_error - 4.0).abs() < 1e-8, "{fit:?}");
+    }
+}
+
+#[test]
 fn analytic_and_finite_difference_gradients_agree() {
     let (ts, ys) = noisy_decay();
     let analytic = Fitter::new().fit(&Decay(1.0), &ts, &ys, [0.0, 1.0, 1.0]);

@@ -3,7 +3,8 @@
 mod columns;
 mod time;
 
-use crate::quote::{Feed, RawQuote, Symbol};
+use crate::quote::{Feed, RawQuote};
+use crate::symbol::Symbol;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use columns::Columns;
 use csv::{ByteRecord, ReaderBuilder, Terminator};
@@ -151,7 +152,7 @@ fn symbol(text: &str) -> Result<Symbol, &'static str> {
         "" => Err("is an empty symbol"),
         _ if text.len() > LONGEST_SYMBOL => Err("is longer than the 256 bytes that a symbol may have"),
         _ if text.contains(char::is_control) => Err("holds a control character"),
-        _ => Ok(text.into()),
+        _ => Ok(Symbol::new(text)),
     }
 }
 

@@ -45,7 +45,7 @@ pub struct Fit<const P: usize> {
     pub status: Status,
     /// The sum of squared residuals at `params`.
     pub squared_error: f64,
-    /// The steps tried. Each is one pass over the data.
+    /// The steps tried.
     pub iterations: usize,
 }
 

@@ -28,6 +28,10 @@
 /// assert!((a - 1.0).abs() < 1e-12 && (b - 2.0).abs() < 1e-12);
 /// ```
 pub trait Model<X, const P: usize> {
+    /// Says that the value is linear in the parameters, as a polynomial's is. A well-conditioned fit then takes one pass
+    /// over the data instead of two, and its `squared_error` is computed rather than summed.
+    const IS_LINEAR: bool = false;
+
     /// The curve's value at `input`.
     fn value(&self, input: X, params: &[f64; P]) -> f64;
 

@@ -69,6 +69,12 @@ impl<M: Model<X, P>, X: Copy, const P: usize> Search<'_, M, X, P> {
             if self.iterations >= self.fitter.max_iterations {
                 return Status::IterationLimit;
             }
+            if let Some(step) = undamped.filter(|step| M::IS_LINEAR && step.is_accurate) {
+                self.best.params = from_fn(|i| self.best.params[i] + step.change[i]);
+                self.best.sums.error = (error - step.promise).max(0.0);
+                self.iterations += 1;
+                return if self.best.is_finite() { Status::Converged } else { Status::NonFinite };
+            }
             let noise = 8.0 * f64::EPSILON * error.sqrt() * (error + self.magnitude).sqrt();
             if let Some(step) = undamped.filter(|step| step.promise <= noise) {
                 if self.polish(&step, noise) {

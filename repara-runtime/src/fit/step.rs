@@ -13,6 +13,8 @@ pub(super) struct Step<const P: usize> {
     pub promise: f64,
     /// The length of `change`, each parameter times its scale.
     pub length: f64,
+    /// The equations lost no more than about four digits.
+    pub is_accurate: bool,
 }
 
 /// The Gauss-Newton step, unless the equations are singular.
@@ -85,6 +87,7 @@ impl<const P: usize> Factor<P> {
             change[i] = (change[i] - (i + 1..P).map(|k| self.lower[k][i] * change[k]).sum::<f64>()) / self.lower[i][i];
         }
         let length = norm(from_fn::<_, P, _>(|i| scales[i] * change[i]));
-        Step { change, promise: along_descent + self.damping * length * length, length }
+        let is_accurate = (0..P).all(|i| self.lower[i][i].powi(2) > 1e-3 * sums.curvature[i][i]);
+        Step { change, promise: along_descent + self.damping * length * length, length, is_accurate }
     }
 }

@@ -7,7 +7,8 @@ use super::Model;
 use pulp::{Arch, Simd, WithSimd};
 
 /// Points evaluated at a time: few enough to stay in the first-level cache.
-const BLOCK: usize = 256;
+/// Not a power of two, so that the columns don't compete for the same cache sets.
+const BLOCK: usize = 200;
 /// The most `f64`s in any instruction set's vector.
 const WIDEST: usize = 8;
 
@@ -90,8 +91,9 @@ impl<M: Model<X, P>, X: Copy, const P: usize> WithSimd for Pass<'_, M, X, P> {
 
         for (inputs, observed) in problem.inputs.chunks(BLOCK).zip(problem.observed.chunks(BLOCK)) {
             let filled = evaluate(problem.model, inputs, observed, &params, &nudges, block);
-            for (at, &residual) in S::as_simd_f64s(&block.residuals[..filled]).0.iter().enumerate() {
-                let mut row = [zero; P];
+            let residuals = S::as_simd_f64s(&block.residuals).0;
+            for at in 0..residuals.len().min(filled / S::F64_LANES) {
+                let (mut row, residual) = ([zero; P], residuals[at]);
                 for i in 0..P {
                     row[i] = S::as_simd_f64s(&block.jacobian[i]).0[at];
                 }
