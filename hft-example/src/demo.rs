@@ -1,7 +1,7 @@
 //! Runs all five variants on one generated feed, checks that they agree, and compares their speed.
 
 use crate::forecast::{Forecast, Settings};
-use crate::generate::{Distribution, Generator, INTERVAL, SYMBOLS};
+use crate::generate::{Distribution, Generator, RATE, SYMBOLS};
 use crate::job::{Job, Variant};
 use crate::models::Model;
 use crate::timing;
@@ -9,9 +9,10 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use hdrhistogram::Histogram;
 use std::io::Write;
-use std::thread;
+use std::{thread, time::Duration};
 
-pub const SETTINGS: Settings = Settings { window: 1000, slide: 25, model: Model::Parabola, horizon: None };
+pub const SETTINGS: Settings =
+    Settings { window: 1000, slide: 25, model: Model::Parabola, horizon: None, simulated_work: Duration::ZERO };
 
 /// Once the windows are full, some quotes are timed at full speed, and then some arrive on schedule.
 pub struct Script {
@@ -30,17 +31,17 @@ struct Measured {
 
 pub fn run(script: &Script, mut out: impl Write) -> Result<()> {
     let Script { symbols, timed, .. } = script;
-    let (workers, rate) = (thread::available_parallelism()?.get(), 1_000_000_000 / INTERVAL);
+    let workers = thread::available_parallelism()?.get();
     writeln!(
         out,
         "Forecasting {symbols} symbols, window {}, slide {}, with {workers} workers.",
         SETTINGS.window, SETTINGS.slide
     )?;
-    writeln!(out, "Speed is over {timed} quotes once the windows are full; latency is at {rate} quotes/s.\n")?;
+    writeln!(out, "Speed is over {timed} quotes once the windows are full; latency is at {RATE} quotes/s.\n")?;
     writeln!(out, "{:<12}{:>12}{:>10}{:>14}{:>14}", "variant", "quotes/s", "speed-up", "latency p50", "latency p99")?;
     let mut sequential: Option<Measured> = None;
     for &variant in Variant::value_variants() {
-        let name = format!("{variant:?}").to_lowercase();
+        let name = variant.name();
         let measured = measure(script, variant, workers)?;
         let reference = sequential.as_ref().unwrap_or(&measured);
         ensure!(measured.rows == reference.rows, "`{name}` does not give the rows of `sequential`");

@@ -13,6 +13,8 @@ pub struct Settings {
     pub model: Model,
     /// `None` is one slide's share of the window's time span.
     pub horizon: Option<Duration>,
+    /// Each forecast also sleeps for this long, to stand in for more cores than there are.
+    pub simulated_work: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -72,7 +74,8 @@ impl Columns {
         [&mut *times, bids, asks].into_iter().for_each(|column| column.resize(points.len(), 0.0));
         let (mut previous, mut gaps) = (first.time, 0);
         for (point, (time, (bid, ask))) in points.iter().zip(times.iter_mut().zip(bids.iter_mut().zip(asks))) {
-            (*time, *bid, *ask) = ((point.time - first.time) as f64 * scale, point.bid - last.bid, point.ask - last.ask);
+            (*time, *bid, *ask) =
+                ((point.time - first.time) as f64 * scale, point.bid - last.bid, point.ask - last.ask);
             (gaps, previous) = (gaps | (point.time - previous), point.time);
         }
         gaps >= 0
@@ -97,16 +100,26 @@ impl Forecaster {
     }
 
     fn forecast(&mut self, symbol: Symbol, window: usize, points: &[Point]) -> Forecast {
+        if !self.settings.simulated_work.is_zero() {
+            std::thread::sleep(self.settings.simulated_work);
+        }
         let (time, is_in_order) = (points[points.len() - 1].time, self.columns.fill(points));
         let times = || points.iter().map(|point| point.time);
-        let span = if is_in_order { time - points[0].time } else { times().fold(0, Time::max) - times().fold(time, Time::min) };
+        let span = if is_in_order {
+            time - points[0].time
+        } else {
+            times().fold(0, Time::max) - times().fold(time, Time::min)
+        };
         let Settings { window: size, slide, horizon, .. } = self.settings;
         let horizon = horizon.map_or(span as f64 * slide as f64 / size as f64, |horizon| horizon.as_nanos() as f64);
 
         // No early exit, so that it runs on SIMD.
-        let is_complete = self.columns.prices.each_ref().map(|prices| !prices.iter().fold(false, |any, price| any | price.is_nan()));
-        let mut sides = [0, 1].map(|side| (is_in_order && is_complete[side]).then(|| self.side(points, side, (time, horizon))));
-        let [bid, ask] = [0, 1].map(|side| sides[side].take().unwrap_or_else(|| self.untidy_side(points, side, (time, horizon))));
+        let is_complete =
+            self.columns.prices.each_ref().map(|prices| !prices.iter().fold(false, |any, price| any | price.is_nan()));
+        let mut sides =
+            [0, 1].map(|side| (is_in_order && is_complete[side]).then(|| self.side(points, side, (time, horizon))));
+        let [bid, ask] =
+            [0, 1].map(|side| sides[side].take().unwrap_or_else(|| self.untidy_side(points, side, (time, horizon))));
         Forecast { symbol, window, time, bid, ask }
     }
 

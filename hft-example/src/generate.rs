@@ -9,8 +9,9 @@ use std::io::{self, Write};
 
 /// 2026-01-05T14:30:00Z
 const START: Time = 1_767_623_400_000_000_000;
-/// Nanoseconds between quotes: 200,000 a second.
-pub const INTERVAL: Time = 5_000;
+/// Quotes a second.
+pub const RATE: usize = 200_000;
+const INTERVAL: Time = 1_000_000_000 / RATE as Time;
 pub const SYMBOLS: usize = 2836;
 
 /// How often each symbol is quoted.

@@ -23,6 +23,12 @@ pub enum Variant {
     Otf,
 }
 
+impl Variant {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
 /// What the loop keeps from quote to quote.
 pub struct Job {
     pub filter: Filter,

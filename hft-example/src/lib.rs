@@ -2,7 +2,9 @@
 //! benchmarks, and may change in any release.
 #![allow(missing_docs)]
 
+pub mod arguments;
 pub mod demo;
+pub mod experiment;
 pub mod filter;
 pub mod forecast;
 pub mod generate;

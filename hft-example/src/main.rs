@@ -1,8 +1,9 @@
 //! The `hft-example` command.
 
-use anyhow::{Context, Result, bail, ensure};
-use clap::builder::RangedU64ValueParser;
+use anyhow::{Context, Result, bail};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use hft_example::arguments::{duration, name_of, refuse_to_overwrite, share, up_to};
+use hft_example::experiment::Experiment;
 use hft_example::forecast::Settings;
 use hft_example::generate::{self, Distribution, Generator};
 use hft_example::input::CsvFeed;
@@ -37,6 +38,9 @@ enum Command {
     Run(Run),
     /// Write a CSV file of made-up quotes
     Generate(Generate),
+    /// Measure the variants, and write a table and a plot
+    #[command(subcommand)]
+    Experiment(Experiment),
 }
 
 #[derive(Args)]
@@ -59,7 +63,7 @@ struct Run {
     #[arg(long, default_value = "parabola")]
     model: Model,
     /// How far past the last quote to forecast, such as 0s, 250ms or 1m [default: one slide's share of the window's span]
-    #[arg(long, value_name = "DURATION", value_parser = horizon, allow_hyphen_values = true)]
+    #[arg(long, value_name = "DURATION", value_parser = duration, allow_hyphen_values = true)]
     horizon: Option<Duration>,
     /// Write here instead of to standard output
     #[arg(long, short, value_name = "FILE")]
@@ -98,24 +102,12 @@ enum Law {
     Skewed,
 }
 
-fn up_to(most: u64) -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(1..=most)
-}
-
-fn horizon(text: &str) -> Result<Duration, &'static str> {
-    let duration = text.parse::<jiff::SignedDuration>().ok().and_then(|duration| duration.try_into().ok());
-    duration.ok_or("expected a duration of 0 or more with its unit, such as 0s, 250ms or 1m")
-}
-
-fn share(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a share from 0 to 1, such as 0.8")
-}
-
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         None => demo::run(&demo::FULL, io::stdout()),
         Some(Command::Run(args)) => run(&args),
         Some(Command::Generate(args)) => generate(&args),
+        Some(Command::Experiment(experiment)) => experiment.run(),
     };
     match result {
         Err(error) if !is_closed_pipe(&error) => {
@@ -129,10 +121,6 @@ fn main() -> ExitCode {
 /// The reader has all that it wants, as under `| head`.
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-}
-
-fn name_of(path: &Path) -> String {
-    path.to_string_lossy().replace(char::is_control, "?")
 }
 
 fn create(path: Option<&Path>) -> Result<(Box<dyn Write + Send>, String)> {
@@ -150,20 +138,19 @@ fn run(args: &Run) -> Result<()> {
     };
     let input = input.with_context(|| format!("cannot open {name}"))?;
     let is_file = input.as_file().metadata()?.is_file();
-    // Only a regular file is opened to compare: opening a named pipe would wait for its writer.
-    if let Some(path) = args.output.as_ref().filter(|path| path.is_file()) {
-        ensure!(
-            !Handle::from_path(path).is_ok_and(|output| output == input),
-            "the output would overwrite the input, {name}"
-        );
-    }
+    args.output.iter().try_for_each(|output| refuse_to_overwrite(&input, &name, output))?;
     // The header is read first, so that a wrong input doesn't cost the user an earlier output.
     let mut feed = CsvFeed::new(input.as_file(), &name)?;
     let (output, output_name) = create(args.output.as_deref())?;
     let mut store = CsvStore::new(output, &output_name, !is_file)?;
 
-    let mut job =
-        Job::new(Settings { window: args.window, slide: args.slide, model: args.model, horizon: args.horizon });
+    let mut job = Job::new(Settings {
+        window: args.window,
+        slide: args.slide,
+        model: args.model,
+        horizon: args.horizon,
+        ..demo::SETTINGS
+    });
     let start = Instant::now();
     let ran = job.run(args.variant, args.workers.unwrap_or(0), &mut feed, &mut store);
     let ran = ran.and(store.flush());

@@ -31,23 +31,30 @@ pub struct Arrival {
     pub came: Duration,
 }
 
+impl Arrival {
+    /// From when the quote was due, not from when the loop got round to it, so that a stall can't hide.
+    pub fn latency(&self) -> Duration {
+        self.came.saturating_sub(self.due)
+    }
+}
+
 pub struct Run {
     pub arrivals: Vec<Arrival>,
-    /// When the last quote was due, and when it was taken.
-    pub last_quote: (Duration, Duration),
+    /// When the last quote was taken.
+    last_quote: Duration,
 }
 
 impl Run {
     /// From the first quote to the last quote or forecast. Setting a variant up is not part of it.
     pub fn elapsed(&self) -> Duration {
-        self.arrivals.last().map_or(Duration::ZERO, |arrival| arrival.came).max(self.last_quote.1)
+        self.arrivals.last().map_or(Duration::ZERO, |arrival| arrival.came).max(self.last_quote)
     }
 
-    /// In nanoseconds from when a quote was due, not from when the loop got round to it, so that a stall can't hide.
+    /// In nanoseconds.
     pub fn latencies(&self) -> Result<Histogram<u64>> {
         let mut latencies = Histogram::new(3)?;
         for arrival in &self.arrivals {
-            latencies.record(arrival.came.saturating_sub(arrival.due).as_nanos() as u64)?;
+            latencies.record(arrival.latency().as_nanos() as u64)?;
         }
         Ok(latencies)
     }
@@ -111,7 +118,7 @@ pub fn run(
     });
     let mut store = Clocked(&schedule, Vec::new());
     job.run(variant, workers, &mut paced.chain(note_the_end), &mut store)?;
-    Ok(Run { arrivals: store.1, last_quote: (due, taken) })
+    Ok(Run { arrivals: store.1, last_quote: taken })
 }
 
 /// A sleep overshoots, so the last stretch is spent yielding.

@@ -46,7 +46,14 @@ impl<'scope, 'env, X> Crew<'scope, 'env, X> {
         options: &Options,
     ) -> Self {
         let stack_size = options.stack_size.unwrap_or(MAIN_THREAD_STACK);
-        Self { halt, queues: Settings::of(options, layout.is_crowded), layout, scope, stack_size, threads: RefCell::default() }
+        Self {
+            halt,
+            queues: Settings::of(options, layout.is_crowded),
+            layout,
+            scope,
+            stack_size,
+            threads: RefCell::default(),
+        }
     }
 
     pub(crate) fn placement(&self, stage: usize) -> &'scope Placement {

@@ -135,7 +135,13 @@ impl Setup {
             Hold::default()
         };
         let is_crowded = seats.len() > self.allowed().parallelism;
-        Ok(Some(Layout { is_crowded, stages, allowed: self.allowed().clone(), is_adaptive: self.is_adaptive(), _hold: hold }))
+        Ok(Some(Layout {
+            is_crowded,
+            stages,
+            allowed: self.allowed().clone(),
+            is_adaptive: self.is_adaptive(),
+            _hold: hold,
+        }))
     }
 
     /// The loop has a farm, and nothing in it asks for particular threads.

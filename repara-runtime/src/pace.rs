@@ -124,7 +124,8 @@ pub(crate) fn alone_to_the_end<H: Head<X>, X>(head: &mut H, stages: &mut impl St
 
 /// Runs up to `most` items with the clock on, and says whether threads would do better.
 fn sample<H: Head<X>, X>(
-    (most, too_cheap): (u64, Duration), head: &mut H,
+    (most, too_cheap): (u64, Duration),
+    head: &mut H,
     stages: &mut impl Stage<H::Item, X>,
 ) -> ControlFlow<Ended<H, X>, bool> {
     let (start, mut items) = (Instant::now(), 0);
@@ -143,14 +144,16 @@ fn sample<H: Head<X>, X>(
 }
 
 /// Runs the loop on this thread until it ends, or until threads would do better.
-pub(crate) fn alone_while_faster<H: Head<X>, X>(cores: usize, 
+pub(crate) fn alone_while_faster<H: Head<X>, X>(
+    cores: usize,
     head: &mut H,
     stages: &mut impl Stage<H::Item, X>,
 ) -> ControlFlow<Ended<H, X>> {
     let too_cheap = HOP.max(HOPS / (cores.max(2) - 1) as u32);
     // Twice, since one interruption can spoil a sample.
-    let wants_threads =
-        |most, head: &mut H, stages: &mut _| Continue(sample((most, too_cheap), head, stages)? && sample((most, too_cheap), head, stages)?);
+    let wants_threads = |most, head: &mut H, stages: &mut _| {
+        Continue(sample((most, too_cheap), head, stages)? && sample((most, too_cheap), head, stages)?)
+    };
     if wants_threads(SAMPLE_ITEMS, head, stages)? {
         return Continue(());
     }

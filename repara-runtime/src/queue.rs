@@ -6,6 +6,7 @@
 use crate::bell::{Bell, Patience, Sleeper};
 use crate::options::Options;
 use crate::pace;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -14,6 +15,7 @@ const LEAST_DEPTH: usize = 64;
 const MOST_DEPTH: usize = 4096;
 /// Items too large for `MOST_DEPTH` of them to fit in this get a shorter ring.
 const RING_BYTES: usize = 1 << 20;
+const WARM_BYTES: usize = 4096;
 /// A queue deepens when it turns over faster than this, and gets shallower when it takes eight times as long.
 const TURNOVER: Duration = Duration::from_millis(4);
 
@@ -21,15 +23,29 @@ const TURNOVER: Duration = Duration::from_millis(4);
 pub(crate) struct Settings {
     capacity: Option<usize>,
     pub patience: Patience,
+    most_depth: usize,
+    turnover: Duration,
 }
 
 impl Settings {
     pub fn of(options: &Options, is_crowded: bool) -> Self {
-        Self { capacity: options.capacity, patience: Patience::of(options.wait, is_crowded) }
+        Self {
+            capacity: options.capacity,
+            patience: Patience::of(options.wait, is_crowded),
+            most_depth: MOST_DEPTH,
+            turnover: TURNOVER,
+        }
+    }
+
+    /// For the queues into workers that each get their own items. One full queue stops the emitter and starves the other
+    /// workers, so the more there are, the more slack each needs. Under a multicast, most of what is queued is copies.
+    pub fn directed(self, workers: usize, multicasts: bool) -> Self {
+        let most_depth = if multicasts && workers > 4 { 4 * MOST_DEPTH } else { MOST_DEPTH };
+        Self { most_depth, turnover: TURNOVER * workers.min(32) as u32, ..self }
     }
 
     pub fn capacity<T>(self) -> usize {
-        self.capacity.unwrap_or_else(|| (RING_BYTES / size_of::<T>().max(1)).clamp(LEAST_DEPTH, MOST_DEPTH))
+        self.capacity.unwrap_or_else(|| (RING_BYTES / size_of::<T>().max(1)).clamp(LEAST_DEPTH, self.most_depth))
     }
 
     /// A queue whose items ring `arrival`.
@@ -40,8 +56,8 @@ impl Settings {
         let shared = Arc::new(Shared { closed: AtomicBool::new(false), resume_at: AtomicUsize::new(0) });
         let sleeper = Sleeper::new(self.patience);
         let receiver = Receiver { ring: consumer, room: sleeper.bell(), shared: shared.clone() };
-        let depth = Depth { now: least, least, most, sent: 0, since: Instant::now() };
-        (Sender { ring: producer, budget: least, arrival, depth, sleeper, shared }, receiver)
+        let depth = Depth { now: least, least, most, turnover: self.turnover, sent: 0, since: Instant::now() };
+        (Sender { ring: producer, budget: least, warm: 0, arrival, depth, sleeper, shared }, receiver)
     }
 
     pub fn channel<T>(self) -> (Sender<T>, Inbox<T>) {
@@ -64,6 +80,7 @@ struct Depth {
     now: usize,
     least: usize,
     most: usize,
+    turnover: Duration,
     sent: usize,
     since: Instant,
 }
@@ -73,9 +90,9 @@ impl Depth {
         if self.sent >= self.now && self.least < self.most {
             let reviewed = Instant::now();
             let turnover = reviewed - self.since;
-            if turnover < TURNOVER {
+            if turnover < self.turnover {
                 self.now = self.most.min(self.now * 2);
-            } else if turnover > 8 * TURNOVER {
+            } else if turnover > 8 * self.turnover {
                 self.now = self.least.max(self.now / 2);
             }
             (self.sent, self.since) = (0, reviewed);
@@ -87,6 +104,8 @@ pub(crate) struct Sender<T> {
     ring: rtrb::Producer<T>,
     /// Items that can be sent before the receiver's position must be read again.
     budget: usize,
+    /// Those of them whose slots have been warmed.
+    warm: usize,
     arrival: Bell,
     depth: Depth,
     sleeper: Sleeper,
@@ -96,15 +115,29 @@ pub(crate) struct Sender<T> {
 impl<T> Sender<T> {
     #[inline]
     pub fn send(&mut self, item: T) {
-        if self.budget == 0 {
-            self.wait_for_room();
+        if self.warm == 0 {
+            self.warm_slots();
         }
-        self.budget -= 1;
+        self.warm -= 1;
         assert!(self.ring.push(item).is_ok(), "the budget never exceeds the ring's room");
         self.arrival.ring();
     }
 
+    /// The next slots were last read by another core. Clearing them in one go fetches their cache lines side by side,
+    /// where sending would wait for each in turn.
     #[cold]
+    fn warm_slots(&mut self) {
+        if self.budget == 0 {
+            self.wait_for_room();
+        }
+        self.warm = self.budget.min((WARM_BYTES / size_of::<T>().max(1)).max(1));
+        self.budget -= self.warm;
+        if let Ok(mut slots) = self.ring.write_chunk_uninit(self.warm) {
+            let (first, second) = slots.as_mut_slices();
+            [first, second].into_iter().for_each(|slots| slots.fill_with(MaybeUninit::zeroed));
+        }
+    }
+
     fn wait_for_room(&mut self) {
         self.depth.review();
         let resume_at = self.depth.now - self.depth.now.div_ceil(4);
@@ -160,8 +193,8 @@ impl<T> Receiver<T> {
 
     #[inline]
     pub fn peek(&self) -> Option<&T> {
- self.ring.peek().ok()
-}
+        self.ring.peek().ok()
+    }
 
     #[inline]
     pub fn len(&self) -> usize {
@@ -213,9 +246,9 @@ impl<T> Iterator for Inbox<T> {
     #[inline]
     fn next(&mut self) -> Option<T> {
         if self.left == 0 {
- self.wait();
- }
- self.left -= 1;
- self.receiver.try_recv()
+            self.wait();
+        }
+        self.left -= 1;
+        self.receiver.try_recv()
     }
 }

@@ -1,5 +1,6 @@
 //! The `hft-example` command, run as a user runs it.
 
+mod experiments;
 mod forecasts;
 mod generate;
 mod input;

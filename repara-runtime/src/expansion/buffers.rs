@@ -37,7 +37,8 @@ pub struct Returns<T>(Sender<Boxed<T>>);
 
 pub fn buffers<T: Clone>(setup: &Setup, at_entry: &T) -> (Buffers<T>, Returns<T>) {
     // The source takes all at once, and wakes often enough that two queues' worth seldom fills up.
-    let (returns, returned) = crossbeam_channel::bounded(2 * Settings::of(&setup.options, false).capacity::<Boxed<T>>() + 64);
+    let (returns, returned) =
+        crossbeam_channel::bounded(2 * Settings::of(&setup.options, false).capacity::<Boxed<T>>() + 64);
     (Buffers { template: Boxed(Box::new(Some(at_entry.clone()))), spare: Vec::new(), returned }, Returns(returns))
 }
 

@@ -133,7 +133,8 @@ where
         let (outputs, results): (Vec<_>, _) = (0..self.workers.count()).map(|_| queues.lane(sleeper.bell())).unzip();
         let capacity = queues.capacity::<Parcel<Option<O>>>();
         let (tickets, reorder) = self.order.split(self.workers.count() * (capacity + 1), queues.patience);
-        let collector = Collector { results, sleeper, follows_runs: R::ON_DEMAND && matches!(self.order, Order::Total), reorder };
+        let collector =
+            Collector { results, sleeper, follows_runs: R::ON_DEMAND && matches!(self.order, Order::Total), reorder };
         crew.spawn(collector_seat, move || collector.run(next))?;
 
         let mut lanes = Vec::new();
@@ -152,7 +153,7 @@ where
                 let jobs = pool.share(nth);
                 crew.spawn(seat, move || worker.run::<I, R, _>(jobs))?;
             } else {
-                let (sender, jobs) = queues.channel();
+                let (sender, jobs) = queues.directed(self.workers.count(), R::MULTICASTS).channel();
                 lanes.push(sender);
                 crew.spawn(seat, move || worker.run::<I, R, _>(jobs))?;
             }

@@ -29,11 +29,22 @@ impl<T> Pool<T> {
     pub fn new(queues: Settings, workers: usize, may_hoard: bool) -> (Sender<T>, Arc<Self>) {
         let (sender, inbox) = queues.channel();
         let hands = (0..workers).map(|_| CachePadded::default()).collect();
-        (sender, Arc::new(Self { queue: CachePadded::new(Mutex::new(inbox)), hands, patience: queues.patience, may_hoard }))
+        (
+            sender,
+            Arc::new(Self { queue: CachePadded::new(Mutex::new(inbox)), hands, patience: queues.patience, may_hoard }),
+        )
     }
 
     pub fn share(self: &Arc<Self>, worker: usize) -> Share<T> {
-        Share { pool: self.clone(), worker, in_hand: 0, hoard: Vec::new(), most_hoarded: 0, begun: 0, since: Instant::now() }
+        Share {
+            pool: self.clone(),
+            worker,
+            in_hand: 0,
+            hoard: Vec::new(),
+            most_hoarded: 0,
+            begun: 0,
+            since: Instant::now(),
+        }
     }
 
     /// The item to begin with, and how many more are in the worker's hand.
