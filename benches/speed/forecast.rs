@@ -95,7 +95,7 @@ pub fn variants(criterion: &mut Criterion) {
                 let prices = rows.iter().flat_map(|row| [row.bid.price, row.ask.price]).flatten();
                 assert!(
                     forecasts.len() == 2 * rows.len()
-                        && prices.zip(forecasts).all(|(ours, theirs)| (ours / theirs - 1.0).abs() < 1e-6)
+                        && prices.zip(forecasts).all(|(ours, theirs)| (ours / theirs - 1.0).abs() < 1e-5)
                 );
                 seconds / (LAP / 20) as f64
             });

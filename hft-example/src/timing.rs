@@ -14,9 +14,10 @@ use std::time::{Duration, Instant};
 /// Fills every symbol's window, each to a different point in its slide, without fitting any.
 pub fn fill(job: &mut Job, feed: &mut Generator) {
     let (window, slide) = (job.settings.window, job.settings.slide);
-    for symbol in 0..feed.symbols() {
-        // Past one and a half windows, a symbol's memory has stopped growing.
-        for _ in 0..window * 3 / 2 + symbol % slide {
+    // At one and a half windows, a symbol's memory has stopped growing.
+    let full = window * 3 / 2;
+    for round in 0..full + slide {
+        for symbol in (0..feed.symbols()).filter(|symbol| round < full + symbol % slide) {
             if let Some(quote) = job.filter.check(feed.quote(symbol)) {
                 job.windows.push(quote.symbol, quote.point);
             }

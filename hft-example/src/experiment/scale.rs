@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 /// Long enough that the real work of 20 workers fits on 2 cores beside it.
-const SLEEP: Duration = Duration::from_millis(2);
+const SLEEP: Duration = Duration::from_millis(5);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,7 +21,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = SYMBOLS, value_parser = up_to(100_000))]
     symbols: usize,
     /// How long a run would take with a perfect speed-up
-    #[arg(long, value_name = "DURATION", default_value = "3s", value_parser = trial_time)]
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = trial_time)]
     duration: Duration,
     /// Where the plot goes
     #[arg(long, short, value_name = "FILE", default_value = "scale.svg")]
