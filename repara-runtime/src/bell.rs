@@ -4,7 +4,7 @@
 //! an item. For one of them to see the other, both need a full fence, and a fence for each item costs several times
 //! the hop itself. So only the sleeper has one. The producer's store may then still be in its core's store buffer when
 //! the sleeper looks, for some tens of nanoseconds. To cover that, every sleep is timed and followed by another look:
-//! a missed wake costs [`FIRST_NAP`], never a hang. Naps grow quickly, so an idle thread costs nothing.
+//! a missed wake costs [`FIRST_SLEEP`], never a hang. The limit grows quickly, so an idle thread costs nothing.
 
 use crate::options::Wait;
 use crossbeam_utils::CachePadded;
@@ -15,10 +15,10 @@ use std::time::{Duration, Instant};
 use std::{hint, thread};
 
 const SPINS: u32 = 16;
-const SHORT_RUN: usize = 32;
+pub(crate) const SHORT_RUN: usize = 32;
 const YIELDING: Duration = Duration::from_micros(20);
-const FIRST_NAP: Duration = Duration::from_millis(4);
-const LONGEST_NAP: Duration = Duration::from_secs(60);
+const FIRST_SLEEP: Duration = Duration::from_millis(4);
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 /// Even a spinner gives way this often, or threads that share a core would each wait out a whole time slice.
 const SPINS_PER_YIELD: u32 = 512;
 
@@ -70,6 +70,12 @@ impl Bell {
         }
     }
 
+    /// As `wake`, and it also ends a `nap`.
+    pub fn nudge(&self) {
+        self.asleep().swap(false, Ordering::SeqCst);
+        self.0.1.unpark();
+    }
+
     #[inline]
     fn asleep(&self) -> &AtomicBool {
         &self.0.0
@@ -108,22 +114,27 @@ impl Sleeper {
         }
     }
 
+    /// A short sleep that ringing doesn't end.
+    pub fn nap(&self) {
+        self.parker.park_timeout(Duration::from_millis(1));
+    }
+
     pub fn sleep_until(&self, mut ready: impl FnMut() -> bool) {
-        let mut nap = FIRST_NAP;
+        let mut limit = FIRST_SLEEP;
         loop {
             if !self.bell.asleep().swap(true, Ordering::SeqCst) {
-                nap = FIRST_NAP;
+                limit = FIRST_SLEEP;
             }
             fence(Ordering::SeqCst);
             // Looking a few times outlasts nearly every store buffer.
             if spin(&mut ready, 4) {
                 break;
             }
-            self.parker.park_timeout(nap);
+            self.parker.park_timeout(limit);
             if ready() {
                 break;
             }
-            nap = LONGEST_NAP.min(nap * 16);
+            limit = LONGEST_SLEEP.min(limit * 16);
         }
         self.bell.asleep().store(false, Ordering::Relaxed);
     }
@@ -170,7 +181,7 @@ mod tests {
     use super::*;
     use std::sync::mpsc;
 
-    /// Starts a sleeper, and returns once it has taken its last look before a nap.
+    /// Starts a sleeper, and returns once it has taken its last look before it sleeps.
     fn asleep_until(flag: Arc<AtomicBool>) -> (Bell, mpsc::Receiver<()>) {
         let sleeper = Sleeper::new(Patience::None);
         let bell = sleeper.bell();

@@ -66,7 +66,7 @@ impl Options {
 
     /// The items that each queue holds, from 1 to 2<sup>20</sup>.
     ///
-    /// By default a queue holds 64, and up to 4,096 while items pass so quickly that this is a few milliseconds' worth.
+    /// By default a queue holds 64, and up to 16,384 while items pass so quickly that this is a few milliseconds' worth.
     pub fn capacity(mut self, items: usize) -> Self {
         self.capacity = Some(items);
         self

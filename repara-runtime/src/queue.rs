@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 const LEAST_DEPTH: usize = 64;
-const MOST_DEPTH: usize = 4096;
+const MOST_DEPTH: usize = 16_384;
 /// Items too large for `MOST_DEPTH` of them to fit in this get a shorter ring.
 const RING_BYTES: usize = 1 << 20;
 const WARM_BYTES: usize = 4096;
@@ -23,29 +23,28 @@ const TURNOVER: Duration = Duration::from_millis(4);
 pub(crate) struct Settings {
     capacity: Option<usize>,
     pub patience: Patience,
-    most_depth: usize,
+
     turnover: Duration,
 }
 
 impl Settings {
     pub fn of(options: &Options, is_crowded: bool) -> Self {
-        Self {
-            capacity: options.capacity,
-            patience: Patience::of(options.wait, is_crowded),
-            most_depth: MOST_DEPTH,
-            turnover: TURNOVER,
-        }
+        Self { capacity: options.capacity, patience: Patience::of(options.wait, is_crowded), turnover: TURNOVER }
     }
 
     /// For the queues into workers that each get their own items. One full queue stops the emitter and starves the other
-    /// workers, so the more there are, the more slack each needs. Under a multicast, most of what is queued is copies.
-    pub fn directed(self, workers: usize, multicasts: bool) -> Self {
-        let most_depth = if multicasts && workers > 4 { 4 * MOST_DEPTH } else { MOST_DEPTH };
-        Self { most_depth, turnover: TURNOVER * workers.min(32) as u32, ..self }
+    /// workers, so the more there are, the more slack each needs.
+    pub fn directed(self, workers: usize) -> Self {
+        Self { turnover: TURNOVER * workers.min(32) as u32, ..self }
+    }
+
+    /// Queues are deep enough, and cores scarce enough, that a consumer does well to let items gather.
+    pub fn allow_naps(self) -> bool {
+        self.capacity.is_none() && self.patience == Patience::Yield
     }
 
     pub fn capacity<T>(self) -> usize {
-        self.capacity.unwrap_or_else(|| (RING_BYTES / size_of::<T>().max(1)).clamp(LEAST_DEPTH, self.most_depth))
+        self.capacity.unwrap_or_else(|| (RING_BYTES / size_of::<T>().max(1)).clamp(LEAST_DEPTH, MOST_DEPTH))
     }
 
     /// A queue whose items ring `arrival`.
@@ -57,7 +56,7 @@ impl Settings {
         let sleeper = Sleeper::new(self.patience);
         let receiver = Receiver { ring: consumer, room: sleeper.bell(), shared: shared.clone() };
         let depth = Depth { now: least, least, most, turnover: self.turnover, sent: 0, since: Instant::now() };
-        (Sender { ring: producer, budget: least, warm: 0, arrival, depth, sleeper, shared }, receiver)
+        (Sender { ring: producer, budget: least, warm: 0, arrival, was_full: None, depth, sleeper, shared }, receiver)
     }
 
     pub fn channel<T>(self) -> (Sender<T>, Inbox<T>) {
@@ -107,6 +106,8 @@ pub(crate) struct Sender<T> {
     /// Those of them whose slots have been warmed.
     warm: usize,
     arrival: Bell,
+    /// Raised whenever this has to wait for room.
+    pub was_full: Option<Arc<AtomicBool>>,
     depth: Depth,
     sleeper: Sleeper,
     shared: Arc<Shared>,
@@ -144,6 +145,8 @@ impl<T> Sender<T> {
         let queued = || self.depth.most - self.ring.slots();
         if queued() > resume_at {
             pace::note_back_pressure();
+            self.was_full.iter().for_each(|flag| flag.store(true, Ordering::Relaxed));
+            self.arrival.nudge();
             self.shared.resume_at.store(resume_at, Ordering::Relaxed);
             self.sleeper.wait_until(|| queued() <= resume_at || self.shared.closed.load(Ordering::Acquire));
             // Receivers outlive their senders, even after a user's panic. Should one not, fail rather than hang.
@@ -157,7 +160,7 @@ impl<T> Sender<T> {
 impl<T> Drop for Sender<T> {
     fn drop(&mut self) {
         self.shared.closed.store(true, Ordering::Release);
-        self.arrival.wake();
+        self.arrival.nudge();
     }
 }
 

@@ -1,15 +1,21 @@
 use super::Parcel;
 use super::reorder::Reorder;
-use crate::bell::Sleeper;
+use crate::bell::{SHORT_RUN, Sleeper};
 use crate::queue::Receiver;
 use crate::stage::Consumer;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// The most items taken from one worker before the others get their turn.
 const RUN: usize = 256;
+/// For each time that the farm is found saturated.
+const NAPS: u32 = 8;
 
 pub(super) struct Collector<O> {
     pub results: Vec<Lane<O>>,
     pub sleeper: Sleeper,
+    /// The emitter has found the workers' queues full.
+    pub is_saturated: Arc<AtomicBool>,
     /// Each worker gets long runs of successive items.
     pub follows_runs: bool,
     pub reorder: Option<Reorder<O>>,
@@ -17,7 +23,8 @@ pub(super) struct Collector<O> {
 
 impl<O> Collector<O> {
     pub fn run(self, mut next: impl Consumer<O>) {
-        let Self { mut results, sleeper, follows_runs, mut reorder } = self;
+        let Self { mut results, sleeper, is_saturated, follows_runs, mut reorder } = self;
+        let mut naps = 0;
         while !results.iter().all(Receiver::is_finished) {
             // Following the order from worker to worker saves holding results back. They are held only once that is stuck.
             let mut taken = 0;
@@ -27,7 +34,18 @@ impl<O> Collector<O> {
                 taken += run;
             }
             taken += results.iter_mut().map(|lane| take_any(lane, reorder.as_mut(), &mut next)).sum::<usize>();
-            sleeper.give_way_after(taken);
+            if is_saturated.load(Ordering::Relaxed) {
+                is_saturated.store(false, Ordering::Relaxed);
+                naps = NAPS;
+            }
+            // Items already wait for milliseconds to enter a saturated farm, so one more to leave it is no loss, and the
+            // workers keep the cores meanwhile.
+            if naps > 0 && results.iter().all(|lane| lane.len() < SHORT_RUN) {
+                naps -= 1;
+                sleeper.nap();
+            } else {
+                sleeper.give_way_after(taken);
+            }
             sleeper.wait_until(|| results.iter().any(Receiver::has_items) || results.iter().all(Receiver::is_finished));
         }
     }

@@ -34,6 +34,8 @@ use pool::Pool;
 use reorder::{Order, Turn};
 use router::Router;
 use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use worker::Worker;
 
 /// An item on its way through a farm.
@@ -132,9 +134,16 @@ where
         let sleeper = Sleeper::new(queues.patience);
         let (outputs, results): (Vec<_>, _) = (0..self.workers.count()).map(|_| queues.lane(sleeper.bell())).unzip();
         let capacity = queues.capacity::<Parcel<Option<O>>>();
-        let (tickets, reorder) = self.order.split(self.workers.count() * (capacity + 1), queues.patience);
-        let collector =
-            Collector { results, sleeper, follows_runs: R::ON_DEMAND && matches!(self.order, Order::Total), reorder };
+        let (tickets, reorder) =
+            self.order.split(self.workers.count() * (capacity + 1), queues.patience, sleeper.bell());
+        let is_saturated = Arc::new(AtomicBool::new(false));
+        let collector = Collector {
+            results,
+            sleeper,
+            is_saturated: is_saturated.clone(),
+            follows_runs: R::ON_DEMAND && matches!(self.order, Order::Total),
+            reorder,
+        };
         crew.spawn(collector_seat, move || collector.run(next))?;
 
         let mut lanes = Vec::new();
@@ -153,11 +162,12 @@ where
                 let jobs = pool.share(nth);
                 crew.spawn(seat, move || worker.run::<I, R, _>(jobs))?;
             } else {
-                let (sender, jobs) = queues.directed(self.workers.count(), R::MULTICASTS).channel();
+                let (sender, jobs) = queues.directed(self.workers.count()).channel();
                 lanes.push(sender);
                 crew.spawn(seat, move || worker.run::<I, R, _>(jobs))?;
             }
         }
+        lanes.iter_mut().for_each(|lane| lane.was_full = queues.allow_naps().then(|| is_saturated.clone()));
         let emitter = Emitter { router: &mut self.router, order: &mut self.order, lanes, tickets, halt };
         crew.link(self.index, Entrance::Emitter(emitter))
     }

@@ -60,7 +60,6 @@ impl<K: Hash + Eq + Clone, T: Clone> Locals for OnTheFly<'_, K, T> {
 
 impl<K: Hash + Eq + Clone, T: Clone, R> Router<(K, T, R)> for OnTheFly<'_, K, T> {
     type Job = Push<K, T, R>;
-    const MULTICASTS: bool = true;
 
     #[inline]
     fn deal(&mut self, item: (K, T, R), dealer: &mut impl Dealer<Self::Job>) {

@@ -37,7 +37,12 @@ impl<K> Order<K> {
     }
 
     /// The emitter's half and the collector's.
-    pub(super) fn split<T>(&self, span: usize, patience: Patience) -> (Option<Tickets>, Option<Reorder<T>>) {
+    pub(super) fn split<T>(
+        &self,
+        span: usize,
+        patience: Patience,
+        collector: Bell,
+    ) -> (Option<Tickets>, Option<Reorder<T>>) {
         if matches!(self, Self::Any) {
             return (None, None);
         }
@@ -45,7 +50,7 @@ impl<K> Order<K> {
         let progress = Arc::new(Progress::default());
         let reorder = Reorder { oldest: 0, slots: VecDeque::new(), progress: progress.clone(), bell: sleeper.bell() };
         let latest = HashMap::default();
-        (Some(Tickets { next: 0, end: span, span, progress, sleeper, latest, prune_at: 0 }), Some(reorder))
+        (Some(Tickets { next: 0, end: span, span, progress, sleeper, collector, latest, prune_at: 0 }), Some(reorder))
     }
 }
 
@@ -98,6 +103,7 @@ pub(super) struct Tickets {
     span: u64,
     progress: Arc<Progress>,
     sleeper: Sleeper,
+    collector: Bell,
     /// Each key's latest ticket, by the key's hash.
     latest: HashMap<u64, u64>,
     prune_at: usize,
@@ -130,6 +136,7 @@ impl Tickets {
         let oldest = || self.progress.oldest.load(Ordering::Acquire);
         if oldest() < wanted {
             pace::note_back_pressure();
+            self.collector.nudge();
             self.progress.wanted.store(wanted, Ordering::Relaxed);
             self.sleeper.wait_until(|| oldest() >= wanted);
         }

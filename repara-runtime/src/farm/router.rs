@@ -21,8 +21,7 @@ pub trait Dealer<J> {
 
 pub trait Router<I>: Locals {
     type Job;
-    /// Every worker may get a copy of every item.
-    const MULTICASTS: bool = false;
+
     /// The workers share one queue.
     const ON_DEMAND: bool = false;
 
