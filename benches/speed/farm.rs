@@ -128,7 +128,7 @@ pub fn crowded(criterion: &mut Criterion) {
 /// With `--busy`, this program spins until its standard input is closed.
 pub fn serve_as_busy_process() {
     if env::args().any(|arg| arg == "--busy") {
-        thread::spawn(|| (0u64..).for_each(|count| _ = black_box(count)));
+        thread::spawn(|| (0..u64::MAX).for_each(|count| _ = black_box(count)));
         std::process::exit(io::stdin().read(&mut [0]).is_err().into());
     }
 }

@@ -16,7 +16,7 @@ use repara::fit::Model;
 use std::cell::RefCell;
 use std::thread;
 
-const LAP: usize = 500_000;
+const LAP: usize = 1_500_000;
 
 struct Runner {
     job: Job,
@@ -89,15 +89,15 @@ pub fn variants(criterion: &mut Criterion) {
         if has_plain_loop {
             let (mut plain, mut ours) = (Runner::full(SYMBOLS, distribution), Runner::full(SYMBOLS, distribution));
             race.enter("plain loop", move || {
-                let (forecasts, seconds) = timed(|| plain_loop(&mut plain, LAP / 20));
+                let (forecasts, seconds) = timed(|| plain_loop(&mut plain, LAP / 60));
                 let mut rows = Vec::new();
-                ours.job.run(Variant::Sequential, 0, &mut ours.feed.by_ref().take(LAP / 20), &mut rows).unwrap();
+                ours.job.run(Variant::Sequential, 0, &mut ours.feed.by_ref().take(LAP / 60), &mut rows).unwrap();
                 let prices = rows.iter().flat_map(|row| [row.bid.price, row.ask.price]).flatten();
                 assert!(
                     forecasts.len() == 2 * rows.len()
                         && prices.zip(forecasts).all(|(ours, theirs)| (ours / theirs - 1.0).abs() < 1e-5)
                 );
-                seconds / (LAP / 20) as f64
+                seconds / (LAP / 60) as f64
             });
         }
         let results = race.run(criterion);

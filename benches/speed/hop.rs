@@ -78,7 +78,8 @@ macro_rules! roles {
 }
 
 pub fn emitter_and_collector(_: &mut Criterion) {
-    let routings: [(&str, fn() -> [Duration; 2]); 3] = [
+    type Run = fn() -> [Duration; 2];
+    let routings: [(&str, Run); 3] = [
         ("on_demand", roles!(|item, windows| #[farm(WORKERS)] NOTHING.on(item);)),
         (
             "hash",

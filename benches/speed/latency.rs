@@ -15,6 +15,7 @@ const ITEMS: u64 = 10_000;
 const ROUNDS: usize = 5;
 
 type Item = (u64, Instant);
+type Run<'a> = &'a dyn Fn(&mut Sink);
 
 /// The source spins, as one that polls a network card does: a sleep would add more delay than there is to measure.
 fn arrivals() -> impl Iterator<Item = Item> + Send {
@@ -51,7 +52,7 @@ fn annotated(work: Work, sink: &mut Sink) {
 }
 
 /// The median and 99th percentile in µs, and the CPU in percent of a core.
-fn measure(work: Work, run: &dyn Fn(&mut Sink)) -> [f64; 3] {
+fn measure(work: Work, run: Run) -> [f64; 3] {
     let mut sink = Sink { sum: 0, latencies: Histogram::new_with_max(10_000_000_000, 3).unwrap() };
     let (cpu, start) = (ProcessTime::now(), Instant::now());
     run(&mut sink);
@@ -65,7 +66,7 @@ pub fn paced(_: &mut Criterion) {
     let work = Work::of_nanoseconds(1e3);
     let step = |(item, due)| (work.on(item), due);
     let on = |peer: Peer| move |sink: &mut Sink| peer.run(arrivals(), step, |result| sink.take(result));
-    let contenders: [(&str, &dyn Fn(&mut Sink)); 4] = [
+    let contenders: [(&str, Run); 4] = [
         ("sequential", &|sink| arrivals().map(step).for_each(|result| sink.take(result))),
         ("repara", &|sink| annotated(work, sink)),
         ("rayon", &on(Peer::Rayon)),

@@ -19,7 +19,14 @@ pub(crate) type Payload = Box<dyn Any + Send>;
 pub(crate) fn catch<R>(user_code: impl FnOnce() -> R) -> Result<R, Payload> {
     // `catch_unwind` overlays its closure and its result. With a large array in both, LLVM takes minutes over that.
     let (mut user_code, mut result) = (Some(user_code), None);
-    catch_unwind(AssertUnwindSafe(|| result = user_code.take().map(|user_code| user_code())))?;
+    catch_unwind(AssertUnwindSafe(
+        #[inline(always)]
+        || {
+            if let Some(user_code) = user_code.take() {
+                result = Some(user_code());
+            }
+        },
+    ))?;
     Ok(result.expect("the code ran to its end"))
 }
 
@@ -70,14 +77,18 @@ impl<X> Halt<X> {
     /// Runs a stage on an item, unless the loop was left before it.
     #[inline(always)]
     pub fn run<I, O>(&self, number: u64, item: I, stage: impl FnOnce(I) -> Flow<O, X>) -> Option<O> {
-        self.attempt(number, || {
-            if self.has_cut(number) {
-                drop(item);
-                Flow::Skip
-            } else {
-                stage(item)
-            }
-        })
+        self.attempt(
+            number,
+            #[inline(always)]
+            || {
+                if self.has_cut(number) {
+                    drop(item);
+                    Flow::Skip
+                } else {
+                    stage(item)
+                }
+            },
+        )
     }
 
     #[inline(always)]

@@ -31,6 +31,7 @@ pub trait Head<X> {
 }
 
 /// Runs the source until it ends or any stage leaves the loop.
+#[allow(clippy::redundant_closure, reason = "`&mut F` is called through a shim that isn't inlined")]
 fn pump<T, S, X>(
     mut source: impl FnMut() -> Option<Flow<T, S>>,
     halt: &Halt<X>,
@@ -40,7 +41,10 @@ fn pump<T, S, X>(
 ) {
     let mut number = 0;
     while !halt.has_cut(number) && !pace.pauses(number) {
-        match catch(&mut source) {
+        match catch(
+            #[inline(always)]
+            || source(),
+        ) {
             Ok(Some(Flow::Next(item))) => next.push(number, item),
             Ok(Some(Flow::Skip)) => {}
             Ok(None) => return,
@@ -106,7 +110,13 @@ impl<T, S, X, F: FnMut() -> Option<Flow<T, S>>> Head<X> for Source<F> {
         next: impl Consumer<T>,
         pace: &mut Pace,
     ) -> Result<Option<S>, Fault> {
-        Ok(pump_at_home(&mut self.0, crew, next, pace))
+        Ok(pump_at_home(
+            #[inline(always)]
+            || (self.0)(),
+            crew,
+            next,
+            pace,
+        ))
     }
 }
 

@@ -3,7 +3,7 @@
 //! Every item is published at once, so none waits for a later one. A full sender resumes only when a quarter of the
 //! queue is free, so that the two threads take turns in long runs.
 
-use crate::bell::{Bell, Patience, Sleeper};
+use crate::bell::{Bell, Patience, SHORT_RUN, Sleeper};
 use crate::options::Options;
 use crate::pace;
 use std::mem::MaybeUninit;
@@ -13,6 +13,8 @@ use std::time::{Duration, Instant};
 
 const LEAST_DEPTH: usize = 64;
 const MOST_DEPTH: usize = 16_384;
+/// Items that own more memory would fall out of the caches in a queue that deep.
+const MOST_DEPTH_IF_OWNING: usize = 2048;
 /// Items too large for `MOST_DEPTH` of them to fit in this get a shorter ring.
 const RING_BYTES: usize = 1 << 20;
 const WARM_BYTES: usize = 4096;
@@ -44,7 +46,8 @@ impl Settings {
     }
 
     pub fn capacity<T>(self) -> usize {
-        self.capacity.unwrap_or_else(|| (RING_BYTES / size_of::<T>().max(1)).clamp(LEAST_DEPTH, MOST_DEPTH))
+        let most = if std::mem::needs_drop::<T>() { MOST_DEPTH_IF_OWNING } else { MOST_DEPTH };
+        self.capacity.unwrap_or_else(|| (RING_BYTES / size_of::<T>().max(1)).clamp(LEAST_DEPTH, most))
     }
 
     /// A queue whose items ring `arrival`.
@@ -64,6 +67,10 @@ impl Settings {
         let (sender, receiver) = self.lane(sleeper.bell());
         (sender, Inbox { receiver, sleeper, run: 0, left: 0 })
     }
+}
+
+fn warm_slots<T>() -> usize {
+    (WARM_BYTES / size_of::<T>().max(1)).max(1)
 }
 
 struct Shared {
@@ -114,10 +121,10 @@ pub(crate) struct Sender<T> {
 }
 
 impl<T> Sender<T> {
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, item: T) {
         if self.warm == 0 {
-            self.warm_slots();
+            self.warm();
         }
         self.warm -= 1;
         assert!(self.ring.push(item).is_ok(), "the budget never exceeds the ring's room");
@@ -127,11 +134,11 @@ impl<T> Sender<T> {
     /// The next slots were last read by another core. Clearing them in one go fetches their cache lines side by side,
     /// where sending would wait for each in turn.
     #[cold]
-    fn warm_slots(&mut self) {
+    fn warm(&mut self) {
         if self.budget == 0 {
             self.wait_for_room();
         }
-        self.warm = self.budget.min((WARM_BYTES / size_of::<T>().max(1)).max(1));
+        self.warm = self.budget.min(warm_slots::<T>());
         self.budget -= self.warm;
         if let Ok(mut slots) = self.ring.write_chunk_uninit(self.warm) {
             let (first, second) = slots.as_mut_slices();
@@ -231,19 +238,35 @@ pub(crate) struct Inbox<T> {
     left: usize,
 }
 
-impl<T> Inbox<T> {
+/// Something in each queued item to read ahead of time.
+pub(crate) trait Numbered {
+    fn number(&self) -> u64;
+}
+
+impl<I> Numbered for (u64, I) {
+    fn number(&self) -> u64 {
+        self.0
+    }
+}
+
+impl<T: Numbered> Inbox<T> {
     #[cold]
     fn wait(&mut self) {
         if self.receiver.has_items() {
             self.sleeper.give_way_after(self.run + self.receiver.len());
         }
         self.sleeper.wait_until(|| self.receiver.has_items() || self.receiver.is_finished());
-        self.run = self.receiver.len();
+        self.run = self.receiver.len().min(warm_slots::<T>().max(SHORT_RUN));
         self.left = self.run.max(1);
+        // As in `Sender::warm`, the cache lines then come side by side.
+        if let Ok(items) = self.receiver.ring.read_chunk(self.run) {
+            let (first, second) = items.as_slices();
+            std::hint::black_box(first.iter().chain(second).fold(0, |all, item| all ^ item.number()));
+        }
     }
 }
 
-impl<T> Iterator for Inbox<T> {
+impl<T: Numbered> Iterator for Inbox<T> {
     type Item = T;
 
     #[inline]

@@ -149,7 +149,12 @@ struct Running<'a, F, X, N> {
 impl<I, O, X, F: FnMut(I) -> Flow<O, X>, N: Consumer<O>> Consumer<I> for Running<'_, F, X, N> {
     #[inline]
     fn push(&mut self, number: u64, item: I) {
-        if let Some(item) = self.halt.run(number, item, &mut *self.work) {
+        if let Some(item) = self.halt.run(
+            number,
+            item,
+            #[inline(always)]
+            |item| (self.work)(item),
+        ) {
             self.next.push(number, item);
         }
     }

@@ -323,3 +323,19 @@ fn a_function_may_never_return() {
     }
     assert_eq!(watched(|| panic_message(|| run())), "the only way out");
 }
+
+same_when_erased! { a_long_cheap_loop_is_left_wherever_it_then_runs (300)(150_000)(u32::MAX):
+    fn run(bad: u32) -> Result<u64, (u32, u64)> {
+        let mut sum = 0u64;
+        #[stream]
+        for n in 0..200_000 {
+            #[farm]
+            let next = if n % 3 == 1 { continue } else { n + 1 };
+            if n == bad {
+                return Err((next, sum));
+            }
+            sum = sum.wrapping_mul(31).wrapping_add(next.into());
+        }
+        Ok(sum)
+    }
+}

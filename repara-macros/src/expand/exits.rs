@@ -179,7 +179,7 @@ impl<'a> Exits<'a> {
         let assign = quote_spanned!(hidden(next)=> #slot = __flow;);
         quote_spanned! {span=>
             let mut #slot = __rt::Flow::Skip;
-            let __returned = #returns.poll_once(async {
+            let __returned = #returns.poll_once(#[cfg_attr(not(debug_assertions), inline(always))] async {
                 #[allow(unreachable_code, clippy::diverging_sub_expression)] if false { return #returns.conjure(); }
                 let __flow = '__stage: { #body };
                 #assign

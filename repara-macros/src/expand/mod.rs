@@ -45,7 +45,7 @@ pub fn stream(stream: &Stream, flow: &Flow) -> TokenStream {
     let farms = stream.farms().map(|(at, farm)| expansion.set_up_farm(at, farm));
     let buffers = stream.attr.buffers.iter().enumerate().map(|(nth, buffer)| {
         let (spare, returns) = item::buffer_ends(nth);
-        quote_spanned!(hidden(buffer.span())=> let (mut #spare, #returns) = __rt::buffers(&__setup, &#buffer);)
+        quote_spanned!(hidden(buffer.span())=> let (mut #spare, #returns) = __rt::buffers(&#buffer);)
     });
 
     let source = expansion.closure(0, quote!(), quote!());

@@ -77,11 +77,12 @@ impl Expansion<'_> {
         let lent = stage.attr.lent.iter().map(|place| quote_spanned!(hidden(place.root.span())=> (#place).__lend();));
         let no_item = (at == 0).then(|| quote_spanned!(span=> let __item = ();));
         let body = self.exits.around(at, &before, &once);
+        // Unless it is inlined, its result is copied through the stack, and that waits for the user's last cache miss.
         // The closure reaches from the attribute to the last statement, so that an error about it shows the stage.
         let last = stage.statements.last().and_then(|last| quote!(#last).into_iter().last());
         let body =
             quote_spanned!(last.map_or(span, |token| hidden(token.span()))=> { #no_item #prologue #(#lent)* #body });
-        quote_spanned!(span=> |#parameters| #body)
+        quote_spanned!(span=> #[cfg_attr(not(debug_assertions), inline(always))] |#parameters| #body)
     }
 
     /// Two variables of one name may both be visible, if a `macro_rules!` made one. Only the later is seen to travel, so

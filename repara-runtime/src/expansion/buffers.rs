@@ -1,8 +1,8 @@
 //! Returns the buffers of `#[stream(..)]` to the source, as their last stage left them.
 
-use crate::layout::Setup;
-use crate::queue::Settings;
-use crossbeam_channel::{Receiver, Sender};
+use crate::halt::lock;
+use crossbeam_utils::CachePadded;
+use std::sync::{Arc, Mutex};
 
 /// A buffer between stages. It may be a large array, which mustn't be copied at every call and into every queue.
 #[derive(Clone)]
@@ -29,33 +29,33 @@ impl<T> Boxed<T> {
 pub struct Buffers<T> {
     template: Boxed<T>,
     spare: Vec<Boxed<T>>,
-    returned: Receiver<Boxed<T>>,
+    returned: Returns<T>,
 }
 
-/// Every stage's end.
-pub struct Returns<T>(Sender<Boxed<T>>);
+/// Every stage's end. It needs no bound, for there are only as many buffers as items were ever in flight.
+pub struct Returns<T>(Arc<CachePadded<Mutex<Vec<Boxed<T>>>>>);
 
-pub fn buffers<T: Clone>(setup: &Setup, at_entry: &T) -> (Buffers<T>, Returns<T>) {
-    // The source takes all at once, and wakes often enough that two queues' worth seldom fills up.
-    let (returns, returned) =
-        crossbeam_channel::bounded(2 * Settings::of(&setup.options, false).capacity::<Boxed<T>>() + 64);
-    (Buffers { template: Boxed(Box::new(Some(at_entry.clone()))), spare: Vec::new(), returned }, Returns(returns))
+pub fn buffers<T: Clone>(at_entry: &T) -> (CachePadded<Buffers<T>>, Returns<T>) {
+    let (template, returned) = (Boxed(Box::new(Some(at_entry.clone()))), Arc::default());
+    (
+        CachePadded::new(Buffers { template, spare: Vec::new(), returned: Returns(Arc::clone(&returned)) }),
+        Returns(returned),
+    )
 }
 
 impl<T: Clone> Buffers<T> {
     #[inline]
     pub fn take(&mut self) -> Boxed<T> {
         if self.spare.is_empty() {
-            self.spare.extend(self.returned.try_iter());
+            std::mem::swap(&mut self.spare, &mut lock(&self.returned.0));
         }
         self.spare.pop().unwrap_or_else(|| self.template.clone())
     }
 }
 
 impl<T> Returns<T> {
-    /// Never waits: a buffer that finds no room is dropped.
     #[inline]
     pub fn give(&self, buffer: Boxed<T>) {
-        let _ = self.0.try_send(buffer);
+        lock(&self.0).push(buffer);
     }
 }

@@ -31,7 +31,13 @@ pub fn source<T, S, X, F: FnMut() -> Flow<T, S>>(
     setup: Setup,
     mut iteration: F,
 ) -> Pipeline<Source<impl FnMut() -> Option<Flow<T, S>>>, (), T, X> {
-    Pipeline::from_head(setup, Source(move || Some(iteration())))
+    Pipeline::from_head(
+        setup,
+        Source(
+            #[inline(always)]
+            move || Some(iteration()),
+        ),
+    )
 }
 
 #[diagnostic::on_unimplemented(

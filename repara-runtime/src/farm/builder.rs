@@ -10,6 +10,7 @@ use crate::layout::Workers;
 use crate::pipeline::Pipeline;
 use crate::stage::Then;
 use crate::window::{Window, Windows};
+use std::convert::identity;
 use std::hash::Hash;
 use std::marker::PhantomData;
 
@@ -180,7 +181,10 @@ impl<H, A, T, X, R, K, S: Locals, P: Locals> FarmBuilder<Pipeline<H, A, T, X>, T
         W: Fn(T, &mut S::Part, &mut P::Part) -> Flow<O, X>,
         W: Sync, // if not, give each worker its own with `private(x)`, or use it in a sequential stage
     {
-        let work = move |item, (): &mut (), (state, private): &mut (S::Part, P::Part)| work(item, state, private);
+        let work = identity(
+            #[inline(always)]
+            move |item, (): &mut (), (state, private): &mut (S::Part, P::Part)| work(item, state, private),
+        );
         self.site.finish(Plain(self.router), self.order, (self.state, self.private), work)
     }
 }
@@ -211,9 +215,12 @@ impl<H, A, Y: Hash + Eq, V, R, X, K, P: Locals>
         W: Fn(R, Option<Window<'_, Y, V>>, &mut P::Part) -> Flow<O, X>,
         W: Sync, // if not, give each worker its own with `private(x)`, or use it in a sequential stage
     {
-        let work = move |push: Push<Y, V, R>, replica: &mut Windows<Y, V>, private: &mut P::Part| {
-            push.store(replica).map_or(Flow::Skip, |(rest, window)| work(rest, window, private))
-        };
+        let work = identity(
+            #[inline(always)]
+            move |push: Push<Y, V, R>, replica: &mut Windows<Y, V>, private: &mut P::Part| {
+                push.store(replica).map_or(Flow::Skip, |(rest, window)| work(rest, window, private))
+            },
+        );
         self.site.finish(OnTheFly::new(windows), self.order, self.private, work)
     }
 }

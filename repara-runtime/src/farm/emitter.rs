@@ -18,11 +18,16 @@ pub(super) struct Emitter<'a, R, K, J, X> {
 impl<I, R: Router<I>, K: FnMut(&I) -> u64, X> Consumer<I> for Emitter<'_, R, K, R::Job, X> {
     #[inline]
     fn push(&mut self, number: u64, item: I) {
-        self.halt.run(number, item, |item| {
-            let key = self.order.key(&item);
-            self.router.deal(item, &mut Deal { number, key, lanes: &mut self.lanes, tickets: &mut self.tickets });
-            Flow::<(), X>::Skip
-        });
+        self.halt.run(
+            number,
+            item,
+            #[inline(always)]
+            |item| {
+                let key = self.order.key(&item);
+                self.router.deal(item, &mut Deal { number, key, lanes: &mut self.lanes, tickets: &mut self.tickets });
+                Flow::<(), X>::Skip
+            },
+        );
     }
 }
 

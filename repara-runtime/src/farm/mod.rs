@@ -24,6 +24,7 @@ use crate::error::Fault;
 use crate::flow::Flow;
 use crate::halt::Cleanup;
 use crate::layout::Workers;
+use crate::queue::Numbered;
 use crate::stage::{Consumer, Stage};
 use collector::Collector;
 use crossbeam_utils::CachePadded;
@@ -43,6 +44,12 @@ struct Parcel<T> {
     number: u64,
     turn: Turn,
     content: T,
+}
+
+impl<T> Numbered for Parcel<T> {
+    fn number(&self) -> u64 {
+        self.number
+    }
 }
 
 impl<O> Parcel<Option<O>> {

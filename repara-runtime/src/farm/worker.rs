@@ -21,14 +21,18 @@ impl<W, P, L, O, X> Worker<'_, W, P, L, O, X> {
     {
         let Self { work, routed, locals, mut output, halt } = self;
         for Parcel { number, turn, content } in jobs {
-            let content = halt.attempt(number, || {
-                if halt.has_cut(number) {
-                    R::discard(content, routed);
-                    return Flow::Skip;
-                }
-                work(content, routed, locals)
-                    .and_then(|item| if turn.is_of_copy() { Flow::Skip } else { Flow::Next(item) })
-            });
+            let content = halt.attempt(
+                number,
+                #[inline(always)]
+                || {
+                    if halt.has_cut(number) {
+                        R::discard(content, routed);
+                        return Flow::Skip;
+                    }
+                    work(content, routed, locals)
+                        .and_then(|item| if turn.is_of_copy() { Flow::Skip } else { Flow::Next(item) })
+                },
+            );
             // Later items wait for a turn even if nothing came of it.
             if content.is_some() || turn.is_awaited() {
                 output.send(Parcel { number, turn, content });
