@@ -59,8 +59,10 @@ impl Work {
     }
 }
 
+/// Each trial is run twice, since one hiccup would make the lap far too short.
 pub fn lap_length(mut seconds_for: impl FnMut(u64) -> f64) -> u64 {
-    let mut trials = (0..).map(|power| 256 << (2 * power)).map(|items| (items, seconds_for(items)));
+    let mut trials =
+        (0..).map(|power| 256 << (2 * power)).map(|items| (items, seconds_for(items).min(seconds_for(items))));
     trials
         .find(|&(_, seconds)| seconds > 0.012)
         .map_or(0, |(items, seconds)| (items as f64 * 0.06 / seconds) as u64)
