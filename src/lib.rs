@@ -17,7 +17,8 @@
 //! ```
 //!
 //! Here the loop's header runs on the calling thread, the `#[farm]` statement on several workers, and the `push` on one
-//! more thread, in the original order. Delete the attributes, and the program gives the same result.
+//! more thread, in the original order, unless running it all inline is faster. Delete the attributes, and the program
+//! gives the same result.
 //!
 //! - [`Options`] say how a loop runs: queues, waiting, fusion and pinning.
 //! - [`window`] has keyed sliding windows, and [`Partition`] lets a farm split other keyed state.
