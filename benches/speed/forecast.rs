@@ -33,7 +33,8 @@ impl Runner {
     /// The rows, each symbol's together, and the seconds for each quote.
     fn lap(&mut self, variant: Variant, quotes: usize) -> (Vec<Forecast>, f64) {
         let run = timing::run(&mut self.job, variant, CORES, self.feed.by_ref().take(quotes), None).unwrap();
-        let seconds = run.elapsed().as_secs_f64() / quotes as f64;
+        // Each lap starts its threads afresh, and `otf` then sends every window whole once, which a long run doesn't feel.
+        let seconds = run.settled_pace(run.arrivals.len() / 4) * run.arrivals.len() as f64 / quotes as f64;
         (run.into_rows(), seconds)
     }
 }

@@ -44,7 +44,7 @@ struct Side {
 }
 
 impl Filter {
-    #[inline]
+    #[inline(always)]
     pub fn check(&mut self, raw: RawQuote) -> Option<Quote> {
         if raw.symbol.number() >= self.symbols.len() {
             self.symbols.resize(raw.symbol.number() + 1, Default::default());
@@ -68,7 +68,7 @@ fn is_near(price: f64, other: f64) -> bool {
 }
 
 impl Side {
-    #[inline]
+    #[inline(always)]
     fn check(&mut self, price: Option<f64>, other_side: f64, dropped: &mut Dropped) -> Option<f64> {
         let count = match price {
             Some(price) if POSSIBLE.contains(&price) && self.believes(price, other_side) => {

@@ -67,7 +67,7 @@ impl Generator {
     }
 
     /// The next quote, for the symbol of this rank.
-    #[inline]
+    #[inline(always)]
     pub fn quote(&mut self, rank: usize) -> RawQuote {
         let (symbol, cents) = &mut self.symbols[rank];
         let bits = self.random.next_u32();
@@ -88,7 +88,7 @@ fn name(rank: usize) -> String {
 impl Iterator for Generator {
     type Item = RawQuote;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<RawQuote> {
         let symbol = self.random.sample(&self.choice);
         Some(self.quote(symbol))

@@ -90,7 +90,6 @@ impl Job {
         #[stream]
         while let Some(raw) = feed.receive()? {
             let Some(quote) = self.filter.check(raw) else { continue };
-            #[kernel]
             let Some(window) = self.windows.push(quote.symbol, quote.point).map(Snapshot::of) else { continue };
             #[farm(workers, ordered, private(model))]
             let forecast = model.fit_snapshot(&window);

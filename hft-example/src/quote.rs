@@ -32,6 +32,7 @@ pub trait Feed {
 }
 
 impl<I: Iterator<Item = RawQuote>> Feed for I {
+    #[inline(always)]
     fn receive(&mut self) -> anyhow::Result<Option<RawQuote>> {
         Ok(self.next())
     }

@@ -51,6 +51,11 @@ impl Run {
         self.arrivals.last().map_or(Duration::ZERO, |arrival| arrival.came).max(self.last_quote)
     }
 
+    /// The seconds for each forecast, once the first `settling` of them have come.
+    pub fn settled_pace(&self, settling: usize) -> f64 {
+        (self.elapsed() - self.arrivals[settling].came).as_secs_f64() / (self.arrivals.len() - settling - 1) as f64
+    }
+
     /// In nanoseconds.
     pub fn latencies(&self) -> Result<Histogram<u64>> {
         let mut latencies = Histogram::new(3)?;
@@ -103,16 +108,19 @@ pub fn run(
 ) -> Result<Run> {
     let schedule = Schedule { start: OnceLock::new(), speed: speed.unwrap_or(f64::INFINITY) };
     let (mut due, mut now, mut taken) = (Duration::ZERO, Duration::ZERO, Duration::ZERO);
-    let paced = quotes.inspect(|quote| {
-        schedule.start.get_or_init(|| (Instant::now(), quote.time));
-        if speed.is_some() {
-            due = due.max(schedule.due(quote.time));
-            while now < due {
-                now = schedule.elapsed();
-                wait(due.saturating_sub(now));
+    let paced = quotes.inspect(
+        #[inline(always)]
+        |quote| {
+            schedule.start.get_or_init(|| (Instant::now(), quote.time));
+            if speed.is_some() {
+                due = due.max(schedule.due(quote.time));
+                while now < due {
+                    now = schedule.elapsed();
+                    wait(due.saturating_sub(now));
+                }
             }
-        }
-    });
+        },
+    );
     let note_the_end = std::iter::from_fn(|| {
         taken = schedule.elapsed();
         None

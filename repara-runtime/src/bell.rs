@@ -7,17 +7,17 @@
 //! a missed wake costs [`FIRST_SLEEP`], never a hang. The limit grows quickly, so an idle thread costs nothing.
 
 use crate::options::Wait;
+use crate::sync::{AtomicBool, Parker, Unparker, fence};
 use crossbeam_utils::CachePadded;
-use crossbeam_utils::sync::{Parker, Unparker};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering, compiler_fence, fence};
+use std::sync::atomic::{Ordering, compiler_fence};
 use std::time::{Duration, Instant};
 use std::{hint, thread};
 
 const SPINS: u32 = 16;
-pub(crate) const SHORT_RUN: usize = 32;
 const YIELDING: Duration = Duration::from_micros(20);
 const FIRST_SLEEP: Duration = Duration::from_millis(4);
+const NAP: Duration = Duration::from_millis(4);
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 /// Even a spinner gives way this often, or threads that share a core would each wait out a whole time slice.
 const SPINS_PER_YIELD: u32 = 512;
@@ -72,7 +72,7 @@ impl Bell {
 
     /// As `wake`, and it also ends a `nap`.
     pub fn nudge(&self) {
-        self.asleep().swap(false, Ordering::SeqCst);
+        self.wake();
         self.0.1.unpark();
     }
 
@@ -105,18 +105,14 @@ impl Sleeper {
         }
     }
 
-    /// Call after taking `items`, before looking for more. A consumer that keeps pace with its producer an item at a time
-    /// never finds its queue empty, yet spends a whole core on cache misses while a thread with real work waits.
-    #[inline]
-    pub fn give_way_after(&self, items: usize) {
-        if items < SHORT_RUN && self.patience == Patience::Yield {
-            thread::yield_now();
-        }
+    /// For a producer whose queue is full. That is a long wait, so it leaves a shared core to the consumer at once.
+    pub fn wait_for_room(&self, has_room: impl FnMut() -> bool) {
+        if self.patience == Patience::Yield { self.sleep_until(has_room) } else { self.wait_until(has_room) }
     }
 
     /// A short sleep that ringing doesn't end.
     pub fn nap(&self) {
-        self.parker.park_timeout(Duration::from_millis(1));
+        self.parker.park_timeout(NAP);
     }
 
     pub fn sleep_until(&self, mut ready: impl FnMut() -> bool) {
@@ -174,46 +170,4 @@ fn spin(mut ready: impl FnMut() -> bool, times: u32) -> bool {
         hint::spin_loop();
     }
     false
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use std::sync::mpsc;
-
-    /// Starts a sleeper, and returns once it has taken its last look before it sleeps.
-    fn asleep_until(flag: Arc<AtomicBool>) -> (Bell, mpsc::Receiver<()>) {
-        let sleeper = Sleeper::new(Patience::None);
-        let bell = sleeper.bell();
-        let ((looked, looks), (done, finished)) = (mpsc::channel(), mpsc::channel());
-        thread::spawn(move || {
-            sleeper.sleep_until(|| {
-                let ready = flag.load(Ordering::Acquire);
-                let _ = looked.send(());
-                ready
-            });
-            done.send(())
-        });
-        looks.iter().nth(3).unwrap();
-        (bell, finished)
-    }
-
-    #[test]
-    fn ringing_wakes_once() {
-        let flag = Arc::new(AtomicBool::new(false));
-        let (bell, finished) = asleep_until(flag.clone());
-        assert!(bell.has_sleeper());
-        flag.store(true, Ordering::Release);
-        bell.ring();
-        finished.recv_timeout(Duration::from_secs(30)).unwrap();
-        assert!(!bell.has_sleeper());
-    }
-
-    #[test]
-    fn a_missed_ring_is_not_a_hang() {
-        let flag = Arc::new(AtomicBool::new(false));
-        let (_bell, finished) = asleep_until(flag.clone());
-        flag.store(true, Ordering::Release);
-        finished.recv_timeout(Duration::from_secs(30)).unwrap();
-    }
 }

@@ -23,13 +23,14 @@ pub struct Crew<'scope, 'env, X> {
 }
 
 /// The way into a stage: a call if it is fused with the stage before, else a queue to its thread.
+#[repr(u8)]
 pub(crate) enum Link<I, C> {
     Fused(C),
     Queue(Sender<(u64, I)>),
 }
 
 impl<I, C: Consumer<I>> Consumer<I> for Link<I, C> {
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, number: u64, item: I) {
         match self {
             Self::Fused(stage) => stage.push(number, item),

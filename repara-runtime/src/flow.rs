@@ -22,6 +22,15 @@ impl<T, X> Flow<T, X> {
     }
 
     #[inline(always)]
+    pub(crate) fn pass_to(self, next: impl FnOnce(T)) -> Flow<(), X> {
+        match self {
+            Self::Next(item) => Flow::Next(next(item)),
+            Self::Skip => Flow::Skip,
+            Self::Stop(exit) => Flow::Stop(exit),
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn map_stop<Y>(self, convert: impl FnOnce(X) -> Y) -> Flow<T, Y> {
         match self {
             Self::Next(item) => Flow::Next(item),

@@ -31,7 +31,6 @@ pub trait Head<X> {
 }
 
 /// Runs the source until it ends or any stage leaves the loop.
-#[allow(clippy::redundant_closure, reason = "`&mut F` is called through a shim that isn't inlined")]
 fn pump<T, S, X>(
     mut source: impl FnMut() -> Option<Flow<T, S>>,
     halt: &Halt<X>,
@@ -41,12 +40,18 @@ fn pump<T, S, X>(
 ) {
     let mut number = 0;
     while !halt.has_cut(number) && !pace.pauses(number) {
-        match catch(
+        // The later stages catch their own panics. Calling them in here saves copying the item out.
+        let turn = catch(
             #[inline(always)]
-            || source(),
-        ) {
-            Ok(Some(Flow::Next(item))) => next.push(number, item),
-            Ok(Some(Flow::Skip)) => {}
+            || {
+                Some(source()?.pass_to(
+                    #[inline(always)]
+                    |item| next.push(number, item),
+                ))
+            },
+        );
+        match turn {
+            Ok(Some(Flow::Next(()) | Flow::Skip)) => {}
             Ok(None) => return,
             Ok(Some(Flow::Stop(exit))) => return halt.record(number, keep(exit)),
             Err(payload) => return halt.record(number, Cause::Panicked(payload)),

@@ -3,8 +3,12 @@
 #![allow(clippy::type_complexity, reason = "a pipeline's stages are in its type, so that calls between them inline")]
 
 mod bell;
+#[cfg(test)]
+mod bell_tests;
 mod cores;
 mod crew;
+mod damper;
+mod depth;
 mod error;
 mod farm;
 mod flow;
@@ -17,8 +21,12 @@ mod os;
 mod pace;
 mod partition;
 mod pipeline;
+mod prefetch;
 mod queue;
+mod recycle;
+mod ring;
 mod stage;
+mod sync;
 
 #[doc(hidden)]
 pub mod expansion;

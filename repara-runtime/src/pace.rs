@@ -19,12 +19,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 /// About what a farm's queues cost for each item, over all its threads, and in the busiest one.
-const HOPS: Duration = Duration::from_nanos(70);
-const HOP: Duration = Duration::from_nanos(25);
+const HOPS: Duration = Duration::from_nanos(25);
+const HOP: Duration = Duration::from_nanos(15);
 /// Nor can threads gain much if the stages take less than one part in this many of the time.
 const SHARE: u32 = 10;
 /// Items this close together on threads may be paying mostly for the hops.
-const QUICK: Duration = Duration::from_nanos(120);
+const QUICK: Duration = Duration::from_nanos(40);
 /// More than the queues hold at first, so these have been worked on and not just queued.
 const FEWEST_TO_JUDGE: u64 = 256;
 const FIRST_TRIAL: Duration = Duration::from_micros(500);

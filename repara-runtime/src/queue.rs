@@ -3,13 +3,15 @@
 //! Every item is published at once, so none waits for a later one. A full sender resumes only when a quarter of the
 //! queue is free, so that the two threads take turns in long runs.
 
-use crate::bell::{Bell, Patience, SHORT_RUN, Sleeper};
+use crate::bell::{Bell, Patience, Sleeper};
+use crate::damper::{Damper, LONG_RUN};
+use crate::depth::Depth;
+use crate::farm::Saturation;
 use crate::options::Options;
-use crate::pace;
-use std::mem::MaybeUninit;
+use crate::{pace, ring};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const LEAST_DEPTH: usize = 64;
 const MOST_DEPTH: usize = 16_384;
@@ -17,15 +19,15 @@ const MOST_DEPTH: usize = 16_384;
 const MOST_DEPTH_IF_OWNING: usize = 2048;
 /// Items too large for `MOST_DEPTH` of them to fit in this get a shorter ring.
 const RING_BYTES: usize = 1 << 20;
-const WARM_BYTES: usize = 4096;
-/// A queue deepens when it turns over faster than this, and gets shallower when it takes eight times as long.
+const RESERVED_BYTES: usize = 4096;
+/// However many workers a farm has, it holds no more items than this by default.
+const LONGEST_SPAN: usize = 1 << 18;
 const TURNOVER: Duration = Duration::from_millis(4);
 
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
     capacity: Option<usize>,
     pub patience: Patience,
-
     turnover: Duration,
 }
 
@@ -50,27 +52,40 @@ impl Settings {
         self.capacity.unwrap_or_else(|| (RING_BYTES / size_of::<T>().max(1)).clamp(LEAST_DEPTH, most))
     }
 
+    /// The most items that a farm holds between its emitter and its collector.
+    pub fn span<T>(self, workers: usize) -> usize {
+        let longest = if self.capacity.is_some() { 1 << 22 } else { LONGEST_SPAN };
+        (workers * (self.capacity::<T>() + 1)).min(longest)
+    }
+
+    /// For the one queue that all of a farm's workers take from.
+    pub fn shared_depth<T>(self, workers: usize) -> Depth {
+        let most = self.capacity::<T>();
+        Depth::new(self.capacity.unwrap_or((4 * workers).max(16).min(most)), most, self.turnover)
+    }
+
+    pub fn damper(self) -> Damper {
+        Damper::new(self.patience, self.capacity.unwrap_or(MOST_DEPTH))
+    }
+
     /// A queue whose items ring `arrival`.
     pub fn lane<T>(self, arrival: Bell) -> (Sender<T>, Receiver<T>) {
-        let most = self.capacity::<T>();
-        let least = self.capacity.unwrap_or(LEAST_DEPTH);
-        let (producer, consumer) = rtrb::RingBuffer::new(most);
+        self.lane_of(self.capacity.unwrap_or(LEAST_DEPTH), self.capacity::<T>(), arrival)
+    }
+
+    pub fn lane_of<T>(self, least: usize, most: usize, arrival: Bell) -> (Sender<T>, Receiver<T>) {
+        let (ring, consumer) = ring::ring(most);
         let shared = Arc::new(Shared { closed: AtomicBool::new(false), resume_at: AtomicUsize::new(0) });
-        let sleeper = Sleeper::new(self.patience);
+        let (sleeper, depth) = (Sleeper::new(self.patience), Depth::new(least, most, self.turnover));
         let receiver = Receiver { ring: consumer, room: sleeper.bell(), shared: shared.clone() };
-        let depth = Depth { now: least, least, most, turnover: self.turnover, sent: 0, since: Instant::now() };
-        (Sender { ring: producer, budget: least, warm: 0, arrival, was_full: None, depth, sleeper, shared }, receiver)
+        (Sender { ring, budget: least, arrival, farm: None, depth, sleeper, shared }, receiver)
     }
 
     pub fn channel<T>(self) -> (Sender<T>, Inbox<T>) {
         let sleeper = Sleeper::new(self.patience);
         let (sender, receiver) = self.lane(sleeper.bell());
-        (sender, Inbox { receiver, sleeper, run: 0, left: 0 })
+        (sender, Inbox { receiver, sleeper, damper: self.damper(), run: 0 })
     }
-}
-
-fn warm_slots<T>() -> usize {
-    (WARM_BYTES / size_of::<T>().max(1)).max(1)
 }
 
 struct Shared {
@@ -80,41 +95,13 @@ struct Shared {
     resume_at: AtomicUsize,
 }
 
-/// How much of the ring is used. Small items need thousands in flight to pay for a switch of threads; as many slow ones
-/// would only hold memory and add delay.
-struct Depth {
-    now: usize,
-    least: usize,
-    most: usize,
-    turnover: Duration,
-    sent: usize,
-    since: Instant,
-}
-
-impl Depth {
-    fn review(&mut self) {
-        if self.sent >= self.now && self.least < self.most {
-            let reviewed = Instant::now();
-            let turnover = reviewed - self.since;
-            if turnover < self.turnover {
-                self.now = self.most.min(self.now * 2);
-            } else if turnover > 8 * self.turnover {
-                self.now = self.least.max(self.now / 2);
-            }
-            (self.sent, self.since) = (0, reviewed);
-        }
-    }
-}
-
 pub(crate) struct Sender<T> {
-    ring: rtrb::Producer<T>,
+    ring: ring::Producer<T>,
     /// Items that can be sent before the receiver's position must be read again.
     budget: usize,
-    /// Those of them whose slots have been warmed.
-    warm: usize,
     arrival: Bell,
-    /// Raised whenever this has to wait for room.
-    pub was_full: Option<Arc<AtomicBool>>,
+    /// Set on a queue into a farm.
+    pub farm: Option<Saturation>,
     depth: Depth,
     sleeper: Sleeper,
     shared: Arc<Shared>,
@@ -123,44 +110,48 @@ pub(crate) struct Sender<T> {
 impl<T> Sender<T> {
     #[inline(always)]
     pub fn send(&mut self, item: T) {
-        if self.warm == 0 {
-            self.warm();
+        self.put(item);
+        self.announce();
+    }
+
+    /// Publishes an item, but wakes nobody.
+    #[inline(always)]
+    pub fn put(&mut self, item: T) {
+        if !self.ring.has_reserved() {
+            self.reserve();
         }
-        self.warm -= 1;
-        assert!(self.ring.push(item).is_ok(), "the budget never exceeds the ring's room");
+        self.ring.push(item);
+    }
+
+    #[inline(always)]
+    pub fn announce(&self) {
         self.arrival.ring();
     }
 
-    /// The next slots were last read by another core. Clearing them in one go fetches their cache lines side by side,
-    /// where sending would wait for each in turn.
     #[cold]
-    fn warm(&mut self) {
+    fn reserve(&mut self) {
         if self.budget == 0 {
             self.wait_for_room();
         }
-        self.warm = self.budget.min(warm_slots::<T>());
-        self.budget -= self.warm;
-        if let Ok(mut slots) = self.ring.write_chunk_uninit(self.warm) {
-            let (first, second) = slots.as_mut_slices();
-            [first, second].into_iter().for_each(|slots| slots.fill_with(MaybeUninit::zeroed));
-        }
+        let slots = self.budget.min((RESERVED_BYTES / size_of::<T>().max(1)).max(1));
+        self.budget -= slots;
+        self.ring.reserve(slots);
     }
 
     fn wait_for_room(&mut self) {
-        self.depth.review();
-        let resume_at = self.depth.now - self.depth.now.div_ceil(4);
-        let queued = || self.depth.most - self.ring.slots();
+        let depth = self.depth.reviewed();
+        let resume_at = depth - depth.div_ceil(4);
+        let queued = || self.ring.len();
         if queued() > resume_at {
-            pace::note_back_pressure();
-            self.was_full.iter().for_each(|flag| flag.store(true, Ordering::Relaxed));
+            self.farm.as_ref().map_or_else(pace::note_back_pressure, Saturation::report);
             self.arrival.nudge();
             self.shared.resume_at.store(resume_at, Ordering::Relaxed);
-            self.sleeper.wait_until(|| queued() <= resume_at || self.shared.closed.load(Ordering::Acquire));
+            self.sleeper.wait_for_room(|| queued() <= resume_at || self.shared.closed.load(Ordering::Acquire));
             // Receivers outlive their senders, even after a user's panic. Should one not, fail rather than hang.
             assert!(queued() <= resume_at, "a pipeline's thread ended before its input did");
         }
-        self.budget = self.depth.now - queued();
-        self.depth.sent = self.depth.sent.saturating_add(self.budget);
+        self.budget = depth - queued();
+        self.depth.count(self.budget);
     }
 }
 
@@ -172,52 +163,46 @@ impl<T> Drop for Sender<T> {
 }
 
 pub(crate) struct Receiver<T> {
-    ring: rtrb::Consumer<T>,
+    ring: ring::Consumer<T>,
     room: Bell,
     shared: Arc<Shared>,
 }
 
 impl<T> Receiver<T> {
-    #[inline]
+    #[inline(always)]
     pub fn try_recv(&mut self) -> Option<T> {
-        let item = self.ring.pop().ok()?;
-        self.offer_room();
+        let item = self.ring.pop()?;
+        if self.room.has_sleeper() {
+            self.offer_room();
+        }
         Some(item)
     }
 
-    /// Moves up to `most` items, and returns the first.
-    pub fn try_recv_many(&mut self, most: usize, rest: &mut impl Extend<T>) -> Option<T> {
-        let mut items = self.ring.read_chunk(self.len().min(most)).ok()?.into_iter();
-        let first = items.next();
-        rest.extend(items);
-        self.offer_room();
-        first
-    }
-
     #[inline]
-    fn offer_room(&self) {
-        if self.room.has_sleeper() && self.len() <= self.shared.resume_at.load(Ordering::Relaxed) {
+    fn offer_room(&mut self) {
+        let resume_at = self.shared.resume_at.load(Ordering::Relaxed);
+        if self.ring.look() <= resume_at {
             self.room.wake();
         }
     }
 
-    #[inline]
-    pub fn peek(&self) -> Option<&T> {
-        self.ring.peek().ok()
+    #[inline(always)]
+    pub fn peek(&mut self) -> Option<&T> {
+        self.ring.peek()
     }
 
     #[inline]
-    pub fn len(&self) -> usize {
-        self.ring.slots()
+    pub fn look(&mut self) -> usize {
+        self.ring.look()
     }
 
     #[inline]
-    pub fn has_items(&self) -> bool {
-        !self.ring.is_empty()
+    pub fn has_items(&mut self) -> bool {
+        self.ring.has_items()
     }
 
     /// The sender is gone and all that it sent has been taken.
-    pub fn is_finished(&self) -> bool {
+    pub fn is_finished(&mut self) -> bool {
         self.shared.closed.load(Ordering::Acquire) && !self.has_items()
     }
 }
@@ -231,50 +216,30 @@ impl<T> Drop for Receiver<T> {
 
 /// The only input of a thread. As an iterator it waits for each item.
 pub(crate) struct Inbox<T> {
-    pub receiver: Receiver<T>,
-    pub sleeper: Sleeper,
-    /// The items that were there at the last look, and those of them not yet taken.
+    receiver: Receiver<T>,
+    sleeper: Sleeper,
+    damper: Damper,
+    /// The items that were there at the last look.
     run: usize,
-    left: usize,
 }
 
-/// Something in each queued item to read ahead of time.
-pub(crate) trait Numbered {
-    fn number(&self) -> u64;
-}
-
-impl<I> Numbered for (u64, I) {
-    fn number(&self) -> u64 {
-        self.0
-    }
-}
-
-impl<T: Numbered> Inbox<T> {
+impl<T> Inbox<T> {
     #[cold]
     fn wait(&mut self) {
-        if self.receiver.has_items() {
-            self.sleeper.give_way_after(self.run + self.receiver.len());
-        }
+        self.damper.pause_after(self.run, LONG_RUN);
         self.sleeper.wait_until(|| self.receiver.has_items() || self.receiver.is_finished());
-        self.run = self.receiver.len().min(warm_slots::<T>().max(SHORT_RUN));
-        self.left = self.run.max(1);
-        // As in `Sender::warm`, the cache lines then come side by side.
-        if let Ok(items) = self.receiver.ring.read_chunk(self.run) {
-            let (first, second) = items.as_slices();
-            std::hint::black_box(first.iter().chain(second).fold(0, |all, item| all ^ item.number()));
-        }
+        self.run = self.receiver.ring.seen();
     }
 }
 
-impl<T: Numbered> Iterator for Inbox<T> {
+impl<T> Iterator for Inbox<T> {
     type Item = T;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<T> {
-        if self.left == 0 {
+        if self.receiver.ring.seen() == 0 {
             self.wait();
         }
-        self.left -= 1;
         self.receiver.try_recv()
     }
 }

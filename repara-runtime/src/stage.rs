@@ -12,7 +12,7 @@ pub trait Consumer<I> {
 }
 
 impl<I> Consumer<I> for Sender<(u64, I)> {
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, number: u64, item: I) {
         self.send((number, item));
     }
@@ -22,7 +22,7 @@ impl<I> Consumer<I> for Sender<(u64, I)> {
 pub(crate) struct End<'a, X>(pub &'a Halt<X>);
 
 impl<I, X> Consumer<I> for End<'_, X> {
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, number: u64, item: I) {
         self.0.attempt(number, || {
             drop(item);
@@ -147,15 +147,18 @@ struct Running<'a, F, X, N> {
 }
 
 impl<I, O, X, F: FnMut(I) -> Flow<O, X>, N: Consumer<O>> Consumer<I> for Running<'_, F, X, N> {
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, number: u64, item: I) {
-        if let Some(item) = self.halt.run(
+        self.halt.run(
             number,
             item,
             #[inline(always)]
-            |item| (self.work)(item),
-        ) {
-            self.next.push(number, item);
-        }
+            |item| {
+                (self.work)(item).pass_to(
+                    #[inline(always)]
+                    |item| self.next.push(number, item),
+                )
+            },
+        );
     }
 }

@@ -15,7 +15,7 @@ fn list(span: Span, parts: impl DoubleEndedIterator<Item = TokenStream>) -> Toke
     parts.rfold(quote_spanned!(span=> ()), |rest, part| quote_spanned!(span=> (#part, #rest)))
 }
 
-fn workers_of(stage: usize) -> Ident {
+pub fn workers_of(stage: usize) -> Ident {
     local(&format!("__workers{stage}"), Span::call_site())
 }
 
@@ -69,12 +69,13 @@ impl Expansion<'_> {
                 (&reduction.place, values_of(at, farm.private.len() + nth), combine(reduction));
             quote_spanned!(hidden(place.span())=> __rt::Reduce::new(&mut #place, #values, #combine))
         });
-        let privates = list(span, values.chain(reductions));
+        let returns: Vec<Ident> = self.held_buffers(at).iter().map(|&(nth, _)| item::returns(nth, at)).collect();
+        let privates = list(span, values.chain(reductions).chain(returns.iter().map(|returns| quote!(#returns))));
 
         let references: Vec<Ident> = farm.locals().iter().map(rewrite::reference).collect();
         let (state, private) = references.split_at(farm.state.len());
         let pattern = |names: &[Ident]| list(span, names.iter().map(|name| quote!(#name)));
-        let (state_pattern, private_pattern) = (pattern(state), pattern(private));
+        let (state_pattern, private_pattern) = (pattern(state), pattern(&[private, &returns].concat()));
         let mut prologue = quote_spanned!(span=> #[allow(unused_variables)] let #private_pattern = __private;);
         let work = if let Routing::Multicast { .. } = farm.routing {
             let (windows, window) = (lend(&farm.state[0]), local(WINDOW, span));

@@ -86,7 +86,12 @@ pub fn binding(numbered: Numbered) -> TokenStream {
     if numbered.1.is_mut { quote_spanned!(hidden(name.span())=> mut #name) } else { quote!(#name) }
 }
 
-/// Where the source takes the `nth` buffer from, and where stages return it. Buffers come first in the flow.
-pub fn buffer_ends(nth: usize) -> (Ident, Ident) {
-    (local(&format!("__spare{nth}"), Span::call_site()), local(&format!("__returns{nth}"), Span::call_site()))
+/// Where the source takes the `nth` buffer from. Buffers come first in the flow.
+pub fn spare(nth: usize) -> Ident {
+    local(&format!("__spare{nth}"), Span::call_site())
+}
+
+/// Where a stage gives it back.
+pub fn returns(nth: usize, stage: usize) -> Ident {
+    local(&format!("__returns{nth}_{stage}"), Span::call_site())
 }

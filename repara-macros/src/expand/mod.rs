@@ -44,11 +44,13 @@ pub fn stream(stream: &Stream, flow: &Flow) -> TokenStream {
         .map_or(quote_spanned!(span=> __rt::Options::new()), |options| quote_spanned!(span=> (#options)));
     let farms = stream.farms().map(|(at, farm)| expansion.set_up_farm(at, farm));
     let buffers = stream.attr.buffers.iter().enumerate().map(|(nth, buffer)| {
-        let (spare, returns) = item::buffer_ends(nth);
-        quote_spanned!(hidden(buffer.span())=> let (mut #spare, #returns) = __rt::buffers(&#buffer);)
+        let spare = item::spare(nth);
+        quote_spanned!(hidden(buffer.span())=> let mut #spare = __rt::buffers(&#buffer);)
     });
 
-    let source = expansion.closure(0, quote!(), quote!());
+    let returns = (0..stream.stages.len()).map(|at| expansion.set_up_returns(at));
+
+    let source = expansion.closure(0, quote_spanned!(span=> __items), quote!());
     let stages = stream.stages.iter().enumerate().skip(1).map(|(at, stage)| {
         let name = &stage.name;
         let method = Ident::new(if stage.attr.caller.is_some() { "caller" } else { "kernel" }, hidden(stage.attr.span));
@@ -60,15 +62,16 @@ pub fn stream(stream: &Stream, flow: &Flow) -> TokenStream {
     });
     let (witnesses, bring_home, leave) =
         (expansion.exits.witnesses(), expansion.exits.bring_home(), expansion.exits.leave());
+    let iterator = if let Header::For { .. } = stream.header { quote_spanned!(span=> __items) } else { quote!(()) };
     let mut run = quote_spanned! {span=>
         #(#items)*
-        let __exit = __rt::source(__setup, #source) #(#stages)* .run_loop(#bring_home);
+        let __exit = __rt::source(__setup, #iterator, #source) #(#stages)* .run_loop(#bring_home);
         #leave
     };
     if let Header::For { items, .. } = &stream.header {
         // As in a `for`, a `match` keeps the expression's temporaries alive.
         run = quote_spanned! {span=>
-            match __rt::CachePadded::new(::core::iter::IntoIterator::into_iter(#items)) { mut __items => { #run } }
+            match ::core::iter::IntoIterator::into_iter(#items) { __items => { #run } }
         };
     } else if !items.is_empty() {
         run = quote_spanned!(span=> { #run });
@@ -82,6 +85,7 @@ pub fn stream(stream: &Stream, flow: &Flow) -> TokenStream {
             let __setup = __rt::Setup::new(#name, &#options);
             #(#farms)*
             #(#buffers)*
+            #(#returns)*
             #run
         }
     }

@@ -1,7 +1,7 @@
 //! One stage's closure: it unpacks the item, runs the user's statements, and packs what later stages need.
 
 use super::item::{self, Numbered};
-use super::{Expansion, hidden, local, rewrite};
+use super::{Expansion, farm, hidden, local, rewrite};
 use crate::flow::Origin;
 use crate::names::name_of;
 use crate::stream::Header;
@@ -10,11 +10,8 @@ use quote::{quote, quote_spanned};
 use syn::Stmt;
 
 impl Expansion<'_> {
-    /// `prologue` comes first in the closure's body.
-    pub fn closure(&self, at: usize, parameters: TokenStream, prologue: TokenStream) -> TokenStream {
-        let stage = &self.stream.stages[at];
-        let (span, input, output) = (hidden(stage.attr.span), self.item(at), self.item(at + 1));
-        let held: Vec<Numbered> = match at {
+    pub fn held_buffers(&self, at: usize) -> Vec<Numbered<'_>> {
+        match at {
             0 => self
                 .flow
                 .variables
@@ -22,13 +19,33 @@ impl Expansion<'_> {
                 .enumerate()
                 .filter(|(_, variable)| variable.origin == Origin::Buffer)
                 .collect(),
-            _ => input.buffers.clone(),
-        };
+            _ => self.item(at).buffers,
+        }
+    }
+
+    /// Each thread that may give a buffer back has its own way to do so.
+    pub fn set_up_returns(&self, at: usize) -> TokenStream {
+        let (span, workers) = (hidden(self.stream.attr.span), farm::workers_of(at));
+        let each = self.held_buffers(at).into_iter().map(|(nth, _)| {
+            let (spare, returns) = (item::spare(nth), item::returns(nth, at));
+            match self.stream.stages[at].attr.farm {
+                Some(_) => quote_spanned!(span=> let #returns = #spare.returns_for(#workers);),
+                None => quote_spanned!(span=> let mut #returns = #spare.returns();),
+            }
+        });
+        each.collect()
+    }
+
+    /// `prologue` comes first in the closure's body.
+    pub fn closure(&self, at: usize, parameters: TokenStream, prologue: TokenStream) -> TokenStream {
+        let stage = &self.stream.stages[at];
+        let (span, input, output) = (hidden(stage.attr.span), self.item(at), self.item(at + 1));
+        let held = self.held_buffers(at);
         let opened = held.iter().filter(|(_, buffer)| buffer.used_in.contains(&at));
         let (boxes, buffers): (Vec<_>, Vec<_>) = opened.map(|&buffer| (item::name(buffer), &buffer.1.name)).unzip();
         let close = quote_spanned!(span=> #(#boxes.close(#buffers);)*);
         let give_back = |&buffer: &Numbered| {
-            let (returns, name) = (item::buffer_ends(buffer.0).1, item::name(buffer));
+            let (returns, name) = (item::returns(buffer.0, at), item::name(buffer));
             quote_spanned!(hidden(name.span())=> #returns.give(#name);)
         };
         let on_skip = held.iter().map(give_back);
@@ -38,7 +55,7 @@ impl Expansion<'_> {
         let mut before = TokenStream::new();
         if at == 0 {
             before.extend(held.iter().map(|&buffer| {
-                let (spare, binding) = (item::buffer_ends(buffer.0).0, item::binding(buffer));
+                let (spare, binding) = (item::spare(buffer.0), item::binding(buffer));
                 quote_spanned!(span=> #[allow(unused_mut)] let #binding = #spare.take();)
             }));
         } else if !held.is_empty() {
@@ -102,7 +119,7 @@ impl Expansion<'_> {
         let span = hidden(self.stream.attr.span);
         match &self.stream.header {
             Header::For { pattern, .. } if at == 0 => quote_spanned! {span=>
-                match ::core::iter::Iterator::next(&mut *__items) {
+                match ::core::iter::Iterator::next(__items) {
                     __rt::Some(__next) => {
                         let #pattern = __next;
                         #block

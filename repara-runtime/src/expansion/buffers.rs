@@ -1,8 +1,9 @@
 //! Returns the buffers of `#[stream(..)]` to the source, as their last stage left them.
 
-use crate::halt::lock;
+use crate::farm::Private;
+use crate::layout::Workers;
+use crate::recycle::{Returns, Spares};
 use crossbeam_utils::CachePadded;
-use std::sync::{Arc, Mutex};
 
 /// A buffer between stages. It may be a large array, which mustn't be copied at every call and into every queue.
 #[derive(Clone)]
@@ -28,34 +29,26 @@ impl<T> Boxed<T> {
 /// The source's end.
 pub struct Buffers<T> {
     template: Boxed<T>,
-    spare: Vec<Boxed<T>>,
-    returned: Returns<T>,
+    spares: Spares<Boxed<T>>,
 }
 
-/// Every stage's end. It needs no bound, for there are only as many buffers as items were ever in flight.
-pub struct Returns<T>(Arc<CachePadded<Mutex<Vec<Boxed<T>>>>>);
-
-pub fn buffers<T: Clone>(at_entry: &T) -> (CachePadded<Buffers<T>>, Returns<T>) {
-    let (template, returned) = (Boxed(Box::new(Some(at_entry.clone()))), Arc::default());
-    (
-        CachePadded::new(Buffers { template, spare: Vec::new(), returned: Returns(Arc::clone(&returned)) }),
-        Returns(returned),
-    )
+pub fn buffers<T: Clone>(at_entry: &T) -> CachePadded<Buffers<T>> {
+    CachePadded::new(Buffers { template: Boxed(Box::new(Some(at_entry.clone()))), spares: Spares::new() })
 }
 
 impl<T: Clone> Buffers<T> {
     #[inline]
     pub fn take(&mut self) -> Boxed<T> {
-        if self.spare.is_empty() {
-            std::mem::swap(&mut self.spare, &mut lock(&self.returned.0));
-        }
-        self.spare.pop().unwrap_or_else(|| self.template.clone())
+        self.spares.take().unwrap_or_else(|| self.template.clone())
     }
-}
 
-impl<T> Returns<T> {
-    #[inline]
-    pub fn give(&self, buffer: Boxed<T>) {
-        lock(&self.0).push(buffer);
+    /// A sequential stage's end.
+    pub fn returns(&self) -> CachePadded<Returns<Boxed<T>>> {
+        CachePadded::new(self.spares.returns())
+    }
+
+    /// A farm's ends.
+    pub fn returns_for(&self, workers: Workers) -> Private<Returns<Boxed<T>>> {
+        Private((0..workers.count()).map(|_| self.spares.returns()).collect())
     }
 }

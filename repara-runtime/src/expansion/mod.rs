@@ -9,7 +9,6 @@ pub use crate::key::Key;
 pub use crate::layout::Setup;
 pub use crate::options::Options;
 pub use buffers::buffers;
-pub use crossbeam_utils::CachePadded;
 pub use exits::{Jump, Never, Witness, pending};
 pub use std::option::Option::{None, Some};
 
@@ -25,17 +24,22 @@ use crate::farm::State;
 use crate::head::Source;
 use crate::layout::Workers;
 use crate::pipeline::Pipeline;
+use crossbeam_utils::CachePadded;
 use std::ops::Range;
 
-pub fn source<T, S, X, F: FnMut() -> Flow<T, S>>(
+/// The source owns a `for` loop's iterator, so that inline the compiler can keep it in registers. It is written for each
+/// item, so it shares a cache line with nothing.
+pub fn source<I, T, S, X, F: FnMut(&mut I) -> Flow<T, S>>(
     setup: Setup,
+    items: I,
     mut iteration: F,
 ) -> Pipeline<Source<impl FnMut() -> Option<Flow<T, S>>>, (), T, X> {
+    let mut items = CachePadded::new(items);
     Pipeline::from_head(
         setup,
         Source(
             #[inline(always)]
-            move || Some(iteration()),
+            move || Some(iteration(&mut items)),
         ),
     )
 }

@@ -1,8 +1,8 @@
 use super::Farm;
 use super::locals::{KeyedBy, Locals, Private, State};
-use super::on_the_fly::{OnTheFly, Push};
+use super::on_the_fly::{OnTheFly, OnWindow, Replica};
 use super::reorder::Order;
-use super::router::{Custom, Hashed, OnDemand, Plain, RoundRobin, Targets};
+use super::router::{Custom, Hashed, OnDemand, OnItem, Plain, RoundRobin, Targets};
 use crate::Partition;
 use crate::flow::Flow;
 use crate::key::Key;
@@ -10,7 +10,6 @@ use crate::layout::Workers;
 use crate::pipeline::Pipeline;
 use crate::stage::Then;
 use crate::window::{Window, Windows};
-use std::convert::identity;
 use std::hash::Hash;
 use std::marker::PhantomData;
 
@@ -58,7 +57,7 @@ impl<H, A, T, X> Site<Pipeline<H, A, T, X>, T> {
         work: W,
     ) -> Farmed<H, A, T, X, R, K, L, W, P, O> {
         let Self { before, index, workers, input, .. } = self;
-        before.then(Farm { index, workers, router, order, locals, work, parts: Vec::new(), input })
+        before.then(Farm { index, workers, router: router.into(), order, locals, work, parts: Vec::new(), input })
     }
 }
 
@@ -154,7 +153,7 @@ impl<H, A, T, X, R, K, S: Locals, P: Locals> FarmBuilder<Pipeline<H, A, T, X>, T
         Plain<R>,
         K,
         (S, P),
-        impl Fn(T, &mut (), &mut (S::Part, P::Part)) -> Flow<O, X>,
+        OnItem<impl Fn(T, &mut S::Part, &mut P::Part) -> Flow<O, X>>,
         ((), (S::Part, P::Part)),
         O,
     > {
@@ -165,27 +164,12 @@ impl<H, A, T, X, R, K, S: Locals, P: Locals> FarmBuilder<Pipeline<H, A, T, X>, T
     pub fn work_with<O, W>(
         self,
         work: W,
-    ) -> Farmed<
-        H,
-        A,
-        T,
-        X,
-        Plain<R>,
-        K,
-        (S, P),
-        impl Fn(T, &mut (), &mut (S::Part, P::Part)) -> Flow<O, X>,
-        ((), (S::Part, P::Part)),
-        O,
-    >
+    ) -> Farmed<H, A, T, X, Plain<R>, K, (S, P), OnItem<W>, ((), (S::Part, P::Part)), O>
     where
         W: Fn(T, &mut S::Part, &mut P::Part) -> Flow<O, X>,
         W: Sync, // if not, give each worker its own with `private(x)`, or use it in a sequential stage
     {
-        let work = identity(
-            #[inline(always)]
-            move |item, (): &mut (), (state, private): &mut (S::Part, P::Part)| work(item, state, private),
-        );
-        self.site.finish(Plain(self.router), self.order, (self.state, self.private), work)
+        self.site.finish(Plain(self.router), self.order, (self.state, self.private), OnItem(work))
     }
 }
 
@@ -199,28 +183,11 @@ impl<H, A, Y: Hash + Eq, V, R, X, K, P: Locals>
         self,
         windows: &'a mut Windows<Y, V>,
         work: W,
-    ) -> Farmed<
-        H,
-        A,
-        (Y, V, R),
-        X,
-        OnTheFly<'a, Y, V>,
-        K,
-        P,
-        impl Fn(Push<Y, V, R>, &mut Windows<Y, V>, &mut P::Part) -> Flow<O, X> + use<H, A, Y, V, R, X, K, P, O, W>,
-        (Windows<Y, V>, P::Part),
-        O,
-    >
+    ) -> Farmed<H, A, (Y, V, R), X, OnTheFly<'a, Y, V>, K, P, OnWindow<W>, (Replica<Y, V>, P::Part), O>
     where
         W: Fn(R, Option<Window<'_, Y, V>>, &mut P::Part) -> Flow<O, X>,
         W: Sync, // if not, give each worker its own with `private(x)`, or use it in a sequential stage
     {
-        let work = identity(
-            #[inline(always)]
-            move |push: Push<Y, V, R>, replica: &mut Windows<Y, V>, private: &mut P::Part| {
-                push.store(replica).map_or(Flow::Skip, |(rest, window)| work(rest, window, private))
-            },
-        );
-        self.site.finish(OnTheFly::new(windows), self.order, self.private, work)
+        self.site.finish(OnTheFly::new(windows), self.order, self.private, OnWindow(work))
     }
 }

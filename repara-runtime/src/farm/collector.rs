@@ -1,81 +1,75 @@
+//! Takes results from the workers' own queues.
+
 use super::Parcel;
 use super::reorder::Reorder;
-use crate::bell::{SHORT_RUN, Sleeper};
+use super::rest::Rest;
 use crate::queue::Receiver;
 use crate::stage::Consumer;
+use crossbeam_utils::CachePadded;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering::Acquire};
 
 /// The most items taken from one worker before the others get their turn.
 const RUN: usize = 256;
-/// For each time that the farm is found saturated.
-const NAPS: u32 = 8;
 
-pub(super) struct Collector<O> {
-    pub results: Vec<Lane<O>>,
-    pub sleeper: Sleeper,
-    /// The emitter has found the workers' queues full.
-    pub is_saturated: Arc<AtomicBool>,
-    /// Each worker gets long runs of successive items.
-    pub follows_runs: bool,
-    pub reorder: Option<Reorder<O>>,
+/// How many jobs a worker has finished. It wraps.
+pub(super) type Finished = Arc<CachePadded<AtomicU32>>;
+
+pub(super) struct Lane<O> {
+    pub results: Receiver<Parcel<Option<O>>>,
+    pub finished: Finished,
 }
 
-impl<O> Collector<O> {
-    pub fn run(self, mut next: impl Consumer<O>) {
-        let Self { mut results, sleeper, is_saturated, follows_runs, mut reorder } = self;
-        let mut naps = 0;
-        while !results.iter().all(Receiver::is_finished) {
-            // Following the order from worker to worker saves holding results back. They are held only once that is stuck.
-            let mut taken = 0;
-            while let Some(reorder) = reorder.as_mut().filter(|_| follows_runs)
-                && let run @ 1.. = results.iter_mut().map(|lane| take_oldest(lane, reorder, &mut next)).sum()
-            {
-                taken += run;
+/// Hands results on as they come, or as soon as `reorder` allows.
+pub(super) fn as_they_come<O>(
+    mut lanes: Vec<Lane<O>>,
+    mut reorder: Option<Reorder<O>>,
+    mut rest: Rest,
+    mut next: impl Consumer<O>,
+) {
+    let is_finished = |lanes: &mut [Lane<O>]| lanes.iter_mut().all(|lane| lane.results.is_finished());
+    while !is_finished(&mut lanes) {
+        let mut taken = 0;
+        for Lane { results, .. } in &mut lanes {
+            let run = results.look().min(RUN);
+            for parcel in std::iter::from_fn(|| results.try_recv()).take(run) {
+                match &mut reorder {
+                    Some(reorder) => reorder.arrive(parcel, &mut next),
+                    None => parcel.deliver(&mut next),
+                }
             }
-            taken += results.iter_mut().map(|lane| take_any(lane, reorder.as_mut(), &mut next)).sum::<usize>();
-            if is_saturated.load(Ordering::Relaxed) {
-                is_saturated.store(false, Ordering::Relaxed);
-                naps = NAPS;
-            }
-            // Items already wait for milliseconds to enter a saturated farm, so one more to leave it is no loss, and the
-            // workers keep the cores meanwhile.
-            if naps > 0 && results.iter().all(|lane| lane.len() < SHORT_RUN) {
-                naps -= 1;
-                sleeper.nap();
-            } else {
-                sleeper.give_way_after(taken);
-            }
-            sleeper.wait_until(|| results.iter().any(Receiver::has_items) || results.iter().all(Receiver::is_finished));
+            reorder.iter().for_each(Reorder::report_progress);
+            taken += run;
         }
+        rest.after(taken, || lanes.iter_mut().any(|lane| lane.results.has_items()) || is_finished(&mut lanes));
     }
 }
 
-type Lane<O> = Receiver<Parcel<Option<O>>>;
-
-#[inline]
-fn take_oldest<O>(lane: &mut Lane<O>, reorder: &mut Reorder<O>, next: &mut impl Consumer<O>) -> usize {
-    let mut taken = 0;
-    while taken < RUN && lane.peek().is_some_and(|parcel| reorder.is_oldest(parcel.turn)) {
-        let Some(parcel) = lane.try_recv() else { break };
-        reorder.arrive(parcel, next);
-        taken += 1;
-    }
-    if taken > 0 {
-        reorder.report_progress();
-    }
-    taken
-}
-
-#[inline]
-fn take_any<O>(lane: &mut Lane<O>, mut reorder: Option<&mut Reorder<O>>, next: &mut impl Consumer<O>) -> usize {
-    let run = lane.len().min(RUN);
-    for parcel in std::iter::from_fn(|| lane.try_recv()).take(run) {
-        match &mut reorder {
-            Some(reorder) => reorder.arrive(parcel, next),
-            None => parcel.deliver(next),
+/// Visits the workers in the order that they were `dealt` jobs. Results wait in their own queues, and a job that had
+/// none costs only a count.
+pub(super) fn as_dealt<O>(mut dealt: Receiver<u16>, lanes: Vec<Lane<O>>, mut rest: Rest, mut next: impl Consumer<O>) {
+    // With each lane, the jobs collected, and those finished at the last look.
+    let mut lanes: Vec<(Lane<O>, u32, u32)> = lanes.into_iter().map(|lane| (lane, 0, 0)).collect();
+    while !dealt.is_finished() {
+        let mut taken = 0;
+        while let Some(&worker) = dealt.peek() {
+            let (lane, collected, finished) = &mut lanes[usize::from(worker)];
+            if collected == finished {
+                *finished = lane.finished.load(Acquire);
+                if collected == finished {
+                    break;
+                }
+            }
+            dealt.try_recv();
+            if lane.results.peek().is_some_and(|parcel| parcel.turn.is_nth(*collected)) {
+                lane.results.try_recv().into_iter().for_each(|parcel| parcel.deliver(&mut next));
+            }
+            *collected = collected.wrapping_add(1);
+            taken += 1;
         }
+        let has_finished = |(lane, collected, _): &(Lane<O>, u32, u32)| lane.finished.load(Acquire) != *collected;
+        rest.after(taken, || {
+            dealt.is_finished() || dealt.peek().is_some_and(|&worker| has_finished(&lanes[usize::from(worker)]))
+        });
     }
-    reorder.inspect(|reorder| reorder.report_progress());
-    run
 }

@@ -1,4 +1,5 @@
 use super::Parcel;
+use super::belt::Start;
 use super::reorder::{Order, Tickets, Turn};
 use super::router::{Dealer, Router};
 use crate::flow::Flow;
@@ -6,25 +7,48 @@ use crate::halt::Halt;
 use crate::queue::Sender;
 use crate::stage::Consumer;
 
-pub(super) struct Emitter<'a, R, K, J, X> {
+pub(super) struct Emitter<'a, R, K, J, O, X> {
     pub router: &'a mut R,
     pub order: &'a mut Order<K>,
-    /// One for each worker, or one for the pool.
-    pub lanes: Vec<Sender<Parcel<J>>>,
+    /// Only for an order by key.
     pub tickets: Option<Tickets>,
+    pub outlet: Outlet<J, O>,
     pub halt: &'a Halt<X>,
 }
 
-impl<I, R: Router<I>, K: FnMut(&I) -> u64, X> Consumer<I> for Emitter<'_, R, K, R::Job, X> {
-    #[inline]
+/// The way to the workers.
+#[repr(u8)]
+pub(super) enum Outlet<J, O> {
+    Belt(Start<J, O>),
+    Lanes(Lanes<J>),
+}
+
+/// A queue to each worker.
+pub(super) struct Lanes<J> {
+    pub jobs: Vec<Sender<Parcel<J>>>,
+    /// Under total order, tells the collector which worker got each job.
+    pub dealt: Option<Sender<u16>>,
+}
+
+impl<I, R: Router<I>, K: FnMut(&I) -> u64, O, X> Consumer<I> for Emitter<'_, R, K, R::Job, O, X> {
+    #[inline(always)]
     fn push(&mut self, number: u64, item: I) {
-        self.halt.run(
+        let Self { router, order, tickets, outlet, halt } = self;
+        if let (true, None, Outlet::Belt(belt)) = (R::ON_DEMAND, &tickets, &mut *outlet) {
+            // None of the user's code runs here, so nothing can panic.
+            return router.deal(item, &mut Deal { number, keyed: None, to: belt });
+        }
+        halt.run(
             number,
             item,
             #[inline(always)]
             |item| {
-                let key = self.order.key(&item);
-                self.router.deal(item, &mut Deal { number, key, lanes: &mut self.lanes, tickets: &mut self.tickets });
+                let keyed = order.key(&item).zip(tickets.as_mut());
+                match outlet {
+                    Outlet::Belt(to) if R::ON_DEMAND => router.deal(item, &mut Deal { number, keyed, to }),
+                    Outlet::Lanes(to) if !R::ON_DEMAND => router.deal(item, &mut Deal { number, keyed, to }),
+                    _ => unreachable!("the router's type decides the outlet"),
+                }
                 Flow::<(), X>::Skip
             },
         );
@@ -32,45 +56,56 @@ impl<I, R: Router<I>, K: FnMut(&I) -> u64, X> Consumer<I> for Emitter<'_, R, K, 
 }
 
 /// The dealing of one item.
-struct Deal<'a, J> {
+struct Deal<'a, D> {
     number: u64,
-    key: Option<u64>,
-    lanes: &'a mut [Sender<Parcel<J>>],
-    tickets: &'a mut Option<Tickets>,
+    keyed: Option<(u64, &'a mut Tickets)>,
+    to: &'a mut D,
 }
 
-impl<J> Deal<'_, J> {
-    #[inline]
-    fn turn(&mut self) -> Turn {
-        self.tickets.as_mut().map_or(Turn::NONE, |tickets| tickets.issue(self.key))
-    }
-
-    #[inline]
-    fn send(&mut self, worker: usize, turn: Turn, content: J) {
-        self.lanes[worker].send(Parcel { number: self.number, turn, content });
+impl<D> Deal<'_, D> {
+    #[inline(always)]
+    fn turn(&mut self) -> Option<Turn> {
+        self.keyed.as_mut().map(|(key, tickets)| tickets.issue(*key))
     }
 }
 
-impl<J> Dealer<J> for Deal<'_, J> {
-    #[inline]
+impl<J, O> Dealer<J> for Deal<'_, Start<J, O>> {
     fn workers(&self) -> usize {
-        self.lanes.len()
+        1
     }
 
-    #[inline]
-    fn run(&mut self, worker: usize, content: J) {
+    #[inline(always)]
+    fn run(&mut self, _: usize, job: J) {
         let turn = self.turn();
-        self.send(worker, turn, content);
+        self.to.load(self.number, turn, job);
+    }
+}
+
+impl<J> Deal<'_, Lanes<J>> {
+    #[inline(always)]
+    fn send(&mut self, worker: usize, turn: Turn, content: J) {
+        if let Some(dealt) = &mut self.to.dealt {
+            dealt.put(worker as u16);
+        }
+        self.to.jobs[worker].send(Parcel { number: self.number, turn, content });
+    }
+}
+
+impl<J> Dealer<J> for Deal<'_, Lanes<J>> {
+    #[inline(always)]
+    fn workers(&self) -> usize {
+        self.to.jobs.len()
+    }
+
+    #[inline(always)]
+    fn run(&mut self, worker: usize, job: J) {
+        let turn = self.turn().unwrap_or(Turn::NONE);
+        self.send(worker, turn, job);
     }
 
     #[inline]
-    fn run_copy(&mut self, worker: usize, content: J) {
-        let turn = self.turn().of_copy();
-        self.send(worker, turn, content);
-    }
-
-    #[inline]
-    fn tell(&mut self, worker: usize, content: J) {
-        self.send(worker, Turn::NONE, content);
+    fn run_copy(&mut self, worker: usize, job: J) {
+        let turn = self.turn().unwrap_or(Turn::NONE).of_copy();
+        self.send(worker, turn, job);
     }
 }

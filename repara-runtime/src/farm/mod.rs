@@ -1,55 +1,48 @@
 //! A stage that runs on several workers.
 //!
-//! The *emitter* routes each item to a worker's queue, or to the pool that on-demand workers share. Each *worker* has a
-//! queue to the *collector*, which restores the order and calls the next stage. The emitter runs in the thread before
-//! the farm, and the collector in the thread after it.
+//! The *emitter* routes each item to a worker's queue, or to the belt that on-demand workers share. The *collector*
+//! takes the results in the farm's order and calls the next stage. The emitter runs in the thread before the farm, and
+//! the collector in the thread after it.
 
+mod belt;
 mod builder;
 mod collector;
 mod direct;
 mod emitter;
 mod locals;
 mod on_the_fly;
-mod pool;
 mod reorder;
+mod rest;
 mod router;
+mod start;
 mod worker;
 
 pub use builder::FarmBuilder;
 pub use locals::{BorrowsAs, Private, Reduce, State};
+pub(crate) use rest::Saturation;
 
-use crate::bell::Sleeper;
 use crate::crew::Crew;
 use crate::error::Fault;
 use crate::flow::Flow;
 use crate::halt::Cleanup;
 use crate::layout::Workers;
-use crate::queue::Numbered;
 use crate::stage::{Consumer, Stage};
-use collector::Collector;
 use crossbeam_utils::CachePadded;
 use direct::Direct;
 use emitter::Emitter;
 use locals::Locals;
-use pool::Pool;
 use reorder::{Order, Turn};
 use router::Router;
+use start::Launch;
+use std::convert::identity;
 use std::marker::PhantomData;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use worker::Worker;
+use worker::{Work, Worker};
 
 /// An item on its way through a farm.
 struct Parcel<T> {
     number: u64,
     turn: Turn,
     content: T,
-}
-
-impl<T> Numbered for Parcel<T> {
-    fn number(&self) -> u64 {
-        self.number
-    }
 }
 
 impl<O> Parcel<Option<O>> {
@@ -65,7 +58,8 @@ impl<O> Parcel<Option<O>> {
 pub struct Farm<R, K, L, W, P, I> {
     index: usize,
     workers: Workers,
-    router: R,
+    /// It may be written for each item, beside what the workers read.
+    router: CachePadded<R>,
     order: Order<K>,
     locals: L,
     work: W,
@@ -73,13 +67,15 @@ pub struct Farm<R, K, L, W, P, I> {
     input: PhantomData<fn(I)>,
 }
 
+/// The plain tag is quicker to test than a niche.
+#[repr(u8)]
 enum Entrance<E, F, N> {
     Emitter(E),
     Fused(F, N),
 }
 
 impl<I, O, E: Consumer<I>, F: FnMut(u64, I) -> Option<O>, N: Consumer<O>> Consumer<I> for Entrance<E, F, N> {
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, number: u64, item: I) {
         match self {
             Self::Emitter(emitter) => emitter.push(number, item),
@@ -100,7 +96,7 @@ where
     R: Router<I, Job: Send, Part: Send> + Send,
     K: FnMut(&I) -> u64 + Send,
     L: Locals<Part: Send>,
-    W: Fn(R::Job, &mut R::Part, &mut L::Part) -> Flow<O, X> + Sync,
+    W: Work<I, R, L::Part, X, Out = O> + Sync,
 {
     type Out = O;
 
@@ -111,11 +107,15 @@ where
 
     #[inline(always)]
     fn step(&mut self, item: I) -> Flow<O, X> {
-        if R::ON_DEMAND || self.parts.len() == 1 {
-            let (routed, locals) = &mut *self.parts[0];
-            return (self.work)(R::whole(item), routed, locals);
+        if R::KEEPS_STATE_WHOLE || self.parts.len() == 1 {
+            return self.work.on_item(item, &mut self.router, &mut self.parts[0].1);
         }
-        let mut direct = Direct { parts: &mut self.parts, work: &self.work, outcome: Flow::Skip };
+        let workers = self.parts.len();
+        let work = |worker: usize, job| {
+            let (routed, locals) = &mut *self.parts[worker];
+            self.work.on_job(job, routed, locals)
+        };
+        let mut direct = Direct { workers, work, outcome: Flow::Skip };
         self.router.deal(item, &mut direct);
         direct.outcome
     }
@@ -130,53 +130,34 @@ where
         I: 'scope,
         O: 'scope,
     {
-        let (placement, halt, queues, work) = (crew.placement(self.index), crew.halt, crew.queues, &self.work);
-        let Some(collector_seat) = &placement.collector else {
-            let (routed, locals) = &mut *self.parts[0];
-            let work = move |number, item| halt.run(number, item, |item| work(R::whole(item), routed, locals));
-            return crew.link(self.index, Entrance::Fused(work, next));
+        let Self { index, router, order, work, parts, .. } = self;
+        let (placement, halt, work, router) = (crew.placement(*index), crew.halt, &*work, &mut **router);
+        let Some(collector) = &placement.collector else {
+            let locals = &mut parts[0].1;
+            let work = identity(
+                #[inline(always)]
+                move |number, item| {
+                    halt.run(
+                        number,
+                        item,
+                        #[inline(always)]
+                        |item| work.on_item(item, router, locals),
+                    )
+                },
+            );
+            return crew.link(*index, Entrance::Fused(work, next));
         };
-
-        // Whatever a failed spawn leaves here is dropped, which ends the threads that did start.
-        let sleeper = Sleeper::new(queues.patience);
-        let (outputs, results): (Vec<_>, _) = (0..self.workers.count()).map(|_| queues.lane(sleeper.bell())).unzip();
-        let capacity = queues.capacity::<Parcel<Option<O>>>();
-        let (tickets, reorder) =
-            self.order.split(self.workers.count() * (capacity + 1), queues.patience, sleeper.bell());
-        let is_saturated = Arc::new(AtomicBool::new(false));
-        let collector = Collector {
-            results,
-            sleeper,
-            is_saturated: is_saturated.clone(),
-            follows_runs: R::ON_DEMAND && matches!(self.order, Order::Total),
-            reorder,
-        };
-        crew.spawn(collector_seat, move || collector.run(next))?;
-
-        let mut lanes = Vec::new();
-        let pool = (R::ON_DEMAND && self.workers.count() > 1).then(|| {
-            // Results would wait for a straggler anyway, and nobody has asked for so many items at once.
-            let may_hoard = self.workers.is_auto() && matches!(self.order, Order::Total);
-            let (sender, pool) = Pool::new(queues, self.workers.count(), may_hoard);
-            lanes.push(sender);
-            pool
-        });
-        for (nth, (part, output)) in self.parts.iter_mut().zip(outputs).enumerate() {
+        router.restart();
+        let workers = parts.iter_mut().map(|part| {
             let (routed, locals) = &mut **part;
-            let worker = Worker { work, routed, locals, output, halt };
-            let seat = &placement.workers[nth];
-            if let Some(pool) = &pool {
-                let jobs = pool.share(nth);
-                crew.spawn(seat, move || worker.run::<I, R, _>(jobs))?;
-            } else {
-                let (sender, jobs) = queues.directed(self.workers.count()).channel();
-                lanes.push(sender);
-                crew.spawn(seat, move || worker.run::<I, R, _>(jobs))?;
-            }
-        }
-        lanes.iter_mut().for_each(|lane| lane.was_full = queues.allow_naps().then(|| is_saturated.clone()));
-        let emitter = Emitter { router: &mut self.router, order: &mut self.order, lanes, tickets, halt };
-        crew.link(self.index, Entrance::Emitter(emitter))
+            Worker { work, routed, locals, halt }
+        });
+        let launch = Launch::new(crew, collector, placement.workers.iter().zip(workers).collect(), order.kind());
+        let (outlet, tickets) = match R::ON_DEMAND {
+            true => launch.on_belt::<I, R, _>(self.workers.is_auto(), next)?,
+            false => launch.on_lanes::<I, R, _>(next)?,
+        };
+        crew.link(*index, Entrance::Emitter(Emitter { router, order, tickets, outlet, halt }))
     }
 
     fn finish(&mut self, cleanup: &mut Cleanup) {

@@ -1,22 +1,18 @@
-//! Restores order after the workers, in bounded memory.
+//! Restores the order within each key after the workers, in bounded memory.
 //!
-//! The emitter gives each item a ticket, and names the earlier ticket that it must follow: the one before it under total
-//! order, and its key's previous one under order by key. The collector holds a result until that one has gone. The
-//! emitter issues no ticket more than a *span* past the oldest that is still out, which bounds what is held.
-
-use crate::bell::{Bell, Patience, Sleeper};
+//! The emitter gives each item a ticket, and names the earlier ticket that it must follow: its key's previous one. The
+//! collector holds a result until that one has gone. The emitter issues no ticket more than a *span* past the oldest that
+//! is still out, which bounds what is held.
 
 use super::Parcel;
-use crate::pace;
+use super::rest::Saturation;
+use crate::bell::{Bell, Patience, Sleeper};
 use crate::stage::Consumer;
 use crossbeam_utils::CachePadded;
 use foldhash::HashMap;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-
-/// Tickets travel as their low 32 bits.
-const LONGEST_SPAN: usize = 1 << 29;
 
 pub enum Order<K> {
     Total,
@@ -25,6 +21,14 @@ pub enum Order<K> {
 }
 
 impl<K> Order<K> {
+    pub(super) fn kind(&self) -> Order<()> {
+        match self {
+            Self::Total => Order::Total,
+            Self::ByKey(_) => Order::ByKey(()),
+            Self::Any => Order::Any,
+        }
+    }
+
     #[inline]
     pub(super) fn key<I>(&mut self, item: &I) -> Option<u64>
     where
@@ -35,23 +39,14 @@ impl<K> Order<K> {
             Self::Total | Self::Any => None,
         }
     }
+}
 
-    /// The emitter's half and the collector's.
-    pub(super) fn split<T>(
-        &self,
-        span: usize,
-        patience: Patience,
-        collector: Bell,
-    ) -> (Option<Tickets>, Option<Reorder<T>>) {
-        if matches!(self, Self::Any) {
-            return (None, None);
-        }
-        let (span, sleeper) = (span.min(LONGEST_SPAN) as u64, Sleeper::new(patience));
-        let progress = Arc::new(Progress::default());
-        let reorder = Reorder { oldest: 0, slots: VecDeque::new(), progress: progress.clone(), bell: sleeper.bell() };
-        let latest = HashMap::default();
-        (Some(Tickets { next: 0, end: span, span, progress, sleeper, collector, latest, prune_at: 0 }), Some(reorder))
-    }
+/// The emitter's half and the collector's. Tickets travel as their low 32 bits, so the `span` is below 2³⁰.
+pub(super) fn by_key<T>(span: usize, patience: Patience, saturation: Saturation) -> (Tickets, Reorder<T>) {
+    let (span, sleeper, progress) = (span as u64, Sleeper::new(patience), Arc::new(Progress::default()));
+    let reorder = Reorder { oldest: 0, slots: VecDeque::new(), progress: progress.clone(), bell: sleeper.bell() };
+    let latest = HashMap::default();
+    (Tickets { next: 0, end: span, span, progress, sleeper, saturation, latest, prune_at: 0 }, reorder)
 }
 
 /// An item's place in the order. It travels with every item, so it is packed into eight bytes.
@@ -65,6 +60,27 @@ impl Turn {
     const AWAITED: u32 = 1 << 31;
     const OF_COPY: u32 = 1 << 30;
     pub const NONE: Self = Self { ticket: 0, flags_and_behind: 0 };
+
+    /// Under total order, which of its worker's jobs a result came from.
+    #[inline]
+    pub fn nth(count: u32) -> Self {
+        Self { ticket: count, ..Self::NONE }
+    }
+
+    #[inline]
+    pub fn is_nth(self, count: u32) -> bool {
+        self.ticket == count
+    }
+
+    #[inline]
+    pub fn to_bits(self) -> u64 {
+        u64::from(self.flags_and_behind) << 32 | u64::from(self.ticket)
+    }
+
+    #[inline]
+    pub fn from_bits(bits: u64) -> Self {
+        Self { ticket: bits as u32, flags_and_behind: (bits >> 32) as u32 }
+    }
 
     #[inline]
     pub fn is_awaited(self) -> bool {
@@ -103,7 +119,7 @@ pub(super) struct Tickets {
     span: u64,
     progress: Arc<Progress>,
     sleeper: Sleeper,
-    collector: Bell,
+    saturation: Saturation,
     /// Each key's latest ticket, by the key's hash.
     latest: HashMap<u64, u64>,
     prune_at: usize,
@@ -111,13 +127,13 @@ pub(super) struct Tickets {
 
 impl Tickets {
     #[inline]
-    pub fn issue(&mut self, key: Option<u64>) -> Turn {
+    pub fn issue(&mut self, key: u64) -> Turn {
         if self.next == self.end {
             self.wait_for_room();
         }
         let ticket = self.next;
         self.next += 1;
-        Turn { ticket: ticket as u32, flags_and_behind: Turn::AWAITED | key.map_or(1, |key| self.behind(key, ticket)) }
+        Turn { ticket: ticket as u32, flags_and_behind: Turn::AWAITED | self.behind(key, ticket) }
     }
 
     fn behind(&mut self, key: u64, ticket: u64) -> u32 {
@@ -135,10 +151,9 @@ impl Tickets {
         let wanted = self.next - self.span + self.span.div_ceil(4);
         let oldest = || self.progress.oldest.load(Ordering::Acquire);
         if oldest() < wanted {
-            pace::note_back_pressure();
-            self.collector.nudge();
+            self.saturation.report();
             self.progress.wanted.store(wanted, Ordering::Relaxed);
-            self.sleeper.wait_until(|| oldest() >= wanted);
+            self.sleeper.wait_for_room(|| oldest() >= wanted);
         }
         self.end = oldest().saturating_add(self.span);
     }
@@ -165,14 +180,9 @@ pub(super) struct Reorder<T> {
 }
 
 impl<T> Reorder<T> {
-    #[inline]
-    pub fn is_oldest(&self, turn: Turn) -> bool {
-        turn.ticket == self.oldest as u32
-    }
-
     #[inline(always)]
     pub fn arrive(&mut self, result: Parcel<Option<T>>, next: &mut impl Consumer<T>) {
-        if self.is_oldest(result.turn) && self.slots.is_empty() {
+        if result.turn.is_nth(self.oldest as u32) && self.slots.is_empty() {
             self.oldest += 1;
             result.deliver(next);
         } else {

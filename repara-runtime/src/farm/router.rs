@@ -1,6 +1,8 @@
 //! Which worker gets an item.
 
 use super::locals::Locals;
+use super::worker::Work;
+use crate::flow::Flow;
 use crate::halt::Cleanup;
 use crate::key::Key;
 use std::borrow::Borrow;
@@ -13,10 +15,9 @@ pub trait Dealer<J> {
     fn run(&mut self, worker: usize, job: J);
 
     /// As `run`, but the result is dropped.
-    fn run_copy(&mut self, worker: usize, job: J);
-
-    /// Sends a job that has no outcome.
-    fn tell(&mut self, worker: usize, job: J);
+    fn run_copy(&mut self, worker: usize, job: J) {
+        self.run(worker, job);
+    }
 }
 
 pub trait Router<I>: Locals {
@@ -25,10 +26,13 @@ pub trait Router<I>: Locals {
     /// The workers share one queue.
     const ON_DEMAND: bool = false;
 
-    fn deal(&mut self, item: I, dealer: &mut impl Dealer<Self::Job>);
+    /// No worker owns any of the state, so inline there is nothing to route.
+    const KEEPS_STATE_WHOLE: bool = Self::ON_DEMAND;
 
-    /// The job for a farm of one, which has nothing to route.
-    fn whole(item: I) -> Self::Job;
+    /// The workers' threads are about to start.
+    fn restart(&mut self) {}
+
+    fn deal(&mut self, item: I, dealer: &mut impl Dealer<Self::Job>);
 
     /// Disposes of a job that came after the loop was left.
     #[inline]
@@ -60,14 +64,26 @@ impl<I, P: Policy<I>> Router<I> for Plain<P> {
     type Job = I;
     const ON_DEMAND: bool = P::ON_DEMAND;
 
-    #[inline]
+    #[inline(always)]
     fn deal(&mut self, item: I, dealer: &mut impl Dealer<I>) {
         self.0.deal(item, dealer);
     }
+}
+
+/// A statement that takes the item as it is, with the worker's part of the state and its private values.
+pub struct OnItem<W>(pub(super) W);
+
+impl<I, P: Policy<I>, S, V, O, X, W: Fn(I, &mut S, &mut V) -> Flow<O, X>> Work<I, Plain<P>, (S, V), X> for OnItem<W> {
+    type Out = O;
 
     #[inline(always)]
-    fn whole(item: I) -> I {
-        item
+    fn on_job(&self, item: I, (): &mut (), (state, private): &mut (S, V)) -> Flow<O, X> {
+        (self.0)(item, state, private)
+    }
+
+    #[inline(always)]
+    fn on_item(&self, item: I, _: &mut Plain<P>, (state, private): &mut (S, V)) -> Flow<O, X> {
+        (self.0)(item, state, private)
     }
 }
 
@@ -76,7 +92,7 @@ pub struct OnDemand;
 impl<I> Policy<I> for OnDemand {
     const ON_DEMAND: bool = true;
 
-    #[inline]
+    #[inline(always)]
     fn deal(&mut self, item: I, dealer: &mut impl Dealer<I>) {
         dealer.run(0, item);
     }
@@ -85,7 +101,7 @@ impl<I> Policy<I> for OnDemand {
 pub struct RoundRobin(pub(super) usize);
 
 impl<I> Policy<I> for RoundRobin {
-    #[inline]
+    #[inline(always)]
     fn deal(&mut self, item: I, dealer: &mut impl Dealer<I>) {
         dealer.run(self.0, item);
         self.0 = if self.0 + 1 == dealer.workers() { 0 } else { self.0 + 1 };
@@ -95,7 +111,7 @@ impl<I> Policy<I> for RoundRobin {
 pub struct Hashed<F, Q: ?Sized>(pub(super) F, pub(super) PhantomData<fn(&Q)>);
 
 impl<I, Q: ?Sized, F: FnMut(&I) -> Key<Q>> Policy<I> for Hashed<F, Q> {
-    #[inline]
+    #[inline(always)]
     fn deal(&mut self, item: I, dealer: &mut impl Dealer<I>) {
         dealer.run((self.0)(&item).owner(dealer.workers()), item);
     }
@@ -139,7 +155,7 @@ impl<I: Clone, L: IntoIterator<Item: Borrow<usize>>> Targets<I, Many> for L {
 }
 
 impl<I, M, T: Targets<I, M>, F: FnMut(&I, usize) -> T> Policy<I> for Custom<F, M> {
-    #[inline]
+    #[inline(always)]
     fn deal(&mut self, item: I, dealer: &mut impl Dealer<I>) {
         let Self { route, farm, listed, .. } = self;
         let workers = dealer.workers();

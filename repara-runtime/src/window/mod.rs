@@ -1,9 +1,6 @@
 //! Keyed sliding windows.
 
-mod replica;
 mod series;
-
-pub(crate) use replica::Place;
 
 use crate::Partition;
 use foldhash::fast::RandomState;
@@ -50,6 +47,11 @@ impl<K, T> Windows<K, T> {
         Self { shape: Shape { size, slide }, hasher: RandomState::default(), table: HashTable::new() }
     }
 
+    #[inline]
+    pub(crate) fn size_and_slide(&self) -> (usize, usize) {
+        (self.shape.size, self.shape.slide)
+    }
+
     /// How many keys have been pushed.
     #[must_use]
     pub fn len(&self) -> usize {
@@ -70,7 +72,7 @@ impl<K, T> Windows<K, T> {
 
 impl<K: Hash + Eq, T> Windows<K, T> {
     /// Adds an item. Returns a window on the key's `size`-th item, and on every `slide`-th after it.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, key: K, item: T) -> Option<Window<'_, K, T>> {
         let shape = self.shape;
         let (key, series) = self.entry(key);
@@ -78,11 +80,19 @@ impl<K: Hash + Eq, T> Windows<K, T> {
         series.fire(shape).map(|(index, items)| Window { key, index, items })
     }
 
-    #[inline]
+    #[inline(always)]
     fn entry(&mut self, key: K) -> &mut (K, Series<T>) {
+        let hash = self.hasher.hash_one(&key);
+        match self.table.find_bucket_index(hash, |(other, _)| *other == key) {
+            Some(bucket) => self.table.get_bucket_mut(bucket).expect("it was just found"),
+            None => self.insert(hash, key),
+        }
+    }
+
+    #[cold]
+    fn insert(&mut self, hash: u64, key: K) -> &mut (K, Series<T>) {
         let Self { shape, hasher, table } = self;
-        let entry = table.entry(hasher.hash_one(&key), |(other, _)| *other == key, |(other, _)| hasher.hash_one(other));
-        entry.or_insert_with(|| (key, Series::new(*shape))).into_mut()
+        table.insert_unique(hash, (key, Series::new(*shape)), |(other, _)| hasher.hash_one(other)).into_mut()
     }
 }
 
@@ -108,6 +118,10 @@ impl<K, T> fmt::Debug for Windows<K, T> {
 }
 
 impl<'a, K, T> Window<'a, K, T> {
+    pub(crate) fn new(key: &'a K, index: usize, items: &'a [T]) -> Self {
+        Self { key, index, items }
+    }
+
     /// The window's number among those of its key, from 0.
     #[must_use]
     pub fn index(&self) -> usize {

@@ -1,5 +1,7 @@
 //! One key's items.
 
+use crate::prefetch::prefetch;
+
 /// Window `w` holds a key's items `w * slide .. w * slide + size`.
 #[derive(Clone, Copy)]
 pub(super) struct Shape {
@@ -7,47 +9,29 @@ pub(super) struct Shape {
     pub slide: usize,
 }
 
-impl Shape {
-    /// The first window that isn't complete before item `index`.
-    #[inline]
-    pub fn first_open(self, index: u64) -> u64 {
-        (index + 1).saturating_sub(self.size as u64).div_ceil(self.slide as u64)
-    }
-
-    /// The last window that starts at or before item `index`.
-    #[inline]
-    pub fn last_started(self, index: u64) -> u64 {
-        index / self.slide as u64
-    }
-
-    /// How many items a key has had when `window` is complete.
-    #[inline]
-    pub fn end(self, window: u64) -> u64 {
-        window.saturating_mul(self.slide as u64).saturating_add(self.size as u64)
-    }
-}
-
 #[derive(Clone)]
 pub(super) struct Series<T> {
     /// The latest items, with no gap. Some may have expired.
-    pub items: Vec<T>,
+    items: Vec<T>,
     pub seen: u64,
     /// The value of `seen` at which the next window is complete.
-    pub due: u64,
+    due: u64,
 }
 
 impl<T> Series<T> {
     pub fn new(shape: Shape) -> Self {
-        Self { items: Vec::new(), seen: 0, due: shape.end(0) }
+        Self { items: Vec::new(), seen: 0, due: shape.size as u64 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn append(&mut self, item: T, shape: Shape) {
         if self.items.len() == self.items.capacity() {
             self.make_room(shape);
         }
         self.items.push(item);
         self.seen += 1;
+        // With many keys, the next cache line would otherwise come from main memory while a store waits for it.
+        prefetch(self.items.as_ptr_range().end.wrapping_byte_add(64));
     }
 
     /// With half a window to spare, keeping the items contiguous costs two moves for each.
@@ -62,7 +46,7 @@ impl<T> Series<T> {
     }
 
     /// The window that the latest item completed, with its number.
-    #[inline]
+    #[inline(always)]
     pub fn fire(&mut self, shape: Shape) -> Option<(usize, &[T])> {
         if self.seen != self.due {
             return None;

@@ -1,0 +1,13 @@
+//! A hint to the caches.
+
+/// Starts to fetch the cache line at `address`, which needn't be valid.
+#[inline(always)]
+pub(crate) fn prefetch<T>(address: *const T) {
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse"))]
+    #[allow(unsafe_code, reason = "stable Rust has no portable hint")]
+    // SAFETY: the target has the instruction, which neither faults nor changes anything, whatever the address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    let _ = address;
+}
