@@ -39,25 +39,31 @@ pub struct StreamAttr {
     pub buffers: Vec<Ident>,
     pub name: Option<LitStr>,
     pub options: Option<Expr>,
+    pub flatten: Option<Span>,
 }
 
 impl StreamAttr {
     pub fn parse(attribute: &Attribute) -> Result<Self> {
-        let mut parsed = Self { span: attribute.path().span(), buffers: Vec::new(), name: None, options: None };
+        let mut parsed =
+            Self { span: attribute.path().span(), buffers: Vec::new(), name: None, options: None, flatten: None };
         for arg in args::of::<Arg>(attribute)? {
             match (&arg, arg.form().as_str()) {
                 (_, "name = ..") => arg.set(&mut parsed.name, "name", arg.value()?)?,
                 (_, "with = ..") => arg.set(&mut parsed.options, "`with` option", arg.value()?)?,
-                (_, "flatten") => {
-                    let message = "`flatten` is not supported yet: nest a plain loop, or a `#[stream]` of its own";
-                    return Err(Error::new_spanned(arg, message));
-                }
+                (_, "flatten") => arg.set(&mut parsed.flatten, "word `flatten`", arg.span())?,
                 (Arg::Word(buffer), _) if parsed.buffers.contains(buffer) => {
                     return Err(Error::new_spanned(buffer, format!("the buffer `{buffer}` is given twice: keep one")));
                 }
                 (Arg::Word(buffer), _) => parsed.buffers.push(buffer.clone()),
-                _ => return Err(arg.unknown("stream", &["<buffer variable>", "name = ..", "with = .."])),
+                _ => return Err(arg.unknown("stream", &["<buffer variable>", "flatten", "name = ..", "with = .."])),
             }
+        }
+        let of_the_whole = parsed.name.as_ref().map(Spanned::span).or(parsed.options.as_ref().map(Spanned::span));
+        if let (Some(span), Some(_)) = (of_the_whole, parsed.flatten) {
+            return Err(Error::new(
+                span,
+                "a flattened loop is part of the outer one: give this to the outer `#[stream]`",
+            ));
         }
         Ok(parsed)
     }

@@ -20,6 +20,8 @@ pub struct Variable {
     pub is_key_of: Vec<usize>,
     /// Nothing mentions it, so it is there for its `Drop`, and lives to the last stage.
     pub is_kept: bool,
+    /// The stage in which the first inner loop after its binding begins.
+    pub fanned_in: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,6 +63,7 @@ impl Flow {
             used_in,
             is_key_of,
             is_kept: false,
+            fanned_in: None,
         });
     }
 
@@ -105,6 +108,9 @@ pub fn analyse(stream: &Stream) -> Flow {
         let declared: Vec<&Ident> = stage.attr.outputs.iter().flat_map(|listed| &listed.names).collect();
         for (position, statement) in stage.statements.iter().enumerate() {
             flow.mention(names::free_in(std::slice::from_ref(statement)), at, |variable| &mut variable.used_in);
+            if crate::flatten::is_stand_in(statement) {
+                flow.variables.iter_mut().for_each(|variable| variable.fanned_in = variable.fanned_in.or(Some(at)));
+            }
             flow.bind_all(&names::bound_by_statement(statement), Origin::Statement(position), at);
             if may_bind_unseen(statement) {
                 for name in &declared {
@@ -128,13 +134,9 @@ pub fn analyse(stream: &Stream) -> Flow {
         let may_be_constant = names::name_of(&variable.name).starts_with(char::is_uppercase);
         let is_unmentioned = variable.used_in.is_empty() && variable.is_key_of.is_empty();
         let is_bound_here = matches!(variable.origin, Origin::Header | Origin::Statement(_));
-        if is_unmentioned
-            && is_bound_here
-            && !may_be_constant
-            && variable.born + 1 < stream.stages.len()
-            && has_value(stream, variable)
-        {
-            (variable.is_kept, variable.dies) = (true, stream.stages.len() - 1);
+        let last = variable.fanned_in.unwrap_or(stream.stages.len() - 1);
+        if is_unmentioned && is_bound_here && !may_be_constant && variable.born < last && has_value(stream, variable) {
+            (variable.is_kept, variable.dies) = (true, last);
         }
     }
     flow
@@ -153,7 +155,7 @@ fn may_bind_unseen(statement: &Stmt) -> bool {
     }
 }
 
-fn conjuncts(condition: &Expr) -> Vec<&Expr> {
+pub fn conjuncts(condition: &Expr) -> Vec<&Expr> {
     match condition {
         Expr::Binary(both) if matches!(both.op, syn::BinOp::And(_)) => {
             [conjuncts(&both.left), conjuncts(&both.right)].concat()

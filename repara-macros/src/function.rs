@@ -1,6 +1,7 @@
 //! Finds the annotated loops of a function, innermost first, and deals with all that lies outside them.
 
 use crate::attr::{Marker, StreamAttr};
+use crate::flatten::{self, Markers};
 use crate::jumps::{Label, Labelled};
 use crate::names::{self, same};
 use crate::stream::{self, Borrowed, Stream, Use};
@@ -116,12 +117,19 @@ impl Finder {
             return Err(Error::new_spanned(attribute, message));
         }
         let attr = StreamAttr::parse(attribute)?;
-        let markers = stream::take_markers(expr)?;
+        if let Some(span) = attr.flatten {
+            let message = "`flatten` goes on a loop that is the last statement of a `#[stream]` loop: \
+                           move what follows it inside or before it, or drop the word";
+            return Err(Error::new(span, message));
+        }
+        let markers = Markers::take(expr)?;
         self.visit_inside(expr);
         if self.error.is_some() {
             return Ok(());
         }
         let mut stream = Stream::new(expr.clone(), attr, markers, &self.function, &self.labels)?;
+        check::inner_loops(&stream, &flow::analyse(&stream))?;
+        flatten::clone_what_crosses(&mut stream);
         let as_written = flow::analyse(&stream);
         check::stream(&stream, &as_written, &self.variables)?;
         let late_exits = late_exits::postpone(&mut stream, &as_written, &self.variables, self.loops);

@@ -42,6 +42,7 @@ fn after(nth: usize) -> Lifetime {
 pub fn postpone(stream: &mut Stream, flow: &Flow, variables: &[Ident], nth: usize) -> Vec<LateExit> {
     let mut exits = Vec::new();
     let outside: Vec<Lifetime> = stream.outer.iter().map(|(label, _)| label.name.clone()).collect();
+    let (own_label, is_flat) = (stream.label.clone(), stream.is_order_needed_after(0));
     for (at, stage) in stream.stages.iter_mut().enumerate() {
         let own = stage.attr.farm.as_ref().map(|farm| farm.locals()).unwrap_or_default();
         let is_outer = |name: &Ident, scope: &Scope| {
@@ -58,7 +59,8 @@ pub fn postpone(stream: &mut Stream, flow: &Flow, variables: &[Ident], nth: usiz
                 Expr::Break(leave) => match &leave.label {
                     Some(target) if scope.has_label(target) => None,
                     Some(target) if outside.contains(target) => leave.expr.as_deref_mut(),
-                    None if scope.loops > 0 => None,
+                    None if scope.loops > 0 || is_flat => None,
+                    Some(_) if leave.label != own_label => None,
                     _ => {
                         leave.label = Some(after(nth));
                         leave.expr.as_deref_mut()

@@ -8,6 +8,7 @@ mod attr;
 mod check;
 mod expand;
 mod fallback;
+mod flatten;
 mod flow;
 mod function;
 mod groups;

@@ -16,7 +16,8 @@ pub const WINDOW: &str = "__window";
 
 pub fn hoist_pushes(stream: &mut Stream) -> Result<()> {
     for at in (1..stream.stages.len()).rev() {
-        let Stage { attr: StageAttr { farm: Some(farm), span, .. }, statements, name } = &mut stream.stages[at] else {
+        let Stage { attr: StageAttr { farm: Some(farm), span, .. }, statements, name, .. } = &mut stream.stages[at]
+        else {
             continue;
         };
         let Routing::OnTheFly(key) = &farm.routing else { continue };

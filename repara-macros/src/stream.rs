@@ -1,6 +1,7 @@
 //! One annotated loop, split into its stages.
 
 use crate::attr::{Farm, Marker, StageAttr, StreamAttr};
+use crate::flatten::{self, Fan, Markers};
 use crate::jumps::{self, Jumps, Label, Labelled};
 use crate::macro_call;
 use crate::names::{self, name_of, same};
@@ -35,6 +36,8 @@ pub struct Stage {
     pub attr: StageAttr,
     pub name: String,
     pub statements: Vec<Stmt>,
+    /// The inner loops that begin in it, outermost first.
+    pub fans: Vec<Fan>,
 }
 
 /// An outer variable that an attribute names.
@@ -51,7 +54,7 @@ pub enum Use {
     Lent,
 }
 
-fn parts(expr: &mut Expr) -> Option<(&mut Vec<Attribute>, &mut Block)> {
+pub fn parts(expr: &mut Expr) -> Option<(&mut Vec<Attribute>, &mut Block)> {
     match expr {
         Expr::ForLoop(each) => Some((&mut each.attrs, &mut each.body)),
         Expr::While(repeat) => Some((&mut repeat.attrs, &mut repeat.body)),
@@ -95,13 +98,7 @@ fn take_statement_markers(statement: &mut Stmt) -> Result<Option<StageAttr>> {
 }
 
 impl Stream {
-    pub fn new(
-        expr: Expr,
-        attr: StreamAttr,
-        markers: Vec<Option<StageAttr>>,
-        function: &str,
-        around: &[Label],
-    ) -> Result<Self> {
+    pub fn new(expr: Expr, attr: StreamAttr, markers: Markers, function: &str, around: &[Label]) -> Result<Self> {
         let whole = expr.to_token_stream();
         let (mut attrs, label, header, body) = match expr {
             Expr::ForLoop(each) => {
@@ -125,7 +122,8 @@ impl Stream {
             (breaks || continues).then(|| (outer.clone(), Jumps { breaks, continues }))
         });
         let outer = outer.collect();
-        let (items, mut stages) = split(body.stmts, markers, attr.span);
+        let (statements, fans) = markers.splice(body.stmts)?;
+        let (items, mut stages) = split(statements, fans, attr.span);
         name_stages(&mut stages)?;
         defer_declarations(&mut stages);
         repeat_macros(&mut stages)?;
@@ -138,6 +136,16 @@ impl Stream {
         self.stages.iter().position(|stage| stage.attr.caller.is_some()).unwrap_or(0)
     }
 
+    /// The inner loops that began before `stage`, outermost first.
+    pub fn fans_before(&self, stage: usize) -> impl DoubleEndedIterator<Item = &Fan> {
+        self.stages[..stage].iter().flat_map(|stage| &stage.fans)
+    }
+
+    /// The items of an inner loop are numbered as they are made, so a farm before one keeps the program's order.
+    pub fn is_order_needed_after(&self, stage: usize) -> bool {
+        self.stages[stage..].iter().any(|later| !later.fans.is_empty())
+    }
+
     pub fn farms(&self) -> impl Iterator<Item = (usize, &Farm)> {
         self.stages.iter().enumerate().filter_map(|(at, stage)| Some((at, stage.attr.farm.as_ref()?)))
     }
@@ -146,21 +154,23 @@ impl Stream {
         let as_ = |how| move |name: &Ident| Borrowed { name: name.clone(), how };
         let private = self.farms().flat_map(|(_, farm)| &farm.private).map(|private| &private.name);
         let lent = self.stages.iter().flat_map(|stage| &stage.attr.lent).map(|place| &place.root);
-        let buffers = self.attr.buffers.iter().map(as_(Use::Copied("a buffer of the stream")));
+        let inner = self.fans_before(self.stages.len()).flat_map(|fan| &fan.buffers);
+        let buffers = self.attr.buffers.iter().chain(inner).map(as_(Use::Copied("a buffer of the stream")));
         buffers.chain(private.map(as_(Use::Copied("private to each worker")))).chain(lent.map(as_(Use::Lent))).collect()
     }
 }
 
 impl Stage {
     pub fn new(attr: StageAttr) -> Self {
-        Self { attr, name: String::new(), statements: Vec::new() }
+        Self { attr, name: String::new(), statements: Vec::new(), fans: Vec::new() }
     }
 }
 
-fn split(statements: Vec<Stmt>, markers: Vec<Option<StageAttr>>, source: Span) -> (Vec<Item>, Vec<Stage>) {
+fn split(statements: Vec<(Stmt, Option<StageAttr>)>, fans: Vec<Fan>, source: Span) -> (Vec<Item>, Vec<Stage>) {
     let (mut items, mut stages) = (Vec::new(), Vec::new());
     let mut stage = Stage::new(StageAttr::plain(source));
-    for (mut statement, marker) in statements.into_iter().zip(markers) {
+    let mut fans = fans.into_iter();
+    for (mut statement, marker) in statements {
         let is_item = matches!(&statement, Stmt::Item(item) if !matches!(item, Item::Macro(_)));
         let after_farm = || (stage.attr.farm.is_some() && !is_item).then(|| StageAttr::plain(statement.span()));
         if let Some(attr) = marker.or_else(after_farm) {
@@ -180,6 +190,7 @@ fn split(statements: Vec<Stmt>, markers: Vec<Option<StageAttr>>, source: Span) -
             Stmt::Macro(call) => drop(call.semi_token.get_or_insert_default()),
             Stmt::Local(_) | Stmt::Item(_) => {}
         }
+        stage.fans.extend(fans.by_ref().take(flatten::is_stand_in(&statement).into()));
         stage.statements.push(statement);
     }
     stages.push(stage);
@@ -209,6 +220,7 @@ fn name_stages(stages: &mut [Stage]) -> Result<()> {
 fn default_name(statement: &Stmt) -> Option<String> {
     let mut name = match statement {
         Stmt::Macro(call) => Some(macro_call::name(&call.mac)),
+        _ if flatten::is_stand_in(statement) => Some("flatten".to_owned()),
         _ => names::bound_by_statement(statement).first().map(|binding| name_of(&binding.ident)),
     };
     names::walk(&mut [statement.clone()], &mut |expr: &mut Expr, _: &names::Scope| {

@@ -2,7 +2,7 @@
 
 use crate::cores::{Allowed, Pinned};
 use crate::error::Fault;
-use crate::halt::{Halt, Payload, catch};
+use crate::halt::{Halt, Halts, Payload, catch};
 use crate::layout::{Layout, Placement, Seat};
 use crate::options::Options;
 use crate::os;
@@ -14,7 +14,7 @@ use std::thread::{self, Scope, ScopedJoinHandle};
 const MAIN_THREAD_STACK: usize = 8 << 20;
 
 pub struct Crew<'scope, 'env, X> {
-    pub(crate) halt: &'scope Halt<X>,
+    halts: &'scope Halts<X>,
     pub(crate) queues: Settings,
     layout: &'scope Layout,
     scope: &'scope Scope<'scope, 'env>,
@@ -43,18 +43,22 @@ impl<'scope, 'env, X> Crew<'scope, 'env, X> {
     pub(crate) fn new(
         scope: &'scope Scope<'scope, 'env>,
         layout: &'scope Layout,
-        halt: &'scope Halt<X>,
+        halts: &'scope Halts<X>,
         options: &Options,
     ) -> Self {
         let stack_size = options.stack_size.unwrap_or(MAIN_THREAD_STACK);
         Self {
-            halt,
+            halts,
             queues: Settings::of(options, layout.is_crowded),
             layout,
             scope,
             stack_size,
             threads: RefCell::default(),
         }
+    }
+
+    pub(crate) fn halt(&self, stage: usize) -> &'scope Halt<X> {
+        self.halts.of(stage)
     }
 
     pub(crate) fn placement(&self, stage: usize) -> &'scope Placement {

@@ -18,12 +18,16 @@ impl Depth {
         Self { now: least, least, most, turnover, sent: 0, since: Instant::now() }
     }
 
+    pub fn adapts(&self) -> bool {
+        self.least < self.most
+    }
+
     pub fn count(&mut self, items: usize) {
         self.sent = self.sent.saturating_add(items);
     }
 
     pub fn reviewed(&mut self) -> usize {
-        if self.sent >= self.now && self.least < self.most {
+        if self.sent >= self.now && self.adapts() {
             let reviewed = Instant::now();
             let turnover = reviewed - self.since;
             if turnover < self.turnover {

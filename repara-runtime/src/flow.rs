@@ -12,12 +12,13 @@ pub enum Flow<T, X = ()> {
 }
 
 impl<T, X> Flow<T, X> {
+    /// Hands the item on. Returns what ends the run, be it this stop or a later stage's.
     #[inline(always)]
-    pub(crate) fn and_then<U>(self, next: impl FnOnce(T) -> Flow<U, X>) -> Flow<U, X> {
+    pub(crate) fn settle<E>(self, stopped: impl FnOnce(X) -> E, next: impl FnOnce(T) -> Option<E>) -> Option<E> {
         match self {
             Self::Next(item) => next(item),
-            Self::Skip => Flow::Skip,
-            Self::Stop(exit) => Flow::Stop(exit),
+            Self::Skip => None,
+            Self::Stop(exit) => Some(stopped(exit)),
         }
     }
 
@@ -27,15 +28,6 @@ impl<T, X> Flow<T, X> {
             Self::Next(item) => Flow::Next(next(item)),
             Self::Skip => Flow::Skip,
             Self::Stop(exit) => Flow::Stop(exit),
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn map_stop<Y>(self, convert: impl FnOnce(X) -> Y) -> Flow<T, Y> {
-        match self {
-            Self::Next(item) => Flow::Next(item),
-            Self::Skip => Flow::Skip,
-            Self::Stop(exit) => Flow::Stop(convert(exit)),
         }
     }
 }

@@ -3,6 +3,9 @@
 //! Items are numbered at the source. One that leaves lowers a shared cutoff to its number. No thread stops for that:
 //! each goes on until its input ends, running the items below the cutoff and dropping the others. So earlier iterations
 //! finish, the earliest exit wins, and nobody is left waiting on a thread that has gone.
+//!
+//! The items that `flatten` makes are numbered afresh, with a cutoff of their own. They come in order, so one of them is
+//! earlier than all that is still before the `flatten`: its exit cuts all that off, and wins over any exit there.
 
 use crate::flow::Flow;
 use crate::options::OnStop;
@@ -10,7 +13,7 @@ use crossbeam_utils::CachePadded;
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub(crate) type Payload = Box<dyn Any + Send>;
 
@@ -55,23 +58,80 @@ pub(crate) enum Cause<X> {
     Panicked(Payload),
 }
 
+/// Relaxed is enough: an item that must see a lower cutoff is queued after it was lowered.
+pub struct Cutoff(CachePadded<AtomicU64>);
+
+impl Cutoff {
+    const fn new() -> Self {
+        Self(CachePadded::new(AtomicU64::new(u64::MAX)))
+    }
+
+    /// For a run on one thread.
+    #[inline(always)]
+    pub(crate) fn never() -> &'static Self {
+        static NEVER: Cutoff = Cutoff::new();
+        &NEVER
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_lowered(&self) -> bool {
+        self.0.load(Ordering::Relaxed) != u64::MAX
+    }
+}
+
+/// For each stage, and for what follows the last, the halt of the items that it takes.
+pub(crate) struct Halts<X>(Vec<Arc<Halt<X>>>);
+
+impl<X> Halts<X> {
+    /// `fans` are the stages that flatten.
+    pub fn new(stages: usize, fans: &[usize], on_stop: Option<OnStop>) -> Self {
+        let mut halts = vec![Halt::new(None, on_stop)];
+        for stage in 0..stages {
+            let before = halts[stage].clone();
+            halts.push(if fans.contains(&stage) { Halt::new(Some(before), None) } else { before });
+        }
+        Self(halts)
+    }
+
+    pub fn of(&self, stage: usize) -> &Halt<X> {
+        &self.0[stage]
+    }
+
+    pub fn finish(self) -> (Option<Cause<X>>, Cleanup) {
+        let mut causes = self.0.iter().rev().filter_map(|halt| lock(&halt.earliest).take());
+        let earliest = causes.next();
+        causes.for_each(discard);
+        (earliest, std::mem::take(&mut lock(&self.0[0].cleanup)))
+    }
+}
+
+/// A sequential loop would never have made it, so neither it nor a panic in its `Drop` is reported.
+fn discard<T>(loser: T) {
+    let _ = catch(|| drop(loser));
+}
+
 pub(crate) struct Halt<X> {
-    /// Relaxed is enough: an item that must see the new cutoff is queued after it was lowered.
-    cutoff: CachePadded<AtomicU64>,
+    cutoff: Cutoff,
     earliest: Mutex<Option<Cause<X>>>,
+    /// That of the items that these were flattened from.
+    outer: Option<Arc<Self>>,
     on_stop: Mutex<Option<OnStop>>,
     cleanup: Mutex<Cleanup>,
 }
 
 impl<X> Halt<X> {
-    pub fn new(on_stop: Option<OnStop>) -> Self {
-        let cutoff = CachePadded::new(AtomicU64::new(u64::MAX));
-        Self { cutoff, earliest: Mutex::new(None), on_stop: Mutex::new(on_stop), cleanup: Mutex::default() }
+    fn new(outer: Option<Arc<Self>>, on_stop: Option<OnStop>) -> Arc<Self> {
+        let on_stop = Mutex::new(on_stop);
+        Arc::new(Self { cutoff: Cutoff::new(), earliest: Mutex::new(None), outer, on_stop, cleanup: Mutex::default() })
+    }
+
+    pub fn cutoff(&self) -> &Cutoff {
+        &self.cutoff
     }
 
     #[inline(always)]
     pub fn has_cut(&self, number: u64) -> bool {
-        number >= self.cutoff.load(Ordering::Relaxed)
+        number >= self.cutoff.0.load(Ordering::Relaxed)
     }
 
     /// Runs a stage on an item, unless the loop was left before it.
@@ -106,23 +166,23 @@ impl<X> Halt<X> {
     #[cold]
     pub fn leave(&self, number: u64, cause: Cause<X>) {
         self.record(number, cause);
-        let on_stop = lock(&self.on_stop).take();
+        let mut first = self;
+        while let Some(outer) = &first.outer {
+            outer.cutoff.0.store(0, Ordering::Relaxed);
+            first = outer;
+        }
+        let on_stop = lock(&first.on_stop).take();
         if let Some(release) = on_stop {
-            lock(&self.cleanup).attempt(|| release());
+            lock(&first.cleanup).attempt(|| release());
         }
     }
 
     #[cold]
     pub fn record(&self, number: u64, cause: Cause<X>) {
         let loser = match lock(&self.earliest) {
-            mut earliest if number < self.cutoff.fetch_min(number, Ordering::Relaxed) => earliest.replace(cause),
+            mut earliest if number < self.cutoff.0.fetch_min(number, Ordering::Relaxed) => earliest.replace(cause),
             _ => Some(cause),
         };
-        // A sequential loop would never have made it, so neither it nor a panic in its `Drop` is reported.
-        let _ = catch(|| drop(loser));
-    }
-
-    pub fn finish(self) -> (Option<Cause<X>>, Cleanup) {
-        (lock(&self.earliest).take(), std::mem::take(&mut lock(&self.cleanup)))
+        discard(loser);
     }
 }

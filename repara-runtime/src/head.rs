@@ -1,23 +1,28 @@
 //! The start of a pipeline, up to and including the stage that runs on the calling thread.
 
+use crate::body::{Body, Onward};
 use crate::crew::Crew;
 use crate::error::Fault;
 use crate::flow::{Exit, Flow};
-use crate::halt::{Cause, Cleanup, Halt, catch};
+use crate::halt::{Cause, Cleanup, Cutoff, Halt, catch};
 use crate::pace::Pace;
 use crate::stage::{Consumer, Stage};
 use crossbeam_utils::CachePadded;
 use std::marker::PhantomData;
+use std::ops::ControlFlow::{self, Break, Continue};
 
-pub trait Head<X> {
+/// How a run ended. `None` is the end of the input.
+pub(crate) type Ended<H, X> = Option<Exit<<H as Head<X>>::Stop, X>>;
+
+pub trait Head<X>: Sized {
     type Item;
     /// What the calling thread's stage stops with.
     type Stop;
 
     fn prepare(&mut self) {}
 
-    /// Makes one item on this thread. `None` is the end of the input.
-    fn step(&mut self) -> Option<Flow<Self::Item, Exit<Self::Stop, X>>>;
+    /// Runs one iteration on this thread.
+    fn step(&mut self, next: impl FnMut(Self::Item) -> Ended<Self, X>) -> ControlFlow<Ended<Self, X>>;
 
     /// Feeds `next` until the input ends or `pace` pauses it. Returns the earliest stop of the calling thread's stage.
     fn drive<'scope>(
@@ -30,25 +35,23 @@ pub trait Head<X> {
     fn finish(&mut self, _: &mut Cleanup) {}
 }
 
+#[inline(always)]
+fn ends_with<E>(exit: Option<E>) -> ControlFlow<Option<E>> {
+    if exit.is_some() { Break(exit) } else { Continue(()) }
+}
+
 /// Runs the source until it ends or any stage leaves the loop.
-fn pump<T, S, X>(
-    mut source: impl FnMut() -> Option<Flow<T, S>>,
+fn pump<S, X>(
+    mut iteration: impl FnMut(u64) -> Option<Flow<(), S>>,
     halt: &Halt<X>,
-    mut next: impl Consumer<T>,
     pace: &mut Pace,
     mut keep: impl FnMut(S) -> Cause<X>,
 ) {
     let mut number = 0;
     while !halt.has_cut(number) && !pace.pauses(number) {
-        // The later stages catch their own panics. Calling them in here saves copying the item out.
         let turn = catch(
             #[inline(always)]
-            || {
-                Some(source()?.pass_to(
-                    #[inline(always)]
-                    |item| next.push(number, item),
-                ))
-            },
+            || iteration(number),
         );
         match turn {
             Ok(Some(Flow::Next(()) | Flow::Skip)) => {}
@@ -60,15 +63,10 @@ fn pump<T, S, X>(
     }
 }
 
-fn pump_at_home<T, S, X>(
-    source: impl FnMut() -> Option<Flow<T, S>>,
-    crew: &Crew<X>,
-    next: impl Consumer<T>,
-    pace: &mut Pace,
-) -> Option<S> {
+fn pump_at_home<S, X>(iteration: impl FnMut(u64) -> Option<Flow<(), S>>, crew: &Crew<X>, pace: &mut Pace) -> Option<S> {
     let _pinned = crew.pin_caller(0);
     let mut stop = None;
-    pump(source, crew.halt, next, pace, |exit| {
+    pump(iteration, crew.halt(0), pace, |exit| {
         stop = Some(exit);
         Cause::StoppedAtHome
     });
@@ -83,107 +81,104 @@ impl<I: Iterator, X> Head<X> for Items<I> {
     type Stop = X;
 
     #[inline(always)]
-    fn step(&mut self) -> Option<Flow<I::Item, Exit<X, X>>> {
-        self.0.next().map(Flow::Next)
+    fn step(&mut self, mut next: impl FnMut(I::Item) -> Ended<Self, X>) -> ControlFlow<Ended<Self, X>> {
+        let Some(item) = self.0.next() else { return Break(None) };
+        ends_with(next(item))
     }
 
     fn drive<'scope>(
         &'scope mut self,
         crew: &Crew<'scope, '_, X>,
-        next: impl Consumer<I::Item>,
+        mut next: impl Consumer<I::Item>,
         pace: &mut Pace,
     ) -> Result<Option<X>, Fault> {
-        Ok(pump_at_home(|| self.0.next().map(Flow::Next), crew, next, pace))
+        Ok(pump_at_home(|number| self.0.next().map(|item| Flow::Next(next.push(number, item))), crew, pace))
     }
 }
 
-/// A source that may also skip an item or stop the run, as a loop's header and first statements do.
-pub struct Source<F>(pub(crate) F);
+/// A loop's header and first statements. It ends by stopping the run.
+pub struct Source<B>(pub(crate) B);
 
-impl<T, S, X, F: FnMut() -> Option<Flow<T, S>>> Head<X> for Source<F> {
-    type Item = T;
-    type Stop = S;
+impl<B: Body<()>, X> Head<X> for Source<B> {
+    type Item = B::Out;
+    type Stop = B::Stop;
 
     #[inline(always)]
-    fn step(&mut self) -> Option<Flow<T, Exit<S, X>>> {
-        (self.0)().map(|flow| flow.map_stop(Exit::Home))
+    fn step(&mut self, next: impl FnMut(B::Out) -> Ended<Self, X>) -> ControlFlow<Ended<Self, X>> {
+        ends_with(self.0.run((), Cutoff::never(), Exit::Home, next))
     }
 
     fn drive<'scope>(
         &'scope mut self,
         crew: &Crew<'scope, '_, X>,
-        next: impl Consumer<T>,
+        next: impl Consumer<B::Out>,
         pace: &mut Pace,
-    ) -> Result<Option<S>, Fault> {
+    ) -> Result<Option<B::Stop>, Fault> {
+        let mut onward = Onward::new(next, crew.halt(1));
         Ok(pump_at_home(
             #[inline(always)]
-            || (self.0)(),
+            |number| Some(onward.run(&mut self.0, number, ())),
             crew,
-            next,
             pace,
         ))
     }
 }
 
 /// A stage that keeps the calling thread, with the source and the stages before it, which move to others.
-pub struct Caller<G, A, F, T, M> {
+pub struct Caller<G, A, B, T, M> {
     pub(crate) source: G,
     pub(crate) before: A,
     pub(crate) index: usize,
-    pub(crate) work: F,
+    pub(crate) body: B,
     pub(crate) items: PhantomData<fn(T, M) -> (T, M)>,
 }
 
-impl<G, A, F, T, M, O, S, X> Head<X> for Caller<G, A, F, T, M>
+impl<G, A, B, T, M, X> Head<X> for Caller<G, A, B, T, M>
 where
-    G: FnMut() -> Option<Flow<T, X>> + Send,
+    G: Body<(), Out = T, Stop = X> + Send,
     A: Stage<T, X, Out = M>,
-    F: FnMut(M) -> Flow<O, S>,
+    B: Body<M>,
     M: Send,
     X: Send,
 {
-    type Item = O;
-    type Stop = S;
+    type Item = B::Out;
+    type Stop = B::Stop;
 
     fn prepare(&mut self) {
         self.before.prepare();
     }
 
     #[inline(always)]
-    fn step(&mut self) -> Option<Flow<O, Exit<S, X>>> {
-        let arrived = (self.source)()?.and_then(|item| self.before.step(item)).map_stop(Exit::Away);
-        Some(arrived.and_then(|item| (self.work)(item).map_stop(Exit::Home)))
+    fn step(&mut self, mut next: impl FnMut(B::Out) -> Ended<Self, X>) -> ControlFlow<Ended<Self, X>> {
+        let mut at_home = |item| self.body.run(item, Cutoff::never(), Exit::Home, &mut next);
+        ends_with(self.source.run((), Cutoff::never(), Exit::Away, |item| self.before.step(item, &mut at_home)))
     }
 
     fn drive<'scope>(
         &'scope mut self,
         crew: &Crew<'scope, '_, X>,
-        mut next: impl Consumer<O>,
+        next: impl Consumer<B::Out>,
         _: &mut Pace,
-    ) -> Result<Option<S>, Fault> {
-        let Self { source, before, index, work, .. } = self;
-        let (halt, (sender, inbox)) = (crew.halt, crew.queues.channel());
-        let first = before.start(crew, sender)?;
+    ) -> Result<Option<B::Stop>, Fault> {
+        let Self { source, before, index, body, .. } = self;
+        let (sender, inbox) = crew.queues.channel();
+        let (mut first, halt) = (Onward::new(before.start(crew, sender)?, crew.halt(1)), crew.halt(0));
         let seat = crew.placement(0).own.as_ref().expect("the source always has a thread");
-        crew.spawn(seat, move || pump(source, halt, first, &mut Pace::new(false), Cause::Stopped))?;
+        let iteration = move |number| Some(first.run(source, number, ()));
+        crew.spawn(seat, move || pump(iteration, halt, &mut Pace::new(false), Cause::Stopped))?;
 
         let _pinned = crew.pin_caller(*index);
-        let mut stop = None;
+        let (mut onward, halt, mut stop) = (Onward::new(next, crew.halt(*index + 1)), crew.halt(*index), None);
         for (number, item) in inbox {
-            let kept_at_home = |item| match work(item) {
-                Flow::Next(item) => Flow::Next(item),
-                Flow::Skip => Flow::Skip,
-                Flow::Stop(exit) => {
+            halt.run(number, item, |item| {
+                if let Flow::Stop(exit) = onward.run(body, number, item) {
                     // Only an earlier item can run after this one, so the last stop is the earliest.
                     let later = stop.replace(exit);
                     halt.leave(number, Cause::StoppedAtHome);
                     drop(later);
-                    Flow::Skip
                 }
-            };
-            if let Some(item) = halt.run(number, item, kept_at_home) {
-                next.push(number, item);
-            }
+                Flow::<(), X>::Skip
+            });
         }
         Ok(stop)
     }

@@ -15,6 +15,7 @@ pub struct Setup {
     pub(crate) name: String,
     pub(crate) options: Options,
     stages: Vec<(String, Kind)>,
+    fans: Vec<usize>,
     sequential: Result<bool, String>,
     allowed: OnceCell<Allowed>,
 }
@@ -63,6 +64,8 @@ pub(crate) struct Placement {
 
 pub(crate) struct Layout {
     pub stages: Vec<Placement>,
+    /// The stages that flatten.
+    pub fans: Vec<usize>,
     pub allowed: Allowed,
     /// The runtime may do without the threads whenever that is faster.
     pub is_adaptive: bool,
@@ -80,7 +83,14 @@ impl Setup {
             other => Err(other.to_owned()),
         };
         let stages = vec![("source".to_owned(), Kind::Source)];
-        Self { name: name.to_owned(), options: options.clone(), stages, sequential, allowed: OnceCell::new() }
+        Self {
+            name: name.to_owned(),
+            options: options.clone(),
+            stages,
+            fans: Vec::new(),
+            sequential,
+            allowed: OnceCell::new(),
+        }
     }
 
     /// Sizes a farm that asks for `requested` workers, where 0 leaves it to the runtime.
@@ -102,6 +112,11 @@ impl Setup {
     pub(crate) fn declare(&mut self, name: &str, kind: Kind) -> usize {
         self.stages.push((name.to_owned(), kind));
         self.stages.len() - 1
+    }
+
+    /// The latest stage makes many items of each.
+    pub(crate) fn fan_out(&mut self) {
+        self.fans.push(self.stages.len() - 1);
     }
 
     fn allowed(&self) -> &Allowed {
@@ -138,18 +153,20 @@ impl Setup {
         Ok(Some(Layout {
             is_crowded,
             stages,
+            fans: self.fans.clone(),
             allowed: self.allowed().clone(),
             is_adaptive: self.is_adaptive(),
             _hold: hold,
         }))
     }
 
-    /// The loop has a farm, and nothing in it asks for particular threads.
+    /// The loop has a farm, and nothing in it asks for particular threads. An inner loop couldn't be paused.
     fn is_adaptive(&self) -> bool {
         let Options { pins, cuts, wait, .. } = &self.options;
         let kinds = || self.stages.iter().map(|(_, kind)| kind);
         kinds().any(|kind| matches!(kind, Kind::Farm(_)))
             && !kinds().any(|kind| matches!(kind, Kind::Caller | Kind::Farm(Workers { requested: 1.., .. })))
+            && self.fans.is_empty()
             && pins.is_empty()
             && cuts.is_empty()
             && *wait != Wait::Spin

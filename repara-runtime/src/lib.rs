@@ -5,6 +5,7 @@
 mod bell;
 #[cfg(test)]
 mod bell_tests;
+mod body;
 mod cores;
 mod crew;
 mod damper;

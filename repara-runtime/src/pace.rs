@@ -8,8 +8,7 @@
 //! Alone, reading the clock for each item would cost more than the item, and reading it every so many would miss items
 //! that turn slow. So an alarm thread raises a flag, and the loop times a sample of items when it sees it.
 
-use crate::flow::{Exit, Flow};
-use crate::head::Head;
+use crate::head::{Ended, Head};
 use crate::stage::Stage;
 use crossbeam_utils::CachePadded;
 use std::cell::Cell;
@@ -92,8 +91,6 @@ impl Pace {
     }
 }
 
-type Ended<H, X> = Option<Exit<<H as Head<X>>::Stop, X>>;
-
 /// Runs items on this thread until the loop ends or `alarm` is raised, and returns how many.
 #[inline(never)]
 fn run_until<H: Head<X>, X>(
@@ -103,19 +100,13 @@ fn run_until<H: Head<X>, X>(
 ) -> ControlFlow<Ended<H, X>, u64> {
     let mut items = 0;
     while !alarm.load(Ordering::Relaxed) {
-        let Some(made) = head.step() else { return Break(None) };
-        finish_item(made, stages)?;
+        head.step(
+            #[inline(always)]
+            |item| stages.step(item, |_| None),
+        )?;
         items += 1;
     }
     Continue(items)
-}
-
-#[inline(always)]
-fn finish_item<T, S, X>(made: Flow<T, Exit<S, X>>, stages: &mut impl Stage<T, X>) -> ControlFlow<Option<Exit<S, X>>> {
-    match made.and_then(|item| stages.step(item).map_stop(Exit::Away)) {
-        Flow::Stop(exit) => Break(Some(exit)),
-        Flow::Next(_) | Flow::Skip => Continue(()),
-    }
 }
 
 pub(crate) fn alone_to_the_end<H: Head<X>, X>(head: &mut H, stages: &mut impl Stage<H::Item, X>) -> Ended<H, X> {
@@ -129,17 +120,20 @@ fn sample<H: Head<X>, X>(
     stages: &mut impl Stage<H::Item, X>,
 ) -> ControlFlow<Ended<H, X>, bool> {
     let (start, mut items) = (Instant::now(), 0);
-    let (mut in_stages, mut in_clock, mut elapsed) = (Duration::ZERO, Duration::MAX, Duration::ZERO);
+    let (mut in_stages, mut in_clock, mut timed) = (Duration::ZERO, Duration::MAX, 0);
+    let mut elapsed = Duration::ZERO;
     while u64::from(items) < most && elapsed < SAMPLE_TIME {
-        let Some(made) = head.step() else { return Break(None) };
-        let [first, before] = [Instant::now(), Instant::now()];
-        finish_item(made, stages)?;
-        let after = Instant::now();
-        (in_stages, in_clock, elapsed) = (in_stages + (after - before), in_clock.min(before - first), after - start);
-        items += 1;
+        head.step(|item| {
+            let [first, before] = [Instant::now(), Instant::now()];
+            let exit = stages.step(item, |_| None);
+            (in_stages, in_clock, timed) = (in_stages + before.elapsed(), in_clock.min(before - first), timed + 1);
+            exit
+        })?;
+        (elapsed, items) = (start.elapsed(), items + 1);
     }
-    let clock = in_clock * items;
-    let (in_stages, elapsed) = (in_stages.saturating_sub(clock), elapsed.saturating_sub(3 * clock));
+    let in_clock = if timed == 0 { Duration::ZERO } else { in_clock };
+    let (in_stages, elapsed) =
+        (in_stages.saturating_sub(in_clock * timed), elapsed.saturating_sub(in_clock * (3 * timed + items)));
     Continue(in_stages > too_cheap * items && in_stages * SHARE > elapsed)
 }
 

@@ -1,9 +1,10 @@
+use crate::body::One;
 use crate::crew::Crew;
 use crate::error::{Error, Fault};
 use crate::farm::FarmBuilder;
 use crate::flow::{Exit, Flow};
-use crate::halt::{Cause, Cleanup, Halt, Payload, catch};
-use crate::head::{Caller, Head, Items, Source};
+use crate::halt::{Cause, Cleanup, Halts, Payload, catch};
+use crate::head::{Head, Items};
 use crate::layout::{Kind, Layout, Setup, Workers};
 use crate::options::Options;
 use crate::pace::{self, Pace};
@@ -41,8 +42,8 @@ use std::time::Instant;
 #[must_use = "a pipeline does nothing until it is run"]
 pub struct Pipeline<H, S, T, X> {
     pub(crate) setup: Setup,
-    head: H,
-    stages: S,
+    pub(crate) head: H,
+    pub(crate) stages: S,
     types: PhantomData<fn(T, X) -> (T, X)>,
 }
 
@@ -73,14 +74,14 @@ impl<I, T, X> Pipeline<Items<I>, (), T, X> {
 
 impl<H, S, T, X> Pipeline<H, S, T, X> {
     /// Adds a sequential stage.
-    pub fn kernel<O, F>(mut self, name: &str, work: F) -> Pipeline<H, Then<S, Kernel<F>, T>, O, X>
+    pub fn kernel<O, F>(mut self, name: &str, work: F) -> Pipeline<H, Then<S, Kernel<One<F>>, T>, O, X>
     where
         F: FnMut(T) -> Flow<O, X>,
         // The compiler quotes the next line to whoever breaks the bound.
         F: Send, // if not, use `#[kernel(caller)]`, or `#[kernel(state(x))]` for an `x` that is only not `Sync`
     {
         let index = self.setup.declare(name, Kind::Kernel);
-        self.then(Kernel { index, work })
+        self.then(Kernel { index, body: One(work) })
     }
 
     /// Begins a stage that runs on `workers` threads, or on as many as the runtime chooses if that is 0.
@@ -160,19 +161,6 @@ impl<H, S, T, X> Pipeline<H, S, T, X> {
     }
 }
 
-impl<G, S, M, X> Pipeline<Source<G>, S, M, X> {
-    #[doc(hidden)]
-    pub fn caller<T, O, H, F>(mut self, name: &str, work: F) -> Pipeline<Caller<G, S, F, T, M>, (), O, X>
-    where
-        G: FnMut() -> Option<Flow<T, X>>,
-        F: FnMut(M) -> Flow<O, H>,
-    {
-        let index = self.setup.declare(name, Kind::Caller);
-        let head = Caller { source: self.head.0, before: self.stages, index, work, items: PhantomData };
-        Pipeline::from_head(self.setup, head)
-    }
-}
-
 /// Runs the loop on its threads, or in turns with and without them if the layout allows that.
 fn on_layout<H: Head<X>, X: Send>(
     head: &mut H,
@@ -205,13 +193,13 @@ fn on_threads<H: Head<X>, X: Send>(
     pace: &mut Pace,
     cleanup: &mut Cleanup,
 ) -> Result<Option<Exit<H::Stop, X>>, Fault> {
-    let halt = Halt::new(options.on_stop.clone());
+    let halts = Halts::new(layout.stages.len(), &layout.fans, options.on_stop.clone());
     let driven: Result<_, Payload> = thread::scope(|scope| {
-        Crew::new(scope, layout, &halt, options)
-            .work(|crew| head.drive(crew, stages.start(crew, End(crew.halt))?, pace))
+        Crew::new(scope, layout, &halts, options)
+            .work(|crew| head.drive(crew, stages.start(crew, End(crew.halt(layout.stages.len())))?, pace))
     });
     let cause;
-    (cause, *cleanup) = halt.finish();
+    (cause, *cleanup) = halts.finish();
     match (cause, driven) {
         (Some(Cause::Panicked(payload)), _) | (_, Err(payload)) => resume_unwind(payload),
         (Some(Cause::Stopped(exit)), _) => Ok(Some(Exit::Away(exit))),

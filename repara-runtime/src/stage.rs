@@ -1,9 +1,10 @@
 //! The stages after the source, as a list that the compiler sees through.
 
+use crate::body::{Body, Onward};
 use crate::crew::Crew;
 use crate::error::Fault;
-use crate::flow::Flow;
-use crate::halt::{Cleanup, Halt};
+use crate::flow::{Exit, Flow};
+use crate::halt::{Cleanup, Cutoff, Halt};
 use crate::queue::Sender;
 
 /// A running stage, with all those after it. Dropping it ends their input.
@@ -37,8 +38,8 @@ pub trait Stage<I, X> {
     /// Splits what the workers share out.
     fn prepare(&mut self) {}
 
-    /// Runs one item on this thread.
-    fn step(&mut self, item: I) -> Flow<Self::Out, X>;
+    /// Runs one item on this thread, and returns the exit that it or `next` came to.
+    fn step<S>(&mut self, item: I, next: impl FnMut(Self::Out) -> Option<Exit<S, X>>) -> Option<Exit<S, X>>;
 
     /// Spawns the stage's threads. Stages start from the last, so that each can own the ones after it.
     fn start<'scope, N>(
@@ -60,8 +61,8 @@ impl<I, X> Stage<I, X> for () {
     type Out = I;
 
     #[inline(always)]
-    fn step(&mut self, item: I) -> Flow<I, X> {
-        Flow::Next(item)
+    fn step<S>(&mut self, item: I, mut next: impl FnMut(I) -> Option<Exit<S, X>>) -> Option<Exit<S, X>> {
+        next(item)
     }
 
     fn start<'scope, N>(
@@ -89,8 +90,18 @@ impl<I, M, X, A: Stage<I, X, Out = M>, B: Stage<M, X>> Stage<I, X> for Then<A, B
     }
 
     #[inline(always)]
-    fn step(&mut self, item: I) -> Flow<B::Out, X> {
-        self.0.step(item).and_then(|item| self.1.step(item))
+    fn step<S>(&mut self, item: I, mut next: impl FnMut(B::Out) -> Option<Exit<S, X>>) -> Option<Exit<S, X>> {
+        self.0.step(
+            item,
+            #[inline(always)]
+            |item| {
+                self.1.step(
+                    item,
+                    #[inline(always)]
+                    |item| next(item),
+                )
+            },
+        )
     }
 
     fn start<'scope, N>(
@@ -113,17 +124,17 @@ impl<I, M, X, A: Stage<I, X, Out = M>, B: Stage<M, X>> Stage<I, X> for Then<A, B
 }
 
 /// A sequential stage.
-pub struct Kernel<F> {
+pub struct Kernel<B> {
     pub(crate) index: usize,
-    pub(crate) work: F,
+    pub(crate) body: B,
 }
 
-impl<I: Send, O, X: Send, F: FnMut(I) -> Flow<O, X> + Send> Stage<I, X> for Kernel<F> {
-    type Out = O;
+impl<I: Send, X: Send, B: Body<I, Stop = X> + Send> Stage<I, X> for Kernel<B> {
+    type Out = B::Out;
 
     #[inline(always)]
-    fn step(&mut self, item: I) -> Flow<O, X> {
-        (self.work)(item)
+    fn step<S>(&mut self, item: I, next: impl FnMut(B::Out) -> Option<Exit<S, X>>) -> Option<Exit<S, X>> {
+        self.body.run(item, Cutoff::never(), Exit::Away, next)
     }
 
     fn start<'scope, N>(
@@ -132,33 +143,29 @@ impl<I: Send, O, X: Send, F: FnMut(I) -> Flow<O, X> + Send> Stage<I, X> for Kern
         next: N,
     ) -> Result<impl Consumer<I> + Send + 'scope, Fault>
     where
-        N: Consumer<O> + Send + 'scope,
+        N: Consumer<B::Out> + Send + 'scope,
         I: 'scope,
-        O: 'scope,
+        B::Out: 'scope,
     {
-        crew.link(self.index, Running { work: &mut self.work, halt: crew.halt, next })
+        let onward = Onward::new(next, crew.halt(self.index + 1));
+        crew.link(self.index, Running { body: &mut self.body, halt: crew.halt(self.index), onward })
     }
 }
 
-struct Running<'a, F, X, N> {
-    work: &'a mut F,
+struct Running<'a, B, X, N> {
+    body: &'a mut B,
     halt: &'a Halt<X>,
-    next: N,
+    onward: Onward<'a, N>,
 }
 
-impl<I, O, X, F: FnMut(I) -> Flow<O, X>, N: Consumer<O>> Consumer<I> for Running<'_, F, X, N> {
+impl<I, X, B: Body<I, Stop = X>, N: Consumer<B::Out>> Consumer<I> for Running<'_, B, X, N> {
     #[inline(always)]
     fn push(&mut self, number: u64, item: I) {
         self.halt.run(
             number,
             item,
             #[inline(always)]
-            |item| {
-                (self.work)(item).pass_to(
-                    #[inline(always)]
-                    |item| self.next.push(number, item),
-                )
-            },
+            |item| self.onward.run(self.body, number, item),
         );
     }
 }

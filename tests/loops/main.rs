@@ -15,6 +15,7 @@ mod buffers;
 mod control_flow;
 mod data_flow;
 mod faults;
+mod flatten;
 mod keyed;
 mod liveness;
 mod placement;

@@ -39,7 +39,7 @@ pub fn check(stream: &Stream, at: usize, farm: &Farm, flow: &Flow, variables: &[
 }
 
 /// The variable that `target` is a part of, unless that part is a worker's own.
-fn root(target: &Expr, locals: &[Place]) -> Option<Ident> {
+pub fn root(target: &Expr, locals: &[Place]) -> Option<Ident> {
     match target {
         _ if locals.iter().any(|place| place.is(target)) => None,
         Expr::Path(_) => Place::of(target).map(|place| place.root),

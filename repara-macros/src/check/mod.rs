@@ -3,7 +3,10 @@
 //! The borrow checker has the last word on sharing. What is caught here gets a better message, or is beyond its sight.
 
 mod farm;
+mod inner_loops;
 mod reduce;
+
+pub use inner_loops::{inner_loops, items_stay_inside};
 
 use crate::flow::{Flow, Origin};
 use crate::names::{self, Scope, same};

@@ -57,10 +57,12 @@ impl Expansion<'_> {
         let (span, name, workers) = (hidden(stage.attr.span), &stage.name, workers_of(at));
         let order = match &farm.order {
             Order::Total => quote!(),
+            Order::Any if self.stream.is_order_needed_after(at) => quote!(),
             Order::Any => quote_spanned!(span=> .unordered()),
             Order::ByKey(key) => {
                 let key = self.reading_item(at, key, quote!(), untyped_key);
-                quote_spanned!(span=> .ordered_by(#key))
+                let total = self.stream.is_order_needed_after(at).then(|| quote_spanned!(span=> .ordered()));
+                quote_spanned!(span=> .ordered_by(#key) #total)
             }
         };
         let values = (0..farm.private.len()).map(|nth| quote::ToTokens::into_token_stream(values_of(at, nth)));

@@ -8,7 +8,7 @@ mod rewrite;
 mod stage;
 
 use crate::flow::Flow;
-use crate::stream::{Header, Stream};
+use crate::stream::{Header, Stage, Stream};
 use exits::Exits;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
@@ -51,9 +51,14 @@ pub fn stream(stream: &Stream, flow: &Flow) -> TokenStream {
     let returns = (0..stream.stages.len()).map(|at| expansion.set_up_returns(at));
 
     let source = expansion.closure(0, quote_spanned!(span=> __items), quote!());
+    let method = |stage: &Stage, role: &str| {
+        let prefix = if stage.fans.is_empty() { "" } else { "flat_" };
+        Ident::new(&format!("{prefix}{role}"), hidden(stage.attr.span))
+    };
+    let begin = method(&stream.stages[0], "source");
     let stages = stream.stages.iter().enumerate().skip(1).map(|(at, stage)| {
         let name = &stage.name;
-        let method = Ident::new(if stage.attr.caller.is_some() { "caller" } else { "kernel" }, hidden(stage.attr.span));
+        let method = method(stage, if stage.attr.caller.is_some() { "caller" } else { "kernel" });
         let sequential = || {
             let work = expansion.closure(at, quote_spanned!(hidden(stage.attr.span)=> __item), quote!());
             quote!(.#method(#name, #work))
@@ -65,7 +70,7 @@ pub fn stream(stream: &Stream, flow: &Flow) -> TokenStream {
     let iterator = if let Header::For { .. } = stream.header { quote_spanned!(span=> __items) } else { quote!(()) };
     let mut run = quote_spanned! {span=>
         #(#items)*
-        let __exit = __rt::source(__setup, #iterator, #source) #(#stages)* .run_loop(#bring_home);
+        let __exit = __rt::#begin(__setup, #iterator, #source) #(#stages)* .run_loop(#bring_home);
         #leave
     };
     if let Header::For { items, .. } = &stream.header {

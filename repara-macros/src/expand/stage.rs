@@ -5,6 +5,7 @@ use super::{Expansion, farm, hidden, local, rewrite};
 use crate::flow::Origin;
 use crate::names::name_of;
 use crate::stream::Header;
+use crate::{flatten, jumps};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::Stmt;
@@ -78,9 +79,19 @@ impl Expansion<'_> {
             _ => quote::ToTokens::into_token_stream(local(&format!("__{index}"), span)),
         };
         let (results, next) = (item::tuple(span, &leaving, packed), output.whole(span, packed));
-        let statements = self.under_header(at, &self.statements(at, &leaving));
+        let send = (!stage.fans.is_empty()).then(|| {
+            quote_spanned! {span=>
+                let #results = __results;
+                if !__fan.send(#next) { break '__stage __rt::Flow::Skip }
+            }
+        });
+        let statements = self.under_header(at, &self.statements(at, &leaving, send.as_ref()));
+        let (results, next, fan) = match send {
+            None => (results, next, None),
+            Some(_) => (quote!(()), quote!(()), Some(quote_spanned!(span=> , mut __fan))),
+        };
         let left_behind = self.left_behind(at);
-        let once = quote_spanned! {span=>
+        let mut once = quote_spanned! {span=>
             #(#[allow(unused_variables)] let #left_behind: ();)*
             #[allow(unused_mut, unused_variables)]
             let __rt::Some(#unpacked) = __item.take() else { #close #(#on_skip)* break '__stage __rt::Flow::Skip };
@@ -89,6 +100,11 @@ impl Expansion<'_> {
             #(#at_end)*
             break '__stage __rt::Flow::Next(#next);
         };
+        if let Some(inner) = self.stream.fans_before(at).next_back() {
+            let label = inner.label.iter();
+            once =
+                quote_spanned!(span=> let _: __rt::ALaterStageCannotEndOnlyTheInnerLoop = #(#label:)* loop { #once };);
+        }
 
         // A mutable use makes the closure borrow the variable exclusively, which needs only `Send`.
         let lent = stage.attr.lent.iter().map(|place| quote_spanned!(hidden(place.root.span())=> (#place).__lend();));
@@ -99,7 +115,7 @@ impl Expansion<'_> {
         let last = stage.statements.last().and_then(|last| quote!(#last).into_iter().last());
         let body =
             quote_spanned!(last.map_or(span, |token| hidden(token.span()))=> { #no_item #prologue #(#lent)* #body });
-        quote_spanned!(span=> #[cfg_attr(not(debug_assertions), inline(always))] |#parameters| #body)
+        quote_spanned!(span=> #[cfg_attr(not(debug_assertions), inline(always))] |#parameters #fan| #body)
     }
 
     /// Two variables of one name may both be visible, if a `macro_rules!` made one. Only the later is seen to travel, so
@@ -136,19 +152,14 @@ impl Expansion<'_> {
         }
     }
 
-    /// A block of the stage's statements, whose value is the variables that are `leaving`.
-    fn statements(&self, at: usize, leaving: &[Numbered]) -> TokenStream {
+    /// A block of the stage's statements, whose value is the variables that are `leaving`. With inner loops, the
+    /// innermost ends in `send` instead.
+    fn statements(&self, at: usize, leaving: &[Numbered], send: Option<&TokenStream>) -> TokenStream {
         let stage = &self.stream.stages[at];
         let span = hidden(stage.attr.span);
         let mut statements = stage.statements.clone();
         stage.attr.farm.iter().for_each(|farm| rewrite::to_locals(&mut statements, farm));
 
-        let mut body = self.keep(at, Origin::Header, &[]);
-        for (position, statement) in statements.iter().enumerate() {
-            let attrs = if let Stmt::Local(local) = statement { &local.attrs[..] } else { &[] };
-            let kept = self.keep(at, Origin::Statement(position), attrs);
-            body.extend(quote!(#statement #kept));
-        }
         let bypassing =
             self.item(at).bypassing.map(|bypassing| {
                 let pattern = item::tuple(span, &bypassing, |numbered| {
@@ -164,14 +175,40 @@ impl Expansion<'_> {
             variable.is_mut && !variable.is_kept && variable.born == at && variable.origin != Origin::Macro
         });
         let (mutable, results) = (mutable.map(|(_, variable)| &variable.name), item::tuple(span, leaving, travels));
-        quote_spanned! {span=> {
-            #body
+        let value = quote_spanned!(span=> __results);
+        let end = send.unwrap_or(&value);
+        let mut body = quote_spanned! {span=>
             #bypassing
             #(#[allow(unreachable_code)] let _ = &mut #mutable;)*
             #[allow(unreachable_code)]
             let __results = #results;
-            __results
-        }}
+            #end
+        };
+        let mut fans = stage.fans.iter();
+        for (position, statement) in statements.iter().enumerate().rev() {
+            let fan = flatten::is_stand_in(statement).then(|| fans.next_back()).flatten();
+            let attrs = match statement {
+                Stmt::Local(local) if fan.is_none() => &local.attrs[..],
+                _ => &[],
+            };
+            let kept = self.keep(at, Origin::Statement(position), attrs);
+            body = match fan {
+                None => quote!(#statement #kept #body),
+                Some(fan) => {
+                    let later = self.stream.stages[at + 1..].iter().flat_map(|later| &later.statements);
+                    let later = quote!(#(#later)*);
+                    let used = fan.label.iter().filter(|label| jumps::to_label(later.clone(), label).continues);
+                    let inside = quote_spanned! {span=>
+                        if __fan.is_closed() { break '__stage __rt::Flow::Skip }
+                        #(if false { continue #used })*
+                        #kept #body
+                    };
+                    fan.around(statement, inside)
+                }
+            };
+        }
+        let kept = self.keep(at, Origin::Header, &[]);
+        quote_spanned!(span=> { #kept #body })
     }
 
     /// Takes hold of the unmentioned variables that were just bound. The stand-in keeps the user's warning alive.

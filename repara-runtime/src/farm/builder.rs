@@ -76,6 +76,11 @@ impl<B, T, R, K, S, P> FarmBuilder<B, T, R, K, S, P> {
         Self { order: Order::Any, ..self }
     }
 
+    #[doc(hidden)]
+    pub fn ordered(self) -> Self {
+        Self { order: Order::Total, ..self }
+    }
+
     /// Keeps results in order within each key only.
     pub fn ordered_by<Q: ?Sized, F: FnMut(&T) -> Key<Q>>(
         self,

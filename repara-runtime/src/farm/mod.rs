@@ -23,7 +23,7 @@ pub(crate) use rest::Saturation;
 
 use crate::crew::Crew;
 use crate::error::Fault;
-use crate::flow::Flow;
+use crate::flow::{Exit, Flow};
 use crate::halt::Cleanup;
 use crate::layout::Workers;
 use crate::stage::{Consumer, Stage};
@@ -106,9 +106,9 @@ where
     }
 
     #[inline(always)]
-    fn step(&mut self, item: I) -> Flow<O, X> {
+    fn step<S>(&mut self, item: I, next: impl FnMut(O) -> Option<Exit<S, X>>) -> Option<Exit<S, X>> {
         if R::KEEPS_STATE_WHOLE || self.parts.len() == 1 {
-            return self.work.on_item(item, &mut self.router, &mut self.parts[0].1);
+            return self.work.on_item(item, &mut self.router, &mut self.parts[0].1).settle(Exit::Away, next);
         }
         let workers = self.parts.len();
         let work = |worker: usize, job| {
@@ -117,7 +117,7 @@ where
         };
         let mut direct = Direct { workers, work, outcome: Flow::Skip };
         self.router.deal(item, &mut direct);
-        direct.outcome
+        direct.outcome.settle(Exit::Away, next)
     }
 
     fn start<'scope, N>(
@@ -131,7 +131,7 @@ where
         O: 'scope,
     {
         let Self { index, router, order, work, parts, .. } = self;
-        let (placement, halt, work, router) = (crew.placement(*index), crew.halt, &*work, &mut **router);
+        let (placement, halt, work, router) = (crew.placement(*index), crew.halt(*index), &*work, &mut **router);
         let Some(collector) = &placement.collector else {
             let locals = &mut parts[0].1;
             let work = identity(

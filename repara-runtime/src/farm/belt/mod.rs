@@ -26,6 +26,8 @@ const CLAIM: Duration = Duration::from_micros(100);
 const LARGEST_CLAIM: usize = 1024;
 const LARGEST_HOARD: usize = 64;
 const RESERVED_AT_ONCE: usize = 512;
+/// A slow stream's jobs and results may be large, so the belt holds only this many times the queue's depth.
+const DEPTHS_HELD: usize = 16;
 const NOT_WANTED: usize = usize::MAX;
 
 struct Shared {
@@ -129,6 +131,10 @@ impl<J, O> Start<J, O> {
             self.wait_until(|| slots.claimed() >= wanted);
             self.shared.wanted_claims.store(u64::MAX, Relaxed);
         }
+        if self.depth.adapts() && depth * DEPTHS_HELD < slots.len() {
+            let oldest = slots.loaded().checked_sub((depth * (DEPTHS_HELD - 1)) as u64);
+            oldest.into_iter().for_each(|count| self.wait_for_slot(slots.slot(count)));
+        }
         self.budget = depth - (slots.loaded() - slots.claimed()) as usize;
         self.depth.count(self.budget);
     }
@@ -136,13 +142,18 @@ impl<J, O> Start<J, O> {
     /// For a quarter of them, so that the threads take turns in long runs.
     fn wait_for_slots(&self) {
         let slots = self.loader.slots();
-        for slot in [slots.len() / 4, 0].map(|ahead| slots.slot(slots.loaded() + ahead as u64)) {
-            if !slots.is_vacant(slot) {
-                self.shared.wanted_slot.store(slot, Relaxed);
-                self.wait_until(|| slots.is_vacant(slot));
-            }
+        for ahead in [slots.len() / 4, 0] {
+            self.wait_for_slot(slots.slot(slots.loaded() + ahead as u64));
         }
-        self.shared.wanted_slot.store(NOT_WANTED, Relaxed);
+    }
+
+    fn wait_for_slot(&self, slot: usize) {
+        let slots = self.loader.slots();
+        if !slots.is_vacant(slot) {
+            self.shared.wanted_slot.store(slot, Relaxed);
+            self.wait_until(|| slots.is_vacant(slot));
+            self.shared.wanted_slot.store(NOT_WANTED, Relaxed);
+        }
     }
 
     fn wait_until(&self, has_room: impl FnMut() -> bool) {
