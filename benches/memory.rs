@@ -3,10 +3,11 @@
 mod table;
 
 use hft_example::demo::SETTINGS;
+use hft_example::feed::{Moment, Ready};
 use hft_example::generate::{Distribution, Generator, SYMBOLS};
 use hft_example::job::{Job, Variant};
-use hft_example::output::Store;
-use hft_example::quote::Point;
+use hft_example::store::{Row, Store};
+use hft_example::tick::Point;
 use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 use std::alloc::System;
 use std::hint::black_box;
@@ -51,7 +52,7 @@ fn stream(items: u64) -> [f64; 2] {
 struct Peak(f64);
 
 impl Store for Peak {
-    fn write(&mut self, _: hft_example::forecast::Forecast) -> anyhow::Result<()> {
+    fn write(&mut self, _: Row, _: Moment) -> anyhow::Result<()> {
         self.0 = self.0.max(bytes_in_use());
         Ok(())
     }
@@ -69,7 +70,7 @@ fn main() {
     row("steady state", "peak heap over that of a tenth of the stream", long[1] / short[1], Target::AtMost(1.25));
 
     let (before, mut peak) = (bytes_in_use(), Peak(0.0));
-    let mut feed = Generator::new(SYMBOLS, Distribution::Uniform, 1).take(SYMBOLS * SETTINGS.window * 2);
+    let mut feed = Ready::new(Generator::new(SYMBOLS, Distribution::Uniform, 1).take(SYMBOLS * SETTINGS.window * 2));
     Job::new(SETTINGS).run(Variant::Hash, 2, &mut feed, &mut peak).unwrap();
     let contents = (SYMBOLS * SETTINGS.window * size_of::<Point>()) as f64;
     row(

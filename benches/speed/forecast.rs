@@ -6,11 +6,12 @@ use crate::table::{Target, row};
 use crate::work::CORES;
 use criterion::Criterion;
 use hft_example::demo::SETTINGS;
+use hft_example::feed::Ready;
 use hft_example::filter::Filter;
-use hft_example::forecast::Forecast;
 use hft_example::generate::{Distribution, Generator, SYMBOLS};
 use hft_example::job::{Job, Variant};
-use hft_example::quote::Point;
+use hft_example::store::Row;
+use hft_example::tick::{Point, Tick};
 use hft_example::timing;
 use repara::fit::Model;
 use std::cell::RefCell;
@@ -31,7 +32,7 @@ impl Runner {
     }
 
     /// The rows, each symbol's together, and the seconds for each quote.
-    fn lap(&mut self, variant: Variant, quotes: usize) -> (Vec<Forecast>, f64) {
+    fn lap(&mut self, variant: Variant, quotes: usize) -> (Vec<Row>, f64) {
         let run = timing::run(&mut self.job, variant, CORES, self.feed.by_ref().take(quotes), None).unwrap();
         // Each lap starts its threads afresh, and `otf` then sends every window whole once, which a long run doesn't feel.
         let seconds = run.settled_pace(run.arrivals.len() / 4) * run.arrivals.len() as f64 / quotes as f64;
@@ -42,7 +43,8 @@ impl Runner {
 /// The loop that one would write on the levenberg-marquardt crate, with the same filter and windows.
 fn plain_loop(Runner { job, feed }: &mut Runner, quotes: usize) -> Vec<f64> {
     let (filter, mut forecasts): (&mut Filter, _) = (&mut job.filter, Vec::new());
-    for quote in feed.take(quotes).filter_map(|raw| filter.check(raw)) {
+    for tick in feed.take(quotes) {
+        let Some(Tick::Quote(quote)) = filter.check(tick) else { continue };
         let Some(window) = job.windows.push(quote.symbol, quote.point) else { continue };
         let (first, last) = (window[0], window[window.len() - 1]);
         let times: Vec<f64> =
@@ -92,8 +94,10 @@ pub fn variants(criterion: &mut Criterion) {
             race.enter("plain loop", move || {
                 let (forecasts, seconds) = timed(|| plain_loop(&mut plain, LAP / 60));
                 let mut rows = Vec::new();
-                ours.job.run(Variant::Sequential, 0, &mut ours.feed.by_ref().take(LAP / 60), &mut rows).unwrap();
-                let prices = rows.iter().flat_map(|row| [row.bid.price, row.ask.price]).flatten();
+                ours.job
+                    .run(Variant::Sequential, 0, &mut Ready::new(ours.feed.by_ref().take(LAP / 60)), &mut rows)
+                    .unwrap();
+                let prices = rows.iter().flat_map(|row| [row.forecast.bid.price, row.forecast.ask.price]).flatten();
                 assert!(
                     forecasts.len() == 2 * rows.len()
                         && prices.zip(forecasts).all(|(ours, theirs)| (ours / theirs - 1.0).abs() < 1e-5)

@@ -1,6 +1,7 @@
 //! repara beside its peers. `cargo bench --bench speed -- hop,job` runs the groups whose names contain those words.
 
 mod farm;
+mod file;
 mod fit;
 mod forecast;
 mod hop;
@@ -24,7 +25,7 @@ type Group = fn(&mut Criterion);
 
 fn main() {
     farm::serve_as_busy_process();
-    let groups: [(&str, Group); 12] = [
+    let groups: [(&str, Group); 13] = [
         ("farm", farm::grains),
         ("crowded", farm::crowded),
         ("start", farm::start_and_end),
@@ -34,6 +35,7 @@ fn main() {
         ("idle", latency::idle),
         ("fit", fit::fits),
         ("forecast", forecast::variants),
+        ("file", file::from_csv),
         ("job-gzip", jobs::gzip),
         ("job-json", jobs::json_lines),
         ("job-csv", jobs::csv_hashes),

@@ -1,9 +1,10 @@
 //! Runs all five variants on one generated feed, checks that they agree, and compares their speed.
 
-use crate::forecast::{Forecast, Settings};
+use crate::forecast::Settings;
 use crate::generate::{Distribution, Generator, RATE, SYMBOLS};
 use crate::job::{Job, Variant};
 use crate::models::Model;
+use crate::store::Row;
 use crate::timing;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -11,8 +12,14 @@ use hdrhistogram::Histogram;
 use std::io::Write;
 use std::{thread, time::Duration};
 
-pub const SETTINGS: Settings =
-    Settings { window: 1000, slide: 25, model: Model::Parabola, horizon: None, simulated_work: Duration::ZERO };
+pub const SETTINGS: Settings = Settings {
+    window: 1000,
+    slide: 25,
+    model: Model::Parabola,
+    horizon: None,
+    vwap_window: 100,
+    simulated_work: Duration::ZERO,
+};
 
 /// Once the windows are full, some quotes are timed at full speed, and then some arrive on schedule.
 pub struct Script {
@@ -24,7 +31,7 @@ pub struct Script {
 pub const FULL: Script = Script { symbols: SYMBOLS, timed: 4_000_000, paced: 200_000 };
 
 struct Measured {
-    rows: Vec<Forecast>,
+    rows: Vec<Row>,
     quotes_per_second: f64,
     latency: Histogram<u64>,
 }

@@ -1,11 +1,12 @@
-//! Drops unusable prices, each side of a quote on its own.
+//! Drops unusable prices, each side of a quote on its own, and counts what is odd.
 
-use crate::quote::{Point, Quote, RawQuote};
-
+use crate::tick::{Point, Quote, RawQuote, RawTick, RawTrade, Tick, Time, Trade};
+use std::mem;
 use std::ops::RangeInclusive;
 
 /// No instrument trades outside this.
 const POSSIBLE: RangeInclusive<f64> = 1e-12..=1e12;
+const POSSIBLE_SIZES: RangeInclusive<f64> = 1e-18..=1e18;
 /// A price this many times above or below the symbol's last is taken for a placeholder or a slip...
 const JUMP: f64 = 3.0;
 /// ...until so many in a row agree. Then the price has really moved, or the last one was the bad one.
@@ -26,13 +27,51 @@ pub struct Counts {
     pub quotes_dropped: u64,
     pub bids: Dropped,
     pub asks: Dropped,
+    /// Quotes whose bid is above their ask. They are kept.
+    pub crossed: u64,
+    pub trades: u64,
+    pub trades_without_price: u64,
+    pub trades_without_size: u64,
+    /// Quotes that are earlier than their symbol's quote before, and likewise trades. They are kept.
+    pub backwards: u64,
+}
+
+/// The earliest and the latest of some times.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub first: Time,
+    pub last: Time,
+}
+
+impl Default for Span {
+    fn default() -> Self {
+        Self { first: Time::MAX, last: 0 }
+    }
+}
+
+impl Span {
+    #[inline(always)]
+    fn include(&mut self, time: Time) {
+        (self.first, self.last) = (self.first.min(time), self.last.max(time));
+    }
 }
 
 #[derive(Default)]
 pub struct Filter {
     pub counts: Counts,
+    pub quoted: Span,
+    pub traded: Span,
     /// By the symbol's number.
-    symbols: Vec<[Side; 2]>,
+    symbols: Vec<Latest>,
+}
+
+/// One cache line.
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+struct Latest {
+    sides: [Side; 2],
+    quote: Time,
+    trade: Time,
 }
 
 /// 0 stands for no price yet.
@@ -45,11 +84,30 @@ struct Side {
 
 impl Filter {
     #[inline(always)]
-    pub fn check(&mut self, raw: RawQuote) -> Option<Quote> {
-        if raw.symbol.number() >= self.symbols.len() {
-            self.symbols.resize(raw.symbol.number() + 1, Default::default());
+    pub fn check(&mut self, tick: RawTick) -> Option<Tick> {
+        match tick {
+            Tick::Quote(quote) => self.quote(quote).map(Tick::Quote),
+            Tick::Trade(trade) => self.trade(trade).map(Tick::Trade),
         }
-        let [bids, asks] = &mut self.symbols[raw.symbol.number()];
+    }
+
+    fn trade(&mut self, RawTrade { symbol, time, price, size }: RawTrade) -> Option<Trade> {
+        self.counts.trades += 1;
+        self.counts.backwards += u64::from(time < mem::replace(&mut symbol.entry(&mut self.symbols).trade, time));
+        self.traded.include(time);
+        match (price.filter(|price| POSSIBLE.contains(price)), size.filter(|size| POSSIBLE_SIZES.contains(size))) {
+            (Some(price), Some(size)) => return Some(Trade { symbol, price, size }),
+            (None, _) => self.counts.trades_without_price += 1,
+            (_, None) => self.counts.trades_without_size += 1,
+        }
+        None
+    }
+
+    #[inline(always)]
+    pub fn quote(&mut self, raw: RawQuote) -> Option<Quote> {
+        let Latest { sides: [bids, asks], quote: latest, .. } = raw.symbol.entry(&mut self.symbols);
+        self.counts.backwards += u64::from(raw.time < mem::replace(latest, raw.time));
+        self.quoted.include(raw.time);
         let (last_bid, last_ask) = (bids.accepted, asks.accepted);
         let bid = bids.check(raw.bid, last_ask, &mut self.counts.bids);
         let ask = asks.check(raw.ask, last_bid, &mut self.counts.asks);
@@ -59,6 +117,7 @@ impl Filter {
             return None;
         }
         let point = Point { time: raw.time, bid: bid.unwrap_or(f64::NAN), ask: ask.unwrap_or(f64::NAN) };
+        self.counts.crossed += u64::from(point.bid > point.ask);
         Some(Quote { symbol: raw.symbol, point })
     }
 }
@@ -100,7 +159,7 @@ mod tests {
     use super::*;
 
     fn kept(filter: &mut Filter, bid: Option<f64>, ask: Option<f64>) -> Option<(bool, bool)> {
-        let quote = filter.check(RawQuote { symbol: crate::symbol::Symbol::new("A"), time: 0, bid, ask })?;
+        let quote = filter.quote(RawQuote { symbol: crate::symbol::Symbol::new("A").unwrap(), time: 0, bid, ask })?;
         Some((!quote.point.bid.is_nan(), !quote.point.ask.is_nan()))
     }
 
@@ -122,7 +181,7 @@ mod tests {
         assert_eq!(kept(&mut filter, None, Some(-0.0)), None);
         let bids = Dropped { missing: 2, zero: 1, non_finite: 2, absurd: 3 };
         let asks = Dropped { missing: 1, zero: 1, ..Dropped::default() };
-        assert_eq!(filter.counts, Counts { quotes: 10, quotes_dropped: 1, bids, asks });
+        assert_eq!(filter.counts, Counts { quotes: 10, quotes_dropped: 1, bids, asks, ..Counts::default() });
     }
 
     #[test]

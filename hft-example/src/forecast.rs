@@ -1,8 +1,9 @@
 //! From a window of quotes to a forecast.
 
 use crate::models::{Fitters, Model, Status};
-use crate::quote::{Point, Time};
+use crate::quoted::Quoted;
 use crate::symbol::Symbol;
+use crate::tick::{Point, Time};
 use repara::window::Window;
 use std::time::Duration;
 
@@ -13,6 +14,8 @@ pub struct Settings {
     pub model: Model,
     /// `None` is one slide's share of the window's time span.
     pub horizon: Option<Duration>,
+    /// The trades in the fair price.
+    pub vwap_window: usize,
     /// Each forecast also sleeps for this long, to stand in for more cores than there are.
     pub simulated_work: Duration,
 }
@@ -23,8 +26,11 @@ pub struct Forecast {
     pub window: usize,
     /// That of the window's last quote.
     pub time: Time,
+    /// The time that is forecast.
+    pub target: Time,
     pub bid: Side,
     pub ask: Side,
+    pub quoted: Quoted,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -120,7 +126,15 @@ impl Forecaster {
             [0, 1].map(|side| (is_in_order && is_complete[side]).then(|| self.side(points, side, (time, horizon))));
         let [bid, ask] =
             [0, 1].map(|side| sides[side].take().unwrap_or_else(|| self.untidy_side(points, side, (time, horizon))));
-        Forecast { symbol, window, time, bid, ask }
+        Forecast {
+            symbol,
+            window,
+            time,
+            target: time.saturating_add(horizon as Time),
+            bid,
+            ask,
+            quoted: Quoted::of(points, slide),
+        }
     }
 
     #[cold]

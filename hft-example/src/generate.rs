@@ -1,7 +1,8 @@
 //! A made-up feed: each symbol's price takes a random walk in cents.
 
-use crate::quote::{RawQuote, Time};
+use crate::store::OrEmpty;
 use crate::symbol::Symbol;
+use crate::tick::{RawQuote, RawTick, RawTrade, Tick, Time};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, RngExt, SeedableRng};
 use rand_distr::weighted::WeightedAliasIndex;
@@ -43,7 +44,7 @@ impl Distribution {
     }
 }
 
-/// An endless iterator of quotes. One seed always gives the same ones.
+/// An endless iterator of ticks. One seed always gives the same ones.
 #[derive(Clone)]
 pub struct Generator {
     random: Xoshiro256PlusPlus,
@@ -51,6 +52,7 @@ pub struct Generator {
     /// Each with its bid in cents.
     symbols: Vec<(Symbol, u32)>,
     time: Time,
+    trade_share: f64,
 }
 
 impl Generator {
@@ -58,8 +60,30 @@ impl Generator {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
         let weights = (0..symbols).map(|rank| distribution.weight(rank, symbols)).collect();
         let choice = WeightedAliasIndex::new(weights).expect("there is a symbol, and the hot share is from 0 to 1");
-        let symbols = (0..symbols).map(|rank| (Symbol::new(&name(rank)), random.random_range(1_000..50_000))).collect();
-        Self { random, choice, symbols, time: START }
+        let symbol = |rank| Symbol::new(&name(rank)).expect("the names are letters, and not too many");
+        let symbols = (0..symbols).map(|rank| (symbol(rank), random.random_range(1_000..50_000))).collect();
+        Self { random, choice, symbols, time: START, trade_share: 0.0 }
+    }
+
+    /// Makes this share of the ticks trades. It must be below 1.
+    pub fn with_trades(self, trade_share: f64) -> Self {
+        Self { trade_share, ..self }
+    }
+
+    /// Ends with the last of so many quotes.
+    pub fn until(self, mut quotes: usize) -> impl Iterator<Item = RawTick> {
+        self.take_while(move |tick| {
+            let goes_on = quotes > 0;
+            quotes = quotes.saturating_sub(matches!(tick, Tick::Quote(_)).into());
+            goes_on
+        })
+    }
+
+    #[cold]
+    fn trade(&mut self, rank: usize) -> RawTrade {
+        let (symbol, cents) = self.symbols[rank];
+        let (price, lots) = (cents + self.random.random_range(0..=2), self.random.random_range(1..=10));
+        RawTrade { symbol, time: self.time, price: Some(f64::from(price) / 100.0), size: Some(f64::from(100 * lots)) }
     }
 
     pub fn symbols(&self) -> usize {
@@ -86,20 +110,29 @@ fn name(rank: usize) -> String {
 }
 
 impl Iterator for Generator {
-    type Item = RawQuote;
+    type Item = RawTick;
 
     #[inline(always)]
-    fn next(&mut self) -> Option<RawQuote> {
+    fn next(&mut self) -> Option<RawTick> {
         let symbol = self.random.sample(&self.choice);
-        Some(self.quote(symbol))
+        let is_trade = self.trade_share > 0.0 && self.random.random_bool(self.trade_share);
+        Some(if is_trade { Tick::Trade(self.trade(symbol)) } else { Tick::Quote(self.quote(symbol)) })
     }
 }
 
 pub fn write_csv(generator: Generator, quotes: usize, output: impl Write) -> io::Result<()> {
     let mut output = io::BufWriter::new(output);
-    writeln!(output, "time,symbol,bid,ask")?;
-    for RawQuote { time, symbol, bid, ask } in generator.take(quotes) {
-        writeln!(output, "{time},{},{},{}", symbol.name(), bid.unwrap_or_default(), ask.unwrap_or_default())?;
+    let [more_names, more_fields] = if generator.trade_share > 0.0 { [",price,size", ",,"] } else { ["", ""] };
+    writeln!(output, "time,symbol,bid,ask{more_names}")?;
+    for tick in generator.until(quotes) {
+        match tick {
+            Tick::Quote(RawQuote { time, symbol, bid, ask }) => {
+                writeln!(output, "{time},{},{},{}{more_fields}", symbol.name(), OrEmpty(bid), OrEmpty(ask))?
+            }
+            Tick::Trade(RawTrade { time, symbol, price, size }) => {
+                writeln!(output, "{time},{},,,{},{}", symbol.name(), OrEmpty(price), OrEmpty(size))?
+            }
+        }
     }
     output.flush()
 }

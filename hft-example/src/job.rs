@@ -1,10 +1,13 @@
-//! One loop, five times: receive, filter, window, fit, write.
+//! One loop, five times: parse, filter, split trades from quotes, window, fit, join and write.
 
+use crate::feed::{Block, Feed};
 use crate::filter::Filter;
 use crate::forecast::{Forecaster, Settings, Snapshot};
-use crate::output::Store;
-use crate::quote::{Feed, Point};
+use crate::merge::Merge;
+use crate::pricing::Pricing;
+use crate::store::{Row, Store};
 use crate::symbol::Symbol;
+use crate::tick::Point;
 use anyhow::Result;
 use repara::pipeline;
 use repara::window::Windows;
@@ -25,20 +28,28 @@ pub enum Variant {
 
 impl Variant {
     pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+        crate::arguments::word_for(&self)
     }
 }
 
-/// What the loop keeps from quote to quote.
+/// What the loop keeps from tick to tick.
 pub struct Job {
+    pub merge: Merge,
     pub filter: Filter,
+    pub pricing: Pricing,
     pub windows: Windows<Symbol, Point>,
     pub settings: Settings,
 }
 
 impl Job {
     pub fn new(settings: Settings) -> Self {
-        Self { filter: Filter::default(), windows: Windows::count(settings.window, settings.slide), settings }
+        Self {
+            merge: Merge::default(),
+            filter: Filter::default(),
+            pricing: Pricing::new(settings.vwap_window),
+            windows: Windows::count(settings.window, settings.slide),
+            settings,
+        }
     }
 
     /// 0 workers is one for each core.
@@ -60,10 +71,16 @@ impl Job {
 
     fn sequential(&mut self, feed: &mut impl Feed, store: &mut impl Store) -> Result<()> {
         let mut model = Forecaster::new(self.settings);
-        while let Some(raw) = feed.receive()? {
-            let Some(quote) = self.filter.check(raw) else { continue };
-            let Some(forecast) = self.windows.push(quote.symbol, quote.point).map(|w| model.fit(&w)) else { continue };
-            store.write(forecast)?;
+        while let Some((block, received)) = feed.receive()? {
+            let batch = block.parse();
+            for tick in self.merge.ticks(batch) {
+                let Some(tick) = self.filter.check(tick?) else { continue };
+                let Some((quote, vwap)) = self.pricing.split(tick) else { continue };
+                let Some(forecast) = self.windows.push(quote.symbol, quote.point).map(|w| model.fit(&w)) else {
+                    continue;
+                };
+                store.write(Row { forecast, vwap }, received)?;
+            }
         }
         Ok(())
     }
@@ -71,14 +88,22 @@ impl Job {
     #[pipeline]
     fn pipeline(&mut self, feed: &mut impl Feed, store: &mut impl Store) -> Result<()> {
         let mut model = Forecaster::new(self.settings);
-        #[stream]
-        while let Some(raw) = feed.receive()? {
+        #[stream(with = feed.options())]
+        while let Some((block, received)) = feed.receive()? {
             #[kernel]
-            let Some(quote) = self.filter.check(raw) else { continue };
+            let batch = block.parse();
             #[kernel]
-            let Some(forecast) = self.windows.push(quote.symbol, quote.point).map(|w| model.fit(&w)) else { continue };
-            #[kernel]
-            store.write(forecast)?;
+            #[stream(flatten)]
+            for tick in self.merge.ticks(batch) {
+                let Some(tick) = self.filter.check(tick?) else { continue };
+                let Some((quote, vwap)) = self.pricing.split(tick) else { continue };
+                #[kernel]
+                let Some(forecast) = self.windows.push(quote.symbol, quote.point).map(|w| model.fit(&w)) else {
+                    continue;
+                };
+                #[kernel]
+                store.write(Row { forecast, vwap }, received)?;
+            }
         }
         Ok(())
     }
@@ -87,13 +112,19 @@ impl Job {
     #[pipeline]
     fn farm(&mut self, workers: usize, feed: &mut impl Feed, store: &mut impl Store) -> Result<()> {
         let mut model = Forecaster::new(self.settings);
-        #[stream]
-        while let Some(raw) = feed.receive()? {
-            let Some(quote) = self.filter.check(raw) else { continue };
-            let Some(window) = self.windows.push(quote.symbol, quote.point).map(Snapshot::of) else { continue };
-            #[farm(workers, ordered, private(model))]
-            let forecast = model.fit_snapshot(&window);
-            store.write(forecast)?;
+        #[stream(with = feed.options())]
+        while let Some((block, received)) = feed.receive()? {
+            #[farm(workers)]
+            let batch = block.parse();
+            #[stream(flatten)]
+            for tick in self.merge.ticks(batch) {
+                let Some(tick) = self.filter.check(tick?) else { continue };
+                let Some((quote, vwap)) = self.pricing.split(tick) else { continue };
+                let Some(window) = self.windows.push(quote.symbol, quote.point).map(Snapshot::of) else { continue };
+                #[farm(workers, ordered, private(model))]
+                let forecast = model.fit_snapshot(&window);
+                store.write(Row { forecast, vwap }, received)?;
+            }
         }
         Ok(())
     }
@@ -101,12 +132,20 @@ impl Job {
     #[pipeline]
     fn hash(&mut self, workers: usize, feed: &mut impl Feed, store: &mut impl Store) -> Result<()> {
         let mut model = Forecaster::new(self.settings);
-        #[stream]
-        while let Some(raw) = feed.receive()? {
-            let Some(quote) = self.filter.check(raw) else { continue };
-            #[farm(workers, unordered, hash(quote.symbol), state(self.windows), private(model))]
-            let Some(forecast) = self.windows.push(quote.symbol, quote.point).map(|w| model.fit(&w)) else { continue };
-            store.write(forecast)?;
+        #[stream(with = feed.options())]
+        while let Some((block, received)) = feed.receive()? {
+            #[farm(workers)]
+            let batch = block.parse();
+            #[stream(flatten)]
+            for tick in self.merge.ticks(batch) {
+                let Some(tick) = self.filter.check(tick?) else { continue };
+                let Some((quote, vwap)) = self.pricing.split(tick) else { continue };
+                #[farm(workers, unordered, hash(quote.symbol), state(self.windows), private(model))]
+                let Some(forecast) = self.windows.push(quote.symbol, quote.point).map(|w| model.fit(&w)) else {
+                    continue;
+                };
+                store.write(Row { forecast, vwap }, received)?;
+            }
         }
         Ok(())
     }
@@ -114,12 +153,20 @@ impl Job {
     #[pipeline]
     fn otf(&mut self, workers: usize, feed: &mut impl Feed, store: &mut impl Store) -> Result<()> {
         let mut model = Forecaster::new(self.settings);
-        #[stream]
-        while let Some(raw) = feed.receive()? {
-            let Some(quote) = self.filter.check(raw) else { continue };
-            #[farm(workers, ordered, on_the_fly(quote.symbol), state(self.windows), private(model))]
-            let Some(forecast) = self.windows.push(quote.symbol, quote.point).map(|w| model.fit(&w)) else { continue };
-            store.write(forecast)?;
+        #[stream(with = feed.options())]
+        while let Some((block, received)) = feed.receive()? {
+            #[farm(workers)]
+            let batch = block.parse();
+            #[stream(flatten)]
+            for tick in self.merge.ticks(batch) {
+                let Some(tick) = self.filter.check(tick?) else { continue };
+                let Some((quote, vwap)) = self.pricing.split(tick) else { continue };
+                #[farm(workers, ordered, on_the_fly(quote.symbol), state(self.windows), private(model))]
+                let Some(forecast) = self.windows.push(quote.symbol, quote.point).map(|w| model.fit(&w)) else {
+                    continue;
+                };
+                store.write(Row { forecast, vwap }, received)?;
+            }
         }
         Ok(())
     }

@@ -4,15 +4,25 @@
 
 pub mod arguments;
 pub mod demo;
+pub mod destination;
 pub mod experiment;
+pub mod feed;
 pub mod filter;
 pub mod forecast;
 pub mod generate;
 pub mod input;
 pub mod job;
+pub mod merge;
 pub mod models;
-pub mod output;
-pub mod quote;
+pub mod net;
+pub mod pricing;
+pub mod quoted;
+pub mod report;
+pub mod run;
+pub mod stop;
+pub mod store;
 pub mod summary;
 pub mod symbol;
+pub mod tick;
 pub mod timing;
+pub mod trade_file;

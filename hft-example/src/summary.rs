@@ -1,44 +1,113 @@
 //! What a run tells on standard error.
 
-use crate::filter::Dropped;
+use crate::filter::{Counts, Dropped, Span};
 use crate::job::Job;
+use crate::tick::timestamp;
 use std::fmt;
 use std::time::Duration;
 
 pub struct Summary<'a> {
     pub job: &'a Job,
-    pub window: usize,
-    pub trades: u64,
-    pub forecasts: u64,
+    pub written: Written,
     pub elapsed: Duration,
+    /// What was assumed of the input.
+    pub notes: &'a [String],
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Written {
+    pub forecasts: u64,
+    pub with_vwap: u64,
 }
 
 impl fmt::Display for Summary<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let counts = self.job.filter.counts;
-        write!(f, "read       {} quotes", counts.quotes)?;
-        if self.trades > 0 {
-            write!(f, " (and skipped {} trades)", self.trades)?;
+        let Job { filter, merge, windows, .. } = self.job;
+        let Counts { quotes, quotes_dropped, bids, asks, crossed, trades, backwards, .. } = filter.counts;
+        writeln!(f, "read       {quotes} quotes and {trades} trades")?;
+        if quotes > 0 {
+            writeln!(f, "quoted     {}", filter.quoted)?;
         }
-        writeln!(f, "\ndropped    {} quotes with no usable price", counts.quotes_dropped)?;
-        for (side, Dropped { missing, zero, non_finite, absurd }) in [("bids", counts.bids), ("asks", counts.asks)] {
+        if let Some(first) = &merge.skipped.first {
+            writeln!(f, "skipped    {} bad rows; the first: {first}", merge.skipped.rows)?;
+        }
+        writeln!(f, "dropped    {quotes_dropped} quotes with no usable price")?;
+        for (side, Dropped { missing, zero, non_finite, absurd }) in [("bids", bids), ("asks", asks)] {
             writeln!(f, "           {side}: {missing} missing, {zero} zero, {non_finite} non-finite, {absurd} absurd")?;
         }
-        writeln!(f, "forecasts  {}, from {} symbols", self.forecasts, self.job.windows.len())?;
+        if trades > 0 {
+            let Counts { trades_without_price, trades_without_size, .. } = filter.counts;
+            writeln!(
+                f,
+                "           trades: {trades_without_price} with no usable price, {trades_without_size} with no volume"
+            )?;
+        }
+        if crossed + backwards > 0 {
+            writeln!(f, "kept       {crossed} crossed quotes, and {backwards} ticks whose time goes backwards")?;
+        }
+        let Written { forecasts, with_vwap } = self.written;
+        writeln!(f, "forecasts  {forecasts}, from {} symbols; {with_vwap} have a VWAP", windows.len())?;
         let seconds = self.elapsed.as_secs_f64();
-        writeln!(f, "rate       {:.0} quotes/s over {seconds:.3} s", counts.quotes as f64 / seconds)
+        writeln!(f, "rate       {:.0} quotes/s over {seconds:.3} s", quotes as f64 / seconds)?;
+        self.notes.iter().chain(&self.warnings()).try_for_each(|note| writeln!(f, "note       {note}"))
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "from {} to {}", timestamp(self.first), timestamp(self.last))
     }
 }
 
 impl Summary<'_> {
+    /// By the names that the database keeps them under.
+    pub fn counts(&self) -> Vec<(String, u64)> {
+        let (Job { merge, windows, .. }, counts) = (self.job, self.job.filter.counts);
+        let sides = [("bids", counts.bids), ("asks", counts.asks)].into_iter().flat_map(|(side, dropped)| {
+            let Dropped { missing, zero, non_finite, absurd } = dropped;
+            [("missing", missing), ("zero", zero), ("non_finite", non_finite), ("absurd", absurd)]
+                .map(|(why, count)| (format!("{side}_{why}"), count))
+        });
+        let others = [
+            ("quotes", counts.quotes),
+            ("trades", counts.trades),
+            ("symbols", windows.len() as u64),
+            ("forecasts", self.written.forecasts),
+            ("forecasts_with_vwap", self.written.with_vwap),
+            ("bad_rows", merge.skipped.rows),
+            ("quotes_dropped", counts.quotes_dropped),
+            ("trades_without_price", counts.trades_without_price),
+            ("trades_without_volume", counts.trades_without_size),
+            ("trades_ignored", merge.trades_ignored),
+            ("crossed", counts.crossed),
+            ("backwards", counts.backwards),
+        ];
+        others.into_iter().map(|(name, count)| (name.to_owned(), count)).chain(sides).collect()
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let Job { filter, merge, .. } = self.job;
+        let (quoted, traded, has_both) =
+            (filter.quoted, filter.traded, filter.counts.quotes.min(filter.counts.trades) > 0);
+        let are_apart =
+            merge.trades.is_some() && has_both && (traded.last < quoted.first || quoted.last < traded.first);
+        let ignored = merge.trades_ignored;
+        let warnings = [
+            are_apart
+                .then(|| format!("the trades, {traded}, don't overlap the quotes: are both of one day and time zone?")),
+            (ignored > 0).then(|| format!("{ignored} trades among the quotes were ignored in favour of --trades")),
+        ];
+        warnings.into_iter().flatten().collect()
+    }
+
     /// What to try, if no window ever filled.
     pub fn advice(&self) -> Option<String> {
         let Some(busiest) = self.job.windows.counts().map(|(_, count)| count).max() else {
             return Some("No window ever filled: there was no usable quote.".to_owned());
         };
-        let size = (busiest / 4).max(3).min(busiest);
-        (busiest < self.window as u64).then(|| {
-            let cause = format!("a window is {} quotes, and the busiest symbol has {busiest}", self.window);
+        let (size, window) = ((busiest / 4).max(3).min(busiest), self.job.settings.window);
+        (busiest < window as u64).then(|| {
+            let cause = format!("a window is {window} quotes, and the busiest symbol has {busiest}");
             format!("No window ever filled: {cause}. Try --window {size} --slide {}.", size.div_ceil(4))
         })
     }

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use std::fmt;
 use std::sync::{Arc, LazyLock, RwLock};
 
-/// Ordered by first appearance.
+/// Ordered by number, which says nothing of the name.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Symbol(u32);
 
@@ -17,24 +17,49 @@ struct Names {
 static NAMES: LazyLock<RwLock<Names>> = LazyLock::new(RwLock::default);
 const NEVER_POISONED: &str = "nothing panics while the names are locked";
 
-impl Symbol {
-    pub fn new(name: &str) -> Self {
-        if let Some(&known) = NAMES.read().expect(NEVER_POISONED).by_name.get(name) {
-            return known;
+pub const MOST: usize = 10_000_000;
+const LONGEST: usize = 256;
+pub const TOO_MANY: &str = "is one symbol more than the 10,000,000 that a run may have";
+
+impl Names {
+    fn add(&mut self, name: &str, most: usize) -> Result<Symbol, &'static str> {
+        if let Some(&known) = self.by_name.get(name) {
+            return Ok(known);
         }
-        let Names { by_number, by_name } = &mut *NAMES.write().expect(NEVER_POISONED);
-        *by_name.entry(name.into()).or_insert_with_key(|name| {
-            by_number.push(name.clone());
-            // Memory runs out long before the numbers do.
-            Self(by_number.len() as u32 - 1)
-        })
+        let (symbol, name) = (Symbol(self.by_number.len() as u32), Arc::<str>::from(name));
+        match &*name {
+            "" => return Err("is an empty symbol"),
+            _ if name.len() > LONGEST => return Err("is longer than the 256 bytes that a symbol may have"),
+            _ if name.contains(char::is_control) => return Err("holds a control character"),
+            _ if symbol.number() == most => return Err(TOO_MANY),
+            _ => self.by_number.push(name.clone()),
+        }
+        self.by_name.insert(name, symbol);
+        Ok(symbol)
+    }
+}
+
+impl Symbol {
+    /// The error says what is wrong with the name.
+    pub fn new(name: &str) -> Result<Self, &'static str> {
+        NAMES.write().expect(NEVER_POISONED).add(name, MOST)
     }
 
     pub fn name(self) -> Arc<str> {
         NAMES.read().expect(NEVER_POISONED).by_number[self.number()].clone()
     }
 
+    /// Its place in a table by number, which grows as needed.
+    #[inline(always)]
+    pub fn entry<T: Default>(self, table: &mut Vec<T>) -> &mut T {
+        if self.number() >= table.len() {
+            table.resize_with(self.number() + 1, T::default);
+        }
+        &mut table[self.number()]
+    }
+
     /// Counts from 0, with no gaps.
+    #[inline]
     pub fn number(self) -> usize {
         self.0 as usize
     }
@@ -43,5 +68,17 @@ impl Symbol {
 impl fmt::Debug for Symbol {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.name().fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn at_the_limit_known_symbols_are_still_found() {
+        let mut names = Names::default();
+        let numbers = ["A", "B", "C", "A"].map(|name| names.add(name, 2).map(Symbol::number));
+        assert_eq!(numbers, [Ok(0), Ok(1), Err(TOO_MANY), Ok(0)]);
     }
 }

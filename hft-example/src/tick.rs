@@ -26,14 +26,39 @@ pub struct Point {
     pub ask: f64,
 }
 
-pub trait Feed {
-    /// `None` at the end.
-    fn receive(&mut self) -> anyhow::Result<Option<RawQuote>>;
+/// A trade as it was received.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RawTrade {
+    pub symbol: Symbol,
+    pub time: Time,
+    pub price: Option<f64>,
+    pub size: Option<f64>,
 }
 
-impl<I: Iterator<Item = RawQuote>> Feed for I {
-    #[inline(always)]
-    fn receive(&mut self) -> anyhow::Result<Option<RawQuote>> {
-        Ok(self.next())
+/// A trade with a usable price and size.
+pub struct Trade {
+    pub symbol: Symbol,
+    pub price: f64,
+    pub size: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tick<Q = Quote, T = Trade> {
+    Quote(Q),
+    Trade(T),
+}
+
+pub type RawTick = Tick<RawQuote, RawTrade>;
+
+impl RawTick {
+    #[inline]
+    pub fn time(&self) -> Time {
+        let (Self::Quote(RawQuote { time, .. }) | Self::Trade(RawTrade { time, .. })) = self;
+        *time
     }
+}
+
+/// In RFC 3339.
+pub fn timestamp(time: Time) -> jiff::Timestamp {
+    jiff::Timestamp::from_nanosecond(time.into()).expect("every `i64` of nanoseconds is in range")
 }

@@ -1,10 +1,10 @@
 //! Runs the job against the clock, at full speed or with quotes that arrive on schedule.
 
-use crate::forecast::Forecast;
+use crate::feed::{Moment, Ready};
 use crate::generate::Generator;
 use crate::job::{Job, Variant};
-use crate::output::Store;
-use crate::quote::{RawQuote, Time};
+use crate::store::{Row, Store};
+use crate::tick::{RawTick, Time};
 use anyhow::Result;
 use hdrhistogram::Histogram;
 use std::sync::OnceLock;
@@ -18,7 +18,7 @@ pub fn fill(job: &mut Job, feed: &mut Generator) {
     let full = window * 3 / 2;
     for round in 0..full + slide {
         for symbol in (0..feed.symbols()).filter(|symbol| round < full + symbol % slide) {
-            if let Some(quote) = job.filter.check(feed.quote(symbol)) {
+            if let Some(quote) = job.filter.quote(feed.quote(symbol)) {
                 job.windows.push(quote.symbol, quote.point);
             }
         }
@@ -27,7 +27,7 @@ pub fn fill(job: &mut Job, feed: &mut Generator) {
 
 /// A forecast, with the times since the start at which its last quote was due and at which it came.
 pub struct Arrival {
-    pub forecast: Forecast,
+    pub row: Row,
     pub due: Duration,
     pub came: Duration,
 }
@@ -66,9 +66,9 @@ impl Run {
     }
 
     /// Each symbol's together, in the order that they came.
-    pub fn into_rows(self) -> Vec<Forecast> {
-        let mut rows: Vec<Forecast> = self.arrivals.into_iter().map(|arrival| arrival.forecast).collect();
-        rows.sort_by_key(|row| row.symbol);
+    pub fn into_rows(self) -> Vec<Row> {
+        let mut rows: Vec<Row> = self.arrivals.into_iter().map(|arrival| arrival.row).collect();
+        rows.sort_by_key(|row| row.forecast.symbol);
         rows
     }
 }
@@ -92,8 +92,8 @@ impl Schedule {
 struct Clocked<'a>(&'a Schedule, Vec<Arrival>);
 
 impl Store for Clocked<'_> {
-    fn write(&mut self, forecast: Forecast) -> Result<()> {
-        self.1.push(Arrival { due: self.0.due(forecast.time), came: self.0.elapsed(), forecast });
+    fn write(&mut self, row: Row, _: Moment) -> Result<()> {
+        self.1.push(Arrival { due: self.0.due(row.forecast.time), came: self.0.elapsed(), row });
         Ok(())
     }
 }
@@ -103,7 +103,7 @@ pub fn run(
     job: &mut Job,
     variant: Variant,
     workers: usize,
-    quotes: impl Iterator<Item = RawQuote>,
+    quotes: impl Iterator<Item = RawTick> + Send,
     speed: Option<f64>,
 ) -> Result<Run> {
     let schedule = Schedule { start: OnceLock::new(), speed: speed.unwrap_or(f64::INFINITY) };
@@ -111,9 +111,9 @@ pub fn run(
     let paced = quotes.inspect(
         #[inline(always)]
         |quote| {
-            schedule.start.get_or_init(|| (Instant::now(), quote.time));
+            schedule.start.get_or_init(|| (Instant::now(), quote.time()));
             if speed.is_some() {
-                due = due.max(schedule.due(quote.time));
+                due = due.max(schedule.due(quote.time()));
                 while now < due {
                     now = schedule.elapsed();
                     wait(due.saturating_sub(now));
@@ -126,12 +126,12 @@ pub fn run(
         None
     });
     let mut store = Clocked(&schedule, Vec::new());
-    job.run(variant, workers, &mut paced.chain(note_the_end), &mut store)?;
+    job.run(variant, workers, &mut Ready::new(paced.chain(note_the_end)), &mut store)?;
     Ok(Run { arrivals: store.1, last_quote: taken })
 }
 
 /// A sleep overshoots, so the last stretch is spent yielding.
-fn wait(time: Duration) {
+pub fn wait(time: Duration) {
     match time.checked_sub(Duration::from_micros(300)) {
         Some(long) => thread::sleep(long),
         None if time.is_zero() => {}

@@ -1,142 +1,176 @@
-//! Reads quotes from CSV.
+//! Reads ticks from delimited text or from a feed.
+//!
+//! The start of a file settles its `layout`. After that, `text` only cuts it into blocks of whole rows, and each block is
+//! parsed on its own.
 
+mod bytes;
+mod clock_face;
 mod columns;
+mod date;
+mod header;
+mod layout;
+mod names;
+mod number;
+mod options;
+mod parse;
+mod rows;
+mod text;
 mod time;
 
-use crate::quote::{Feed, RawQuote};
+pub use options::InputOptions;
+
+use crate::arguments::name_of;
+use crate::feed::{self, Batch, Block as _, Feed, Moment, Remarks, Skipped};
+use crate::merge::Merge;
+use crate::net::{self, wire};
+use crate::stop::{Stop, Stoppable};
 use crate::symbol::Symbol;
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use columns::Columns;
-use csv::{ByteRecord, ReaderBuilder, Terminator};
-use std::io::{Chain, Read, Take};
-use time::Clock;
+use crate::tick::{RawTick, Tick};
+use crate::trade_file::TradeFile;
+use anyhow::{Context, Result, ensure};
+use layout::{Holds, Layout};
+use std::path::Path;
+use std::sync::Arc;
+use text::{Lines, Text};
 
-const LONGEST_ROW: u64 = 1 << 20;
-const LONGEST_SYMBOL: usize = 256;
-const READ_SIZE: usize = 1 << 16;
-const NO_PRICE: [&str; 4] = ["", "null", "na", "n/a"];
+/// What is wrong with a value, to follow it in a message.
+type Problem = &'static str;
 
-pub struct CsvFeed<R> {
-    rows: Rows<R>,
-    header: ByteRecord,
-    columns: Columns,
-    clock: Clock,
-    /// Rows that were skipped for being trades.
-    pub trades: u64,
+pub struct Input {
+    pub name: String,
+    source: Source,
+    /// More may come at any time, and none can be read twice.
+    pub is_live: bool,
+    has_live_trades: bool,
+    notes: Vec<String>,
+    stop: Stop,
 }
 
-type WithLineFeed<R> = Chain<R, &'static [u8]>;
-
-/// The rows that aren't blank, each with its line.
-struct Rows<R> {
-    name: String,
-    csv: csv::Reader<Take<WithLineFeed<WithLineFeed<R>>>>,
-    row: ByteRecord,
+enum Source {
+    File(Box<Text>, Arc<Layout>),
+    Feed(wire::Decoder<Stoppable>),
+    Ended,
 }
 
-impl<R: Read> Rows<R> {
-    fn new(input: R, name: &str) -> Self {
-        // Every row then ends in a line feed that has been read, so the reader's position gives its line.
-        // Only a row with an open quote goes on to read the second one.
-        let input = input.chain(&b"\n"[..]).chain(&b"\n"[..]).take(0);
-        let mut builder = ReaderBuilder::new();
-        builder.has_headers(false).flexible(true).terminator(Terminator::Any(b'\n')).buffer_capacity(READ_SIZE);
-        Self { name: name.to_owned(), csv: builder.from_reader(input), row: ByteRecord::new() }
-    }
-
-    fn advance(&mut self) -> Result<bool> {
-        loop {
-            let start = self.csv.position().clone();
-            self.csv.get_mut().set_limit(LONGEST_ROW + READ_SIZE as u64);
-            let found =
-                self.csv.read_byte_record(&mut self.row).with_context(|| format!("cannot read {}", self.name))?;
-
-            let is_cut_short = self.csv.position().byte() - start.byte() > LONGEST_ROW;
-            ensure!(
-                !is_cut_short,
-                "{}, line {}: the row is longer than 1 MiB; is a quote left open?",
-                self.name,
-                start.line()
-            );
-            let is_open = found && self.csv.get_ref().get_ref().get_ref().1.is_empty();
-            ensure!(!is_open, "{}, line {}: a quote is opened and never closed", self.name, start.line());
-            if !found || !self.row.as_slice().trim_ascii().is_empty() {
-                return Ok(found);
-            }
-        }
-    }
-
-    fn place(&self) -> String {
-        let breaks = self.row.as_slice().iter().filter(|&&byte| byte == b'\n').count() as u64;
-        format!("{}, line {}", self.name, (self.csv.position().line() - 1 - breaks).max(1))
-    }
+pub enum Block {
+    Lines(Lines, Arc<Layout>),
+    Ticks(Vec<RawTick>, Remarks),
 }
 
-impl<R: Read> CsvFeed<R> {
-    /// Reads the header. `name` is for messages.
-    pub fn new(input: R, name: &str) -> Result<Self> {
-        let mut rows = Rows::new(input, name);
-        ensure!(rows.advance()?, "{name} is empty: expected a header such as time,symbol,bid,ask");
-        let has_bare_return = rows.row.as_slice().trim_ascii_end().contains(&b'\r');
-        ensure!(
-            !has_bare_return,
-            "{}: lines end in a carriage return alone: save the file with LF or CRLF",
-            rows.place()
-        );
-        let columns = Columns::find(&rows.row).with_context(|| rows.place())?;
-        Ok(Self { header: rows.row.clone(), rows, columns, clock: Clock::default(), trades: 0 })
-    }
-
-    fn quote(&mut self) -> Result<Option<RawQuote>> {
-        let Self { rows, header, columns, clock, .. } = self;
-        if rows.row.len() != header.len() {
-            let row: Vec<_> = rows.row.iter().collect();
-            let (found, expected) = (row.len(), header.len());
-            bail!(
-                "{}: the row has {found} fields, but the header has {expected}: {}",
-                rows.place(),
-                shown(&row.join(&b','))
-            );
-        }
-        let field = Fields { rows, header };
-        if columns.kind.is_some_and(|kind| rows.row[kind].trim_ascii().eq_ignore_ascii_case(b"trade")) {
-            return Ok(None);
-        }
-        let day = columns.date.map(|date| field.parse(date, |text| clock.day(text))).transpose()?;
-        Ok(Some(RawQuote {
-            time: field.parse(columns.time, |text| clock.time(day, text))?,
-            symbol: field.parse(columns.symbol, symbol)?,
-            bid: field.parse(columns.bid, price)?,
-            ask: field.parse(columns.ask, price)?,
-        }))
-    }
-}
-
-impl<R: Read> Feed for CsvFeed<R> {
-    fn receive(&mut self) -> Result<Option<RawQuote>> {
-        while self.rows.advance()? {
-            match self.quote()? {
-                None => self.trades += 1,
-                quote => return Ok(quote),
-            }
-        }
-        Ok(None)
-    }
-}
-
-struct Fields<'a, R> {
-    rows: &'a Rows<R>,
-    header: &'a ByteRecord,
-}
-
-impl<R: Read> Fields<'_, R> {
-    #[inline]
-    fn parse<T>(&self, column: usize, parse: impl FnOnce(&str) -> Result<T, &'static str>) -> Result<T> {
-        let bytes = self.rows.row[column].trim_ascii();
-        str::from_utf8(bytes).map_err(|_| "is not UTF-8 text").and_then(parse).map_err(|problem| {
-            let (place, name) = (self.rows.place(), shown(self.header[column].trim_ascii()));
-            anyhow!("{place}, column {} ({name}): {} {problem}", column + 1, shown(bytes))
+impl Input {
+    /// Reads the header, and all the trades if they have a file of their own.
+    pub fn open(path: &Path, options: &InputOptions, stop: &Stop) -> Result<(Self, Merge)> {
+        let opened = Self::alone(path, options, Holds::Quotes, None, stop).and_then(|mut input| {
+            let merge = options.trades.as_ref().map(|trades| input.read_trades(trades, options)).transpose()?;
+            let is_symbol_used = options.symbol.is_none() || input.only_symbol().is_some() || merge.is_some();
+            ensure!(is_symbol_used, "{} names its own symbols, and --symbol is for a file that doesn't", input.name);
+            Ok((input, merge.unwrap_or_default()))
+        });
+        opened.or_else(|error| match stop.is_raised() {
+            true => Ok((Self::new(name_of(path), Source::Ended, true, stop), Merge::default())),
+            false => Err(error),
         })
+    }
+
+    fn new(name: String, source: Source, is_live: bool, stop: &Stop) -> Self {
+        Self { name, source, is_live, has_live_trades: false, notes: Vec::new(), stop: stop.clone() }
+    }
+
+    /// `symbol` is that of the quotes, if they have only one.
+    fn alone(path: &Path, options: &InputOptions, holds: Holds, symbol: Option<Symbol>, stop: &Stop) -> Result<Self> {
+        if let Some(address) = net::address_in(path) {
+            let feed = stop.reader(move || wire::subscribe(&address)).map(wire::Decoder::new);
+            let feed = feed.with_context(|| format!("cannot subscribe to {}", name_of(path)))?;
+            return Ok(Self::new(name_of(path), Source::Feed(feed), true, stop));
+        }
+        let mut text = Text::new(bytes::open(path, options.shows_progress, stop)?);
+        let layout = Layout::find(&mut text, path, options, holds, symbol)?;
+        let (name, is_live, notes) = (layout.name.clone(), text.is_live(), layout.notes.clone());
+        Ok(Self { notes, ..Self::new(name, Source::File(Box::new(text), Arc::new(layout)), is_live, stop) })
+    }
+
+    fn only_symbol(&self) -> Option<Symbol> {
+        match &self.source {
+            Source::File(_, layout) => layout.symbol,
+            Source::Feed(_) | Source::Ended => None,
+        }
+    }
+
+    fn read_trades(&mut self, path: &Path, options: &InputOptions) -> Result<Merge> {
+        let mut input = Self::alone(path, options, Holds::Trades, self.only_symbol(), &self.stop)?;
+        let (mut trades, mut skipped) = (TradeFile::new()?, Skipped::default());
+        while let Some((block, _)) = input.receive()? {
+            let Batch { ticks, remarks } = block.parse();
+            for tick in ticks {
+                if let Tick::Trade(trade) = tick {
+                    trades.add(trade)?;
+                }
+            }
+            skipped.add(remarks.skipped);
+            remarks.error.map_or(Ok(()), Err)?;
+        }
+        self.notes.extend(input.notes);
+        self.has_live_trades = input.is_live;
+        Ok(Merge::with_trades(trades, skipped))
+    }
+
+    /// What had to be assumed.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    pub fn is_repeatable(&self) -> bool {
+        !self.is_live && !self.has_live_trades
+    }
+
+    fn next_block(&mut self) -> Result<Option<Block>> {
+        match &mut self.source {
+            Source::File(..) if !self.is_live && self.stop.is_raised() => Ok(None),
+            Source::File(text, layout) => {
+                Ok(text.next_lines(layout.dialect)?.map(|lines| Block::Lines(lines, layout.clone())))
+            }
+            Source::Feed(feed) => {
+                let mut ticks = Vec::new();
+                let read = feed.read(&mut ticks).with_context(|| format!("cannot read {}", self.name));
+                match ticks.is_empty() {
+                    true => read.map(|()| None),
+                    false => Ok(Some(Block::Ticks(ticks, Remarks { error: read.err(), ..Remarks::default() }))),
+                }
+            }
+            Source::Ended => Ok(None),
+        }
+    }
+}
+
+impl Feed for Input {
+    type Block = Block;
+
+    fn receive(&mut self) -> Result<Option<(Block, Moment)>> {
+        let block = match self.next_block() {
+            Ok(None) | Err(_) if self.stop.is_raised() => None,
+            Ok(None) if !matches!(std::mem::replace(&mut self.source, Source::Ended), Source::Ended) => {
+                Some(Block::Ticks(Vec::new(), Remarks { is_last: true, ..Remarks::default() }))
+            }
+            next => next?,
+        };
+        Ok(block.map(|block| (block, Moment::now())))
+    }
+
+    fn options(&self) -> repara::Options {
+        let stop = self.stop.clone();
+        repara::Options::new().on_stop(move || stop.raise())
+    }
+}
+
+impl feed::Block for Block {
+    type Ticks = std::vec::IntoIter<RawTick>;
+
+    fn parse(self) -> Batch<std::vec::IntoIter<RawTick>> {
+        let (ticks, remarks) = match self {
+            Self::Lines(lines, layout) => parse::lines(&lines, &layout),
+            Self::Ticks(ticks, remarks) => (ticks, remarks),
+        };
+        Batch { ticks: ticks.into_iter(), remarks }
     }
 }
 
@@ -145,21 +179,4 @@ fn shown(bytes: &[u8]) -> String {
     let text = String::from_utf8_lossy(bytes);
     let start: String = text.chars().take(80).collect();
     format!("{start:?}{}", if start.len() < text.len() { "..." } else { "" })
-}
-
-fn symbol(text: &str) -> Result<Symbol, &'static str> {
-    match text {
-        "" => Err("is an empty symbol"),
-        _ if text.len() > LONGEST_SYMBOL => Err("is longer than the 256 bytes that a symbol may have"),
-        _ if text.contains(char::is_control) => Err("holds a control character"),
-        _ => Ok(Symbol::new(text)),
-    }
-}
-
-fn price(text: &str) -> Result<Option<f64>, &'static str> {
-    match text.parse() {
-        Ok(price) => Ok(Some(price)),
-        Err(_) if NO_PRICE.iter().any(|word| text.eq_ignore_ascii_case(word)) => Ok(None),
-        Err(_) => Err("is not a price: write it as in 1234.56"),
-    }
 }

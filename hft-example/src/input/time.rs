@@ -1,147 +1,270 @@
 //! Reads times exactly, never through a float. One without an offset is in UTC.
 
-use crate::quote::Time;
-use jiff::civil::{self, Date, DateTime};
-use jiff::{Timestamp, tz::TimeZone};
+use super::Problem;
+use super::clock_face::{DAY, SECOND, clock, date_and_clock, date_of, number, part_of, split, time_of_day, value};
+use super::date::{self, DateOrder, in_range};
+use crate::tick::Time;
+use jiff::Timestamp;
 
-type Problem = &'static str;
-
-const SECOND: i128 = 1_000_000_000;
-const DAY: Time = 86_400 * SECOND as Time;
 const NOT_A_TIME: Problem =
     "is not a time: write it as 2026-01-05T14:30:00.25Z, or in seconds to nanoseconds since 1970";
-const OUT_OF_RANGE: Problem = "is not a time between 1970 and 2262";
+const NOT_ON_THE_DATE: Problem = "is neither a time of day, such as 14:30:00.25, nor an instant on the row's date: if it counts from midnight, give --time-unit";
 
-/// Remembers what the rows of one file have in common.
-#[derive(Default)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Unit {
+    /// Seconds since 1970 or, beside a date, since midnight
+    S,
+    /// Milliseconds
+    Ms,
+    /// Microseconds
+    Us,
+    /// Nanoseconds
+    Ns,
+    /// Hours, minutes, seconds and any fraction, as in 093000558
+    Clock,
+}
+
+/// What a time that is only digits means.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Digits {
+    /// A count since 1970, in the unit that its size shows.
+    #[default]
+    BySize,
+    /// The same, and it must be this many nanoseconds.
+    Sized(i64),
+    /// A count of so many nanoseconds.
+    Given(i64),
+    /// `HHMMSS` and a fraction, this many digits with the leading zeros.
+    Clock(usize),
+    /// `YYYYMMDD`, and then the same.
+    DateAndClock,
+}
+
+/// What the times of one file have in common.
+#[derive(Clone, Copy, Default)]
+pub struct Times {
+    digits: Digits,
+    order: Option<DateOrder>,
+    /// For times of day that have no date beside them.
+    pub day: Option<Time>,
+}
+
+pub struct Hints {
+    pub unit: Option<Unit>,
+    pub order: Option<DateOrder>,
+    pub day: Option<Time>,
+    /// Digits are more likely a time of day than a count since 1970.
+    pub expects_clock: bool,
+}
+
+impl Times {
+    /// `sample` has the date, if there is such a column, and the time of each of the first rows.
+    pub fn learn(Hints { unit, order, day, expects_clock }: Hints, sample: &[(Option<&str>, &str)]) -> Self {
+        let dates = sample.iter().map(|&(date, time)| date.map_or(split(time).0, |date| date_of(date)));
+        let order = order.or_else(|| dates.into_iter().find_map(date::order_shown));
+        let numbers: Vec<_> =
+            sample.iter().filter_map(|&(date, time)| Some((date, number(time.as_bytes())?.0))).collect();
+        let width = numbers.iter().map(|(_, digits)| digits.len()).max().unwrap_or(0);
+        let padded = width.next_multiple_of(3).clamp(6, 15);
+        let most = |is: &dyn Fn(Option<&str>, &[u8]) -> bool| {
+            2 * numbers.iter().filter(|&&(date, digits)| is(date, digits)).count() > numbers.len()
+        };
+        let is_on_its_date = |date: Option<&str>, digits: &[u8]| {
+            let (day, count) =
+                (date.and_then(|date| date::parse(date_of(date), order).ok()), value(digits).unwrap_or(0));
+            day.is_some_and(|day| {
+                is_near((i128::from(count) * i128::from(unit_by_size(count))).min(Time::MAX.into()) as Time, day)
+            })
+        };
+        // Seconds since midnight stop at 86399, so from there on digits of that length are no such count.
+        let is_no_count =
+            width == padded || numbers.iter().any(|(_, digits)| digits.len() == width && *digits >= &b"864"[..]);
+        let has_date = expects_clock || sample.iter().any(|(date, _)| date.is_some());
+        let digits = match unit {
+            Some(Unit::Clock) => Digits::Clock(padded),
+            Some(unit) => Digits::Given(SECOND / 1000i64.pow(unit as u32)),
+            None if numbers.is_empty() => Digits::BySize,
+            None if most(&|_, digits| {
+                [12, 14, 17].contains(&digits.len())
+                    && date_and_clock(digits, b"").is_some_and(|time| time < 4_102_444_800 * SECOND)
+            }) =>
+            {
+                Digits::DateAndClock
+            }
+            None if width >= 5
+                && (has_date || width >= 14)
+                && (is_no_count || expects_clock)
+                && most(&|date, digits| clock(digits, b"", padded).is_some() && !is_on_its_date(date, digits)) =>
+            {
+                Digits::Clock(padded)
+            }
+            None => {
+                let units = [SECOND, 1_000_000, 1000, 1].into_iter();
+                let is_usual = |&unit: &i64| most(&|_, digits| value(digits).map(unit_by_size) == Some(unit));
+                Digits::Sized(
+                    units.into_iter().find(is_usual).unwrap_or(unit_by_size(value(numbers[0].1).unwrap_or(0))),
+                )
+            }
+        };
+        Self { digits, order, day }
+    }
+
+    /// Whether `text` needs a date from elsewhere.
+    pub fn is_time_of_day(&self, text: &str) -> bool {
+        matches!(self.digits, Digits::Clock(_)) || split(text).0.is_empty() && time_of_day(text).is_some()
+    }
+}
+
+/// Reads one block's times, and remembers the last date.
 pub struct Clock {
-    /// Nanoseconds in the unit of the epoch times so far.
-    unit: Option<i128>,
+    times: Times,
     last_day: Option<(String, Time)>,
 }
 
 impl Clock {
+    pub fn new(times: Times) -> Self {
+        Self { times, last_day: None }
+    }
+
     /// The start of a date.
     pub fn day(&mut self, text: &str) -> Result<Time, Problem> {
         if let Some((_, day)) = self.last_day.as_ref().filter(|(last, _)| last == text) {
             return Ok(*day);
         }
-        let date = text.parse::<Date>().or_else(|_| Date::strptime("%d-%b-%Y", text));
-        let day = in_utc(date.map_err(|_| "is not a date: write it as 2005-12-27 or 27-DEC-2005")?.into())?;
+        let day = date::parse(date_of(text), self.times.order)?;
         self.last_day = Some((text.to_owned(), day));
         Ok(day)
     }
 
-    /// `day` is from the row's date column, if there is one.
+    /// `date` is from the row's date column, if there is one.
     #[inline]
-    pub fn time(&mut self, day: Option<Time>, text: &str) -> Result<Time, Problem> {
-        let Some(day) = day else { return self.instant(text) };
-        if text.as_bytes().get(2) == Some(&b':') {
-            // The parser would take an offset, and ignore it.
-            let time = text
-                .parse::<civil::Time>()
-                .ok()
-                .filter(|_| text.bytes().all(|byte| matches!(byte, b'0'..=b':' | b'.')));
-            let time = time.ok_or("is not a time of day: write it as 14:30:00.25")?;
-            return in_range(i128::from(day) + time.duration_since(civil::Time::midnight()).as_nanos());
-        }
-        // A whole instant beside a date must agree with it, in some time zone.
-        let instant = self.instant(text).ok().filter(|instant| (-DAY..2 * DAY).contains(&(instant - day)));
-        instant.ok_or("is neither a time of day, such as 14:30:00.25, nor an instant on the row's date")
-    }
-
-    #[inline]
-    fn instant(&mut self, text: &str) -> Result<Time, Problem> {
-        let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-        match whole.parse::<u64>() {
-            Ok(whole) if fraction.bytes().all(|byte| byte.is_ascii_digit()) => self.epoch(whole, fraction),
-            Ok(_) => Err(NOT_A_TIME),
-            Err(_) => match text.parse::<Timestamp>() {
-                Ok(instant) => in_range(instant.as_nanosecond()),
-                // A zone's name in brackets would be ignored.
-                Err(_) if text.contains('[') => Err(NOT_A_TIME),
-                Err(_) => in_utc(text.parse().map_err(|_| NOT_A_TIME)?),
+    pub fn time(&mut self, date: Option<Time>, text: &[u8]) -> Result<Time, Problem> {
+        let day = date.or(self.times.day);
+        let on_the_day = |since_midnight: Time| in_range(i128::from(day.unwrap_or(0)) + i128::from(since_midnight));
+        let instant = match (number(text), self.times.digits) {
+            (Some((digits, fraction)), Digits::Clock(width)) => {
+                return on_the_day(
+                    clock(digits, fraction, width).ok_or("is not a time of day in digits, as those before it are")?,
+                );
+            }
+            (Some((digits, fraction)), Digits::DateAndClock) => date_and_clock(digits, fraction).ok_or(NOT_A_TIME)?,
+            (Some((digits, fraction)), Digits::Given(unit)) => match count(value(digits), fraction, unit)? {
+                since_midnight @ ..=DAY => return on_the_day(since_midnight),
+                instant => instant,
             },
-        }
-    }
-
-    /// The units are a thousand times apart, so for any date after 1973 the size tells which it is.
-    #[inline]
-    fn epoch(&mut self, whole: u64, fraction: &str) -> Result<Time, Problem> {
-        let unit = match whole {
-            ..100_000_000_000 => SECOND,
-            100_000_000_000..100_000_000_000_000 => 1_000_000,
-            100_000_000_000_000..100_000_000_000_000_000 => 1_000,
-            _ => 1,
+            (Some((digits, fraction)), expected) => {
+                let whole = value(digits);
+                let unit = unit_by_size(whole.unwrap_or(0));
+                if whole.is_some() && matches!(expected, Digits::Sized(usual) if usual != unit) {
+                    return Err("is, by its size, in another unit than the other times; if it isn't, give --time-unit");
+                }
+                count(whole, fraction, unit)?
+            }
+            (None, _) => {
+                let text = str::from_utf8(text).map_err(|_| NOT_A_TIME)?;
+                match split(text) {
+                    ("", time) => return on_the_day(time_of_day(time).ok_or(NOT_A_TIME)?),
+                    parts => self.instant(text, parts)?,
+                }
+            }
         };
-        if *self.unit.get_or_insert(unit) != unit {
-            return Err("is, by its size, in another unit than the times before it");
+        if date.is_none_or(|date| is_near(instant, date)) { Ok(instant) } else { Err(NOT_ON_THE_DATE) }
+    }
+
+    fn instant(&mut self, whole: &str, (date, time): (&str, &str)) -> Result<Time, Problem> {
+        let (day, since_midnight) = (self.day(date), if time.is_empty() { Some(0) } else { time_of_day(time) });
+        match (day, since_midnight) {
+            (Ok(day), Some(since_midnight)) => in_range(i128::from(day) + i128::from(since_midnight)),
+            (Err(problem @ (date::AMBIGUOUS | date::OUT_OF_RANGE)), Some(_)) => Err(problem),
+            _ => in_range(whole.parse::<Timestamp>().map_err(|_| NOT_A_TIME)?.as_nanosecond()),
         }
-        let (mut nanoseconds, mut place) = (i128::from(whole) * unit, unit as i64);
-        for digit in fraction.bytes() {
-            place /= 10;
-            nanoseconds += i128::from(i64::from(digit - b'0') * place);
-        }
-        in_range(nanoseconds)
     }
 }
 
-fn in_utc(time: DateTime) -> Result<Time, Problem> {
-    in_range(TimeZone::UTC.to_timestamp(time).map_err(|_| OUT_OF_RANGE)?.as_nanosecond())
+/// An instant beside a date must agree with it, in some time zone.
+fn is_near(instant: Time, day: Time) -> bool {
+    (-DAY..2 * DAY).contains(&(instant - day))
 }
 
-fn in_range(nanoseconds: i128) -> Result<Time, Problem> {
-    Time::try_from(nanoseconds).ok().filter(|time| *time >= 0).ok_or(OUT_OF_RANGE)
+/// The units are a thousand times apart, so for any date after 1973 the size tells which it is.
+#[inline]
+fn unit_by_size(count: u64) -> i64 {
+    match count {
+        ..100_000_000_000 => SECOND,
+        100_000_000_000..100_000_000_000_000 => 1_000_000,
+        100_000_000_000_000..100_000_000_000_000_000 => 1_000,
+        _ => 1,
+    }
+}
+
+#[inline]
+fn count(whole: Option<u64>, fraction: &[u8], unit: i64) -> Result<Time, Problem> {
+    in_range(i128::from(whole.ok_or(date::OUT_OF_RANGE)?) * i128::from(unit) + i128::from(part_of(unit, fraction)))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// 2020-02-22T00:00:01.096Z
-    const INSTANT: Time = 1_582_329_601_096_000_000;
+    /// 2020-02-22T14:30:01.096Z
+    const INSTANT: Time = 1_582_381_801_096_000_000;
+
+    /// A date in a column of its own comes before a `|`. The last row is read, and the others are only seen.
+    fn read(unit: Option<Unit>, rows: &[&str]) -> Result<Time, Problem> {
+        let sample: Vec<_> = rows
+            .iter()
+            .map(|row| row.split_once('|').map_or((None, *row), |(date, time)| (Some(date), time)))
+            .collect();
+        let mut clock = Clock::new(Times::learn(Hints { unit, order: None, day: None, expects_clock: false }, &sample));
+        let (date, time) = sample[sample.len() - 1];
+        let day = date.map(|date| clock.day(date)).transpose()?;
+        clock.time(day, time.as_bytes())
+    }
 
     #[test]
     fn every_form_of_one_instant_is_the_same() {
-        for text in [
-            "1582329601.096",
-            "1582329601096",
-            "1582329601096000",
-            "1582329601096000000",
-            "2020-02-22T00:00:01.096Z",
-            "2020-02-21t19:00:01.096-05:00",
-            "2020-02-22 00:00:01.096",
-        ] {
-            assert_eq!(Clock::default().time(None, text), Ok(INSTANT), "{text}");
+        let forms = "1582381801.096; 1582381801,096; 1582381801096; 1582381801096000; 1582381801096000000; \
+            2020-02-22T14:30:01.096Z; 2020-02-22t09:30:01.096-05:00; 2020-02-22 14:30:01.096; 2020-02-22 14:30:01.096+00; \
+            2020-02-22T15:30:01.096+01:00[Europe/Paris]; 20200222T153001.096+01:00; 20200222 143001096; 20200222143001096; \
+            20200222143001.096; 20200222-14:30:01.096; 2020.02.22 14:30:01.096; 22.02.2020 20:00:01.096 GMT+0530; \
+            2/22/2020 2:30:01.096 PM; Feb 22, 2020 14:30:01.096 UTC; 22-FEB-2020|14:30:01.096; 2020-02-21|1582381801096; \
+            2020-02-22 00:00:00|14:30:01,096; 20200222|143001096; 2020.02.22|9:30:01.096-05:00; 20200222|143001096000000";
+        for text in forms.split("; ") {
+            assert_eq!(read(None, &[text]), Ok(INSTANT), "{text}");
         }
-        for (date, time) in
-            [("22-FEB-2020", "00:00:01.096"), ("2020-02-22", "00:00:01.096"), ("2020-02-21", "1582329601096")]
-        {
-            let mut clock = Clock::default();
-            let day = clock.day(date).unwrap();
-            assert_eq!(clock.time(Some(day), time), Ok(INSTANT), "{date} {time}");
-        }
+        assert_eq!(read(Some(Unit::Ms), &["2020-02-22|52201096"]), Ok(INSTANT));
+        assert_eq!(read(Some(Unit::Us), &["1582381801096"]), Ok(INSTANT / 1000));
     }
 
     #[test]
     fn no_nanosecond_is_lost() {
         for text in
-            ["1582329601096000001", "1582329601.096000001", "1582329601096.000001", "2020-02-22T00:00:01.096000001Z"]
+            ["1582381801096000001", "1582381801.096000001", "1582381801096.000001", "2020-02-22T14:30:01.096000001Z"]
         {
-            assert_eq!(Clock::default().time(None, text), Ok(INSTANT + 1), "{text}");
+            assert_eq!(read(None, &[text]), Ok(INSTANT + 1), "{text}");
         }
     }
 
     #[test]
+    fn times_of_day_need_no_date_and_no_padding() {
+        for text in ["9:30:00", "09:30", "093000000000000", "93000000000000", "9:30:00 am", "1970-01-01|93000"] {
+            assert_eq!(read(Some(Unit::Clock).filter(|_| text.contains('|')), &[text]), Ok(34_200 * SECOND), "{text}");
+        }
+        assert_eq!(read(None, &["12:05 AM"]), Ok(300 * SECOND));
+    }
+
+    #[test]
+    fn one_row_can_show_the_order_of_all() {
+        assert_eq!(read(None, &["13/01/2024 10:00", "01/02/2024 10:00"]), read(None, &["2024-02-01 10:00"]));
+    }
+
+    #[test]
     fn what_would_be_a_guess_is_refused() {
-        for text in ["", "14:30:00", "1.58233E+15", "01/02/2024 10:00", "-5", "20200101170000", "1969-12-31T00:00:00Z"]
-        {
-            assert!(Clock::default().time(None, text).is_err(), "{text}");
+        let forms = "; 1.58233E+15; 01/02/2024 10:00; -5; 1969-12-31T00:00:00Z; 2020-02-22|34200; 2020-02-22|25:00:00; 31:14.9; \
+            14:31.9; 2020-02-22 14:30 EST; 2020-02-22 14:30[Asia/Tokyo]; 14:30 PM; 99999999999999999999999; 2020-02-30 10:00";
+        for text in forms.split("; ") {
+            assert!(read(None, &[text]).is_err(), "{text}");
         }
-        for text in ["93000", "09:30:00-05:00", "25:00:00"] {
-            assert!(Clock::default().time(Some(INSTANT), text).is_err(), "{text}");
-        }
-        let mut clock = Clock::default();
-        assert!(clock.time(None, "1582329601").is_ok() && clock.time(None, "1582329601096").is_err());
+        assert!(read(None, &["1582329601", "1582329601096"]).is_err());
     }
 }

@@ -1,21 +1,11 @@
-//! Where forecasts go.
+//! Rows as CSV.
 
-use crate::forecast::Forecast;
+use super::{OrEmpty, Row, Store};
+use crate::feed::Moment;
+use crate::tick::timestamp;
 use anyhow::{Context, Result};
-use jiff::Timestamp;
 use std::fmt::{Display, Write as _};
 use std::io::{self, Write};
-
-pub trait Store: Send {
-    fn write(&mut self, forecast: Forecast) -> Result<()>;
-}
-
-impl Store for Vec<Forecast> {
-    fn write(&mut self, forecast: Forecast) -> Result<()> {
-        self.push(forecast);
-        Ok(())
-    }
-}
 
 /// A spreadsheet would run text that starts with one of these as a formula. The last is the escape itself.
 const FORMULA_STARTS: [char; 5] = ['=', '+', '-', '@', '\''];
@@ -26,14 +16,13 @@ pub struct CsvStore<W: Write> {
     /// For input that may pause, when a reader mustn't wait for a buffer to fill.
     flushes_each_row: bool,
     field: String,
-    pub written: u64,
 }
 
 impl<W: Write> CsvStore<W> {
     pub fn new(output: W, name: &str, flushes_each_row: bool) -> Result<Self> {
         let csv = csv::Writer::from_writer(output);
-        let mut store = Self { csv, name: name.to_owned(), flushes_each_row, field: String::new(), written: 0 };
-        store.row(&[&"symbol", &"window", &"time", &"bid", &"ask", &"status"])?;
+        let mut store = Self { csv, name: name.to_owned(), flushes_each_row, field: String::new() };
+        store.row(&[&"symbol", &"window", &"time", &"bid", &"ask", &"status", &"vwap", &"signal"])?;
         Ok(store)
     }
 
@@ -64,17 +53,18 @@ fn as_io(error: csv::Error) -> io::Error {
 }
 
 impl<W: Write + Send> Store for CsvStore<W> {
-    fn write(&mut self, Forecast { symbol, window, time, bid, ask }: Forecast) -> Result<()> {
-        let symbol = symbol.name();
+    fn write(&mut self, row: Row, _: Moment) -> Result<()> {
+        let (forecast, symbol) = (&row.forecast, row.forecast.symbol.name());
         let escape = if symbol.starts_with(FORMULA_STARTS) { "'" } else { "" };
-        let price = |price: Option<f64>| std::fmt::from_fn(move |f| price.map_or(Ok(()), |price| price.fmt(f)));
-        let status = std::fmt::from_fn(|f| match bid.status == ask.status {
-            true => bid.status.fmt(f),
-            false => write!(f, "{}/{}", bid.status, ask.status),
-        });
-        let time = Timestamp::from_nanosecond(time.into())?;
-        self.row(&[&format_args!("{escape}{symbol}"), &window, &time, &price(bid.price), &price(ask.price), &status])?;
-        self.written += 1;
-        Ok(())
+        self.row(&[
+            &format_args!("{escape}{symbol}"),
+            &forecast.window,
+            &timestamp(forecast.time),
+            &OrEmpty(forecast.bid.price),
+            &OrEmpty(forecast.ask.price),
+            &row.status(),
+            &OrEmpty(row.vwap.get()),
+            &OrEmpty(row.signal()),
+        ])
     }
 }

@@ -81,7 +81,7 @@ fn too_little_variety_gives_a_lower_degree() {
 #[test]
 fn a_side_with_no_price_is_empty() {
     let outcome = run("run - --window 2", "time,symbol,bid,ask\n1,A,0,5\n2,A,,\n3,A,NaN,5\n");
-    assert_eq!(outcome.rows(), [["A", "0", "1970-01-01T00:00:03Z", "", "5", "missing/flat"]]);
+    assert_eq!(outcome.rows(), [["A", "0", "1970-01-01T00:00:03Z", "", "5", "missing/flat", "", ""]]);
     assert!(
         outcome.said.contains("dropped    1 quotes") && outcome.said.contains("bids: 1 missing, 1 zero, 1 non-finite")
     );

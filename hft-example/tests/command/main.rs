@@ -1,9 +1,15 @@
 //! The `hft-example` command, run as a user runs it.
 
+mod database;
 mod experiments;
 mod forecasts;
 mod generate;
 mod input;
+mod join;
+mod live;
 mod real_data;
 mod reference;
+mod report;
+mod running;
 mod support;
+mod vendors;

@@ -1,7 +1,9 @@
 //! Real quotes, from the folder that `REPARA_DATA` names.
 
 use crate::reference::{Quote, check_parabolas};
-use crate::support::run_all_variants;
+use crate::running::Running;
+use crate::support::{Folder, VARIANTS, run, run_all_variants};
+use std::collections::HashMap;
 use std::{env, fs, path::Path};
 
 fn read(file: &str) -> String {
@@ -44,5 +46,87 @@ fn reuters() {
             prices: [row[10].parse().ok(), row[14].parse().ok()],
         })
     });
-    assert!(said.contains("23412 quotes (and skipped 6587 trades)") && said.contains("bids: 2 missing"), "{said}");
+    assert!(said.contains("23412 quotes and 6587 trades") && said.contains("bids: 2 missing"), "{said}");
+}
+
+/// The file's own column is cumulative. Each trade is followed by a made-up quote, whose forecast shows the VWAP.
+#[test]
+#[ignore = "reads REPARA_DATA"]
+fn the_vwap_is_that_of_the_reuters_file() {
+    let (text, mut theirs) = (read("reuters/TradesAndQuotes.csv"), Vec::new());
+    let mut probed = text.lines().next().unwrap().to_owned();
+    for line in text.lines().filter(|line| line.contains(",Trade,")) {
+        let mut row: Vec<&str> = line.split(',').collect();
+        probed += &format!("\n{line}");
+        if let Ok(vwap) = row[8].parse::<f64>()
+            && !row[6].is_empty()
+        {
+            theirs.push((row[0], vwap));
+            (row[4], row[10], row[14]) = ("Quote", row[6], row[6]);
+            probed += &format!("\n{}", row.join(","));
+        }
+    }
+    theirs.sort_by_key(|&(symbol, _)| symbol);
+    let outcome = run("run - --window 1 --slide 1 --vwap-window 100000", probed);
+    let (ours, mut differing) = (outcome.rows(), HashMap::<&str, usize>::new());
+    assert_eq!(ours.len(), theirs.len());
+    for (row, &(symbol, vwap)) in ours.iter().zip(&theirs).filter(|(row, _)| !row[6].is_empty()) {
+        if (row[6].parse::<f64>().unwrap() / vwap - 1.0).abs() > 1e-4 {
+            *differing.entry(symbol).or_default() += 1;
+        }
+    }
+    println!("of {} trades, these differ: {differing:?}", theirs.len());
+    assert!(
+        theirs.len() > 6500 && differing.keys().all(|symbol| ["HPQ", "PFE", "WYE"].contains(symbol)),
+        "{differing:?}"
+    );
+}
+
+#[test]
+#[ignore = "reads REPARA_DATA"]
+fn every_variant_stores_the_same_rows_from_a_file_and_over_tcp() {
+    for (files, quotes, trades, window) in [
+        (&["reuters/TradesAndQuotes.csv"][..], 23_412, 6587, "--window 20 --slide 5"),
+        (&["tardis/quotes.csv", "tardis/trades.csv"], 9999, 9999, ""),
+    ] {
+        let folder = Folder::new();
+        files.iter().zip(["quotes.csv", "trades.csv"]).for_each(|(file, name)| _ = folder.write(name, read(file)));
+        let input = if files.len() == 1 { "quotes.csv" } else { "quotes.csv --trades trades.csv" };
+        let (feed, address) = Running::feed(&folder, &format!("{input} --clients 5"));
+        for (variant, input) in VARIANTS.iter().flat_map(|variant| [(variant, input), (variant, &address)]) {
+            let outcome = folder.run(&format!("run {input} {window} --variant {variant} --db results.db"));
+            assert!(
+                outcome.succeeded && outcome.said.contains(&format!("{quotes} quotes and {trades} trades")),
+                "{}",
+                outcome.said
+            );
+        }
+        assert!(feed.finish().succeeded);
+        let rows = |run| folder.query(&format!("SELECT * FROM results WHERE run = {run} ORDER BY symbol, window"));
+        let without_run =
+            |run| rows(run).iter().map(|row| row.split_once('|').unwrap().1.to_owned()).collect::<Vec<_>>();
+        assert!(rows(1).len() >= 360 && (2..=10).all(|run| without_run(run) == without_run(1)));
+        assert_ne!(folder.query("SELECT count(vwap) FROM results"), ["0"]);
+        assert!(folder.run("report results.db").succeeded && folder.read("report.html").len() > 10_000);
+    }
+}
+
+#[test]
+#[ignore = "reads REPARA_DATA"]
+fn the_other_vendors_files_need_no_option() {
+    let folder = Folder::new();
+    folder.write("TRADE_20260401.psv", read("nyse-daily-taq/EQY_US_ALL_TRADE_20250701.psv"));
+    for (file, trades, expected) in [
+        ("taq-monthly/taq.csv", "", "10000 quotes and 0 trades\nquoted     from 2022-02-20T06:24:34Z"),
+        ("histdata/quote_tick_data.csv", "", "9500 quotes and 0 trades\nquoted     from 2020-01-01T17:00:00.065Z"),
+        (
+            "nyse-daily-taq/EQY_US_ALL_BBO_20260401.head.psv",
+            "--trades TRADE_20260401.psv",
+            "68 quotes and 113 trades\nquoted     from 2026-04-01T03:59:00.016426629Z",
+        ),
+    ] {
+        let name = file.split_once('/').unwrap().1;
+        let outcome = folder.write(name, read(file)).run(&format!("run {name} {trades} --window 3"));
+        assert!(!outcome.rows().is_empty() && outcome.said.contains(expected), "{}", outcome.said);
+    }
 }

@@ -1,0 +1,131 @@
+//! Finds the rows of delimited text, and their fields.
+
+use csv::{ByteRecord, ReaderBuilder, Terminator};
+use memchr::{memchr, memchr_iter, memchr2_iter, memrchr};
+use std::ops::{ControlFlow, Range};
+
+#[derive(Clone, Copy)]
+pub struct Dialect {
+    pub delimiter: u8,
+    /// A line feed, or a carriage return in a file that has only those.
+    pub terminator: u8,
+}
+
+pub struct Row<'a> {
+    /// Where it starts and ends in the text that was split.
+    pub place: Range<usize>,
+    text: &'a [u8],
+    fields: &'a [Range<usize>],
+}
+
+impl<'a> Row<'a> {
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.fields.len()
+    }
+
+    /// Trimmed.
+    #[inline]
+    pub fn field(&self, column: usize) -> &'a [u8] {
+        match self.text[self.fields[column].clone()].trim_ascii() {
+            // The csv crate takes a quote after a space for text.
+            [b'"', quoted @ .., b'"'] if self.text[self.fields[column].start] == b' ' => quoted,
+            field => field,
+        }
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = &'a [u8]> {
+        (0..self.len()).map(|column| self.field(column))
+    }
+
+    /// Old Windows programs end a file with Ctrl-Z.
+    pub fn is_blank(&self) -> bool {
+        self.fields().all(|field| matches!(field, [] | [0x1a]))
+    }
+}
+
+impl Dialect {
+    /// The length of the whole rows at the start of `text`.
+    pub fn whole_rows(self, text: &[u8]) -> usize {
+        let (mut whole, mut outside_from) = (0, Some(0));
+        let mut take = |outside: Range<usize>| {
+            whole = memrchr(self.terminator, &text[outside.clone()]).map_or(whole, |end| outside.start + end + 1);
+        };
+        for quote in memchr_iter(b'"', text) {
+            outside_from = match outside_from {
+                None => Some(quote + 1),
+                // A quote opens at the start of a field, or again just after one has closed. Elsewhere it is text.
+                Some(from) if from == quote || [self.delimiter, self.terminator].contains(&text[quote - 1]) => {
+                    take(from..quote);
+                    None
+                }
+                outside => outside,
+            };
+        }
+        outside_from.into_iter().for_each(|from| take(from..text.len()));
+        whole
+    }
+
+    /// `text` is whole rows.
+    #[inline]
+    pub fn split(self, text: &[u8], mut each: impl FnMut(Row) -> ControlFlow<()>) -> ControlFlow<()> {
+        let (mut fields, mut row_start) = (Vec::new(), 0);
+        if memchr(b'"', text).is_some() {
+            let mut builder = ReaderBuilder::new();
+            builder
+                .has_headers(false)
+                .flexible(true)
+                .delimiter(self.delimiter)
+                .terminator(Terminator::Any(self.terminator));
+            let (mut reader, mut record) = (builder.from_reader(text), ByteRecord::new());
+            while reader.read_byte_record(&mut record).expect("flexible rows of bytes in memory can't fail") {
+                fields.clear();
+                fields.extend((0..record.len()).filter_map(|field| record.range(field)));
+                let empty_lines = text[row_start..].iter().take_while(|&&byte| byte == self.terminator).count();
+                let place = row_start + empty_lines..reader.position().byte() as usize;
+                row_start = place.end;
+                each(Row { place, text: record.as_slice(), fields: &fields })?;
+            }
+            return ControlFlow::Continue(());
+        }
+        // Without quotes nothing need be copied, which is twice as fast.
+        let mut field_start = 0;
+        for end in memchr2_iter(self.delimiter, self.terminator, text) {
+            fields.push(field_start..end);
+            field_start = end + 1;
+            if text[end] == self.terminator {
+                each(Row { place: row_start..field_start, text, fields: &fields })?;
+                fields.clear();
+                row_start = field_start;
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    pub fn lines_in(self, text: &[u8]) -> u64 {
+        memchr_iter(self.terminator, text).count() as u64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
+
+    #[test]
+    fn a_cut_is_where_the_csv_crate_ends_its_last_whole_row() {
+        let (dialect, mut random) =
+            (Dialect { delimiter: b',', terminator: b'\n' }, Xoshiro256PlusPlus::seed_from_u64(1));
+        for _ in 0..3000 {
+            let text: Vec<u8> = (0..random.random_range(0..14)).map(|_| b"a,\"\n"[random.random_range(0..4)]).collect();
+            // A row that ends in this letter was not whole without it.
+            let marked = [&text[..], b"z"].concat();
+            let mut last = 0;
+            let _ = dialect.split(&[&marked[..], b"\""].concat(), |row| {
+                last = row.place.start;
+                ControlFlow::Continue(())
+            });
+            assert_eq!(dialect.whole_rows(&text), last, "{}", text.escape_ascii());
+        }
+    }
+}

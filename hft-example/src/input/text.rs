@@ -1,0 +1,93 @@
+//! Cuts text into blocks of whole rows. A row never waits for a later one.
+
+use super::bytes::Bytes;
+use super::rows::Dialect;
+use anyhow::{Context, Result, ensure};
+use std::io::{self, BufRead, BufReader, Read};
+
+const BLOCK: usize = 1 << 16;
+pub const LONGEST_ROW: usize = 1 << 20;
+
+pub struct Lines {
+    pub text: Vec<u8>,
+    /// The number of the first.
+    pub first: u64,
+}
+
+pub struct Text {
+    reader: BufReader<Box<dyn Read + Send>>,
+    pub name: String,
+    is_live: bool,
+    /// Read, but not handed out.
+    pending: Lines,
+    /// Why no more will come. A failure is told once the rows before it have gone.
+    end: Option<io::Result<()>>,
+}
+
+impl Text {
+    pub fn new(Bytes { reader, name, is_live }: Bytes) -> Self {
+        let pending = Lines { text: Vec::new(), first: 1 };
+        Self { reader: BufReader::with_capacity(BLOCK, reader), name, is_live, pending, end: None }
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.is_live
+    }
+
+    pub fn pending(&self) -> &[u8] {
+        &self.pending.text
+    }
+
+    /// Reads a block of a file, or whatever comes next down a pipe. Says whether that changed anything.
+    pub fn read_more(&mut self) -> Result<bool> {
+        if let Some(end) = &mut self.end {
+            return std::mem::replace(end, Ok(()))
+                .map(|()| false)
+                .with_context(|| format!("cannot read {}", self.name));
+        }
+        let text = &mut self.pending.text;
+        let wanted = text.len() + if self.is_live { 1 } else { BLOCK };
+        while text.len() < wanted && self.end.is_none() {
+            match self.reader.fill_buf() {
+                Ok([]) => {
+                    // The last row needn't end its line, and both kinds of line end are trimmed.
+                    text.extend(b"\r\n");
+                    self.end = Some(Ok(()));
+                }
+                Ok(bytes) => {
+                    let length = bytes.len();
+                    text.extend_from_slice(bytes);
+                    self.reader.consume(length);
+                }
+                Err(error) => self.end = Some(Err(error)),
+            }
+        }
+        Ok(true)
+    }
+
+    /// Hands out the first `length` bytes.
+    pub fn take(&mut self, length: usize, dialect: Dialect) -> Lines {
+        let text = self.pending.text.split_off(length);
+        let first = self.pending.first + dialect.lines_in(&self.pending.text);
+        std::mem::replace(&mut self.pending, Lines { text, first })
+    }
+
+    pub fn next_lines(&mut self, dialect: Dialect) -> Result<Option<Lines>> {
+        loop {
+            match dialect.whole_rows(self.pending()) {
+                0 => {}
+                length => return Ok(Some(self.take(length, dialect))),
+            }
+            let place = |text: &Self| format!("{}, line {}", text.name, text.pending.first);
+            ensure!(
+                self.pending().len() <= LONGEST_ROW,
+                "{}: the row is longer than 1 MiB; is a quote left open?",
+                place(self)
+            );
+            if !self.read_more()? {
+                ensure!(self.pending().trim_ascii().is_empty(), "{}: a quote is opened and never closed", place(self));
+                return Ok(None);
+            }
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! `hft-example run`.
+
+use crate::arguments::{self, duration, name_of, refuse_to_overwrite, up_to};
+use crate::demo::SETTINGS;
+use crate::destination;
+use crate::feed::Moment;
+use crate::forecast::Settings;
+use crate::input::{Input, InputOptions};
+use crate::job::{Job, Variant};
+use crate::stop::Stop;
+use crate::store::database::{Database, Description, Ending, Recording};
+use crate::store::{CsvStore, Row, Store};
+use crate::summary::{Summary, Written};
+use anyhow::{Context, Result};
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::{self, ExitCode};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+/// As a shell reports a command that Ctrl-C has ended.
+const INTERRUPTED: u8 = 130;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A file of ticks, - for standard input, or tcp://HOST:PORT for a feed
+    file: PathBuf,
+    /// How the loop is parallelized
+    #[arg(long, default_value = "hash")]
+    variant: Variant,
+    /// Workers in each farm [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = up_to(1024))]
+    workers: Option<usize>,
+    #[command(flatten)]
+    curve: arguments::Curve,
+    /// How far past the last quote to forecast, such as 0s, 250ms or 1m [default: one slide's share of the window's span]
+    #[arg(long, value_name = "DURATION", value_parser = duration, allow_hyphen_values = true)]
+    horizon: Option<Duration>,
+    /// Trades in a symbol's fair price
+    #[arg(long, value_name = "N", default_value_t = SETTINGS.vwap_window, value_parser = up_to(1_000_000_000))]
+    vwap_window: usize,
+    /// Write the CSV to this file, or to tcp://HOST:PORT, instead of to standard output
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Also add the run and its results to this SQLite database
+    #[arg(long, value_name = "FILE")]
+    db: Option<PathBuf>,
+    #[command(flatten)]
+    input: InputOptions,
+}
+
+struct Outputs {
+    csv: CsvStore<Box<dyn Write + Send>>,
+    recording: Option<Recording>,
+    written: Written,
+}
+
+impl Store for Outputs {
+    fn write(&mut self, row: Row, received: Moment) -> Result<()> {
+        self.recording.iter_mut().try_for_each(|recording| recording.write(row.clone(), received))?;
+        self.written.forecasts += 1;
+        self.written.with_vwap += u64::from(row.vwap.get().is_some());
+        self.csv.write(row, received)
+    }
+}
+
+static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// A second Ctrl-C doesn't wait for an output that is stuck.
+fn stop_on_ctrl_c() -> Result<Stop> {
+    let stop = Stop::default();
+    let raised = stop.clone();
+    let handler =
+        move || if IS_INTERRUPTED.swap(true, SeqCst) { process::exit(INTERRUPTED.into()) } else { raised.raise() };
+    ctrlc::set_handler(handler).context("cannot catch Ctrl-C")?;
+    Ok(stop)
+}
+
+pub fn run(mut args: Args) -> Result<ExitCode> {
+    let stop = stop_on_ctrl_c()?;
+    let output = args.output.clone().unwrap_or("-".into());
+    // Results on the terminal would tear the bar.
+    args.input.shows_progress = output != PathBuf::from("-") || !io::stdout().is_terminal();
+    for input in [&args.file].into_iter().chain(&args.input.trades) {
+        [&output].into_iter().chain(&args.db).try_for_each(|output| refuse_to_overwrite("input", input, output))?;
+    }
+    // All that can be refused is opened first, so that a mistake doesn't cost the user an earlier output.
+    let (mut input, merge) = Input::open(&args.file, &args.input, &stop)?;
+    let database = args.db.as_deref().map(Database::open).transpose()?;
+    args.db.iter().try_for_each(|db| refuse_to_overwrite("database", db, &output))?;
+    let (writer, name) = destination::open(&output)?;
+    let csv = CsvStore::new(writer, &name, input.is_live)?;
+
+    let settings = Settings { horizon: args.horizon, vwap_window: args.vwap_window, ..args.curve.settings() };
+    let trades = args.input.trades.as_deref().map(name_of);
+    let description = Description {
+        input: &input.name,
+        trades: trades.as_deref(),
+        variant: args.variant,
+        workers: args.workers,
+        settings,
+    };
+    let recording = database.map(|database| database.begin(&description, stop)).transpose()?;
+    let (mut outputs, mut job) =
+        (Outputs { csv, recording, written: Written::default() }, Job { merge, ..Job::new(settings) });
+
+    let start = Instant::now();
+    let ran = job.run(args.variant, args.workers.unwrap_or(0), &mut input, &mut outputs).and(outputs.csv.flush());
+    let notes = input.notes().to_vec();
+    drop(input);
+    let summary = Summary { job: &job, written: outputs.written, elapsed: start.elapsed(), notes: &notes };
+    let is_cut_off = ran.as_ref().is_err_and(destination::is_closed_pipe);
+    let ending = match &ran {
+        Err(error) if !is_cut_off => Ending::Failed(format!("{error:#}")),
+        _ if is_cut_off || IS_INTERRUPTED.load(SeqCst) => Ending::Interrupted,
+        _ => Ending::Finished,
+    };
+    let recorded = outputs.recording.map_or(Ok(()), |recording| recording.end(&ending, &summary));
+    if !is_cut_off {
+        let advice = summary.advice().filter(|_| matches!(ending, Ending::Finished) && recorded.is_ok());
+        let _ = write!(io::stderr(), "{summary}{}", advice.map_or(String::new(), |advice| advice + "\n"));
+    }
+    recorded.and(ran)?;
+    Ok(if let Ending::Interrupted = ending { INTERRUPTED.into() } else { ExitCode::SUCCESS })
+}
