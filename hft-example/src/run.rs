@@ -2,7 +2,6 @@
 
 use crate::arguments::{self, duration, name_of, refuse_to_overwrite, up_to};
 use crate::demo::SETTINGS;
-use crate::destination;
 use crate::feed::Moment;
 use crate::forecast::Settings;
 use crate::input::{Input, InputOptions};
@@ -11,6 +10,7 @@ use crate::stop::Stop;
 use crate::store::database::{Database, Description, Ending, Recording};
 use crate::store::{CsvStore, Row, Store};
 use crate::summary::{Summary, Written};
+use crate::{destination, symbol};
 use anyhow::{Context, Result};
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
@@ -80,7 +80,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let stop = stop_on_ctrl_c()?;
     let output = args.output.clone().unwrap_or("-".into());
     // Results on the terminal would tear the bar.
-    args.input.shows_progress = output != PathBuf::from("-") || !io::stdout().is_terminal();
+    args.input.shows_progress = output.as_os_str() != "-" || !io::stdout().is_terminal();
     for input in [&args.file].into_iter().chain(&args.input.trades) {
         [&output].into_iter().chain(&args.db).try_for_each(|output| refuse_to_overwrite("input", input, output))?;
     }
@@ -106,9 +106,13 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
 
     let start = Instant::now();
     let ran = job.run(args.variant, args.workers.unwrap_or(0), &mut input, &mut outputs).and(outputs.csv.flush());
-    let notes = input.notes().to_vec();
+    let (elapsed, mut notes) = (start.elapsed(), input.notes().to_vec());
+    notes.extend(
+        symbol::look_alikes()
+            .map(|[one, other]| format!("symbols that look alike, as {one:?} and {other:?} do, are kept apart")),
+    );
     drop(input);
-    let summary = Summary { job: &job, written: outputs.written, elapsed: start.elapsed(), notes: &notes };
+    let summary = Summary { job: &job, written: outputs.written, elapsed, notes: &notes };
     let is_cut_off = ran.as_ref().is_err_and(destination::is_closed_pipe);
     let ending = match &ran {
         Err(error) if !is_cut_off => Ending::Failed(format!("{error:#}")),

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use std::fmt;
 use std::sync::{Arc, LazyLock, RwLock};
+use unicode_normalization::UnicodeNormalization;
 
 /// Ordered by number, which says nothing of the name.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -63,6 +64,17 @@ impl Symbol {
     pub fn number(self) -> usize {
         self.0 as usize
     }
+}
+
+/// Two symbols so far that differ only in case, punctuation or Unicode form. They may be two stocks, or a slip.
+pub fn look_alikes() -> Option<[Arc<str>; 2]> {
+    let mut names = NAMES.read().expect(NEVER_POISONED).by_number.clone();
+    names.sort_unstable();
+    let mut by_look = HashMap::default();
+    names.into_iter().find_map(|name| {
+        let look: String = name.nfkc().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect();
+        by_look.insert(look, name.clone()).map(|other| [other, name])
+    })
 }
 
 impl fmt::Debug for Symbol {

@@ -20,6 +20,8 @@ pub struct Fan {
     shell: Expr,
 }
 
+pub type Marked = (Stmt, Option<StageAttr>);
+
 /// Takes the attributes out of a stream's body, and out of the inner loops that end it.
 pub struct Markers {
     pub stages: Vec<Option<StageAttr>>,
@@ -49,7 +51,7 @@ impl Markers {
     }
 
     /// Each statement with its attributes, from the outermost loop inwards, and the inner loops.
-    pub fn splice(self, mut statements: Vec<Stmt>) -> Result<(Vec<(Stmt, Option<StageAttr>)>, Vec<Fan>)> {
+    pub fn splice(self, mut statements: Vec<Stmt>) -> Result<(Vec<Marked>, Vec<Fan>)> {
         let Some((attr, inner)) = self.inner else {
             return Ok((statements.into_iter().zip(self.stages).collect(), Vec::new()));
         };

@@ -25,7 +25,10 @@ impl<T, X> Flow<T, X> {
     #[inline(always)]
     pub(crate) fn pass_to(self, next: impl FnOnce(T)) -> Flow<(), X> {
         match self {
-            Self::Next(item) => Flow::Next(next(item)),
+            Self::Next(item) => {
+                next(item);
+                Flow::Next(())
+            }
             Self::Skip => Flow::Skip,
             Self::Stop(exit) => Flow::Stop(exit),
         }

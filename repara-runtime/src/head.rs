@@ -92,7 +92,11 @@ impl<I: Iterator, X> Head<X> for Items<I> {
         mut next: impl Consumer<I::Item>,
         pace: &mut Pace,
     ) -> Result<Option<X>, Fault> {
-        Ok(pump_at_home(|number| self.0.next().map(|item| Flow::Next(next.push(number, item))), crew, pace))
+        Ok(pump_at_home(
+            |number| self.0.next().map(|item| Flow::Next(item).pass_to(|item| next.push(number, item))),
+            crew,
+            pace,
+        ))
     }
 }
 

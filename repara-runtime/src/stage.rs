@@ -90,6 +90,7 @@ impl<I, M, X, A: Stage<I, X, Out = M>, B: Stage<M, X>> Stage<I, X> for Then<A, B
     }
 
     #[inline(always)]
+    #[allow(clippy::redundant_closure, reason = "a call through `&mut` may not be inlined")]
     fn step<S>(&mut self, item: I, mut next: impl FnMut(B::Out) -> Option<Exit<S, X>>) -> Option<Exit<S, X>> {
         self.0.step(
             item,

@@ -4,6 +4,7 @@
     clippy::never_loop,
     clippy::redundant_guards,
     clippy::while_let_loop,
+    clippy::while_let_on_iterator,
     clippy::type_complexity,
     reason = "odd code is what is tested"
 )]

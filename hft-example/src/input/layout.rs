@@ -114,7 +114,10 @@ impl Layout {
             (None, Some(given), _) => Some(Symbol::new(given).map_err(|problem| anyhow!("--symbol {problem}"))?),
             (None, None, Some(symbol)) => Some(symbol),
             (None, None, None) => {
-                Some(symbol_in_name(path).with_context(|| format!("{name} has no `symbol` column: give --symbol"))?)
+                let symbol =
+                    symbol_in_name(path).with_context(|| format!("{name} has no `symbol` column: give --symbol"))?;
+                notes.push(format!("{name} has no `symbol` column, so all its rows are {symbol:?}: see --symbol"));
+                Some(symbol)
             }
         };
         let named = header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);

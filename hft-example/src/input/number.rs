@@ -51,7 +51,7 @@ impl Numbers {
         Self { in_billionths: given().all(|price| price.parse::<i64>().is_ok()) && given().any(is_huge), ..self }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn price(self, text: &[u8]) -> Result<Option<f64>, Problem> {
         let price = self.number(text)?;
         Ok(if self.in_billionths {
@@ -61,35 +61,56 @@ impl Numbers {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(self, text: &[u8]) -> Result<Option<f64>, Problem> {
-        match fast_float2::parse(text) {
-            Ok(number) if self.trusts_points => Ok(Some(number)),
+        match short_decimal(text) {
+            Some(number) if self.trusts_points => Ok(Some(number)),
             _ if text.is_empty() => Ok(None),
-            _ => self.unusual(str::from_utf8(text).map_err(|_| "is not UTF-8 text")?),
+            _ => self.unusual(text),
         }
     }
 
-    fn unusual(self, text: &str) -> Result<Option<f64>, Problem> {
+    #[inline(never)]
+    fn unusual(self, text: &[u8]) -> Result<Option<f64>, Problem> {
+        let text = str::from_utf8(text).map_err(|_| "is not UTF-8 text")?;
+        if let (true, Ok(number)) = (self.trusts_points, text.parse()) {
+            return Ok(Some(number));
+        }
         if MISSING.iter().any(|word| text.eq_ignore_ascii_case(word)) {
             return Ok(None);
         }
-        let as_ = |decimal| read(text, decimal);
-        let number =
-            match self.decimal {
-                Some(Decimal::Point) => as_(Decimal::Point)
-                    .ok_or("is not a number such as 1234.56; for decimal commas, give --decimal comma"),
-                Some(Decimal::Comma) => as_(Decimal::Comma)
-                    .ok_or("is not a number such as 1234,56; for decimal points, give --decimal point"),
-                None => match (as_(Decimal::Point), as_(Decimal::Comma)) {
-                    (Some(one), Some(other)) if one.total_cmp(&other).is_ne() => {
-                        Err("may have decimals or thousands after its mark: give --decimal point or --decimal comma")
-                    }
-                    (one, other) => one.or(other).ok_or("is not a number such as 1234.56"),
-                },
-            };
-        number.map(Some)
+        match (self.decimal, read(text, Decimal::Point), read(text, Decimal::Comma)) {
+            (_, None, None) => Err("is not a number such as 1234.56"),
+            (Some(Decimal::Point), None, _) => {
+                Err("has a decimal comma, but the file was taken to have points: see --decimal")
+            }
+            (Some(Decimal::Comma), _, None) => {
+                Err("has a decimal point, but the file was taken to have commas: see --decimal")
+            }
+            (None, Some(one), Some(other)) if one.total_cmp(&other).is_ne() => {
+                Err("may have decimals or thousands after its mark: give --decimal point or --decimal comma")
+            }
+            (Some(Decimal::Comma), _, number) | (_, None, number) | (_, number, _) => Ok(number),
+        }
     }
+}
+
+/// Up to 15 digits and a power of ten are both exact as floats, so their quotient is rounded as `parse` would round it.
+#[inline(always)]
+fn short_decimal(text: &[u8]) -> Option<f64> {
+    const POWERS: [f64; 15] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
+    if text.len() > POWERS.len() || matches!(text, [] | [b'.']) {
+        return None;
+    }
+    let (mut digits, mut decimals) = (0, None);
+    for (at, byte) in text.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
+            b'.' if decimals.is_none() => decimals = Some(text.len() - at - 1),
+            _ => return None,
+        }
+    }
+    Some(digits as f64 / POWERS[decimals.unwrap_or(0)])
 }
 
 /// The other mark may set thousands apart, but only where they are.
@@ -134,6 +155,18 @@ mod tests {
             assert_eq!(number(&[sample], true, text), Some(expected), "{text} after {sample}");
         }
         assert_eq!(number(&["1.234"], false, "1.234"), Some(1.234));
+    }
+
+    #[test]
+    fn short_decimals_are_read_as_the_standard_library_reads_them() {
+        use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+        for _ in 0..20_000 {
+            let text: String = (0..random.random_range(0..16))
+                .map(|_| char::from(b"0123456789."[random.random_range(0..11)]))
+                .collect();
+            assert_eq!(short_decimal(text.as_bytes()), text.parse().ok(), "{text}");
+        }
     }
 
     #[test]

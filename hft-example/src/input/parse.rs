@@ -21,7 +21,35 @@ const TRADE_BITS: u32 = 0b111_1000;
 
 thread_local! {
     /// So that workers don't contend for the table of all symbols.
-    static KNOWN: RefCell<HashMap<Box<[u8]>, Symbol>> = RefCell::default();
+    static KNOWN: RefCell<Known> = RefCell::default();
+}
+
+#[derive(Default)]
+struct Known {
+    /// Names of under 8 bytes, as numbers.
+    short: HashMap<u64, Symbol>,
+    long: HashMap<Box<[u8]>, Symbol>,
+}
+
+impl Known {
+    #[inline(always)]
+    fn symbol(&mut self, name: &[u8]) -> Result<Symbol, Problem> {
+        let number = (name.len() < 8).then(|| name.iter().fold(1, |number, &byte| number << 8 | u64::from(byte)));
+        match number.map_or_else(|| self.long.get(name), |number| self.short.get(&number)) {
+            Some(&symbol) => Ok(symbol),
+            None => self.learn(name, number),
+        }
+    }
+
+    #[cold]
+    fn learn(&mut self, name: &[u8], number: Option<u64>) -> Result<Symbol, Problem> {
+        let symbol = Symbol::new(as_text(name)?)?;
+        match number {
+            Some(number) => self.short.insert(number, symbol),
+            None => self.long.insert(name.into(), symbol),
+        };
+        Ok(symbol)
+    }
 }
 
 enum Fault {
@@ -82,7 +110,7 @@ fn describe(fault: &Fault, row: &Row, lines: &Lines, Layout { name, header, dial
 struct Parser<'a> {
     layout: &'a Layout,
     clock: Clock,
-    known: &'a mut HashMap<Box<[u8]>, Symbol>,
+    known: &'a mut Known,
     /// A symbol with its suffix.
     joined: Vec<u8>,
 }
@@ -116,12 +144,11 @@ impl Parser<'_> {
             return Err(Fault::Width);
         }
         let (time, symbol) = (self.time(row)?, self.symbol(row)?);
-        let price = |role| read(row, columns[role], |text| numbers.price(text)).map(Option::flatten);
-        let (bid, ask) = (price(Role::Bid)?, price(Role::Ask)?);
+        let (bid, ask) = (self.price(row, Role::Bid)?, self.price(row, Role::Ask)?);
         let (is_trade, is_quote) = self.kind(row, bid.or(ask).is_some())?;
         if is_trade {
             let size = read(row, columns[Role::Size], |text| numbers.number(text))?.flatten();
-            ticks.push(Tick::Trade(RawTrade { symbol, time, price: price(Role::Price)?, size }));
+            ticks.push(Tick::Trade(RawTrade { symbol, time, price: self.price(row, Role::Price)?, size }));
         }
         if is_quote {
             ticks.push(Tick::Quote(RawQuote { symbol, time, bid, ask }));
@@ -129,21 +156,24 @@ impl Parser<'_> {
         Ok(())
     }
 
+    #[inline(always)]
+    fn price(&self, row: &Row, role: Role) -> Result<Option<f64>, Fault> {
+        let Some(column) = self.layout.columns[role] else { return Ok(None) };
+        self.layout.numbers.price(row.field(column)).map_err(|problem| Fault::Field(column, problem))
+    }
+
     /// Whether the row is a trade, and whether it is a quote.
     #[inline(always)]
     fn kind(&self, row: &Row, has_side: bool) -> Result<(bool, bool), Fault> {
         let columns = &self.layout.columns;
-        let says_trade = |role| {
-            columns[role]
-                .map(|column| [&b"trade"[..], b"t"].iter().any(|word| row.field(column).eq_ignore_ascii_case(word)))
-        };
         let has_quotes = columns[Role::Bid].is_some();
         if let Some(changes) = read(row, self.layout.changes, whole)? {
             let is_trade = changes & TRADE_BITS != 0;
             return Ok((is_trade, !is_trade || changes & QUOTE_BITS != 0));
         }
+        let says_trade = |column| [&b"trade"[..], b"t"].iter().any(|word| row.field(column).eq_ignore_ascii_case(word));
         let has_price = || columns[Role::Price].is_some_and(|price| !row.field(price).is_empty());
-        Ok(match (says_trade(Role::Type), says_trade(Role::Action)) {
+        Ok(match (columns[Role::Type].map(says_trade), columns[Role::Action].map(says_trade)) {
             (Some(is_trade), _) if has_quotes => (is_trade, !is_trade),
             (_, Some(is_trade)) => (is_trade, has_quotes),
             _ if !has_quotes || !has_side && has_price() => (true, false),
@@ -172,10 +202,7 @@ impl Parser<'_> {
                 }
                 _ => root,
             };
-            match self.known.get(name) {
-                Some(&symbol) => Ok(symbol),
-                None => Symbol::new(as_text(name)?).inspect(|&symbol| _ = self.known.insert(name.into(), symbol)),
-            }
+            self.known.symbol(name)
         })?;
         Ok(named.or(self.layout.symbol).expect("a layout has a symbol or a column of them"))
     }

@@ -1,7 +1,7 @@
 //! Finds the rows of delimited text, and their fields.
 
 use csv::{ByteRecord, ReaderBuilder, Terminator};
-use memchr::{memchr, memchr_iter, memchr2_iter, memrchr};
+use memchr::{memchr, memchr_iter, memrchr};
 use std::ops::{ControlFlow, Range};
 
 #[derive(Clone, Copy)]
@@ -25,11 +25,19 @@ impl<'a> Row<'a> {
     }
 
     /// Trimmed.
-    #[inline]
+    #[inline(always)]
     pub fn field(&self, column: usize) -> &'a [u8] {
-        match self.text[self.fields[column].clone()].trim_ascii() {
+        match &self.text[self.fields[column].clone()] {
+            tidy @ ([b'#'..=255] | [b'#'..=255, .., b'#'..=255]) => tidy,
+            field => Self::trimmed(field),
+        }
+    }
+
+    #[inline(never)]
+    fn trimmed(field: &[u8]) -> &[u8] {
+        match field.trim_ascii() {
             // The csv crate takes a quote after a space for text.
-            [b'"', quoted @ .., b'"'] if self.text[self.fields[column].start] == b' ' => quoted,
+            [b'"', quoted @ .., b'"'] if field[0] == b' ' => quoted,
             field => field,
         }
     }
@@ -42,6 +50,14 @@ impl<'a> Row<'a> {
     pub fn is_blank(&self) -> bool {
         self.fields().all(|field| matches!(field, [] | [0x1a]))
     }
+}
+
+/// The top bit of each byte that is `wanted`. Fields are so short that a search for each would mostly be starting up.
+#[inline(always)]
+fn bytes_equal(word: [u8; 8], wanted: u8) -> u64 {
+    const LOW_BITS: u64 = u64::from_le_bytes([0x7f; 8]);
+    let differences = u64::from_le_bytes(word) ^ u64::from_le_bytes([wanted; 8]);
+    !(((differences & LOW_BITS) + LOW_BITS) | differences | LOW_BITS)
 }
 
 impl Dialect {
@@ -88,15 +104,22 @@ impl Dialect {
             }
             return ControlFlow::Continue(());
         }
-        // Without quotes nothing need be copied, which is twice as fast.
+        // Without quotes nothing need be copied.
         let mut field_start = 0;
-        for end in memchr2_iter(self.delimiter, self.terminator, text) {
-            fields.push(field_start..end);
-            field_start = end + 1;
-            if text[end] == self.terminator {
-                each(Row { place: row_start..field_start, text, fields: &fields })?;
-                fields.clear();
-                row_start = field_start;
+        let (words, rest) = text.as_chunks::<8>();
+        let last = std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
+        for (nth, &word) in words.iter().chain([&last]).enumerate() {
+            let mut marks = bytes_equal(word, self.delimiter) | bytes_equal(word, self.terminator);
+            while marks != 0 {
+                let end = 8 * nth + marks.trailing_zeros() as usize / 8;
+                marks &= marks - 1;
+                fields.push(field_start..end);
+                field_start = end + 1;
+                if text[end] == self.terminator {
+                    each(Row { place: row_start..field_start, text, fields: &fields })?;
+                    fields.clear();
+                    row_start = field_start;
+                }
             }
         }
         ControlFlow::Continue(())

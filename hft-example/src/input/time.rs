@@ -137,8 +137,19 @@ impl Clock {
     }
 
     /// `date` is from the row's date column, if there is one.
-    #[inline]
+    #[inline(always)]
     pub fn time(&mut self, date: Option<Time>, text: &[u8]) -> Result<Time, Problem> {
+        if let (None, Digits::Sized(unit)) = (date, self.times.digits)
+            && let Ok(whole) = atoi_simd::parse_pos::<u64, false>(text)
+            && unit_by_size(whole) == unit
+        {
+            return count(Some(whole), b"", unit);
+        }
+        self.in_any_form(date, text)
+    }
+
+    #[inline(never)]
+    fn in_any_form(&mut self, date: Option<Time>, text: &[u8]) -> Result<Time, Problem> {
         let day = date.or(self.times.day);
         let on_the_day = |since_midnight: Time| in_range(i128::from(day.unwrap_or(0)) + i128::from(since_midnight));
         let instant = match (number(text), self.times.digits) {

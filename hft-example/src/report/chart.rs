@@ -8,8 +8,10 @@ use plotters::prelude::*;
 const SIZE: (u32, u32) = (1040, 340);
 const CANDLE: RGBColor = RGBColor(150, 156, 164);
 
+type Value = fn(&Bar) -> Option<f64>;
+
 /// Each with its name, its colour (which any kind of colour vision tells apart), and its value.
-pub const LINES: [(&str, RGBColor, fn(&Bar) -> Option<f64>); 3] = [
+pub const LINES: [(&str, RGBColor, Value); 3] = [
     ("forecast bid", RGBColor(0, 114, 178), |bar| bar.forecast[0]),
     ("forecast ask", RGBColor(213, 94, 0), |bar| bar.forecast[1]),
     ("VWAP", RGBColor(0, 158, 115), |bar| bar.vwap),
@@ -61,6 +63,11 @@ pub fn of(bars: &[Bar]) -> Result<String> {
     let width = (600 / bars.len().max(1) as u32).clamp(3, 18);
     chart.draw_series(bars.iter().enumerate().map(|(at, Bar { candle, .. })| {
         CandleStick::new(at as f64, candle.open, candle.high, candle.low, candle.close, CANDLE, CANDLE.filled(), width)
+    }))?;
+    // A candle that closes where it opened has no body to see.
+    let half = width as i32 / 2;
+    chart.draw_series(bars.iter().enumerate().map(|(at, bar)| {
+        EmptyElement::at((at as f64, bar.candle.close)) + PathElement::new([(-half, 0), (half, 0)], CANDLE)
     }))?;
     for (_, colour, value) in LINES {
         let points: Vec<_> =

@@ -30,7 +30,9 @@ pub fn of(report: &Report) -> Result<String> {
                 h2 { "Prices" }
                 p.aside {
                     "Candles are quoted mid prices: hollow if they rose, filled if they fell. "
-                    "Forecasts stand where they were made. Times are in UTC. "
+                    "Forecasts stand where they were made. Times are in UTC."
+                }
+                p.aside {
                     @for (name, RGBColor(red, green, blue), _) in LINES {
                         span.key style=(format!("background: rgb({red}, {green}, {blue})")) {} (name)
                     }
@@ -50,7 +52,7 @@ fn introduction(Report { run, runs, settings, score, symbols, .. }: &Report) -> 
         .map_or("one slide".to_owned(), |horizon| format!("{:?}", Duration::from_nanos(horizon)));
     html! {
         p {
-            (HumanCount(score.forecasts)) " forecasts for " (HumanCount(*symbols as u64)) " symbols: a " (setting("model"))
+            (counted(score.forecasts, "forecast")) " for " (counted(*symbols as u64, "symbol")) ": a " (setting("model"))
             " over " (setting("window")) " quotes, every " (setting("slide")) ", looking " (horizon) " ahead. "
             "The VWAP is over the last " (setting("vwap_window")) " trades"
             @if let Some(trades) = settings.get("trades") { ", from " (trades) } "."
@@ -63,6 +65,10 @@ fn introduction(Report { run, runs, settings, score, symbols, .. }: &Report) -> 
             state => p.warning { "This run was " (state) " before the end of its input." }
         }
     }
+}
+
+fn counted(count: u64, thing: &str) -> String {
+    format!("{} {thing}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
 fn verdict(Score { scored, model, naive, .. }: &Score) -> String {
@@ -112,7 +118,7 @@ fn symbol(Charted { symbol, score, windows_in_a_bar, bars }: &Charted) -> Result
         h3 {
             bdi { (symbol) } " "
             small {
-                (HumanCount(score.forecasts)) " windows, " (windows_in_a_bar) " to a candle"
+                (counted(score.forecasts, "window")) ", " (windows_in_a_bar) " to a candle"
                 @if let Some(first) = bars.first() { ", from " (timestamp(first.time).strftime("%Y-%m-%d")) }
                 @if bars.iter().all(|bar| bar.vwap.is_none()) { "; no trades" }
             }

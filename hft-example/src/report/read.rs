@@ -99,7 +99,7 @@ fn settings(database: &Connection, run: i64) -> rusqlite::Result<Option<HashMap<
             Value::Integer(number) => Some(number.to_string()),
             _ => None,
         };
-        Ok(row.as_ref().column_names().into_iter().filter_map(|name| Some((name.to_owned(), text(name)?))).collect())
+        Ok(row.as_ref().column_names().filter_map(|name| Some((name.to_owned(), text(name)?))).collect())
     });
     found.optional()
 }

@@ -149,5 +149,5 @@ fn a_database_of_version_1_is_reported_on_and_added_to() {
     let earlier = folder.query("SELECT * FROM results");
     assert!(folder.run(RUN).succeeded);
     assert!(earlier.len() == 3 && folder.query("SELECT * FROM results WHERE run = 1") == earlier);
-    assert!(folder.run("report results.db --run 1 -o -").out.contains("3 forecasts for 1 symbols"));
+    assert!(folder.run("report results.db --run 1 -o -").out.contains("3 forecasts for 1 symbol:"));
 }

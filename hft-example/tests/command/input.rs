@@ -109,6 +109,18 @@ fn symbols_stay_text() {
 }
 
 #[test]
+fn symbols_that_look_alike_are_kept_apart_with_a_note() {
+    for other in ["ibm", "IBM.", "ＩＢＭ"] {
+        let outcome = run("run - --window 1", format!("{HEADER}1,IBM,1,1\n1,{other},1,1\n"));
+        assert!(
+            outcome.rows().len() == 2 && outcome.said.contains(&format!("as \"IBM\" and \"{other}\" do")),
+            "{}",
+            outcome.said
+        );
+    }
+}
+
+#[test]
 fn a_bad_row_is_located_and_all_before_it_is_written() {
     for ending in ["\n", "\r\n"] {
         let good: String = (0..500).map(|n| format!("{n},S{},1,2\n", n % 7)).collect();

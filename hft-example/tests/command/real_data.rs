@@ -71,7 +71,7 @@ fn the_vwap_is_that_of_the_reuters_file() {
     let (ours, mut differing) = (outcome.rows(), HashMap::<&str, usize>::new());
     assert_eq!(ours.len(), theirs.len());
     for (row, &(symbol, vwap)) in ours.iter().zip(&theirs).filter(|(row, _)| !row[6].is_empty()) {
-        if (row[6].parse::<f64>().unwrap() / vwap - 1.0).abs() > 1e-4 {
+        if (row[6].parse::<f64>().unwrap() - vwap).abs() > 1e-4 {
             *differing.entry(symbol).or_default() += 1;
         }
     }

@@ -101,9 +101,8 @@ impl Expansion<'_> {
             break '__stage __rt::Flow::Next(#next);
         };
         if let Some(inner) = self.stream.fans_before(at).next_back() {
-            let label = inner.label.iter();
-            once =
-                quote_spanned!(span=> let _: __rt::ALaterStageCannotEndOnlyTheInnerLoop = #(#label:)* loop { #once };);
+            let label = Vec::from_iter(&inner.label);
+            once = quote_spanned!(span=> let _: __rt::ALaterStageCannotEndOnlyTheInnerLoop = #(#label:)* loop { #(if false { continue #label })* #once };);
         }
 
         // A mutable use makes the closure borrow the variable exclusively, which needs only `Send`.

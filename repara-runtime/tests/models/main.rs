@@ -1,6 +1,6 @@
 //! The runtime's own rings and its bell, compiled against loom, which tries every interleaving and memory order.
 
-#![allow(dead_code, reason = "the models use only part of each file")]
+#![allow(dead_code, clippy::type_complexity, reason = "the models use only part of each file, out of its crate")]
 
 #[path = "../../src/bell.rs"]
 mod bell;
