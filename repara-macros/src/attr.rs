@@ -40,12 +40,17 @@ pub struct StreamAttr {
     pub name: Option<LitStr>,
     pub options: Option<Expr>,
     pub flatten: Option<Span>,
+    /// The loop is the user's `#[map]`, rewritten.
+    pub is_map: bool,
 }
 
 impl StreamAttr {
+    pub fn of_map(span: Span) -> Self {
+        Self { span, buffers: Vec::new(), name: None, options: None, flatten: None, is_map: true }
+    }
+
     pub fn parse(attribute: &Attribute) -> Result<Self> {
-        let mut parsed =
-            Self { span: attribute.path().span(), buffers: Vec::new(), name: None, options: None, flatten: None };
+        let mut parsed = Self { is_map: false, ..Self::of_map(attribute.path().span()) };
         for arg in args::of::<Arg>(attribute)? {
             match (&arg, arg.form().as_str()) {
                 (_, "name = ..") => arg.set(&mut parsed.name, "name", arg.value()?)?,
@@ -142,6 +147,7 @@ pub enum Operator {
 }
 
 const KERNEL_FORMS: &[&str] = &["name = ..", "in(..)", "out(..)", "state(..)", "target(..)", "caller"];
+const MAP_FORMS: &[&str] = &["workers = ..", "auto", "private(..)"];
 pub const FARM_FORMS: &[&str] = &[
     "workers = ..",
     "auto",
@@ -175,10 +181,33 @@ impl StageAttr {
         all(Marker::Farm).try_for_each(|attribute| parsed.read_farm(attribute))?;
         for attribute in all(Marker::Reduce) {
             let Some(farm) = &mut parsed.farm else {
-                let message = "`#[reduce]` goes beside `#[farm]`: a sequential stage can update the variable as it is";
+                let message = "`#[reduce]` goes beside `#[farm]` or `#[map]`: a sequential stage can update the variable as it is";
                 return Err(Error::new_spanned(attribute, message));
             };
             farm.reductions.extend(args::of(attribute)?);
+        }
+        Ok(parsed)
+    }
+
+    /// `markers` are a `#[map]`, and any `#[reduce]`.
+    pub fn of_map(markers: &[Attribute]) -> Result<Self> {
+        let (maps, reductions): (Vec<_>, Vec<_>) =
+            markers.iter().partition(|marker| Marker::of(marker) == Some(Marker::Map));
+        if let Some(second) = maps.get(1) {
+            return Err(Error::new_spanned(second, "this attribute is given twice: keep one"));
+        }
+        let is_of_farm = |form: &str| FARM_FORMS.contains(&form) && !MAP_FORMS.contains(&form);
+        for (position, arg) in args::of::<Arg>(maps[0])?.iter().enumerate() {
+            let is_count = position == 0 && !matches!(arg, Arg::Setting(..)) && !is_of_farm(&arg.form());
+            if !is_count && !MAP_FORMS.contains(&arg.form().as_str()) {
+                return Err(arg.unknown("map", MAP_FORMS));
+            }
+        }
+        let mut parsed = Self::plain(maps[0].path().span());
+        parsed.name = Some(LitStr::new("map", parsed.span));
+        parsed.read_farm(maps[0])?;
+        for attribute in reductions {
+            parsed.farm.get_or_insert_default().reductions.extend(args::of(attribute)?);
         }
         Ok(parsed)
     }

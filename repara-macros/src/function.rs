@@ -5,12 +5,13 @@ use crate::flatten::{self, Markers};
 use crate::jumps::{Label, Labelled};
 use crate::names::{self, same};
 use crate::stream::{self, Borrowed, Stream, Use};
-use crate::{check, expand, flow, late_exits, macro_call, on_the_fly};
-use proc_macro2::{Ident, TokenStream};
+use crate::variables::Variables;
+use crate::{check, expand, flow, late_exits, macro_call, map, on_the_fly};
+use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 use std::mem;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Attribute, Block, Error, Expr, FnArg, Item, ItemFn, Pat, PatIdent, ReceiverKind, Result, Stmt, parse_quote};
+use syn::{Attribute, Block, Error, Expr, FnArg, Item, ItemFn, Pat, ReceiverKind, Result, Stmt, parse_quote};
 
 pub fn expand(args: &TokenStream, item: TokenStream) -> Result<TokenStream> {
     if !args.is_empty() {
@@ -50,12 +51,13 @@ pub fn expand(args: &TokenStream, item: TokenStream) -> Result<TokenStream> {
 
 struct Finder {
     function: String,
-    /// Every name that the function binds anywhere.
-    variables: Vec<Ident>,
+    variables: Variables,
     labels: Vec<Label>,
     in_async: bool,
     /// How many have been expanded.
     loops: usize,
+    /// How many have been found.
+    maps: usize,
     /// Variables that loops have borrowed, whose declarations are further out.
     unresolved: Vec<Borrowed>,
     error: Option<Error>,
@@ -63,24 +65,15 @@ struct Finder {
 
 impl Finder {
     fn new(function: &mut ItemFn) -> Self {
-        struct Variables(Vec<Ident>);
-
-        impl VisitMut for Variables {
-            fn visit_pat_ident_mut(&mut self, binding: &mut PatIdent) {
-                self.0.push(binding.ident.clone());
-                visit_mut::visit_pat_ident_mut(self, binding);
-            }
-        }
-
-        let mut variables = Variables(vec![Ident::new("self", function.sig.ident.span())]);
-        variables.visit_item_fn_mut(function);
+        let variables = Variables::of(function);
         let function = names::name_of(&function.sig.ident);
         Self {
             function,
-            variables: variables.0,
+            variables,
             labels: Vec::new(),
             in_async: false,
             loops: 0,
+            maps: 0,
             unresolved: Vec::new(),
             error: None,
         }
@@ -111,23 +104,31 @@ impl Finder {
         (self.labels, self.in_async) = outside;
     }
 
-    fn expand_loop(&mut self, expr: &mut Expr, attribute: &Attribute) -> Result<()> {
+    /// `read` takes the attributes out of the loop.
+    fn expand_loop(
+        &mut self,
+        expr: &mut Expr,
+        read: impl Fn(&mut Expr) -> Result<(StreamAttr, Markers)>,
+    ) -> Result<()> {
+        let mut as_written = expr.clone();
+        let (attr, markers) = read(&mut as_written)?;
         if self.in_async {
-            let message = "`#[stream]` is not supported in async code: move the loop into a plain function or closure";
-            return Err(Error::new_spanned(attribute, message));
+            let message = "a parallel loop is not supported in async code: move it into a plain function or closure";
+            return Err(Error::new(attr.span, message));
         }
-        let attr = StreamAttr::parse(attribute)?;
         if let Some(span) = attr.flatten {
             let message = "`flatten` goes on a loop that is the last statement of a `#[stream]` loop: \
                            move what follows it inside or before it, or drop the word";
             return Err(Error::new(span, message));
         }
-        let markers = Markers::take(expr)?;
+        let as_written = Stream::new(as_written, attr, markers, &self.function, &self.labels)?;
+        let (attr, markers) = read(expr)?;
         self.visit_inside(expr);
         if self.error.is_some() {
             return Ok(());
         }
         let mut stream = Stream::new(expr.clone(), attr, markers, &self.function, &self.labels)?;
+        check::reductions(&as_written)?;
         check::inner_loops(&stream, &flow::analyse(&stream))?;
         flatten::clone_what_crosses(&mut stream);
         let as_written = flow::analyse(&stream);
@@ -192,10 +193,21 @@ fn declare(borrowed: &Borrowed, pattern: &mut Pat, attrs: &mut Vec<Attribute>) -
 
 impl VisitMut for Finder {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
-        match stream::take_attribute(expr) {
-            Some(attribute) => self.expand_loop(expr, &attribute).unwrap_or_else(|error| self.fail(error)),
-            None => self.visit_inside(expr),
-        }
+        let expanded = match (stream::take_attribute(expr), map::take_attributes(expr)) {
+            (None, None) => return self.visit_inside(expr),
+            (Some(attribute), None) => {
+                self.expand_loop(expr, |expr| Ok((StreamAttr::parse(&attribute)?, Markers::take(expr)?)))
+            }
+            (None, Some(attributes)) => {
+                let nth = self.maps;
+                self.maps += 1;
+                self.expand_loop(expr, |expr| map::as_stream(expr, &attributes, nth))
+            }
+            (Some(attribute), Some(_)) => {
+                Err(Error::new_spanned(attribute, "a loop is a `#[stream]` or a `#[map]`: keep one"))
+            }
+        };
+        expanded.unwrap_or_else(|error| self.fail(error));
     }
 
     fn visit_block_mut(&mut self, block: &mut Block) {
@@ -213,9 +225,7 @@ impl VisitMut for Finder {
         let message = match Marker::of(attribute) {
             None => return,
             Some(Marker::Stream) => "`#[stream]` goes on a `for`, `while` or `loop`",
-            Some(Marker::Map) => {
-                "`#[map]` is not supported yet: use `#[stream]` on the loop, and `#[farm]` on its body"
-            }
+            Some(Marker::Map) => "`#[map]` goes on a `for` loop: for another, use `#[stream]` and `#[farm]`",
             Some(Marker::Kernel | Marker::Farm | Marker::Reduce) => {
                 "this attribute must be on a statement directly in the body of a `#[stream]` loop: \
                  put it on the statement that holds this one, or mark the loop `#[stream]`"

@@ -18,6 +18,7 @@ use crate::jumps::{Jumps, Label, Labelled};
 use crate::names::{self, Scope, same};
 use crate::place::Place;
 use crate::stream::Stream;
+use crate::variables::Variables;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote_spanned;
 use syn::spanned::Spanned;
@@ -39,16 +40,18 @@ fn after(nth: usize) -> Lifetime {
 }
 
 /// `variables` are all the names that the function binds. `nth` tells the labels of nested loops apart.
-pub fn postpone(stream: &mut Stream, flow: &Flow, variables: &[Ident], nth: usize) -> Vec<LateExit> {
+pub fn postpone(stream: &mut Stream, flow: &Flow, variables: &Variables, nth: usize) -> Vec<LateExit> {
     let mut exits = Vec::new();
     let outside: Vec<Lifetime> = stream.outer.iter().map(|(label, _)| label.name.clone()).collect();
     let (own_label, is_flat) = (stream.label.clone(), stream.is_order_needed_after(0));
     for (at, stage) in stream.stages.iter_mut().enumerate() {
         let own = stage.attr.farm.as_ref().map(|farm| farm.locals()).unwrap_or_default();
         let is_outer = |name: &Ident, scope: &Scope| {
-            let is_in = |names: &[Ident]| names.iter().any(|other| same(other, name));
             let is_the_items = flow.find(name, at + 1).is_some();
-            scope.is_free(name) && is_in(variables) && !is_the_items && !own.iter().any(|place| same(&place.root, name))
+            scope.is_free(name)
+                && variables.contains(name)
+                && !is_the_items
+                && !own.iter().any(|place| same(&place.root, name))
         };
         names::walk(&mut stage.statements, &mut |expr: &mut Expr, scope: &Scope| {
             let mut jump = expr.clone();

@@ -15,16 +15,18 @@ mod groups;
 mod jumps;
 mod late_exits;
 mod macro_call;
+mod map;
 mod names;
 mod on_the_fly;
 mod place;
 mod stream;
+mod variables;
 
 use proc_macro2::TokenStream;
 
 /// Runs the `#[stream]` loops of a function or method in parallel.
 ///
-/// It reads the attributes `#[stream]`, `#[kernel]`, `#[farm]` and `#[reduce]` inside the function, which need no import.
+/// It reads the attributes `#[stream]`, `#[kernel]`, `#[farm]`, `#[map]` and `#[reduce]` inside the function, which need no import.
 /// The documentation of the `repara` crate describes them.
 #[proc_macro_attribute]
 pub fn pipeline(args: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {

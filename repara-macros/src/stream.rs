@@ -81,9 +81,17 @@ fn take_statement_markers(statement: &mut Stmt) -> Result<Option<StageAttr>> {
     let split =
         |input: ParseStream| Ok((input.call(Attribute::parse_outer)?, input.parse::<proc_macro2::TokenStream>()?));
     let (attrs, rest) = split.parse2(statement.to_token_stream())?;
-    let (markers, others): (Vec<_>, Vec<_>) = attrs
-        .into_iter()
-        .partition(|attribute| matches!(Marker::of(attribute), Some(Marker::Kernel | Marker::Farm | Marker::Reduce)));
+    // With both a farm and a map, a `#[reduce]` goes with the one that it follows, or else with the first.
+    let reduces =
+        |attribute: &Attribute| Marker::of(attribute).filter(|marker| matches!(marker, Marker::Farm | Marker::Map));
+    let mut owner = attrs.iter().find_map(reduces);
+    let (markers, others): (Vec<_>, Vec<_>) = attrs.into_iter().partition(|attribute| {
+        owner = reduces(attribute).or(owner);
+        match Marker::of(attribute) {
+            Some(Marker::Reduce) => owner != Some(Marker::Map),
+            marker => matches!(marker, Some(Marker::Kernel | Marker::Farm)),
+        }
+    });
     if let (Stmt::Local(_), Some(cfg)) = (&statement, others.iter().find(|attribute| attribute.path().is_ident("cfg")))
     {
         let message = "`#[cfg]` is not supported on a `let` directly in a `#[stream]` loop: \

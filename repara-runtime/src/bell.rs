@@ -22,6 +22,9 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 /// Even a spinner gives way this often, or threads that share a core would each wait out a whole time slice.
 const SPINS_PER_YIELD: u32 = 512;
 
+/// Not generic, so that waiting is compiled once and not for each loop.
+pub(crate) type Condition<'a> = &'a mut dyn FnMut() -> bool;
+
 /// What a thread does before it sleeps.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Patience {
@@ -99,14 +102,14 @@ impl Sleeper {
         self.bell.clone()
     }
 
-    pub fn wait_until(&self, mut ready: impl FnMut() -> bool) {
-        if !poll(self.patience, &mut ready) {
+    pub fn wait_until(&self, ready: Condition) {
+        if !poll(self.patience, ready) {
             self.sleep_until(ready);
         }
     }
 
     /// For a producer whose queue is full. That is a long wait, so it leaves a shared core to the consumer at once.
-    pub fn wait_for_room(&self, has_room: impl FnMut() -> bool) {
+    pub fn wait_for_room(&self, has_room: Condition) {
         if self.patience == Patience::Yield { self.sleep_until(has_room) } else { self.wait_until(has_room) }
     }
 
@@ -115,7 +118,7 @@ impl Sleeper {
         self.parker.park_timeout(NAP);
     }
 
-    pub fn sleep_until(&self, mut ready: impl FnMut() -> bool) {
+    pub fn sleep_until(&self, ready: Condition) {
         let mut limit = FIRST_SLEEP;
         loop {
             if !self.bell.asleep().swap(true, Ordering::SeqCst) {
@@ -123,7 +126,7 @@ impl Sleeper {
             }
             fence(Ordering::SeqCst);
             // Looking a few times outlasts nearly every store buffer.
-            if spin(&mut ready, 4) {
+            if spin(ready, 4) {
                 break;
             }
             self.parker.park_timeout(limit);
@@ -137,17 +140,17 @@ impl Sleeper {
 }
 
 /// Waits without sleeping for as long as `patience` allows, and says whether that was enough.
-pub(crate) fn poll(patience: Patience, mut ready: impl FnMut() -> bool) -> bool {
+pub(crate) fn poll(patience: Patience, ready: Condition) -> bool {
     match patience {
         Patience::None => ready(),
         Patience::Endless => {
-            while !spin(&mut ready, SPINS_PER_YIELD) {
+            while !spin(ready, SPINS_PER_YIELD) {
                 thread::yield_now();
             }
             true
         }
         Patience::Yield | Patience::SpinThenYield => {
-            if if patience == Patience::Yield { ready() } else { spin(&mut ready, SPINS) } {
+            if if patience == Patience::Yield { ready() } else { spin(ready, SPINS) } {
                 return true;
             }
             let start = Instant::now();
@@ -162,7 +165,7 @@ pub(crate) fn poll(patience: Patience, mut ready: impl FnMut() -> bool) -> bool 
     }
 }
 
-fn spin(mut ready: impl FnMut() -> bool, times: u32) -> bool {
+fn spin(ready: Condition, times: u32) -> bool {
     for _ in 0..times {
         if ready() {
             return true;

@@ -12,7 +12,7 @@ fn asleep_until(flag: Arc<AtomicBool>) -> (Bell, mpsc::Receiver<()>) {
     let bell = sleeper.bell();
     let ((looked, looks), (done, finished)) = (mpsc::channel(), mpsc::channel());
     thread::spawn(move || {
-        sleeper.sleep_until(|| {
+        sleeper.sleep_until(&mut || {
             let ready = flag.load(Ordering::Acquire);
             let _ = looked.send(());
             ready

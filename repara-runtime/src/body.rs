@@ -26,7 +26,7 @@ impl<I, O, S, F: FnMut(I) -> Flow<O, S>> Body<I> for One<F> {
     type Out = O;
     type Stop = S;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn run<E>(
         &mut self,
         item: I,
@@ -48,13 +48,13 @@ pub struct Fan<'a, O> {
 
 impl<O> Fan<'_, O> {
     /// Whether a later stage has left the loop.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn is_closed(&self) -> bool {
         self.later.is_lowered()
     }
 
     /// Waits for room, and says whether more items are wanted.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn send(&mut self, item: O) -> bool {
         (self.next)(item) && !self.is_closed()
     }
@@ -65,7 +65,7 @@ impl<I, O, S, F: FnMut(I, Fan<O>) -> Flow<(), S>> Body<I> for Many<F, O> {
     type Stop = S;
     const FANS_OUT: bool = true;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn run<E>(
         &mut self,
         item: I,
@@ -75,7 +75,7 @@ impl<I, O, S, F: FnMut(I, Fan<O>) -> Flow<(), S>> Body<I> for Many<F, O> {
     ) -> Option<E> {
         let mut ended = None;
         let next = &mut std::convert::identity(
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |item| next(item).map(|end| ended = Some(end)).is_none(),
         );
         let flow = (self.0)(item, Fan { next, later });
@@ -97,7 +97,7 @@ impl<'a, N> Onward<'a, N> {
     }
 
     /// The later stages catch their own panics. Calling them from here saves copying the item out.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn run<I, B: Body<I>>(&mut self, body: &mut B, number: u64, item: I) -> Flow<(), B::Stop>
     where
         N: Consumer<B::Out>,
@@ -107,7 +107,7 @@ impl<'a, N> Onward<'a, N> {
             item,
             later,
             |stop| stop,
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |item| {
                 next.push(if B::FANS_OUT { *made } else { number }, item);
                 *made += u64::from(B::FANS_OUT);

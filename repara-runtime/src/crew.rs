@@ -11,15 +11,43 @@ use crate::stage::Consumer;
 use std::cell::RefCell;
 use std::thread::{self, Scope, ScopedJoinHandle};
 
-const MAIN_THREAD_STACK: usize = 8 << 20;
+pub(crate) const MAIN_THREAD_STACK: usize = 8 << 20;
 
 pub struct Crew<'scope, 'env, X> {
     halts: &'scope Halts<X>,
     pub(crate) queues: Settings,
     layout: &'scope Layout,
+    threads: Threads<'scope, 'env>,
+}
+
+/// Not generic, so that the standard library's spawning code isn't compiled for each loop.
+struct Threads<'scope, 'env> {
+    allowed: &'scope Allowed,
     scope: &'scope Scope<'scope, 'env>,
     stack_size: usize,
-    threads: RefCell<Vec<ScopedJoinHandle<'scope, ()>>>,
+    handles: RefCell<Vec<ScopedJoinHandle<'scope, ()>>>,
+}
+
+impl<'scope> Threads<'scope, '_> {
+    fn spawn(&self, seat: &Seat, job: Box<dyn FnOnce() + Send + 'scope>) -> Result<(), Fault> {
+        let (allowed, core, narrowed) = (self.allowed, seat.core, Allowed::is_narrowed_here());
+        let seated = move || {
+            if narrowed {
+                os::set_cores(&allowed.cores);
+            }
+            let _pinned = core.and_then(|core| allowed.pin(core));
+            job();
+        };
+        let builder = thread::Builder::new().name(seat.name.clone()).stack_size(self.stack_size);
+        let thread = builder.spawn_scoped(self.scope, seated);
+        self.handles.borrow_mut().push(thread.map_err(|cause| Fault::Spawn { thread: seat.name.clone(), cause })?);
+        Ok(())
+    }
+
+    fn join(self) -> Result<(), Payload> {
+        let joined: Vec<_> = self.handles.into_inner().into_iter().rev().map(ScopedJoinHandle::join).collect();
+        joined.into_iter().collect()
+    }
 }
 
 /// The way into a stage: a call if it is fused with the stage before, else a queue to its thread.
@@ -30,7 +58,7 @@ pub(crate) enum Link<I, C> {
 }
 
 impl<I, C: Consumer<I>> Consumer<I> for Link<I, C> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn push(&mut self, number: u64, item: I) {
         match self {
             Self::Fused(stage) => stage.push(number, item),
@@ -51,9 +79,7 @@ impl<'scope, 'env, X> Crew<'scope, 'env, X> {
             halts,
             queues: Settings::of(options, layout.is_crowded),
             layout,
-            scope,
-            stack_size,
-            threads: RefCell::default(),
+            threads: Threads { allowed: &layout.allowed, scope, stack_size, handles: RefCell::default() },
         }
     }
 
@@ -71,23 +97,7 @@ impl<'scope, 'env, X> Crew<'scope, 'env, X> {
     }
 
     pub(crate) fn spawn(&self, seat: &Seat, job: impl FnOnce() + Send + 'scope) -> Result<(), Fault> {
-        self.spawn_boxed(seat, Box::new(job))
-    }
-
-    /// Not generic over the job, so that the standard library's spawning code is compiled once for each loop.
-    fn spawn_boxed(&self, seat: &Seat, job: Box<dyn FnOnce() + Send + 'scope>) -> Result<(), Fault> {
-        let (allowed, core, narrowed) = (&self.layout.allowed, seat.core, Allowed::is_narrowed_here());
-        let seated = move || {
-            if narrowed {
-                os::set_cores(&allowed.cores);
-            }
-            let _pinned = core.and_then(|core| allowed.pin(core));
-            job();
-        };
-        let builder = thread::Builder::new().name(seat.name.clone()).stack_size(self.stack_size);
-        let thread = builder.spawn_scoped(self.scope, seated);
-        self.threads.borrow_mut().push(thread.map_err(|cause| Fault::Spawn { thread: seat.name.clone(), cause })?);
-        Ok(())
+        self.threads.spawn(seat, Box::new(job))
     }
 
     pub(crate) fn link<I, C>(&self, stage: usize, mut consumer: C) -> Result<Link<I, C>, Fault>
@@ -105,7 +115,6 @@ impl<'scope, 'env, X> Crew<'scope, 'env, X> {
     /// their thread-locals to be dropped.
     pub(crate) fn work<R>(self, job: impl FnOnce(&Self) -> R) -> Result<R, Payload> {
         let result = catch(|| job(&self));
-        let joined: Vec<_> = self.threads.take().into_iter().rev().map(ScopedJoinHandle::join).collect();
-        joined.into_iter().collect::<Result<(), _>>().and(result)
+        self.threads.join().and(result)
     }
 }

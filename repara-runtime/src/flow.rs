@@ -13,7 +13,7 @@ pub enum Flow<T, X = ()> {
 
 impl<T, X> Flow<T, X> {
     /// Hands the item on. Returns what ends the run, be it this stop or a later stage's.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn settle<E>(self, stopped: impl FnOnce(X) -> E, next: impl FnOnce(T) -> Option<E>) -> Option<E> {
         match self {
             Self::Next(item) => next(item),
@@ -22,7 +22,7 @@ impl<T, X> Flow<T, X> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn pass_to(self, next: impl FnOnce(T)) -> Flow<(), X> {
         match self {
             Self::Next(item) => {

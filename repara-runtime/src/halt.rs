@@ -18,12 +18,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub(crate) type Payload = Box<dyn Any + Send>;
 
 /// The panic reaches the caller in the end, who sees what a sequential loop's panic would have left.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) fn catch<R>(user_code: impl FnOnce() -> R) -> Result<R, Payload> {
     // `catch_unwind` overlays its closure and its result. With a large array in both, LLVM takes minutes over that.
     let (mut user_code, mut result) = (Some(user_code), None);
     catch_unwind(AssertUnwindSafe(
-        #[inline(always)]
+        #[cfg_attr(not(debug_assertions), inline(always))]
         || {
             if let Some(user_code) = user_code.take() {
                 result = Some(user_code());
@@ -67,13 +67,13 @@ impl Cutoff {
     }
 
     /// For a run on one thread.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn never() -> &'static Self {
         static NEVER: Cutoff = Cutoff::new();
         &NEVER
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn is_lowered(&self) -> bool {
         self.0.load(Ordering::Relaxed) != u64::MAX
     }
@@ -129,17 +129,17 @@ impl<X> Halt<X> {
         &self.cutoff
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn has_cut(&self, number: u64) -> bool {
         number >= self.cutoff.0.load(Ordering::Relaxed)
     }
 
     /// Runs a stage on an item, unless the loop was left before it.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn run<I, O>(&self, number: u64, item: I, stage: impl FnOnce(I) -> Flow<O, X>) -> Option<O> {
         self.attempt(
             number,
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             || {
                 if self.has_cut(number) {
                     drop(item);
@@ -151,7 +151,7 @@ impl<X> Halt<X> {
         )
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn attempt<O>(&self, number: u64, user_code: impl FnOnce() -> Flow<O, X>) -> Option<O> {
         match catch(user_code) {
             Ok(Flow::Next(item)) => return Some(item),

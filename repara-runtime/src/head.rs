@@ -35,7 +35,7 @@ pub trait Head<X>: Sized {
     fn finish(&mut self, _: &mut Cleanup) {}
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn ends_with<E>(exit: Option<E>) -> ControlFlow<Option<E>> {
     if exit.is_some() { Break(exit) } else { Continue(()) }
 }
@@ -50,7 +50,7 @@ fn pump<S, X>(
     let mut number = 0;
     while !halt.has_cut(number) && !pace.pauses(number) {
         let turn = catch(
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             || iteration(number),
         );
         match turn {
@@ -80,7 +80,7 @@ impl<I: Iterator, X> Head<X> for Items<I> {
     type Item = I::Item;
     type Stop = X;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn step(&mut self, mut next: impl FnMut(I::Item) -> Ended<Self, X>) -> ControlFlow<Ended<Self, X>> {
         let Some(item) = self.0.next() else { return Break(None) };
         ends_with(next(item))
@@ -107,7 +107,7 @@ impl<B: Body<()>, X> Head<X> for Source<B> {
     type Item = B::Out;
     type Stop = B::Stop;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn step(&mut self, next: impl FnMut(B::Out) -> Ended<Self, X>) -> ControlFlow<Ended<Self, X>> {
         ends_with(self.0.run((), Cutoff::never(), Exit::Home, next))
     }
@@ -120,7 +120,7 @@ impl<B: Body<()>, X> Head<X> for Source<B> {
     ) -> Result<Option<B::Stop>, Fault> {
         let mut onward = Onward::new(next, crew.halt(1));
         Ok(pump_at_home(
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |number| Some(onward.run(&mut self.0, number, ())),
             crew,
             pace,
@@ -152,7 +152,7 @@ where
         self.before.prepare();
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn step(&mut self, mut next: impl FnMut(B::Out) -> Ended<Self, X>) -> ControlFlow<Ended<Self, X>> {
         let mut at_home = |item| self.body.run(item, Cutoff::never(), Exit::Home, &mut next);
         ends_with(self.source.run((), Cutoff::never(), Exit::Away, |item| self.before.step(item, &mut at_home)))

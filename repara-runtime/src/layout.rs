@@ -1,7 +1,7 @@
 //! Maps roles to threads, and threads to cores, before any item is read.
 
 use crate::cores::{Allowed, Hold};
-use crate::error::Fault;
+use crate::error::{Error, Fault};
 use crate::options::{Cut, Options, Pinning, Wait};
 use std::cell::OnceCell;
 use std::env;
@@ -130,7 +130,7 @@ impl Setup {
     /// `None` if the calling thread does everything.
     pub(crate) fn layout(&self) -> Result<Option<Layout>, Fault> {
         self.check()?;
-        if self.sequential.clone().map_err(|value| Fault::BadVariable { name: SEQUENTIAL, value })? {
+        if self.sequential == Ok(true) {
             return Ok(None);
         }
         let mut stages = self.place()?;
@@ -172,7 +172,12 @@ impl Setup {
             && *wait != Wait::Spin
     }
 
-    fn check(&self) -> Result<(), Fault> {
+    pub(crate) fn error(&self, fault: Fault) -> Error {
+        Error { pipeline: self.name.clone(), fault }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Fault> {
+        self.sequential.clone().map_err(|value| Fault::BadVariable { name: SEQUENTIAL, value })?;
         let in_range = |what: &dyn Fn() -> String, value, least, most| {
             (least..=most).contains(&value).then_some(()).ok_or_else(|| Fault::OutOfRange {
                 what: what(),

@@ -17,6 +17,7 @@ mod halt;
 mod head;
 mod key;
 mod layout;
+mod map;
 mod options;
 mod os;
 mod pace;
@@ -33,6 +34,7 @@ mod sync;
 pub mod expansion;
 #[cfg(feature = "fit")]
 pub mod fit;
+pub mod rate;
 pub mod window;
 
 pub use error::Error;

@@ -71,7 +71,7 @@ impl Pace {
     }
 
     /// Whether to stop before item `number`, and try alone.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn pauses(&mut self, number: u64) -> bool {
         number >= self.look_at && self.judge(number)
     }
@@ -91,6 +91,12 @@ impl Pace {
     }
 }
 
+/// What follows the last stage.
+#[cfg_attr(not(debug_assertions), inline(always))]
+fn finish<T, E>(_: T) -> Option<E> {
+    None
+}
+
 /// Runs items on this thread until the loop ends or `alarm` is raised, and returns how many.
 #[inline(never)]
 fn run_until<H: Head<X>, X>(
@@ -101,8 +107,8 @@ fn run_until<H: Head<X>, X>(
     let mut items = 0;
     while !alarm.load(Ordering::Relaxed) {
         head.step(
-            #[inline(always)]
-            |item| stages.step(item, |_| None),
+            #[cfg_attr(not(debug_assertions), inline(always))]
+            |item| stages.step(item, finish),
         )?;
         items += 1;
     }
@@ -125,7 +131,7 @@ fn sample<H: Head<X>, X>(
     while u64::from(items) < most && elapsed < SAMPLE_TIME {
         head.step(|item| {
             let [first, before] = [Instant::now(), Instant::now()];
-            let exit = stages.step(item, |_| None);
+            let exit = stages.step(item, finish);
             (in_stages, in_clock, timed) = (in_stages + before.elapsed(), in_clock.min(before - first), timed + 1);
             exit
         })?;
@@ -151,6 +157,25 @@ pub(crate) fn alone_while_faster<H: Head<X>, X>(
     if wants_threads(SAMPLE_ITEMS, head, stages)? {
         return Continue(());
     }
+    let mut ended = Continue(());
+    let has_alarm = with_alarm(&mut |alarm| {
+        let start = Instant::now();
+        let wants_threads = run_until(alarm, head, stages).map_continue(|items| {
+            let is_cheap = start.elapsed().as_nanos() < too_cheap.as_nanos() * u128::from(items);
+            // A larger sample, where it costs little, finds items that are rare but slow.
+            if is_cheap { Continue(false) } else { wants_threads(SAMPLE_ITEMS.max(items / 64), head, stages) }
+        });
+        match wants_threads {
+            Continue(Continue(wants_threads)) => return !wants_threads,
+            Continue(Break(exit)) | Break(exit) => ended = Break(exit),
+        }
+        false
+    });
+    if has_alarm { ended } else { Break(alone_to_the_end(head, stages)) }
+}
+
+/// Calls `stretch` for as long as it asks, with a flag that is raised [`ALARM`] later. Says whether it could.
+fn with_alarm(stretch: &mut dyn FnMut(&AtomicBool) -> bool) -> bool {
     let alarm = CachePadded::new(AtomicBool::new(false));
     thread::scope(|scope| {
         // It rings once for each time that it is set, so an idle loop wakes nobody. Dropping `set` ends it.
@@ -161,18 +186,10 @@ pub(crate) fn alone_while_faster<H: Head<X>, X>(
                 alarm.store(true, Ordering::Relaxed);
             }
         };
-        if thread::Builder::new().name("alarm".to_owned()).spawn_scoped(scope, ring).is_err() {
-            return Break(alone_to_the_end(head, stages));
-        }
-        loop {
+        let has_alarm = thread::Builder::new().name("alarm".to_owned()).spawn_scoped(scope, ring).is_ok();
+        while has_alarm && set.send(()).is_ok() && stretch(alarm) {
             alarm.store(false, Ordering::Relaxed);
-            let (_, start) = (set.send(()), Instant::now());
-            let items = run_until(alarm, head, stages)?;
-            let is_cheap = start.elapsed().as_nanos() < too_cheap.as_nanos() * u128::from(items);
-            // A larger sample, where it costs little, finds items that are rare but slow.
-            if !is_cheap && wants_threads(SAMPLE_ITEMS.max(items / 64), head, stages)? {
-                return Continue(());
-            }
         }
+        has_alarm
     })
 }

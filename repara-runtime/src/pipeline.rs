@@ -141,7 +141,7 @@ impl<H, S, T, X> Pipeline<H, S, T, X> {
         X: Send,
     {
         let Self { setup, mut head, mut stages, .. } = self;
-        let failed = |fault| Error { pipeline: setup.name.clone(), fault };
+        let failed = |fault| setup.error(fault);
         let layout = setup.layout().map_err(failed)?;
         let mut cleanup = Cleanup::default();
         let outcome = catch(|| {

@@ -1,7 +1,7 @@
 //! A hint to the caches.
 
 /// Starts to fetch the cache line at `address`, which needn't be valid.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) fn prefetch<T>(address: *const T) {
     #[cfg(all(target_arch = "x86_64", target_feature = "sse"))]
     #[allow(unsafe_code, reason = "stable Rust has no portable hint")]

@@ -108,14 +108,14 @@ pub(crate) struct Sender<T> {
 }
 
 impl<T> Sender<T> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn send(&mut self, item: T) {
         self.put(item);
         self.announce();
     }
 
     /// Publishes an item, but wakes nobody.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn put(&mut self, item: T) {
         if !self.ring.has_reserved() {
             self.reserve();
@@ -123,7 +123,7 @@ impl<T> Sender<T> {
         self.ring.push(item);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn announce(&self) {
         self.arrival.ring();
     }
@@ -146,7 +146,7 @@ impl<T> Sender<T> {
             self.farm.as_ref().map_or_else(pace::note_back_pressure, Saturation::report);
             self.arrival.nudge();
             self.shared.resume_at.store(resume_at, Ordering::Relaxed);
-            self.sleeper.wait_for_room(|| queued() <= resume_at || self.shared.closed.load(Ordering::Acquire));
+            self.sleeper.wait_for_room(&mut || queued() <= resume_at || self.shared.closed.load(Ordering::Acquire));
             // Receivers outlive their senders, even after a user's panic. Should one not, fail rather than hang.
             assert!(queued() <= resume_at, "a pipeline's thread ended before its input did");
         }
@@ -169,7 +169,7 @@ pub(crate) struct Receiver<T> {
 }
 
 impl<T> Receiver<T> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn try_recv(&mut self) -> Option<T> {
         let item = self.ring.pop()?;
         if self.room.has_sleeper() {
@@ -186,7 +186,7 @@ impl<T> Receiver<T> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn peek(&mut self) -> Option<&T> {
         self.ring.peek()
     }
@@ -227,7 +227,7 @@ impl<T> Inbox<T> {
     #[cold]
     fn wait(&mut self) {
         self.damper.pause_after(self.run, LONG_RUN);
-        self.sleeper.wait_until(|| self.receiver.has_items() || self.receiver.is_finished());
+        self.sleeper.wait_until(&mut || self.receiver.has_items() || self.receiver.is_finished());
         self.run = self.receiver.ring.seen();
     }
 }
@@ -235,7 +235,7 @@ impl<T> Inbox<T> {
 impl<T> Iterator for Inbox<T> {
     type Item = T;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next(&mut self) -> Option<T> {
         if self.receiver.ring.seen() == 0 {
             self.wait();

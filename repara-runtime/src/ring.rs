@@ -26,7 +26,7 @@ struct Ring<T> {
 unsafe impl<T: Send> Sync for Ring<T> {}
 
 impl<T> Ring<T> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn slot(&self, count: u64) -> &UnsafeCell<MaybeUninit<T>> {
         &self.slots[count as usize & (self.slots.len() - 1)]
     }
@@ -71,17 +71,17 @@ impl<T> Producer<T> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn has_reserved(&self) -> bool {
         self.written < self.reserved
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn push(&mut self, item: T) {
         assert!(self.has_reserved());
         // SAFETY: the slot was free when it was reserved, and the consumer leaves it alone until the store below.
         self.ring.slot(self.written).with_mut(
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |cell| unsafe { cell.write(MaybeUninit::new(item)) },
         );
         self.written += 1;
@@ -105,23 +105,23 @@ impl<T> Consumer<T> {
     }
 
     /// Those that are left from the last look.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn seen(&self) -> usize {
         (self.written - self.read) as usize
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn has_items(&mut self) -> bool {
         self.seen() > 0 || self.look() > 0
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn peek(&mut self) -> Option<&T> {
         // SAFETY: the slot was written before `written` passed it, and stays ours while `self` is borrowed.
         self.has_items().then(|| self.ring.slot(self.read).with_mut(|cell| unsafe { (*cell).assume_init_ref() }))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn pop(&mut self) -> Option<T> {
         if !self.has_items() {
             return None;
@@ -133,7 +133,7 @@ impl<T> Consumer<T> {
         }
         // SAFETY: the slot was written before `written` passed it, and `read` moves on at once, so it is read only once.
         let item = slot.with_mut(
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |cell| unsafe { cell.read().assume_init() },
         );
         self.read += 1;

@@ -13,17 +13,32 @@ pub trait Consumer<I> {
 }
 
 impl<I> Consumer<I> for Sender<(u64, I)> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn push(&mut self, number: u64, item: I) {
         self.send((number, item));
     }
 }
 
+impl<I> Consumer<I> for Box<dyn Consumer<I> + Send + '_> {
+    fn push(&mut self, number: u64, item: I) {
+        (**self).push(number, item);
+    }
+}
+
+/// A debug build hides the later stages' types, and so compiles several times as fast.
+#[cfg(debug_assertions)]
+fn opaque<'a, I>(stages: impl Consumer<I> + Send + 'a) -> Box<dyn Consumer<I> + Send + 'a> {
+    Box::new(stages)
+}
+
+#[cfg(not(debug_assertions))]
+use std::convert::identity as opaque;
+
 /// What follows the last stage.
 pub(crate) struct End<'a, X>(pub &'a Halt<X>);
 
 impl<I, X> Consumer<I> for End<'_, X> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn push(&mut self, number: u64, item: I) {
         self.0.attempt(number, || {
             drop(item);
@@ -60,7 +75,7 @@ pub trait Stage<I, X> {
 impl<I, X> Stage<I, X> for () {
     type Out = I;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn step<S>(&mut self, item: I, mut next: impl FnMut(I) -> Option<Exit<S, X>>) -> Option<Exit<S, X>> {
         next(item)
     }
@@ -89,16 +104,16 @@ impl<I, M, X, A: Stage<I, X, Out = M>, B: Stage<M, X>> Stage<I, X> for Then<A, B
         self.1.prepare();
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[allow(clippy::redundant_closure, reason = "a call through `&mut` may not be inlined")]
     fn step<S>(&mut self, item: I, mut next: impl FnMut(B::Out) -> Option<Exit<S, X>>) -> Option<Exit<S, X>> {
         self.0.step(
             item,
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |item| {
                 self.1.step(
                     item,
-                    #[inline(always)]
+                    #[cfg_attr(not(debug_assertions), inline(always))]
                     |item| next(item),
                 )
             },
@@ -115,7 +130,7 @@ impl<I, M, X, A: Stage<I, X, Out = M>, B: Stage<M, X>> Stage<I, X> for Then<A, B
         I: 'scope,
         B::Out: 'scope,
     {
-        self.0.start(crew, self.1.start(crew, next)?)
+        self.0.start(crew, opaque(self.1.start(crew, opaque(next))?))
     }
 
     fn finish(&mut self, cleanup: &mut Cleanup) {
@@ -133,7 +148,7 @@ pub struct Kernel<B> {
 impl<I: Send, X: Send, B: Body<I, Stop = X> + Send> Stage<I, X> for Kernel<B> {
     type Out = B::Out;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn step<S>(&mut self, item: I, next: impl FnMut(B::Out) -> Option<Exit<S, X>>) -> Option<Exit<S, X>> {
         self.body.run(item, Cutoff::never(), Exit::Away, next)
     }
@@ -160,12 +175,12 @@ struct Running<'a, B, X, N> {
 }
 
 impl<I, X, B: Body<I, Stop = X>, N: Consumer<B::Out>> Consumer<I> for Running<'_, B, X, N> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn push(&mut self, number: u64, item: I) {
         self.halt.run(
             number,
             item,
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |item| self.onward.run(self.body, number, item),
         );
     }

@@ -1,70 +1,109 @@
 use crate::support::{Gate, panic_message, watched};
 use repara::Options;
+use std::cell::RefCell;
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicIsize, Ordering::SeqCst};
+use std::sync::Arc;
 
-/// Counts its living copies, and fails at one place for one item.
-struct Item<'a> {
-    n: u32,
-    failing: &'a str,
-    alive: &'a AtomicIsize,
+const FAILING: u32 = 40;
+
+/// One run: what fails, how, and how full the queues are then.
+#[derive(Default)]
+struct Scene {
+    place: &'static str,
+    panics: bool,
+    /// If not, the source waits for each item to arrive.
+    is_full: bool,
+    /// Each item has a clone, and so has each thread that has run a stage.
+    token: Arc<()>,
+    made: Gate,
+    arrived: Gate,
 }
 
-impl<'a> Item<'a> {
-    fn new(n: u32, failing: &'a str, alive: &'a AtomicIsize) -> Self {
-        alive.fetch_add(1, SeqCst);
-        Self { n, failing, alive }
+struct Item<'a> {
+    n: u32,
+    is_copy: bool,
+    scene: &'a Scene,
+    _alive: Arc<()>,
+}
+
+impl Item<'_> {
+    fn at(&self, place: &str) -> u32 {
+        thread_local!(static RUNNING: RefCell<Option<Arc<()>>> = const { RefCell::new(None) });
+        if ["worker", "copy", "kernel", "sink"].contains(&place) {
+            RUNNING.set(Some(self.scene.token.clone()));
+        }
+        assert!(!self.scene.panics || self.tried(place).is_ok(), "{place} failed");
+        self.n
     }
 
-    fn at(&self, place: &str) -> u32 {
-        assert!(self.n != 40 || place != self.failing, "{place} failed");
-        self.n
+    fn tried(&self, place: &str) -> Result<u32, String> {
+        if self.n != FAILING || place != self.scene.place || self.is_copy {
+            return Ok(self.n);
+        }
+        // With a capacity of 1, the next item fills the queue before any place that has one.
+        if self.scene.is_full && !["source", "key"].contains(&place) {
+            self.scene.made.wait_for(FAILING as usize + 2);
+        }
+        Err(format!("{place} failed"))
     }
 }
 
 impl Clone for Item<'_> {
     fn clone(&self) -> Self {
-        Self::new(self.at("clone"), "", self.alive)
+        Self { n: self.at("clone"), is_copy: true, scene: self.scene, _alive: self.scene.token.clone() }
     }
 }
 
 impl Drop for Item<'_> {
     fn drop(&mut self) {
-        self.alive.fetch_sub(1, SeqCst);
         self.at("drop");
     }
 }
 
 #[repara::pipeline]
-fn run(options: &Options, failing: &str, alive: &AtomicIsize, counts: &mut HashMap<u32, u32>, out: &mut Vec<u32>) {
+fn run(options: &Options, scene: &Scene, counts: &mut HashMap<u32, u32>, out: &mut Vec<u32>) -> Result<(), String> {
     #[stream(with = options)]
-    for n in 0.. {
-        let item = Item::new(n, failing, alive);
-        item.at("source");
+    for n in 0..if scene.is_full { u32::MAX } else { FAILING + 1 } {
+        // A slow sink fills the queues, and a slow source empties them.
+        scene.arrived.wait_for(if scene.is_full { 0 } else { n as usize });
+        let item = Item { n, is_copy: false, scene, _alive: scene.token.clone() };
+        scene.made.pass();
+        (item.at("source"), item.tried("source")?);
         #[farm(3, hash(item.at("key") % 5), state(counts))]
         {
             *counts.entry(item.at("worker") % 5).or_default() += 1;
+            item.tried("worker")?;
         }
         #[farm(2, route(|_| [item.at("route") as usize % 2, 0]))]
-        item.at("copy");
+        (item.at("copy"), item.tried("copy")?);
         #[kernel]
-        let n = item.at("kernel");
-        #[kernel]
+        (item.at("kernel"), item.tried("kernel")?);
+        #[kernel(name = "sink")]
+        scene.made.wait_for(if scene.is_full { (n + 4).min(FAILING + 1) as usize } else { 0 });
+        let n = item.at("sink").min(item.tried("sink")?);
+        drop(item);
         out.push(n);
+        scene.arrived.pass();
     }
+    Ok(())
 }
 
 #[test]
-fn a_panic_anywhere_arrives_after_earlier_items_with_all_dropped_and_merged() {
-    for failing in ["source", "key", "worker", "route", "clone", "copy", "kernel", "drop"] {
-        for options in [Options::new(), Options::new().capacity(1)] {
-            let (message, alive, counts, out) = watched(move || {
-                let (alive, mut counts, mut out) = (AtomicIsize::new(0), HashMap::from([(77, 7)]), Vec::new());
-                let message = panic_message(|| run(&options, failing, &alive, &mut counts, &mut out));
-                (message, alive.into_inner(), counts, out)
+fn a_fault_anywhere_arrives_after_earlier_items_with_all_joined_dropped_and_merged() {
+    let stages = ["source", "worker", "copy", "kernel", "sink"];
+    let panics = stages.into_iter().chain(["key", "route", "clone", "drop"]).map(|place| (place, true));
+    for (place, panics) in panics.chain(stages.map(|place| (place, false))) {
+        for (is_full, options) in [(false, Options::new()), (true, Options::new()), (true, Options::new().capacity(1))]
+        {
+            watched(move || {
+                let scene = Scene { place, panics, is_full, ..Scene::default() };
+                let (mut counts, mut out) = (HashMap::from([(77, 7)]), Vec::new());
+                let mut run = || run(&options, &scene, &mut counts, &mut out);
+                let message = if panics { panic_message(run) } else { run().unwrap_err() };
+                assert_eq!((message, out), (format!("{place} failed"), (0..FAILING).collect()));
+                assert_eq!(Arc::strong_count(&scene.token), 1, "{place}: an item or a thread lives on");
+                assert!(counts[&77] == 7 && (0..5).all(|key| counts[&key] >= 8), "{place}: {counts:?}");
             });
-            assert_eq!((message, alive, out), (format!("{failing} failed"), 0, (0..40).collect()));
-            assert!(counts[&77] == 7 && (0..5).all(|key| counts[&key] >= 8), "{failing}: {counts:?}");
         }
     }
 }
@@ -73,9 +112,9 @@ fn a_panic_anywhere_arrives_after_earlier_items_with_all_dropped_and_merged() {
 fn a_thread_that_cannot_be_spawned_is_a_clear_panic_and_state_is_kept() {
     let (message, counts) = watched(|| {
         let (options, mut counts) = (Options::new().stack_size(1 << 60), HashMap::from([(1, 1), (2, 2)]));
-        (panic_message(|| run(&options, "", &AtomicIsize::new(0), &mut counts, &mut Vec::new())), counts)
+        (panic_message(|| run(&options, &Scene::default(), &mut counts, &mut Vec::new())), counts)
     });
-    assert!(message.starts_with("pipeline `run` cannot start: thread `push` could not be spawned: "), "{message}");
+    assert!(message.starts_with("pipeline `run` cannot start: thread `sink` could not be spawned: "), "{message}");
     assert_eq!(counts, HashMap::from([(1, 1), (2, 2)]));
 }
 

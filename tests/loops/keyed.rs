@@ -213,3 +213,30 @@ same_when_erased! { a_users_own_partition ():
         accounts
     }
 }
+
+same_when_erased! { time_windows_are_keyed_state (0) (1) (5):
+    fn run(workers: usize) -> (Vec<(u64, u64, Vec<u64>)>, usize) {
+        use std::time::Duration;
+        let seconds = Duration::from_secs;
+        let mut windows = repara::window::TimeWindows::sliding(seconds(20), seconds(8)).lateness(seconds(3));
+        let (mut out, mut late) = (Vec::new(), 0);
+        let summary = |window: repara::window::TimeWindow<u64, u64>| (*window.key(), window.end().as_secs(), window.to_vec());
+        for round in [0, 1000] {
+            #[stream]
+            for n in round..round + 1000 {
+                let (key, time) = (n * n % 7, seconds(n + 40 - n * n % 41));
+                #[farm(workers, hash(key), state(windows))]
+                let closed: Option<Vec<_>> = match n % 101 {
+                    0 => Some(windows.close(&key).map(summary).collect()),
+                    _ => windows.push(key, time, n).ok().map(|closed| closed.map(summary).collect()),
+                };
+                late += usize::from(closed.is_none());
+                out.extend(closed.into_iter().flatten());
+            }
+            out.extend(windows.close_until(seconds(1030)).map(summary));
+        }
+        out.extend(windows.close_all().map(summary));
+        assert!(late > 0 && out.len() > 500);
+        (out, late)
+    }
+}

@@ -19,6 +19,8 @@ mod faults;
 mod flatten;
 mod keyed;
 mod liveness;
+mod maps;
+mod pitfalls;
 mod placement;
 mod reductions;
 mod topologies;

@@ -16,7 +16,7 @@ macro_rules! same_when_erased {
                 [$(format!("{:?}", run($($argument),*))),+]
             };
             let erased = || {
-                #[allow(unused_variables, unused_assignments, reason = "some are there only for an attribute")]
+                #[allow(unused_variables, unused_assignments, dead_code, reason = "some are there only for an attribute")]
                 #[repara_macros::erase]
                 $($function)*
                 [$(format!("{:?}", run($($argument),*))),+]

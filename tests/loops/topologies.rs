@@ -26,7 +26,7 @@ fn shapes() -> impl Strategy<Value = Shape> {
             _ => options,
         })
     });
-    (options, 0..10usize, prop_oneof![0..4u64, 0..400u64], 0..800u64, (1..9usize, 1..9usize))
+    (options, 0..=16usize, prop_oneof![0..2u64, 0..16u64, 0..400u64], 0..800u64, (1..9usize, 1..9usize))
         .prop_map(|(options, workers, length, stop_at, window)| Shape { options, workers, length, stop_at, window })
 }
 

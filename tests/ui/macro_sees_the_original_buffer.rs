@@ -1,3 +1,4 @@
+#[allow(unused_assignments)]
 #[repara::pipeline]
 fn main() {
     let mut line = String::new();

@@ -1,20 +1,24 @@
-use super::{inspect, is_outer, is_outer_variable, reduce, written};
+use super::{inspect, is_outer, is_outer_variable, written};
 use crate::args;
 use crate::attr::{FARM_FORMS, Farm, Operator};
 use crate::flow::Flow;
 use crate::names::{self, same};
 use crate::place::Place;
 use crate::stream::{Stage, Stream};
+use crate::variables::Variables;
 use proc_macro2::Ident;
 use syn::{Error, Expr, Result};
 
 /// Methods that would see one worker's entries only, or touch those of other keys.
-const WHOLE_COLLECTION: &str = "append capacity clear clone clone_from counts difference drain eq extend extract_if first \
+const WHOLE_COLLECTION: &str = "append capacity clear clone clone_from close_all close_until counts difference drain eq extend extract_if first \
     first_entry first_key_value intersection into_iter into_keys into_values is_disjoint is_empty is_subset is_superset \
     iter iter_mut keys last last_entry last_key_value len ne pop_first pop_last range range_mut retain split_off \
     symmetric_difference to_owned union values values_mut";
 
-pub fn check(stream: &Stream, at: usize, farm: &Farm, flow: &Flow, variables: &[Ident]) -> Result<()> {
+/// The standard collections' usual ways to change. The borrow checker finds the others, in its own words.
+const CHANGING: &str = "clear entry extend extend_from_slice get_mut insert pop push push_back push_str remove";
+
+pub fn check(stream: &Stream, at: usize, farm: &Farm, flow: &Flow, variables: &Variables) -> Result<()> {
     let (stage, locals) = (&stream.stages[at], farm.locals());
     for (position, place) in locals.iter().enumerate() {
         is_outer(place, at, flow)?;
@@ -25,16 +29,28 @@ pub fn check(stream: &Stream, at: usize, farm: &Farm, flow: &Flow, variables: &[
     set_up_before_the_loop(farm, at, flow, variables)?;
     private_stays_inside(at, farm, flow)?;
     farm.state.iter().try_for_each(|state| only_entries(stage, state))?;
-    farm.reductions.iter().try_for_each(|reduction| reduce::only_updates(stage, reduction))?;
-    inspect(stage, |expr, scope| match written(expr, scope).and_then(|target| root(target, &locals)) {
-        Some(name) if is_outer_variable(&name, scope, at, flow, variables) => {
-            let message = format!(
+    let refuse = |name: Ident| {
+        let message = match stream.attr.is_map {
+            true => format!(
+                "the iterations of a `#[map]` cannot all change `{name}`: loop over its parts, as with `{name}.iter_mut().zip(..)`, \
+                 or name it in `private(..)` or `#[reduce(..)]`"
+            ),
+            false => format!(
                 "the workers of a farm cannot all change `{name}`: name it in `state(..)`, `private(..)` or `#[reduce(..)]`, \
                  or move this to a statement after the farm"
-            );
-            Err(Error::new_spanned(name, message))
-        }
-        _ => Ok(false),
+            ),
+        };
+        Err(Error::new_spanned(name, message))
+    };
+    inspect(stage, |expr, scope| {
+        let changed = match expr {
+            Expr::MethodCall(call) if CHANGING.split(' ').any(|name| call.method == name) => {
+                root(&call.receiver, &locals)
+                    .filter(|name| Place::from(name.clone()).is(&call.receiver) && variables.is_collection(name))
+            }
+            _ => written(expr, scope).and_then(|target| root(target, &locals)),
+        };
+        changed.filter(|name| is_outer_variable(name, scope, at, flow, variables)).map_or(Ok(false), refuse)
     })
 }
 
@@ -51,15 +67,14 @@ pub fn root(target: &Expr, locals: &[Place]) -> Option<Ident> {
     }
 }
 
-fn set_up_before_the_loop(farm: &Farm, at: usize, flow: &Flow, variables: &[Ident]) -> Result<()> {
+fn set_up_before_the_loop(farm: &Farm, at: usize, flow: &Flow, variables: &Variables) -> Result<()> {
     let of_item = |expr: &Expr| names::free_in_expr(expr).into_iter().find(|name| flow.find(name, at).is_some());
     // The first argument may be any expression, so a misspelt word there shows only in that it can't be a count.
     let word = farm.workers.as_ref().and_then(|workers| match workers {
         Expr::Call(call) if of_item(workers).is_some() => Place::of(&call.func),
         _ => Place::of(workers),
     });
-    if let Some(word) =
-        word.as_ref().and_then(Place::variable).filter(|word| !variables.iter().any(|name| same(name, word)))
+    if let Some(word) = word.as_ref().and_then(Place::variable).filter(|word| !variables.contains(word))
         && let Some(form) = args::nearest(&word.to_string(), &FARM_FORMS[1..])
     {
         return Err(Error::new_spanned(word, format!("`#[farm]` has no argument `{word}`: did you mean `{form}`?")));

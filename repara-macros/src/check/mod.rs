@@ -12,12 +12,13 @@ use crate::flow::{Flow, Origin};
 use crate::names::{self, Scope, same};
 use crate::place::Place;
 use crate::stream::{Header, Stage, Stream};
+use crate::variables::Variables;
 use proc_macro2::{Ident, Span};
 use syn::spanned::Spanned;
 use syn::{BinOp, Error, Expr, Item, Result};
 
 /// `variables` are all the names that the function binds.
-pub fn stream(stream: &Stream, flow: &Flow, variables: &[Ident]) -> Result<()> {
+pub fn stream(stream: &Stream, flow: &Flow, variables: &Variables) -> Result<()> {
     if let Some(second) = stream.stages.iter().filter_map(|stage| stage.attr.caller).nth(1) {
         return Err(Error::new(
             second,
@@ -37,6 +38,13 @@ pub fn stream(stream: &Stream, flow: &Flow, variables: &[Ident]) -> Result<()> {
     nothing_assigned_is_shared(stream, flow, variables)
 }
 
+/// Takes the loop before those in it are expanded, since a reduction there would look like a read.
+pub fn reductions(as_written: &Stream) -> Result<()> {
+    as_written.farms().try_for_each(|(at, farm)| {
+        farm.reductions.iter().try_for_each(|reduction| reduce::only_updates(&as_written.stages[at], reduction))
+    })
+}
+
 /// The first error that `find` sees in a stage. It returns `Ok(true)` to leave an expression's parts out.
 fn inspect(stage: &Stage, mut find: impl FnMut(&Expr, &Scope) -> Result<bool>) -> Result<()> {
     let mut result = Ok(());
@@ -46,13 +54,18 @@ fn inspect(stage: &Stage, mut find: impl FnMut(&Expr, &Scope) -> Result<bool>) -
     result
 }
 
-/// A stage is an `async` block, in which a stray `.await` would compile and then lose the item.
-fn no_await(stream: &Stream) -> Result<()> {
+/// A `while`'s condition, as if it were a stage.
+fn condition_of(stream: &Stream) -> Stage {
     let mut source = Stage::new(crate::attr::StageAttr::plain(Span::call_site()));
     if let Header::While { condition, .. } = &stream.header {
         source.statements.push(syn::Stmt::Expr((**condition).clone(), None));
     }
-    stream.stages.iter().chain([&source]).try_for_each(|stage| {
+    source
+}
+
+/// A stage is an `async` block, in which a stray `.await` would compile and then lose the item.
+fn no_await(stream: &Stream) -> Result<()> {
+    stream.stages.iter().chain([&condition_of(stream)]).try_for_each(|stage| {
         inspect(stage, |expr, scope| match expr {
             Expr::Await(wait) if !scope.in_macro => Err(Error::new_spanned(
                 wait.await_token,
@@ -161,16 +174,15 @@ fn written<'a>(expr: &'a Expr, scope: &Scope) -> Option<&'a Expr> {
     }
 }
 
-fn is_outer_variable(name: &Ident, scope: &Scope, stage: usize, flow: &Flow, variables: &[Ident]) -> bool {
-    scope.is_free(name)
-        && [variables, &flow.outer[stage]].iter().all(|names| names.iter().any(|other| same(other, name)))
+fn is_outer_variable(name: &Ident, scope: &Scope, stage: usize, flow: &Flow, variables: &Variables) -> bool {
+    scope.is_free(name) && variables.contains(name) && flow.outer[stage].iter().any(|other| same(other, name))
 }
 
-fn nothing_assigned_is_shared(stream: &Stream, flow: &Flow, variables: &[Ident]) -> Result<()> {
+fn nothing_assigned_is_shared(stream: &Stream, flow: &Flow, variables: &Variables) -> Result<()> {
     let has_own = |stage: &Stage, name: &Ident| {
         stage.attr.farm.iter().flat_map(|farm| farm.locals()).any(|place| same(&place.root, name))
     };
-    for (at, stage) in stream.stages.iter().enumerate() {
+    for (at, stage) in stream.stages.iter().enumerate().chain([(0, &condition_of(stream))]) {
         inspect(stage, |expr, scope| {
             let Some(target) = written(expr, scope).and_then(Place::of) else { return Ok(false) };
             let is_shared =

@@ -65,20 +65,9 @@ impl Expansion<'_> {
                 quote_spanned!(span=> .ordered_by(#key) #total)
             }
         };
-        let values = (0..farm.private.len()).map(|nth| quote::ToTokens::into_token_stream(values_of(at, nth)));
-        let reductions = farm.reductions.iter().enumerate().map(|(nth, reduction)| {
-            let (place, values, combine) =
-                (&reduction.place, values_of(at, farm.private.len() + nth), combine(reduction));
-            quote_spanned!(hidden(place.span())=> __rt::Reduce::new(&mut #place, #values, #combine))
-        });
-        let returns: Vec<Ident> = self.held_buffers(at).iter().map(|&(nth, _)| item::returns(nth, at)).collect();
-        let privates = list(span, values.chain(reductions).chain(returns.iter().map(|returns| quote!(#returns))));
-
-        let references: Vec<Ident> = farm.locals().iter().map(rewrite::reference).collect();
-        let (state, private) = references.split_at(farm.state.len());
-        let pattern = |names: &[Ident]| list(span, names.iter().map(|name| quote!(#name)));
-        let (state_pattern, private_pattern) = (pattern(state), pattern(&[private, &returns].concat()));
-        let mut prologue = quote_spanned!(span=> #[allow(unused_variables)] let #private_pattern = __private;);
+        let (privates, mut prologue) = self.privates(at, farm);
+        let state: Vec<Ident> = farm.state.iter().map(rewrite::reference).collect();
+        let state_pattern = list(span, state.iter().map(|name| quote!(#name)));
         let work = if let Routing::Multicast { .. } = farm.routing {
             let (windows, window) = (lend(&farm.state[0]), local(WINDOW, span));
             let work = self.closure(at, quote_spanned!(span=> __item, mut #window, __private), prologue);
@@ -93,6 +82,31 @@ impl Expansion<'_> {
         };
         let routing = self.routing(at, farm);
         quote_spanned!(span=> .sized_farm(#name, #workers) #order #routing .privates(#privates) #work)
+    }
+
+    /// The call that runs a `#[map]`.
+    pub fn map(&self, at: usize, farm: &Farm) -> TokenStream {
+        let (span, workers, (privates, prologue)) =
+            (hidden(self.stream.attr.span), workers_of(at), self.privates(at, farm));
+        let work = self.closure(at, quote_spanned!(span=> __item, __private), prologue);
+        quote_spanned!(span=> __rt::map(__setup, #workers, (&&__rt::Witness::of(&__items)).__cutter()(__items), #privates, #work))
+    }
+
+    /// What each worker keeps beside its state, and the statement that unpacks it.
+    fn privates(&self, at: usize, farm: &Farm) -> (TokenStream, TokenStream) {
+        let span = hidden(self.stream.stages[at].attr.span);
+        let values = (0..farm.private.len()).map(|nth| quote::ToTokens::into_token_stream(values_of(at, nth)));
+        let reductions = farm.reductions.iter().enumerate().map(|(nth, reduction)| {
+            let (place, values, combine) =
+                (&reduction.place, values_of(at, farm.private.len() + nth), combine(reduction));
+            quote_spanned!(hidden(place.span())=> __rt::Reduce::new(&mut #place, #values, #combine))
+        });
+        let returns: Vec<Ident> = self.held_buffers(at).iter().map(|&(nth, _)| item::returns(nth, at)).collect();
+        let privates = list(span, values.chain(reductions).chain(returns.iter().map(|returns| quote!(#returns))));
+        let names: Vec<Ident> =
+            farm.locals()[farm.state.len()..].iter().map(rewrite::reference).chain(returns).collect();
+        let pattern = list(span, names.iter().map(|name| quote!(#name)));
+        (privates, quote_spanned!(span=> #[allow(unused_variables)] let #pattern = __private;))
     }
 
     fn routing(&self, at: usize, farm: &Farm) -> TokenStream {
@@ -114,7 +128,7 @@ impl Expansion<'_> {
                 );
                 let states = farm.state.iter().map(|place| {
                     let (name, whole) = (place.to_string(), lend(place));
-                    quote_spanned!(hidden(place.span())=> __rt::state(#name, #whole))
+                    quote_spanned!(hidden(place.span())=> __rt::Checked(#whole).__state(#name))
                 });
                 let states = list(span, states);
                 quote_spanned!(span=> .hash(#key).states(#states))

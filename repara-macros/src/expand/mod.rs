@@ -24,7 +24,11 @@ pub fn local(name: &str, place: Span) -> Ident {
 }
 
 pub fn runtime(place: Span) -> TokenStream {
-    quote_spanned!(hidden(place)=> ::repara::__private)
+    let name = match proc_macro_crate::crate_name("repara") {
+        Ok(proc_macro_crate::FoundCrate::Name(renamed)) => Ident::new(&renamed, hidden(place)),
+        _ => Ident::new("repara", hidden(place)),
+    };
+    quote_spanned!(hidden(place)=> ::#name::__private)
 }
 
 struct Expansion<'a> {
@@ -68,9 +72,16 @@ pub fn stream(stream: &Stream, flow: &Flow) -> TokenStream {
     let (witnesses, bring_home, leave) =
         (expansion.exits.witnesses(), expansion.exits.bring_home(), expansion.exits.leave());
     let iterator = if let Header::For { .. } = stream.header { quote_spanned!(span=> __items) } else { quote!(()) };
+    let exit = match stream.farms().find(|_| stream.attr.is_map) {
+        Some((at, farm)) => {
+            let map = expansion.map(at, farm);
+            quote_spanned!(span=> #map.map_or(__rt::Jump::Break(()), #bring_home))
+        }
+        None => quote_spanned!(span=> __rt::#begin(__setup, #iterator, #source) #(#stages)* .run_loop(#bring_home)),
+    };
     let mut run = quote_spanned! {span=>
         #(#items)*
-        let __exit = __rt::#begin(__setup, #iterator, #source) #(#stages)* .run_loop(#bring_home);
+        let __exit = #exit;
         #leave
     };
     if let Header::For { items, .. } = &stream.header {

@@ -18,7 +18,7 @@ pub fn source<I, T, S, X, F: FnMut(&mut I) -> Flow<T, S>>(
 ) -> Pipeline<Source<One<impl FnMut(()) -> Flow<T, S>>>, (), T, X> {
     let mut items = CachePadded::new(items);
     let body = One(
-        #[inline(always)]
+        #[cfg_attr(not(debug_assertions), inline(always))]
         move |()| iteration(&mut items),
     );
     Pipeline::from_head(setup, Source(body))
@@ -84,7 +84,7 @@ pub trait Repeats: Sized {
 /// A `Cell` isn't `Sync`, and a change to its clone would be lost.
 #[diagnostic::do_not_recommend]
 impl<T: Clone + Sync> Repeats for T {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn repeat(&self) -> Self {
         self.clone()
     }

@@ -10,17 +10,17 @@ use crossbeam_utils::CachePadded;
 pub struct Boxed<T>(Box<Option<T>>);
 
 impl<T> Boxed<T> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn open(&mut self) -> T {
         self.0.take().expect("a stage closes what it opens")
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn close(&mut self, buffer: T) {
         *self.0 = Some(buffer);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn peek(&self) -> &T {
         Option::as_ref(&self.0).expect("a stage closes what it opens")
     }

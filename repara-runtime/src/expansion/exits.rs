@@ -55,13 +55,13 @@ impl<T> Witness<T> {
         unreachable!("only called under `if false`")
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn check(self, value: T) -> T {
         value
     }
 
     /// What the statements returned, if they did.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn poll_once(self, statements: impl Future<Output = T>) -> Option<T> {
         match pin!(statements).poll(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready(returned) => Some(returned),

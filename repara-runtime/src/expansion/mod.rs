@@ -8,6 +8,8 @@ pub use crate::farm::{Private, Reduce};
 pub use crate::flow::Flow;
 pub use crate::key::Key;
 pub use crate::layout::Setup;
+pub use crate::map::map;
+pub use crate::map::pieces::{enumerate, zip};
 pub use crate::options::Options;
 pub use bodies::{ALaterStageCannotEndOnlyTheInnerLoop, Repeats, flat_source, source};
 pub use buffers::buffers;
@@ -18,7 +20,8 @@ pub use std::option::Option::{None, Some};
 /// all work.
 pub mod methods {
     pub use super::exits::crossing::*;
-    pub use super::{AsKey as _, KeepsNothing as _, KeepsValue as _, Lend as _};
+    pub use super::{AsKey as _, KeepsNothing as _, KeepsValue as _, Lend as _, Splits as _, Travels as _};
+    pub use crate::map::pieces::{CutsInPlace as _, CutsIntoBuffers as _, SliceChunks as _};
 }
 
 use crate::Partition;
@@ -26,21 +29,52 @@ use crate::farm::State;
 use crate::layout::Workers;
 use std::ops::Range;
 
+/// The checks on it are methods. One that is missing leaves its result without a type, which spares the user the errors
+/// that would follow from it.
+pub struct Checked<T>(pub T);
+
 #[diagnostic::on_unimplemented(
-    message = "this variable's `{Self}` cannot be sent to a later stage",
+    message = "this variable cannot be sent to a later stage",
     label = "travels with the item, so it must be `Send`",
     note = "keep its uses within one stage, or make it a type that is `Send`",
     note = "a variable that is never mentioned again lives to the last stage: `drop` it to end it sooner"
 )]
-pub trait Travels {}
+pub trait Travels {
+    type Variable;
 
-#[diagnostic::do_not_recommend]
-impl<T: Send> Travels for T {}
-
-#[inline(always)]
-pub fn travels<T: Travels>(variable: T) -> T {
-    variable
+    fn __travels(self) -> Self::Variable;
 }
+
+impl<T: Send> Travels for Checked<T> {
+    type Variable = T;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn __travels(self) -> T {
+        self.0
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "this cannot be split among a farm's workers",
+    label = "not keyed state",
+    note = "`state` takes a `HashMap`, `BTreeMap`, `HashSet`, `BTreeSet`, windows, or a type that implements `repara::Partition`"
+)]
+pub trait Splits {
+    type State;
+
+    fn __state(self, name: &'static str) -> Self::State;
+}
+
+impl<'a, P: Partition> Splits for Checked<&'a mut P> {
+    type State = State<'a, P>;
+
+    fn __state(self, name: &'static str) -> State<'a, P> {
+        State { whole: self.0, name }
+    }
+}
+
+/// Has no value, so a `break` that a macro hides is a type error with this name in it.
+pub enum AMapCannotBreak {}
 
 /// An unmentioned variable travels only to be dropped at the end. A `Copy` one has no `Drop`, and may be a reference into
 /// the item, so `(&&witness).__keeper()` leaves it behind.
@@ -71,7 +105,7 @@ impl<T> Clone for Bypass<T> {
 
 /// Turns `&str` into `str` and `&String` into `String`.
 pub trait AsKey {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn __as_key(&self) -> &Self {
         self
     }
@@ -88,17 +122,13 @@ pub trait Lend {
 
 impl<T: ?Sized> Lend for T {}
 
-pub fn state<'a, P: Partition>(name: &'static str, whole: &'a mut P) -> State<'a, P> {
-    State { whole, name }
-}
-
 /// Room for a value like `_sequential` for each worker, and the range to fill it from.
 pub fn per_worker<T>(_sequential: &T, workers: Workers) -> (Private<T>, Range<usize>) {
     (Private(Vec::new()), 0..workers.count())
 }
 
 /// Calls a `route`, and gives its parameter a type.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn route<R>(workers: usize, route: impl FnOnce(usize) -> R) -> R {
     route(workers)
 }
@@ -112,7 +142,7 @@ pub trait OneWorker {}
 
 impl OneWorker for usize {}
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn route_to_one<R: OneWorker>(workers: usize, route: impl FnOnce(usize) -> R) -> R {
     route(workers)
 }

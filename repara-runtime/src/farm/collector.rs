@@ -41,7 +41,7 @@ pub(super) fn as_they_come<O>(
             reorder.iter().for_each(Reorder::report_progress);
             taken += run;
         }
-        rest.after(taken, || lanes.iter_mut().any(|lane| lane.results.has_items()) || is_finished(&mut lanes));
+        rest.after(taken, &mut || lanes.iter_mut().any(|lane| lane.results.has_items()) || is_finished(&mut lanes));
     }
 }
 
@@ -68,7 +68,7 @@ pub(super) fn as_dealt<O>(mut dealt: Receiver<u16>, lanes: Vec<Lane<O>>, mut res
             taken += 1;
         }
         let has_finished = |(lane, collected, _): &(Lane<O>, u32, u32)| lane.finished.load(Acquire) != *collected;
-        rest.after(taken, || {
+        rest.after(taken, &mut || {
             dealt.is_finished() || dealt.peek().is_some_and(|&worker| has_finished(&lanes[usize::from(worker)]))
         });
     }

@@ -31,7 +31,7 @@ pub(super) struct Lanes<J> {
 }
 
 impl<I, R: Router<I>, K: FnMut(&I) -> u64, O, X> Consumer<I> for Emitter<'_, R, K, R::Job, O, X> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn push(&mut self, number: u64, item: I) {
         let Self { router, order, tickets, outlet, halt } = self;
         if let (true, None, Outlet::Belt(belt)) = (R::ON_DEMAND, &tickets, &mut *outlet) {
@@ -41,7 +41,7 @@ impl<I, R: Router<I>, K: FnMut(&I) -> u64, O, X> Consumer<I> for Emitter<'_, R, 
         halt.run(
             number,
             item,
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |item| {
                 let keyed = order.key(&item).zip(tickets.as_mut());
                 match outlet {
@@ -63,7 +63,7 @@ struct Deal<'a, D> {
 }
 
 impl<D> Deal<'_, D> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn turn(&mut self) -> Option<Turn> {
         self.keyed.as_mut().map(|(key, tickets)| tickets.issue(*key))
     }
@@ -74,7 +74,7 @@ impl<J, O> Dealer<J> for Deal<'_, Start<J, O>> {
         1
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn run(&mut self, _: usize, job: J) {
         let turn = self.turn();
         self.to.load(self.number, turn, job);
@@ -82,7 +82,7 @@ impl<J, O> Dealer<J> for Deal<'_, Start<J, O>> {
 }
 
 impl<J> Deal<'_, Lanes<J>> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn send(&mut self, worker: usize, turn: Turn, content: J) {
         if let Some(dealt) = &mut self.to.dealt {
             dealt.put(worker as u16);
@@ -92,12 +92,12 @@ impl<J> Deal<'_, Lanes<J>> {
 }
 
 impl<J> Dealer<J> for Deal<'_, Lanes<J>> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn workers(&self) -> usize {
         self.to.jobs.len()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn run(&mut self, worker: usize, job: J) {
         let turn = self.turn().unwrap_or(Turn::NONE);
         self.send(worker, turn, job);

@@ -18,7 +18,7 @@ mod start;
 mod worker;
 
 pub use builder::FarmBuilder;
-pub use locals::{BorrowsAs, Private, Reduce, State};
+pub use locals::{BorrowsAs, Locals, Private, Reduce, State};
 pub(crate) use rest::Saturation;
 
 use crate::crew::Crew;
@@ -30,7 +30,6 @@ use crate::stage::{Consumer, Stage};
 use crossbeam_utils::CachePadded;
 use direct::Direct;
 use emitter::Emitter;
-use locals::Locals;
 use reorder::{Order, Turn};
 use router::Router;
 use start::Launch;
@@ -46,7 +45,7 @@ struct Parcel<T> {
 }
 
 impl<O> Parcel<Option<O>> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn deliver(self, next: &mut impl Consumer<O>) {
         if let Some(item) = self.content {
             next.push(self.number, item);
@@ -75,7 +74,7 @@ enum Entrance<E, F, N> {
 }
 
 impl<I, O, E: Consumer<I>, F: FnMut(u64, I) -> Option<O>, N: Consumer<O>> Consumer<I> for Entrance<E, F, N> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn push(&mut self, number: u64, item: I) {
         match self {
             Self::Emitter(emitter) => emitter.push(number, item),
@@ -105,7 +104,7 @@ where
         self.parts = parts.map(CachePadded::new).collect();
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn step<S>(&mut self, item: I, next: impl FnMut(O) -> Option<Exit<S, X>>) -> Option<Exit<S, X>> {
         if R::KEEPS_STATE_WHOLE || self.parts.len() == 1 {
             return self.work.on_item(item, &mut self.router, &mut self.parts[0].1).settle(Exit::Away, next);
@@ -135,12 +134,12 @@ where
         let Some(collector) = &placement.collector else {
             let locals = &mut parts[0].1;
             let work = identity(
-                #[inline(always)]
+                #[cfg_attr(not(debug_assertions), inline(always))]
                 move |number, item| {
                     halt.run(
                         number,
                         item,
-                        #[inline(always)]
+                        #[cfg_attr(not(debug_assertions), inline(always))]
                         |item| work.on_item(item, router, locals),
                     )
                 },

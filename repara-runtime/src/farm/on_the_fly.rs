@@ -40,7 +40,7 @@ struct Rota {
 }
 
 impl Rota {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next(&mut self, workers: usize) -> usize {
         if self.left == 0 {
             self.worker = (self.worker + 1) % workers;
@@ -113,7 +113,7 @@ impl<K: Hash + Eq + Clone, T: Clone, R> Router<(K, T, R)> for OnTheFly<'_, K, T>
         self.first_dealt.clear();
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn deal(&mut self, (key, value, rest): (K, T, R), dealer: &mut impl Dealer<Self::Job>) {
         let (workers, (size, slide)) = (dealer.workers(), self.windows.size_and_slide());
         let Some(window) = self.windows.push(key, value) else {
@@ -151,7 +151,7 @@ where
 {
     type Out = O;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn on_job(&self, job: (Option<Box<Update<K, T>>>, R), replica: &mut Replica<K, T>, locals: &mut L) -> Flow<O, X> {
         let (update, rest) = job;
         if let Some(done) = replica.current.take() {
@@ -161,7 +161,7 @@ where
         (self.0)(rest, window, locals)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn on_item(&self, (key, value, rest): (K, T, R), router: &mut OnTheFly<'w, K, T>, locals: &mut L) -> Flow<O, X> {
         (self.0)(rest, router.windows.push(key, value), locals)
     }

@@ -153,7 +153,7 @@ impl Tickets {
         if oldest() < wanted {
             self.saturation.report();
             self.progress.wanted.store(wanted, Ordering::Relaxed);
-            self.sleeper.wait_for_room(|| oldest() >= wanted);
+            self.sleeper.wait_for_room(&mut || oldest() >= wanted);
         }
         self.end = oldest().saturating_add(self.span);
     }
@@ -180,7 +180,7 @@ pub(super) struct Reorder<T> {
 }
 
 impl<T> Reorder<T> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn arrive(&mut self, result: Parcel<Option<T>>, next: &mut impl Consumer<T>) {
         if result.turn.is_nth(self.oldest as u32) && self.slots.is_empty() {
             self.oldest += 1;

@@ -3,7 +3,7 @@
 //! Where threads outnumber cores, waking the collector for each result would take a worker's core each time. Items
 //! already wait for milliseconds to enter a saturated farm, so there the collector naps, and takes results in bulk.
 
-use crate::bell::{Bell, Sleeper};
+use crate::bell::{Bell, Condition, Sleeper};
 use crate::damper::{Damper, LONG_RUN};
 use crate::pace;
 use crate::queue::Settings;
@@ -63,7 +63,7 @@ impl Rest {
     }
 
     /// Call after each round, which took `results`. Returns once there is more to do.
-    pub fn after(&mut self, results: usize, is_ready: impl FnMut() -> bool) {
+    pub fn after(&mut self, results: usize, is_ready: Condition) {
         if results < LONG_RUN {
             match self.saturation.naps_left.fetch_update(Relaxed, Relaxed, |naps| naps.checked_sub(1)) {
                 Ok(_) => self.sleeper.nap(),

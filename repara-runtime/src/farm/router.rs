@@ -64,7 +64,7 @@ impl<I, P: Policy<I>> Router<I> for Plain<P> {
     type Job = I;
     const ON_DEMAND: bool = P::ON_DEMAND;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn deal(&mut self, item: I, dealer: &mut impl Dealer<I>) {
         self.0.deal(item, dealer);
     }
@@ -76,12 +76,12 @@ pub struct OnItem<W>(pub(super) W);
 impl<I, P: Policy<I>, S, V, O, X, W: Fn(I, &mut S, &mut V) -> Flow<O, X>> Work<I, Plain<P>, (S, V), X> for OnItem<W> {
     type Out = O;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn on_job(&self, item: I, (): &mut (), (state, private): &mut (S, V)) -> Flow<O, X> {
         (self.0)(item, state, private)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn on_item(&self, item: I, _: &mut Plain<P>, (state, private): &mut (S, V)) -> Flow<O, X> {
         (self.0)(item, state, private)
     }
@@ -92,7 +92,7 @@ pub struct OnDemand;
 impl<I> Policy<I> for OnDemand {
     const ON_DEMAND: bool = true;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn deal(&mut self, item: I, dealer: &mut impl Dealer<I>) {
         dealer.run(0, item);
     }
@@ -101,7 +101,7 @@ impl<I> Policy<I> for OnDemand {
 pub struct RoundRobin(pub(super) usize);
 
 impl<I> Policy<I> for RoundRobin {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn deal(&mut self, item: I, dealer: &mut impl Dealer<I>) {
         dealer.run(self.0, item);
         self.0 = if self.0 + 1 == dealer.workers() { 0 } else { self.0 + 1 };
@@ -111,7 +111,7 @@ impl<I> Policy<I> for RoundRobin {
 pub struct Hashed<F, Q: ?Sized>(pub(super) F, pub(super) PhantomData<fn(&Q)>);
 
 impl<I, Q: ?Sized, F: FnMut(&I) -> Key<Q>> Policy<I> for Hashed<F, Q> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn deal(&mut self, item: I, dealer: &mut impl Dealer<I>) {
         dealer.run((self.0)(&item).owner(dealer.workers()), item);
     }
@@ -155,7 +155,7 @@ impl<I: Clone, L: IntoIterator<Item: Borrow<usize>>> Targets<I, Many> for L {
 }
 
 impl<I, M, T: Targets<I, M>, F: FnMut(&I, usize) -> T> Policy<I> for Custom<F, M> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn deal(&mut self, item: I, dealer: &mut impl Dealer<I>) {
         let Self { route, farm, listed, .. } = self;
         let workers = dealer.workers();

@@ -29,7 +29,7 @@ type Output<O> = Sender<Parcel<Option<O>>>;
 
 impl<W, P, L, X> Worker<'_, W, P, L, X> {
     /// Says whether there was a result. A large one is copied less often if it is passed on than if it is returned.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn run<I, R>(&mut self, number: u64, turn: Turn, job: R::Job, keep: impl FnOnce(W::Out)) -> bool
     where
         R: Router<I, Part = P>,
@@ -38,7 +38,7 @@ impl<W, P, L, X> Worker<'_, W, P, L, X> {
         self.halt
             .attempt(
                 number,
-                #[inline(always)]
+                #[cfg_attr(not(debug_assertions), inline(always))]
                 || {
                     if self.halt.has_cut(number) {
                         R::discard(job, self.routed);
@@ -62,14 +62,14 @@ impl<W, P, L, X> Worker<'_, W, P, L, X> {
         match output {
             None => jobs.work_in_place(
                 may_hoard,
-                #[inline(always)]
+                #[cfg_attr(not(debug_assertions), inline(always))]
                 |number, job, slot| {
                     let mut slot = Some(slot);
                     self.run(
                         number,
                         Turn::NONE,
                         job,
-                        #[inline(always)]
+                        #[cfg_attr(not(debug_assertions), inline(always))]
                         |result| {
                             if let Some(slot) = slot.take() {
                                 slot.fill(result)
@@ -82,7 +82,7 @@ impl<W, P, L, X> Worker<'_, W, P, L, X> {
                 },
             ),
             Some(mut output) => jobs.take_away(
-                #[inline(always)]
+                #[cfg_attr(not(debug_assertions), inline(always))]
                 |number, turn, job| {
                     if self.run_into(&mut output, Parcel { number, turn, content: job }, turn) {
                         output.announce();
@@ -111,7 +111,7 @@ impl<W, P, L, X> Worker<'_, W, P, L, X> {
     }
 
     /// Says whether anything was put into `output`, where it goes by `turn`.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn run_into<I, R>(&mut self, output: &mut Output<W::Out>, job: Parcel<R::Job>, turn: Turn) -> bool
     where
         R: Router<I, Part = P>,
@@ -122,7 +122,7 @@ impl<W, P, L, X> Worker<'_, W, P, L, X> {
             number,
             job.turn,
             job.content,
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |result| output.put(Parcel { number, turn, content: Some(result) }),
         );
         // Later items wait for a turn even if nothing came of it.

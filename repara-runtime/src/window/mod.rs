@@ -1,6 +1,11 @@
-//! Keyed sliding windows.
+//! Keyed windows: [`Windows`] of a number of items, and [`TimeWindows`] of a span of time.
 
 mod series;
+mod timed;
+mod timeline;
+
+pub use timed::{Late, TimeWindows};
+pub use timeline::TimeWindow;
 
 use crate::Partition;
 use foldhash::fast::RandomState;
@@ -72,7 +77,7 @@ impl<K, T> Windows<K, T> {
 
 impl<K: Hash + Eq, T> Windows<K, T> {
     /// Adds an item. Returns a window on the key's `size`-th item, and on every `slide`-th after it.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn push(&mut self, key: K, item: T) -> Option<Window<'_, K, T>> {
         let shape = self.shape;
         let (key, series) = self.entry(key);
@@ -80,7 +85,7 @@ impl<K: Hash + Eq, T> Windows<K, T> {
         series.fire(shape).map(|(index, items)| Window { key, index, items })
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn entry(&mut self, key: K) -> &mut (K, Series<T>) {
         let hash = self.hasher.hash_one(&key);
         match self.table.find_bucket_index(hash, |(other, _)| *other == key) {

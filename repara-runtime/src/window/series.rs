@@ -23,7 +23,7 @@ impl<T> Series<T> {
         Self { items: Vec::new(), seen: 0, due: shape.size as u64 }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn append(&mut self, item: T, shape: Shape) {
         if self.items.len() == self.items.capacity() {
             self.make_room(shape);
@@ -46,7 +46,7 @@ impl<T> Series<T> {
     }
 
     /// The window that the latest item completed, with its number.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn fire(&mut self, shape: Shape) -> Option<(usize, &[T])> {
         if self.seen != self.due {
             return None;

@@ -16,7 +16,7 @@ fn two_events(signal: fn(&Bell)) {
                 signal(&bell);
             });
         }
-        sleeper.sleep_until(|| events.iter().all(|event| event.load(Acquire) == 1));
+        sleeper.sleep_until(&mut || events.iter().all(|event| event.load(Acquire) == 1));
         assert!(!sleeper.bell().has_sleeper());
     });
 }

@@ -10,7 +10,7 @@ mod slots;
 
 use super::reorder::Turn;
 use super::rest::{Rest, Saturation};
-use crate::bell::{self, Bell, Sleeper};
+use crate::bell::{self, Bell, Condition, Sleeper};
 use crate::depth::Depth;
 use crate::halt::lock;
 use crate::queue::Settings;
@@ -46,7 +46,7 @@ struct Shared {
 }
 
 impl Shared {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn note_vacated(&self, slot: usize) {
         if self.wanted_slot.load(Relaxed) == slot {
             self.room.wake();
@@ -98,7 +98,7 @@ pub(super) struct Start<J, O> {
 }
 
 impl<J, O> Start<J, O> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn load(&mut self, number: u64, turn: Option<Turn>, job: J) {
         let slot = self.loader.next_slot().unwrap_or_else(|| self.reserve());
         self.shared.numbers[slot].store(number, Relaxed);
@@ -128,7 +128,7 @@ impl<J, O> Start<J, O> {
         let wanted = slots.loaded().saturating_sub(depth as u64 / 2);
         if slots.claimed() < wanted {
             self.shared.wanted_claims.store(wanted, Relaxed);
-            self.wait_until(|| slots.claimed() >= wanted);
+            self.wait_until(&mut || slots.claimed() >= wanted);
             self.shared.wanted_claims.store(u64::MAX, Relaxed);
         }
         if self.depth.adapts() && depth * DEPTHS_HELD < slots.len() {
@@ -151,12 +151,12 @@ impl<J, O> Start<J, O> {
         let slots = self.loader.slots();
         if !slots.is_vacant(slot) {
             self.shared.wanted_slot.store(slot, Relaxed);
-            self.wait_until(|| slots.is_vacant(slot));
+            self.wait_until(&mut || slots.is_vacant(slot));
             self.shared.wanted_slot.store(NOT_WANTED, Relaxed);
         }
     }
 
-    fn wait_until(&self, has_room: impl FnMut() -> bool) {
+    fn wait_until(&self, has_room: Condition) {
         self.shared.saturation.report();
         self.sleeper.wait_for_room(has_room);
     }
@@ -179,12 +179,12 @@ pub(super) struct Share<J, O> {
 impl<J, O> Share<J, O> {
     /// Leaves each result on the belt. With `may_hoard`, several quick jobs leave the hand at once, which saves an atomic
     /// exchange for each.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn work_in_place(self, may_hoard: bool, mut work: impl FnMut(u64, J, Emptied<O>)) {
         let (numbers, collector) = (&self.shared.numbers[..], self.shared.collector.clone());
         self.for_each(
             may_hoard,
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |job, emptied| {
                 work(numbers[emptied.slot].load(Relaxed), job, emptied);
                 collector.ring();
@@ -193,12 +193,12 @@ impl<J, O> Share<J, O> {
     }
 
     /// Frees each slot before its job is begun, so that any number of jobs can pass a slow one.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn take_away(self, mut work: impl FnMut(u64, Turn, J)) {
         let shared = &*self.shared;
         self.for_each(
             false,
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             |job, emptied| {
                 let (slot, number) = (emptied.slot, shared.numbers[emptied.slot].load(Relaxed));
                 let turn = shared.turns.get(slot).map_or(Turn::NONE, |turn| Turn::from_bits(turn.load(Relaxed)));
@@ -209,7 +209,7 @@ impl<J, O> Share<J, O> {
         );
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn for_each(&self, may_hoard: bool, mut each: impl FnMut(J, Emptied<O>)) {
         let (mut most, mut damper) = (1, self.shared.queues.damper());
         while let Some(claimed) = self.claim(most) {
@@ -236,7 +236,7 @@ impl<J, O> Share<J, O> {
             claimed = Some(self.hand.claim(most)).filter(|&jobs| jobs > 0).unwrap_or_else(|| self.hand.steal());
             claimed > 0 || is_closed
         };
-        let try_to_settle = || match shared.idle_worker.try_lock() {
+        let try_to_settle = &mut || match shared.idle_worker.try_lock() {
             Err(TryLockError::WouldBlock) => false,
             _locked => settle(),
         };
@@ -244,7 +244,7 @@ impl<J, O> Share<J, O> {
             let sleeper = lock(&shared.idle_worker);
             while !settle() {
                 shared.saturation.end();
-                sleeper.sleep_until(|| slots.loaded() > slots.claimed() || shared.is_closed.load(Acquire));
+                sleeper.sleep_until(&mut || slots.loaded() > slots.claimed() || shared.is_closed.load(Acquire));
             }
         }
         if slots.claimed() >= shared.wanted_claims.load(Relaxed) {
@@ -271,7 +271,7 @@ impl<J, O> End<J, O> {
         while !is_finished(&unloader) {
             let taken = unloader.unload(
                 |slot| numbers[slot].load(Relaxed),
-                #[inline(always)]
+                #[cfg_attr(not(debug_assertions), inline(always))]
                 |slot, number, result| {
                     shared.note_vacated(slot);
                     if let Some(item) = result {
@@ -279,7 +279,7 @@ impl<J, O> End<J, O> {
                     }
                 },
             );
-            rest.after(taken, || unloader.has_result() || is_finished(&unloader));
+            rest.after(taken, &mut || unloader.has_result() || is_finished(&unloader));
         }
     }
 }

@@ -97,7 +97,7 @@ impl<J, O> Loader<J, O> {
     }
 
     /// Where the next job goes, if a slot is reserved.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn next_slot(&self) -> Option<usize> {
         self.reserved.clone().next()
     }
@@ -111,7 +111,7 @@ impl<J, O> Loader<J, O> {
         self.reserved.len()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn load(&mut self, job: J) {
         let slot = self.reserved.next().expect("a slot is reserved");
         // SAFETY: the slot was vacant when it was reserved, and no worker can claim it before the store below.
@@ -184,7 +184,7 @@ pub struct Drawn<'a, J, O> {
 impl<'a, J, O> Iterator for Drawn<'a, J, O> {
     type Item = (J, Emptied<'a, O>);
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next(&mut self) -> Option<Self::Item> {
         let slot = self.next;
         // SAFETY: the slot was loaded before it was claimed, this worker alone drew it, and it is read only once.
@@ -204,7 +204,7 @@ pub struct Emptied<'a, O> {
 
 impl<O> Emptied<'_, O> {
     /// Hands the slot to the unloader.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn fill(self, result: O) {
         // SAFETY: this worker owns the slot until the store below.
         self.result.with_mut(|cell| unsafe { cell.write(MaybeUninit::new(result)) });
@@ -212,13 +212,13 @@ impl<O> Emptied<'_, O> {
     }
 
     /// As `fill`, with no result.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn skip(self) {
         self.state.store(SKIPPED, Release);
     }
 
     /// Hands the slot straight back to the loader.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn vacate(self) {
         self.state.store(VACANT, Release);
     }
@@ -240,7 +240,7 @@ impl<J, O> Unloader<J, O> {
 
     /// Takes the results that are next in order, up to the ring's end, and returns how many. `label` is given each slot
     /// before it is vacated, and `each` after.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn unload<L>(&mut self, label: impl Fn(usize) -> L, mut each: impl FnMut(usize, L, Option<O>)) -> usize {
         let first = self.slots.slot(self.unloaded);
         let mut slot = first;

@@ -1,0 +1,261 @@
+//! Cuts pieces off the front of an iterator.
+//!
+//! Ranges and slices are cut in place. The standard adaptors hide what they wrap, so the macro puts those below in place
+//! of `enumerate`, `zip` and the `chunks` family. Any other iterator is run ahead into a buffer.
+
+#![allow(missing_docs, reason = "only generated code names these")]
+
+use crate::expansion::Witness;
+use crate::halt::{Payload, catch};
+use std::ops::{Range, RangeInclusive};
+use std::{iter, mem, slice, vec};
+
+pub trait Pieces {
+    type Piece: Iterator;
+    const LONGEST: usize = usize::MAX;
+
+    /// No more items than this are left.
+    fn most(&self) -> usize;
+
+    /// Up to `length` items, and how the iterator ended, if it has.
+    fn cut(&mut self, length: usize) -> (Self::Piece, Option<Result<(), Payload>>);
+}
+
+/// An iterator that knows its length, and runs none of the user's code.
+pub trait InPlace: Iterator {
+    type Piece: Iterator<Item = Self::Item>;
+
+    /// `length` is at most what is left, and 0 only at the end.
+    fn front(&mut self, length: usize) -> Self::Piece;
+}
+
+pub struct Cut<I>(I);
+
+impl<I: InPlace> Pieces for Cut<I> {
+    type Piece = I::Piece;
+
+    fn most(&self) -> usize {
+        self.0.size_hint().0
+    }
+
+    fn cut(&mut self, length: usize) -> (I::Piece, Option<Result<(), Payload>>) {
+        (self.0.front(length.min(self.most())), (self.most() == 0).then_some(Ok(())))
+    }
+}
+
+pub struct Buffered<I>(I);
+
+impl<I: Iterator> Pieces for Buffered<I> {
+    type Piece = vec::IntoIter<I::Item>;
+    const LONGEST: usize = 4096;
+
+    fn most(&self) -> usize {
+        self.0.size_hint().1.unwrap_or(usize::MAX)
+    }
+
+    /// The items before a panic in `next` are still run.
+    fn cut(&mut self, length: usize) -> (Self::Piece, Option<Result<(), Payload>>) {
+        let mut items = Vec::new();
+        let read = catch(|| items.extend(self.0.by_ref().take(length)));
+        let has_ended = items.len() < length || read.is_err();
+        (items.into_iter(), has_ended.then_some(read))
+    }
+}
+
+/// `(&&witness).__cutter()` takes the first of these that applies.
+pub trait CutsInPlace<I> {
+    fn __cutter(&self) -> fn(I) -> Cut<I> {
+        Cut
+    }
+}
+
+impl<I: InPlace> CutsInPlace<I> for &Witness<I> {}
+
+pub trait CutsIntoBuffers<I> {
+    fn __cutter(&self) -> fn(I) -> Buffered<I> {
+        Buffered
+    }
+}
+
+impl<I> CutsIntoBuffers<I> for Witness<I> {}
+
+impl<T: Clone> InPlace for Range<T>
+where
+    Self: Iterator<Item = T>,
+{
+    type Piece = Self;
+
+    fn front(&mut self, length: usize) -> Self {
+        let start = self.start.clone();
+        length.checked_sub(1).and_then(|last| self.nth(last));
+        start..self.start.clone()
+    }
+}
+
+impl<T: Clone> InPlace for RangeInclusive<T>
+where
+    Self: Iterator<Item = T>,
+{
+    type Piece = iter::Take<Self>;
+
+    fn front(&mut self, length: usize) -> Self::Piece {
+        let front = self.clone().take(length);
+        length.checked_sub(1).and_then(|last| self.nth(last));
+        front
+    }
+}
+
+impl<T> InPlace for slice::Iter<'_, T> {
+    type Piece = Self;
+
+    fn front(&mut self, length: usize) -> Self {
+        let (front, rest) = self.as_slice().split_at(length);
+        *self = rest.iter();
+        front.iter()
+    }
+}
+
+impl<T> InPlace for slice::IterMut<'_, T> {
+    type Piece = Self;
+
+    fn front(&mut self, length: usize) -> Self {
+        let (front, rest) = mem::take(self).into_slice().split_at_mut(length);
+        *self = rest.iter_mut();
+        front.iter_mut()
+    }
+}
+
+pub struct Enumerate<I>(I, usize);
+
+pub fn enumerate<I: Iterator>(items: I) -> Enumerate<I> {
+    Enumerate(items, 0)
+}
+
+impl<I: Iterator> Iterator for Enumerate<I> {
+    type Item = (usize, I::Item);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let item = self.0.next()?;
+        self.1 += 1;
+        Some((self.1 - 1, item))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.size_hint()
+    }
+}
+
+impl<I: InPlace> InPlace for Enumerate<I> {
+    type Piece = iter::Zip<Range<usize>, I::Piece>;
+
+    fn front(&mut self, length: usize) -> Self::Piece {
+        self.1 += length;
+        (self.1 - length..self.1).zip(self.0.front(length))
+    }
+}
+
+pub struct Zip<A, B>(A, B);
+
+pub fn zip<A: Iterator, B: IntoIterator>(one: A, other: B) -> Zip<A, B::IntoIter> {
+    Zip(one, other.into_iter())
+}
+
+impl<A: Iterator, B: Iterator> Iterator for Zip<A, B> {
+    type Item = (A::Item, B::Item);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        Some((self.0.next()?, self.1.next()?))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let (one, other) = (self.0.size_hint(), self.1.size_hint());
+        (one.0.min(other.0), one.1.into_iter().chain(other.1).min())
+    }
+}
+
+impl<A: InPlace, B: InPlace> InPlace for Zip<A, B> {
+    type Piece = iter::Zip<A::Piece, B::Piece>;
+
+    fn front(&mut self, length: usize) -> Self::Piece {
+        self.0.front(length).zip(self.1.front(length))
+    }
+}
+
+/// A slice that is yet to be cut into chunks, by the standard method that `chunks` calls.
+pub struct Chunks<S, C> {
+    slice: S,
+    size: usize,
+    left: usize,
+    chunks: fn(S, usize) -> C,
+}
+
+pub trait Slice: Default {
+    fn length(&self) -> usize;
+
+    fn split_at(self, at: usize) -> (Self, Self);
+}
+
+impl<T> Slice for &[T] {
+    fn length(&self) -> usize {
+        self.len()
+    }
+
+    fn split_at(self, at: usize) -> (Self, Self) {
+        <[T]>::split_at(self, at)
+    }
+}
+
+impl<T> Slice for &mut [T] {
+    fn length(&self) -> usize {
+        self.len()
+    }
+
+    fn split_at(self, at: usize) -> (Self, Self) {
+        self.split_at_mut(at)
+    }
+}
+
+impl<S: Slice, C: Iterator> Iterator for Chunks<S, C> {
+    type Item = C::Item;
+
+    fn next(&mut self) -> Option<C::Item> {
+        self.front(self.left.min(1)).next()
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left, Some(self.left))
+    }
+}
+
+impl<S: Slice, C: Iterator> InPlace for Chunks<S, C> {
+    type Piece = C;
+
+    fn front(&mut self, length: usize) -> C {
+        let at = self.slice.length().min(length.saturating_mul(self.size));
+        let (front, rest) = mem::take(&mut self.slice).split_at(at);
+        (self.slice, self.left) = (rest, self.left - length);
+        (self.chunks)(front, self.size)
+    }
+}
+
+macro_rules! chunk_methods {
+    ($($ours:ident($($mutable:ident)?) $method:ident $chunks:ident;)*) => {
+        pub trait SliceChunks<T> {
+            $(fn $ours(&$($mutable)? self, size: usize) -> Chunks<&$($mutable)? [T], slice::$chunks<'_, T>>;)*
+        }
+
+        impl<T> SliceChunks<T> for [T] {$(
+            #[track_caller]
+            fn $ours(&$($mutable)? self, size: usize) -> Chunks<&$($mutable)? [T], slice::$chunks<'_, T>> {
+                Chunks { left: self.$method(size).len(), slice: self, size, chunks: <[T]>::$method }
+            }
+        )*}
+    };
+}
+
+chunk_methods! {
+    __chunks() chunks Chunks;
+    __chunks_exact() chunks_exact ChunksExact;
+    __chunks_mut(mut) chunks_mut ChunksMut;
+    __chunks_exact_mut(mut) chunks_exact_mut ChunksExactMut;
+}

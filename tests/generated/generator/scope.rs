@@ -1,0 +1,165 @@
+//! The variables that can be named at a point of a program, and random expressions and bindings over them.
+
+use fastrand::Rng;
+
+/// Few, so that they shadow each other, and the function's own `a` and `s`.
+const NAMES: [&str; 6] = ["a", "b", "s", "t", "width", "r#ref"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Type {
+    Number,
+    Text,
+    Record,
+    Maybe,
+    /// It has been moved, or is only there to be dropped.
+    Unusable,
+}
+
+#[derive(Clone, Copy)]
+pub struct Variable {
+    pub name: &'static str,
+    pub of: Type,
+    /// It may be changed or moved here.
+    pub is_own: bool,
+}
+
+pub struct Scope {
+    pub random: Rng,
+    pub variables: Vec<Variable>,
+}
+
+impl Scope {
+    pub fn new(seed: u64) -> Self {
+        let outer = [("a", Type::Number), ("s", Type::Text), ("id", Type::Number)];
+        Self {
+            random: Rng::with_seed(seed),
+            variables: outer.map(|(name, of)| Variable { name, of, is_own: false }).into(),
+        }
+    }
+
+    pub fn below(&mut self, end: usize) -> usize {
+        self.random.u32(..end as u32) as usize
+    }
+
+    pub fn one_of<const N: usize>(&mut self, choices: [&'static str; N]) -> &'static str {
+        choices[self.below(N)]
+    }
+
+    pub fn find(&mut self, of: Type, must_be_own: bool) -> Option<&'static str> {
+        let fits = |variable: &&Variable| variable.of == of && (variable.is_own || !must_be_own);
+        let names: Vec<_> = self.variables.iter().filter(fits).map(|variable| variable.name).collect();
+        (!names.is_empty()).then(|| names[self.below(names.len())])
+    }
+
+    pub fn set(&mut self, name: &'static str, of: Type) -> &'static str {
+        self.variables.retain(|variable| variable.name != name);
+        self.variables.push(Variable { name, of, is_own: true });
+        name
+    }
+
+    pub fn bind(&mut self, of: Type) -> &'static str {
+        let name = self.one_of(NAMES);
+        self.set(name, of)
+    }
+
+    pub fn share_all(&mut self) {
+        self.variables.iter_mut().for_each(|variable| variable.is_own = false);
+    }
+
+    /// Makes an expression in which one more number is bound.
+    fn with_number(&mut self, depth: usize, around: impl FnOnce(&str, String) -> String) -> String {
+        let outside = self.variables.clone();
+        let name = self.bind(Type::Number);
+        let inside = self.number(depth);
+        self.variables = outside;
+        around(name, inside)
+    }
+
+    pub fn number(&mut self, depth: usize) -> String {
+        let plain = self.find(Type::Number, false).unwrap_or("id");
+        let Some(depth) = depth.checked_sub(1) else { return plain.to_owned() };
+        let (text, record, maybe) =
+            (self.find(Type::Text, false), self.find(Type::Record, false), self.find(Type::Maybe, false));
+        let other = self.number(depth);
+        match (self.below(11), text, record, maybe) {
+            (0, ..) => self.with_number(depth, |name, inside| format!("({{ let {name} = {other}; {inside} }})")),
+            (1, ..) => self.with_number(depth, |name, inside| format!("(|{name}: u64| {inside})({other})")),
+            (2, ..) => self.with_number(depth, |name, inside| {
+                format!("(match {other} {{ {name} if {name} % 2 == 0 => {inside}, _ => {plain} }})")
+            }),
+            (3, _, _, Some(maybe)) => self.with_number(depth, |name, inside| {
+                format!("(if let Some({name}) = {maybe} {{ {inside} }} else {{ {other} }})")
+            }),
+            (4, Some(text), ..) => format!("mix({text}.bytes().map(u64::from).sum(), {other})"),
+            (5, _, Some(record), _) => format!("mix({record}.a, {record}.s.len() as u64)"),
+            (6, ..) => format!("vec![{plain}, {other}][1]"),
+            (7, ..) => self.with_number(depth, |name, inside| {
+                format!("u64::from(matches!({other}, {name} if {inside} % 2 == 0))")
+            }),
+            (8, ..) => format!("(loop {{ break {other} }})"),
+            _ => format!("mix({plain}, {other})"),
+        }
+    }
+
+    pub fn text(&mut self) -> String {
+        let usable: Vec<_> = self
+            .variables
+            .iter()
+            .filter(|variable| variable.of != Type::Unusable && variable.name != "r#ref")
+            .copied()
+            .collect();
+        let (shown, number) = (usable[self.below(usable.len())].name, self.number(1));
+        let whole = match self.below(3) {
+            0 => format!("format!(\"{{{shown}:?}}{{}}\", {number})"),
+            1 => format!("format!(\"{{id}}{{b:>width$}}\", b = {number}, width = 3)"),
+            _ => format!("format!(\"{{{{a}}}}{{0}}{{{shown}:?}}\", {number})"),
+        };
+        format!("{whole}.chars().rev().take(12).collect::<String>()")
+    }
+
+    pub fn one_in(&mut self, n: usize) -> String {
+        format!("mix(id, {}) % {n} == 0", self.number(1))
+    }
+
+    /// One statement that binds, changes or moves variables, or skips the item.
+    pub fn statement(&mut self) -> String {
+        let (number, text, test) = (self.number(2), self.text(), self.one_in(9));
+        let (own_number, own_text, own_record) =
+            (self.find(Type::Number, true), self.find(Type::Text, true), self.find(Type::Record, true));
+        match (self.below(15), own_number, own_text, own_record) {
+            (0, ..) => format!("let mut {} = {text};", self.bind(Type::Text)),
+            (1, ..) => format!(
+                "let (mut {}, [mut {}, _]) = ({text}, [{number}; 2]);",
+                self.set("t", Type::Text),
+                self.set("a", Type::Number)
+            ),
+            (2, ..) => format!(
+                "let mut {} = {{ let (a, s) = ({number}, {text}); Record {{ a, s }} }};",
+                self.bind(Type::Record)
+            ),
+            (3, ..) => format!("let mut {} = Some({number}).filter(|_| !({test}));", self.bind(Type::Maybe)),
+            (4, ..) => format!(
+                "let Some(mut {}) = Some({number}).filter(|_| !({test})) else {{ continue }};",
+                self.bind(Type::Number)
+            ),
+            (5, Some(own), ..) => format!("{own} ^= {number};"),
+            (6, _, Some(own), _) => format!("{own} = {text};"),
+            (7, _, Some(own), _) => {
+                format!("let mut {1} = {0} + \"!\";", self.set(own, Type::Unusable), self.bind(Type::Text))
+            }
+            (8, _, _, Some(own)) => {
+                self.set(own, Type::Unusable);
+                format!(
+                    "let Record {{ mut {}, s: mut {} }} = {own};",
+                    self.set("a", Type::Number),
+                    self.set("b", Type::Text)
+                )
+            }
+            (9, _, _, Some(own)) => format!("{own}.a = {number};"),
+            (10, ..) => format!("let {} = world.guards.clone();", self.bind(Type::Unusable)),
+            (11, ..) => format!("skip_if!({test});"),
+            (12, ..) => format!("if {test} {{ continue }}"),
+            _ => format!("let mut {} = {number};", self.bind(Type::Number)),
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Runs each program that `generator/` wrote, with its attributes and without.
+
+#![cfg(test)]
+
+use repara::{Options, Wait};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use std::{thread, time::Duration};
+
+#[allow(warnings, clippy::all, reason = "random code is untidy")]
+mod programs {
+    use super::*;
+    use repara::window::Windows;
+    use std::collections::{BTreeMap, HashMap};
+
+    macro_rules! bail_if {
+        ($test:expr, $error:expr) => {
+            if $test {
+                return Err($error.into());
+            }
+        };
+    }
+
+    macro_rules! skip_if {
+        ($test:expr) => {
+            if $test {
+                continue;
+            }
+        };
+    }
+
+    include!(concat!(env!("OUT_DIR"), "/programs.rs"));
+}
+
+#[derive(Clone, Debug)]
+struct Record {
+    a: u64,
+    s: String,
+}
+
+/// What a program is given, and what is seen of it.
+#[derive(Default)]
+struct World {
+    length: u64,
+    options: Options,
+    /// What reached the last statement, by the item's place in the program's order.
+    log: Mutex<Vec<(u64, String)>>,
+    /// The first item to leave the loop.
+    left_at: OnceLock<u64>,
+    /// What the stages kept, which may have run ahead if an item left.
+    kept: OnceLock<String>,
+    guards: Arc<()>,
+}
+
+impl World {
+    fn leaves(&self, id: u64, test: bool) -> bool {
+        test && (self.left_at.set(id), true).1
+    }
+
+    /// A panic that prints nothing.
+    fn panic(&self, value: u64) {
+        resume_unwind(Box::new(value));
+    }
+}
+
+fn mix(one: u64, other: u64) -> u64 {
+    (one.wrapping_mul(0x9E37_79B9_7F4A_7C15) ^ other).wrapping_mul(0xD6E8_FEB8_6659_FD93) >> 44
+}
+
+type Program = fn(&World) -> Result<u64, Box<dyn std::error::Error>>;
+
+fn run(program: Program, world: World) -> (String, World) {
+    let (done, ended) = mpsc::channel();
+    thread::spawn(move || {
+        let result = catch_unwind(AssertUnwindSafe(|| program(&world)));
+        let _ = done.send((format!("{:?}", result.map_err(|payload| payload.downcast::<u64>().ok())), world));
+    });
+    ended.recv_timeout(Duration::from_secs(60)).expect("the program hangs")
+}
+
+/// With `is_relaxed`, order is free, and later items may pass one that leaves.
+fn compare(annotated: Program, erased: Program, is_relaxed: bool) {
+    let options = [
+        Options::new(),
+        Options::new().capacity(1),
+        Options::new().capacity(3).wait(Wait::Block),
+        Options::new().sequential(true),
+    ];
+    for (length, options) in
+        [0, 1, 5, 60, 400].into_iter().flat_map(|length| options.clone().map(|options| (length, options)))
+    {
+        let case = format!("{length} items, {options:?}");
+        let (expected, sequential) = run(erased, World { length, ..World::default() });
+        let (result, parallel) = run(annotated, World { length, options, ..World::default() });
+        let (left_at, mut log) = (sequential.left_at.get(), parallel.log.into_inner().unwrap());
+        if is_relaxed {
+            log.retain(|(id, _)| left_at.is_none_or(|left_at| id < left_at));
+            log.sort();
+        }
+        assert_eq!((result, log), (expected, sequential.log.into_inner().unwrap()), "{case}");
+        assert!(
+            left_at.is_some() || parallel.kept == sequential.kept,
+            "{case}: {:?}, not {:?}",
+            parallel.kept,
+            sequential.kept
+        );
+        assert_eq!(Arc::strong_count(&parallel.guards), 1, "{case}");
+    }
+}

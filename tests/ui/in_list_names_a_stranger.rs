@@ -1,0 +1,8 @@
+#[repara::pipeline]
+fn main() {
+    #[stream]
+    for n in 0..10 {
+        #[kernel(in(n, m))]
+        println!("{n}");
+    }
+}

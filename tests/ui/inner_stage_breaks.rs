@@ -1,0 +1,13 @@
+#[repara::pipeline]
+fn main() {
+    #[stream]
+    for n in 0..10 {
+        #[stream(flatten)]
+        for m in 0..n {
+            #[kernel]
+            if m == 5 {
+                break;
+            }
+        }
+    }
+}

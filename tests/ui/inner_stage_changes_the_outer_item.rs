@@ -1,0 +1,13 @@
+#[repara::pipeline]
+fn main() {
+    #[stream]
+    for n in 0..10 {
+        let mut sum = 0;
+        #[stream(flatten)]
+        for m in 0..n {
+            #[kernel]
+            sum += m;
+            println!("{sum}");
+        }
+    }
+}

@@ -1,0 +1,2 @@
+#[repara::pipeline(4)]
+fn main() {}

@@ -1,0 +1,10 @@
+struct Job;
+
+#[repara::pipeline]
+impl Job {
+    fn run(self) {}
+}
+
+fn main() {
+    Job.run();
+}

@@ -1,0 +1,6 @@
+#[repara::pipeline]
+fn main() {
+    #[stream]
+    let n = 1;
+    println!("{n}");
+}
