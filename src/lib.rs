@@ -30,7 +30,7 @@
 pub use repara_macros::pipeline;
 #[cfg(feature = "fit")]
 pub use repara_runtime::fit;
-pub use repara_runtime::{Error, Options, Partition, Pinning, Wait, builder, rate, window};
+pub use repara_runtime::{Error, Options, Partition, Pinning, Wait, builder, profile, rate, window};
 
 #[doc(hidden)]
 pub use repara_runtime::expansion as __private;

@@ -7,7 +7,9 @@ mod forecast;
 mod hop;
 mod jobs;
 mod latency;
+mod map;
 mod peers;
+mod planning;
 mod race;
 #[path = "../table/mod.rs"]
 mod table;
@@ -25,7 +27,7 @@ type Group = fn(&mut Criterion);
 
 fn main() {
     farm::serve_as_busy_process();
-    let groups: [(&str, Group); 13] = [
+    let groups: [(&str, Group); 16] = [
         ("farm", farm::grains),
         ("crowded", farm::crowded),
         ("start", farm::start_and_end),
@@ -33,6 +35,9 @@ fn main() {
         ("roles", hop::emitter_and_collector),
         ("latency", latency::paced),
         ("idle", latency::idle),
+        ("map", map::against_rayon),
+        ("profile", planning::profiling),
+        ("plan", planning::closed_loop),
         ("fit", fit::fits),
         ("forecast", forecast::variants),
         ("file", file::from_csv),

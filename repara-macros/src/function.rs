@@ -137,7 +137,8 @@ impl Finder {
         on_the_fly::hoist_pushes(&mut stream)?;
         self.unresolved.extend(stream.borrowed());
         let flow = flow::analyse(&stream);
-        let expansion = late_exits::around(expand::stream(&stream, &flow), &late_exits, stream.attr.span, self.loops);
+        let expansion =
+            late_exits::around(expand::stream(&stream, &flow, self.loops), &late_exits, stream.attr.span, self.loops);
         let attrs = &stream.attrs;
         *expr = syn::parse2(quote!(#(#attrs)* #expansion))?;
         self.loops += 1;

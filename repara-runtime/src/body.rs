@@ -1,7 +1,9 @@
 //! The statements of a sequential stage, which make at most one item of each, or many under `flatten`.
 
+use crate::crew::Crew;
 use crate::flow::Flow;
-use crate::halt::{Cutoff, Halt};
+use crate::halt::Cutoff;
+use crate::profile::Meter;
 use crate::stage::Consumer;
 use std::marker::PhantomData;
 
@@ -89,11 +91,13 @@ pub(crate) struct Onward<'a, N> {
     later: &'a Cutoff,
     /// The items of an inner loop are numbered afresh.
     made: u64,
+    meter: Meter,
+    is_source: bool,
 }
 
 impl<'a, N> Onward<'a, N> {
-    pub fn new<X>(next: N, halt: &'a Halt<X>) -> Self {
-        Self { next, later: halt.cutoff(), made: 0 }
+    pub fn new<X>(next: N, crew: &Crew<'a, '_, X>, stage: usize) -> Self {
+        Self { next, later: crew.halt(stage + 1).cutoff(), made: 0, meter: crew.meter(stage, 0), is_source: stage == 0 }
     }
 
     /// The later stages catch their own panics. Calling them from here saves copying the item out.
@@ -102,18 +106,25 @@ impl<'a, N> Onward<'a, N> {
     where
         N: Consumer<B::Out>,
     {
-        let Self { next, later, made } = self;
+        let Self { next, later, made, meter, is_source } = self;
+        meter.take(number);
         let stop = body.run(
             item,
             later,
             |stop| stop,
             #[cfg_attr(not(debug_assertions), inline(always))]
             |item| {
-                next.push(if B::FANS_OUT { *made } else { number }, item);
-                *made += u64::from(B::FANS_OUT);
+                let number = if B::FANS_OUT { *made } else { number };
+                meter.hand_on(number);
+                next.push(number, item);
+                if B::FANS_OUT {
+                    *made += 1;
+                    meter.resume();
+                }
                 None
             },
         );
+        meter.finish(stop.is_none() || !*is_source);
         stop.map_or(Flow::Skip, Flow::Stop)
     }
 }

@@ -1,22 +1,47 @@
 //! The threads of one run.
 
-use crate::cores::{Allowed, Pinned};
+use crate::cores::Allowed;
 use crate::error::Fault;
 use crate::halt::{Halt, Halts, Payload, catch};
 use crate::layout::{Layout, Placement, Seat};
 use crate::options::Options;
 use crate::os;
+use crate::profile::{Meter, Waits, Watch, warn};
 use crate::queue::{Sender, Settings};
 use crate::stage::Consumer;
 use std::cell::RefCell;
+use std::sync::{Arc, Once};
 use std::thread::{self, Scope, ScopedJoinHandle};
 
 pub(crate) const MAIN_THREAD_STACK: usize = 8 << 20;
+
+/// How a loop is to run.
+#[derive(Clone, Copy)]
+pub(crate) struct Run<'a> {
+    pub layout: &'a Layout,
+    pub options: &'a Options,
+    pub watch: Option<&'a Arc<Watch>>,
+}
+
+/// Pins this thread and raises its priority as its seat says, until the result is dropped.
+fn take_seat(seat: &Seat, allowed: &Allowed) -> impl Sized + use<> {
+    static WARNING: Once = Once::new();
+    let refused = |error: &_| {
+        WARNING.call_once(|| warn(format_args!("priorities cannot be set, so the threads run without: {error}")))
+    };
+    let pinned = seat.core.and_then(|core| allowed.pin(core));
+    (
+        seat.priority.and_then(|priority| os::Policy::raise(priority).inspect_err(refused).ok()),
+        pinned,
+        Waits::count_here(seat.waits.clone()),
+    )
+}
 
 pub struct Crew<'scope, 'env, X> {
     halts: &'scope Halts<X>,
     pub(crate) queues: Settings,
     layout: &'scope Layout,
+    pub(crate) watch: Option<&'scope Arc<Watch>>,
     threads: Threads<'scope, 'env>,
 }
 
@@ -30,12 +55,12 @@ struct Threads<'scope, 'env> {
 
 impl<'scope> Threads<'scope, '_> {
     fn spawn(&self, seat: &Seat, job: Box<dyn FnOnce() + Send + 'scope>) -> Result<(), Fault> {
-        let (allowed, core, narrowed) = (self.allowed, seat.core, Allowed::is_narrowed_here());
+        let (allowed, own, narrowed) = (self.allowed, seat.clone(), Allowed::is_narrowed_here());
         let seated = move || {
             if narrowed {
                 os::set_cores(&allowed.cores);
             }
-            let _pinned = core.and_then(|core| allowed.pin(core));
+            let _seated = take_seat(&own, allowed);
             job();
         };
         let builder = thread::Builder::new().name(seat.name.clone()).stack_size(self.stack_size);
@@ -70,15 +95,15 @@ impl<I, C: Consumer<I>> Consumer<I> for Link<I, C> {
 impl<'scope, 'env, X> Crew<'scope, 'env, X> {
     pub(crate) fn new(
         scope: &'scope Scope<'scope, 'env>,
-        layout: &'scope Layout,
+        &Run { layout, options, watch }: &Run<'scope>,
         halts: &'scope Halts<X>,
-        options: &Options,
     ) -> Self {
         let stack_size = options.stack_size.unwrap_or(MAIN_THREAD_STACK);
         Self {
             halts,
             queues: Settings::of(options, layout.is_crowded),
             layout,
+            watch,
             threads: Threads { allowed: &layout.allowed, scope, stack_size, handles: RefCell::default() },
         }
     }
@@ -92,8 +117,12 @@ impl<'scope, 'env, X> Crew<'scope, 'env, X> {
     }
 
     /// Call after the last `spawn`, since a new thread inherits its parent's mask.
-    pub(crate) fn pin_caller(&self, stage: usize) -> Option<Pinned> {
-        self.layout.allowed.pin(self.placement(stage).own.as_ref()?.core?)
+    pub(crate) fn pin_caller(&self, stage: usize) -> impl Sized {
+        self.placement(stage).own.as_ref().map(|seat| take_seat(seat, &self.layout.allowed))
+    }
+
+    pub(crate) fn meter(&self, stage: usize, worker: usize) -> Meter {
+        Meter::new(self.watch, stage, worker)
     }
 
     pub(crate) fn spawn(&self, seat: &Seat, job: impl FnOnce() + Send + 'scope) -> Result<(), Fault> {

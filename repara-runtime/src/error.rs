@@ -20,6 +20,8 @@ pub enum Fault {
     FusesFixedStage(String),
     OutOfRange { what: String, value: usize, least: usize, most: usize },
     BadVariable { name: &'static str, value: String },
+    Plan(String),
+    NotAFarm(String),
     Spawn { thread: String, cause: io::Error },
 }
 
@@ -37,7 +39,7 @@ impl fmt::Display for Error {
             }
             Fault::NoCores(stage) => write!(f, "stage `{stage}` is pinned to an empty list of cores"),
             Fault::PinsFusedStage(stage) => {
-                write!(f, "stage `{stage}` is pinned, but it is fused and has no thread of its own")
+                write!(f, "stage `{stage}` is pinned or has a priority, but it is fused and has no thread of its own")
             }
             Fault::FusesFixedStage(stage) => {
                 write!(f, "stage `{stage}` cannot be fused: the source and a `caller` stage each keep a thread")
@@ -46,6 +48,8 @@ impl fmt::Display for Error {
                 write!(f, "{what} must be from {least} to {most}, not {value}")
             }
             Fault::BadVariable { name, value } => write!(f, "{name} must be 0 or 1, not {value:?}"),
+            Fault::Plan(problem) => f.write_str(problem),
+            Fault::NotAFarm(stage) => write!(f, "stage `{stage}` is given workers, but it is no farm"),
             Fault::Spawn { thread, cause } => write!(f, "thread `{thread}` could not be spawned: {cause}"),
         }
     }

@@ -1,6 +1,6 @@
 //! The start of a pipeline, up to and including the stage that runs on the calling thread.
 
-use crate::body::{Body, Onward};
+use crate::body::{Body, One, Onward};
 use crate::crew::Crew;
 use crate::error::Fault;
 use crate::flow::{Exit, Flow};
@@ -89,11 +89,13 @@ impl<I: Iterator, X> Head<X> for Items<I> {
     fn drive<'scope>(
         &'scope mut self,
         crew: &Crew<'scope, '_, X>,
-        mut next: impl Consumer<I::Item>,
+        next: impl Consumer<I::Item>,
         pace: &mut Pace,
     ) -> Result<Option<X>, Fault> {
+        let (mut onward, mut body) =
+            (Onward::new(next, crew, 0), One(|()| self.0.next().map_or(Flow::Stop(()), Flow::Next)));
         Ok(pump_at_home(
-            |number| self.0.next().map(|item| Flow::Next(item).pass_to(|item| next.push(number, item))),
+            |number| (onward.run(&mut body, number, ()) != Flow::Stop(())).then_some(Flow::Skip),
             crew,
             pace,
         ))
@@ -118,7 +120,7 @@ impl<B: Body<()>, X> Head<X> for Source<B> {
         next: impl Consumer<B::Out>,
         pace: &mut Pace,
     ) -> Result<Option<B::Stop>, Fault> {
-        let mut onward = Onward::new(next, crew.halt(1));
+        let mut onward = Onward::new(next, crew, 0);
         Ok(pump_at_home(
             #[cfg_attr(not(debug_assertions), inline(always))]
             |number| Some(onward.run(&mut self.0, number, ())),
@@ -166,13 +168,13 @@ where
     ) -> Result<Option<B::Stop>, Fault> {
         let Self { source, before, index, body, .. } = self;
         let (sender, inbox) = crew.queues.channel();
-        let (mut first, halt) = (Onward::new(before.start(crew, sender)?, crew.halt(1)), crew.halt(0));
+        let (mut first, halt) = (Onward::new(before.start(crew, sender)?, crew, 0), crew.halt(0));
         let seat = crew.placement(0).own.as_ref().expect("the source always has a thread");
         let iteration = move |number| Some(first.run(source, number, ()));
         crew.spawn(seat, move || pump(iteration, halt, &mut Pace::new(false), Cause::Stopped))?;
 
         let _pinned = crew.pin_caller(*index);
-        let (mut onward, halt, mut stop) = (Onward::new(next, crew.halt(*index + 1)), crew.halt(*index), None);
+        let (mut onward, halt, mut stop) = (Onward::new(next, crew, *index), crew.halt(*index), None);
         for (number, item) in inbox {
             halt.run(number, item, |item| {
                 if let Flow::Stop(exit) = onward.run(body, number, item) {

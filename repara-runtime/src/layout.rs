@@ -1,56 +1,20 @@
 //! Maps roles to threads, and threads to cores, before any item is read.
 
 use crate::cores::{Allowed, Hold};
-use crate::error::{Error, Fault};
+use crate::error::Fault;
 use crate::options::{Cut, Options, Pinning, Wait};
-use std::cell::OnceCell;
-use std::env;
-
-const MOST_WORKERS: usize = 4096;
-const MOST_CAPACITY: usize = 1 << 20;
-const SEQUENTIAL: &str = "REPARA_SEQUENTIAL";
-
-/// A pipeline's name, options and stages, as they are declared.
-pub struct Setup {
-    pub(crate) name: String,
-    pub(crate) options: Options,
-    stages: Vec<(String, Kind)>,
-    fans: Vec<usize>,
-    sequential: Result<bool, String>,
-    allowed: OnceCell<Allowed>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Kind {
-    Source,
-    Kernel,
-    Caller,
-    Farm(Workers),
-}
-
-/// A farm's size, once the options and the machine have had their say.
-#[derive(Clone, Copy)]
-pub struct Workers {
-    requested: usize,
-    /// None if the farm runs in the thread before it.
-    threads: usize,
-}
-
-impl Workers {
-    /// How many sets of private values the farm needs.
-    pub(crate) fn count(self) -> usize {
-        self.threads.max(1)
-    }
-
-    pub(crate) fn is_auto(self) -> bool {
-        self.requested == 0
-    }
-}
+use crate::profile::{self, Waits};
+use crate::setup::{Kind, Setup, Workers};
+use std::sync::Arc;
 
 /// One thread.
+#[derive(Clone)]
 pub(crate) struct Seat {
     pub name: String,
     pub core: Option<usize>,
+    pub priority: Option<u8>,
+    /// If the run is watched.
+    pub waits: Option<Arc<Waits>>,
 }
 
 /// The threads of one stage.
@@ -71,78 +35,39 @@ pub(crate) struct Layout {
     pub is_adaptive: bool,
     /// There are more threads than can run at once.
     pub is_crowded: bool,
+    pub is_watched: bool,
     _hold: Hold,
 }
 
 impl Setup {
-    /// A pipeline of only a source.
-    pub fn new(name: &str, options: &Options) -> Self {
-        let sequential = match env::var_os(SEQUENTIAL).unwrap_or_default().to_string_lossy().as_ref() {
-            "" | "0" => Ok(options.sequential),
-            "1" => Ok(true),
-            other => Err(other.to_owned()),
-        };
-        let stages = vec![("source".to_owned(), Kind::Source)];
-        Self {
-            name: name.to_owned(),
-            options: options.clone(),
-            stages,
-            fans: Vec::new(),
-            sequential,
-            allowed: OnceCell::new(),
-        }
-    }
-
-    /// Sizes a farm that asks for `requested` workers, where 0 leaves it to the runtime.
-    pub fn workers(&self, farm: &str, requested: usize) -> Workers {
-        let threads = match requested {
-            _ if self.sequential != Ok(false) || self.cut(farm) == Some(Cut::Fused) => 0,
-            0 => match self.options.pins.get(farm) {
-                Some(cores) => cores.len(),
-                None if self.allowed().parallelism == 1 => 0,
-                None => self.allowed().parallelism,
-            },
-            1..=MOST_WORKERS => requested,
-            _ => 0,
-        };
-        Workers { requested, threads }
-    }
-
-    /// Returns the stage's index.
-    pub(crate) fn declare(&mut self, name: &str, kind: Kind) -> usize {
-        self.stages.push((name.to_owned(), kind));
-        self.stages.len() - 1
-    }
-
-    /// The latest stage makes many items of each.
-    pub(crate) fn fan_out(&mut self) {
-        self.fans.push(self.stages.len() - 1);
-    }
-
-    fn allowed(&self) -> &Allowed {
-        self.allowed.get_or_init(Allowed::here)
-    }
-
-    fn cut(&self, stage: &str) -> Option<Cut> {
-        self.options.cuts.get(stage).copied()
-    }
-
     /// `None` if the calling thread does everything.
     pub(crate) fn layout(&self) -> Result<Option<Layout>, Fault> {
         self.check()?;
-        if self.sequential == Ok(true) {
-            return Ok(None);
-        }
-        let mut stages = self.place()?;
+        let Options { profile, deadline, min_gaps, priorities, .. } = &self.options;
+        let is_watched = profile.is_some() || deadline.is_some() || !min_gaps.is_empty() || profile::is_asked_for();
+        let has_caller = self.stages.iter().any(|(_, kind)| matches!(kind, Kind::Caller));
+        let mut stages = match self.is_sequential() {
+            false => self.place()?,
+            true if is_watched && !has_caller => {
+                let own = Seat { name: "source".to_owned(), core: None, priority: None, waits: None };
+                [Some(own)]
+                    .into_iter()
+                    .chain(self.stages[1..].iter().map(|_| None))
+                    .map(|own| Placement { own, ..Placement::default() })
+                    .collect()
+            }
+            true => return Ok(None),
+        };
         let mut seats: Vec<&mut Seat> = stages
             .iter_mut()
             .flat_map(|stage| stage.own.iter_mut().chain(&mut stage.workers).chain(&mut stage.collector))
             .collect();
+        seats.iter_mut().for_each(|seat| seat.waits = is_watched.then(Arc::default));
         let hold = if !self.options.pins.is_empty() {
             Hold::these(seats.iter().filter_map(|seat| seat.core).collect())
-        } else if seats.len() == 1 {
+        } else if seats.len() == 1 && !is_watched && priorities.is_empty() {
             return Ok(None);
-        } else if self.options.pinning == Pinning::Auto {
+        } else if self.options.pinning == Pinning::Auto && seats.len() > 1 {
             let hold = Hold::free(self.allowed(), seats.len());
             seats.iter_mut().zip(hold.cores()).for_each(|(seat, &core)| seat.core = Some(core));
             hold
@@ -155,89 +80,61 @@ impl Setup {
             stages,
             fans: self.fans.clone(),
             allowed: self.allowed().clone(),
-            is_adaptive: self.is_adaptive(),
+            is_adaptive: !is_watched && self.is_adaptive(),
+            is_watched,
             _hold: hold,
         }))
     }
 
     /// The loop has a farm, and nothing in it asks for particular threads. An inner loop couldn't be paused.
     fn is_adaptive(&self) -> bool {
-        let Options { pins, cuts, wait, .. } = &self.options;
+        let Options { pins, cuts, priorities, wait, .. } = &self.options;
         let kinds = || self.stages.iter().map(|(_, kind)| kind);
-        kinds().any(|kind| matches!(kind, Kind::Farm(_)))
-            && !kinds().any(|kind| matches!(kind, Kind::Caller | Kind::Farm(Workers { requested: 1.., .. })))
+        kinds().any(|kind| matches!(kind, Kind::Farm(..)))
+            && !kinds().any(|kind| matches!(kind, Kind::Caller | Kind::Farm(Workers { requested: 1.., .. }, _)))
             && self.fans.is_empty()
             && pins.is_empty()
             && cuts.is_empty()
+            && priorities.is_empty()
             && *wait != Wait::Spin
-    }
-
-    pub(crate) fn error(&self, fault: Fault) -> Error {
-        Error { pipeline: self.name.clone(), fault }
-    }
-
-    pub(crate) fn check(&self) -> Result<(), Fault> {
-        self.sequential.clone().map_err(|value| Fault::BadVariable { name: SEQUENTIAL, value })?;
-        let in_range = |what: &dyn Fn() -> String, value, least, most| {
-            (least..=most).contains(&value).then_some(()).ok_or_else(|| Fault::OutOfRange {
-                what: what(),
-                value,
-                least,
-                most,
-            })
-        };
-        in_range(&|| "a queue's capacity".to_owned(), self.options.capacity.unwrap_or(1), 1, MOST_CAPACITY)?;
-        for (index, (name, kind)) in self.stages.iter().enumerate() {
-            if name.is_empty() || name.contains(char::is_control) {
-                return Err(Fault::BadName(name.clone()));
-            }
-            if self.stages[..index].iter().any(|(earlier, _)| earlier == name) {
-                return Err(Fault::RepeatedName(name.clone()));
-            }
-            match kind {
-                Kind::Farm(workers) => {
-                    in_range(&|| format!("the workers of `{name}`"), workers.requested, 0, MOST_WORKERS)?
-                }
-                Kind::Source | Kind::Caller if self.cut(name) == Some(Cut::Fused) => {
-                    return Err(Fault::FusesFixedStage(name.clone()));
-                }
-                _ => {}
-            }
-        }
-        let known = || self.stages.iter().map(|(name, _)| name);
-        let mut named = self.options.cuts.keys().chain(self.options.pins.keys());
-        match named.find(|&stage| !known().any(|name| name == stage)) {
-            Some(stage) => Err(Fault::UnknownStage { stage: stage.clone(), known: known().cloned().collect() }),
-            None => Ok(()),
-        }
     }
 
     fn place(&self) -> Result<Vec<Placement>, Fault> {
         let mut placements: Vec<Placement> = Vec::with_capacity(self.stages.len());
         for (index, (name, kind)) in self.stages.iter().enumerate() {
             let pins = self.pins(name)?;
-            let seat = |name: String, nth: usize| Seat { name, core: pins.map(|cores| cores[nth % cores.len()]) };
-            let unpinned = |role: &str| Seat { name: format!("{name}.{role}"), core: None };
-            let follows_farm = index
-                .checked_sub(1)
-                .map(|before| &self.stages[before])
-                .is_some_and(|(farm, kind)| matches!(kind, Kind::Farm(_)) && self.cut(farm) != Some(Cut::Fused));
+            let priority = self.options.priorities.get(name).copied();
+            let on = |cores: Option<&[usize]>, name: String, nth: usize| Seat {
+                name,
+                core: cores.map(|cores| cores[nth % cores.len()]),
+                priority,
+                waits: None,
+            };
+            let seat = |name: String, nth: usize| on(pins, name, nth);
+            let follows_farm = index.checked_sub(1).map(|before| &self.stages[before]).is_some_and(|(farm, kind)| {
+                matches!(kind, Kind::Farm(..)) && !matches!(self.cut(farm), Some(Cut::Fused | Cut::Alone))
+            });
             let mut placement = Placement::default();
             match (kind, self.cut(name)) {
-                (Kind::Farm(workers), cut) if workers.threads > 0 => {
-                    placement.own = (cut == Some(Cut::Separate)).then(|| unpinned("emitter"));
+                (Kind::Farm(workers, _), cut) if workers.threads > 0 => {
+                    placement.own = (cut == Some(Cut::Separate)).then(|| on(None, format!("{name}.emitter"), 0));
                     placement.workers = (0..workers.threads).map(|nth| seat(format!("{name}.{nth}"), nth)).collect();
-                    placement.collector = Some(unpinned("collector"));
+                    let collector = format!("{name}.collector");
+                    placement.collector = Some(on(self.pins(&collector)?, collector, 0));
                 }
-                (Kind::Kernel, None | Some(Cut::Fused)) if placements[index - 1].collector.is_some() => {
+                (Kind::Kernel, None) | (Kind::Kernel | Kind::Farm(..), Some(Cut::Fused))
+                    if placements[index - 1].collector.is_some() =>
+                {
                     placements[index - 1].collector = Some(seat(name.clone(), 0));
                 }
-                (Kind::Source | Kind::Caller, _) | (_, Some(Cut::Separate)) => {
+                (Kind::Source | Kind::Caller, _) | (_, Some(Cut::Separate | Cut::Alone)) => {
                     placement.own = Some(seat(name.clone(), 0))
                 }
                 // A farm that the runtime chose to inline takes the stage after it along.
-                (Kind::Kernel, None) if !follows_farm || pins.is_some() => placement.own = Some(seat(name.clone(), 0)),
-                _ if pins.is_some() => return Err(Fault::PinsFusedStage(name.clone())),
+                (Kind::Kernel, None) if !follows_farm || pins.is_some() || priority.is_some() => {
+                    placement.own = Some(seat(name.clone(), 0))
+                }
+                _ if pins.is_some() || priority.is_some() => return Err(Fault::PinsFusedStage(name.clone())),
                 _ => {}
             }
             placements.push(placement);

@@ -23,10 +23,12 @@ mod os;
 mod pace;
 mod partition;
 mod pipeline;
+mod plan;
 mod prefetch;
 mod queue;
 mod recycle;
 mod ring;
+mod setup;
 mod stage;
 mod sync;
 
@@ -34,6 +36,7 @@ mod sync;
 pub mod expansion;
 #[cfg(feature = "fit")]
 pub mod fit;
+pub mod profile;
 pub mod rate;
 pub mod window;
 

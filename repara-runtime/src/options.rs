@@ -1,4 +1,9 @@
+use crate::plan::PlanFile;
+use crate::profile::Profile;
+use repara_plan::model::Model;
 use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
 use std::{fmt, sync::Arc};
 
 /// How a loop runs. No option changes what it computes.
@@ -23,6 +28,12 @@ pub struct Options {
     pub(crate) cuts: BTreeMap<String, Cut>,
     pub(crate) pins: BTreeMap<String, Vec<usize>>,
     pub(crate) on_stop: Option<OnStop>,
+    pub(crate) workers: BTreeMap<String, usize>,
+    pub(crate) priorities: BTreeMap<String, u8>,
+    pub(crate) min_gaps: BTreeMap<String, Duration>,
+    pub(crate) deadline: Option<Duration>,
+    pub(crate) plan: Option<PlanFile>,
+    pub(crate) profile: Option<Profile>,
 }
 
 pub(crate) type OnStop = Arc<dyn Fn() + Send + Sync>;
@@ -32,6 +43,8 @@ pub(crate) type OnStop = Arc<dyn Fn() + Send + Sync>;
 pub(crate) enum Cut {
     Fused,
     Separate,
+    /// As `Separate`, and a farm runs on that one thread.
+    Alone,
 }
 
 /// What a thread does when it has nothing to do.
@@ -110,6 +123,47 @@ impl Options {
         self
     }
 
+    /// Gives a farm so many workers, whatever its attribute says. With 0 the runtime chooses.
+    pub fn workers(mut self, farm: &str, workers: usize) -> Self {
+        self.workers.insert(farm.to_owned(), workers);
+        self
+    }
+
+    /// Runs a stage's threads under Linux's `SCHED_FIFO`, at a priority from 1 to 99. Larger is more urgent.
+    ///
+    /// No thread of the loop then spins, whatever [`wait`](Self::wait) says. Without the right to do so, the process
+    /// warns once and runs on.
+    pub fn priority(mut self, stage: &str, priority: u8) -> Self {
+        self.priorities.insert(stage.to_owned(), priority);
+        self
+    }
+
+    /// Releases a stage's items, or each worker's, no closer together than this.
+    pub fn min_gap(mut self, stage: &str, gap: Duration) -> Self {
+        self.min_gaps.insert(stage.to_owned(), gap.min(Duration::from_nanos(repara_plan::units::LONGEST)));
+        self
+    }
+
+    /// Counts the items that take longer than this from the source to the end of the last stage. The count is in the
+    /// [profile](Self::profile), or else any misses are told on standard error when the loop ends.
+    pub fn deadline(mut self, deadline: Duration) -> Self {
+        self.deadline = Some(deadline);
+        self
+    }
+
+    /// Lays the loop out as a file from `repara plan` says, as `REPARA_PLAN` does. The file is read now, and any fault
+    /// in it is an error when the loop starts.
+    pub fn plan(mut self, file: impl AsRef<Path>) -> Self {
+        self.plan = Some(Arc::new(Model::read(file.as_ref())));
+        self
+    }
+
+    /// Measures the loop into `profile`.
+    pub fn profile(mut self, profile: &Profile) -> Self {
+        self.profile = Some(profile.clone());
+        self
+    }
+
     /// Runs every stage on the calling thread, as `REPARA_SEQUENTIAL=1` does.
     pub fn sequential(mut self, sequential: bool) -> Self {
         self.sequential = sequential;
@@ -134,6 +188,10 @@ impl fmt::Debug for Options {
             .field("sequential", &self.sequential)
             .field("cuts", &self.cuts)
             .field("pins", &self.pins)
+            .field("workers", &self.workers)
+            .field("priorities", &self.priorities)
+            .field("min_gaps", &self.min_gaps)
+            .field("deadline", &self.deadline)
             .finish_non_exhaustive()
     }
 }

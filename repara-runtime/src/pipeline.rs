@@ -1,13 +1,14 @@
 use crate::body::One;
-use crate::crew::Crew;
+use crate::crew::{Crew, Run};
 use crate::error::{Error, Fault};
 use crate::farm::FarmBuilder;
 use crate::flow::{Exit, Flow};
 use crate::halt::{Cause, Cleanup, Halts, Payload, catch};
 use crate::head::{Head, Items};
-use crate::layout::{Kind, Layout, Setup, Workers};
 use crate::options::Options;
 use crate::pace::{self, Pace};
+use crate::profile::Session;
+use crate::setup::{Kind, Routing, Setup, Workers};
 use crate::stage::{End, Kernel, Stage, Then};
 use crossbeam_utils::CachePadded;
 use std::marker::PhantomData;
@@ -49,8 +50,9 @@ pub struct Pipeline<H, S, T, X> {
 
 impl<I: Iterator> Pipeline<Items<I>, (), I::Item, ()> {
     /// A pipeline whose source takes from `items`, on the thread that calls [`run`](Self::run).
+    #[track_caller]
     pub fn new(items: impl IntoIterator<IntoIter = I>) -> Self {
-        Self::from_head(Setup::new("pipeline", &Options::new()), Items(CachePadded::new(items.into_iter())))
+        Self::from_head(Setup::new("pipeline", 0, &Options::new()), Items(CachePadded::new(items.into_iter())))
     }
 }
 
@@ -63,7 +65,7 @@ impl<H, T, X> Pipeline<H, (), T, X> {
 impl<I, T, X> Pipeline<Items<I>, (), T, X> {
     /// Sets the options. They come before the first stage.
     pub fn options(self, options: &Options) -> Self {
-        Self::from_head(Setup::new(&self.setup.name, options), self.head)
+        Self::from_head(self.setup.with(options), self.head)
     }
 
     /// Sets the type in [`Flow::Stop`], which is `()` otherwise.
@@ -92,7 +94,7 @@ impl<H, S, T, X> Pipeline<H, S, T, X> {
 
     #[doc(hidden)]
     pub fn sized_farm(mut self, name: &str, workers: Workers) -> FarmBuilder<Self, T> {
-        let index = self.setup.declare(name, Kind::Farm(workers));
+        let index = self.setup.declare(name, Kind::Farm(workers, Routing::Any));
         FarmBuilder::new(self, index, name, workers)
     }
 
@@ -143,12 +145,15 @@ impl<H, S, T, X> Pipeline<H, S, T, X> {
         let Self { setup, mut head, mut stages, .. } = self;
         let failed = |fault| setup.error(fault);
         let layout = setup.layout().map_err(failed)?;
-        let mut cleanup = Cleanup::default();
+        let session = layout.as_ref().filter(|layout| layout.is_watched).map(|layout| Session::begin(&setup, layout));
+        let (watch, mut cleanup) = (session.as_ref().map(|session| &session.watch), Cleanup::default());
         let outcome = catch(|| {
             head.prepare();
             stages.prepare();
             match &layout {
-                Some(layout) => on_layout(&mut head, &mut stages, layout, &setup.options, &mut cleanup),
+                Some(layout) => {
+                    on_layout(&mut head, &mut stages, &Run { layout, options: &setup.options, watch }, &mut cleanup)
+                }
                 None => Ok(pace::alone_to_the_end(&mut head, &mut stages)),
             }
         });
@@ -165,20 +170,19 @@ impl<H, S, T, X> Pipeline<H, S, T, X> {
 fn on_layout<H: Head<X>, X: Send>(
     head: &mut H,
     stages: &mut impl Stage<H::Item, X>,
-    layout: &Layout,
-    options: &Options,
+    run: &Run,
     cleanup: &mut Cleanup,
 ) -> Result<Option<Exit<H::Stop, X>>, Fault> {
-    let (mut pace, mut has_begun) = (Pace::new(layout.is_adaptive), false);
+    let (mut pace, mut has_begun) = (Pace::new(run.layout.is_adaptive), false);
     loop {
-        match on_threads(head, stages, layout, options, &mut pace, cleanup) {
+        match on_threads(head, stages, run, &mut pace, cleanup) {
             Ok(None) if pace.has_paused => has_begun = true,
             // It is too late to refuse the loop, and it can do without threads.
             Err(_) if has_begun => return Ok(pace::alone_to_the_end(head, stages)),
             ended => return ended,
         }
         let paused = Instant::now();
-        if let ControlFlow::Break(exit) = pace::alone_while_faster(layout.allowed.parallelism, head, stages) {
+        if let ControlFlow::Break(exit) = pace::alone_while_faster(run.layout.allowed.parallelism, head, stages) {
             return Ok(exit);
         }
         pace = pace.resumed(paused.elapsed());
@@ -188,15 +192,20 @@ fn on_layout<H: Head<X>, X: Send>(
 fn on_threads<H: Head<X>, X: Send>(
     head: &mut H,
     stages: &mut impl Stage<H::Item, X>,
-    layout: &Layout,
-    options: &Options,
+    run: &Run,
     pace: &mut Pace,
     cleanup: &mut Cleanup,
 ) -> Result<Option<Exit<H::Stop, X>>, Fault> {
+    let Run { layout, options, watch } = *run;
     let halts = Halts::new(layout.stages.len(), &layout.fans, options.on_stop.clone());
     let driven: Result<_, Payload> = thread::scope(|scope| {
-        Crew::new(scope, layout, &halts, options)
-            .work(|crew| head.drive(crew, stages.start(crew, End(crew.halt(layout.stages.len())))?, pace))
+        Crew::new(scope, run, &halts).work(|crew| {
+            head.drive(
+                crew,
+                stages.start(crew, End(crew.halt(layout.stages.len()), watch.map(|watch| &**watch)))?,
+                pace,
+            )
+        })
     });
     let cause;
     (cause, *cleanup) = halts.finish();

@@ -7,7 +7,8 @@ use crate::bell::{Bell, Patience, Sleeper};
 use crate::damper::{Damper, LONG_RUN};
 use crate::depth::Depth;
 use crate::farm::Saturation;
-use crate::options::Options;
+use crate::options::{Options, Wait};
+use crate::profile::Waiting;
 use crate::{pace, ring};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -33,7 +34,11 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub fn of(options: &Options, is_crowded: bool) -> Self {
-        Self { capacity: options.capacity, patience: Patience::of(options.wait, is_crowded), turnover: TURNOVER }
+        Self {
+            capacity: options.capacity, // A real-time thread that spins can keep the one that it waits for off the core.
+            patience: Patience::of(if options.priorities.is_empty() { options.wait } else { Wait::Block }, is_crowded),
+            turnover: TURNOVER,
+        }
     }
 
     /// For the queues into workers that each get their own items. One full queue stops the emitter and starves the other
@@ -144,6 +149,7 @@ impl<T> Sender<T> {
         let queued = || self.ring.len();
         if queued() > resume_at {
             self.farm.as_ref().map_or_else(pace::note_back_pressure, Saturation::report);
+            let _waiting = Waiting::ForRoom.begin();
             self.arrival.nudge();
             self.shared.resume_at.store(resume_at, Ordering::Relaxed);
             self.sleeper.wait_for_room(&mut || queued() <= resume_at || self.shared.closed.load(Ordering::Acquire));
@@ -226,6 +232,7 @@ pub(crate) struct Inbox<T> {
 impl<T> Inbox<T> {
     #[cold]
     fn wait(&mut self) {
+        let _waiting = Waiting::ForItems.begin();
         self.damper.pause_after(self.run, LONG_RUN);
         self.sleeper.wait_until(&mut || self.receiver.has_items() || self.receiver.is_finished());
         self.run = self.receiver.ring.seen();

@@ -5,6 +5,7 @@ use crate::crew::Crew;
 use crate::error::Fault;
 use crate::flow::{Exit, Flow};
 use crate::halt::{Cleanup, Cutoff, Halt};
+use crate::profile::Watch;
 use crate::queue::Sender;
 
 /// A running stage, with all those after it. Dropping it ends their input.
@@ -35,11 +36,14 @@ fn opaque<'a, I>(stages: impl Consumer<I> + Send + 'a) -> Box<dyn Consumer<I> + 
 use std::convert::identity as opaque;
 
 /// What follows the last stage.
-pub(crate) struct End<'a, X>(pub &'a Halt<X>);
+pub(crate) struct End<'a, X>(pub &'a Halt<X>, pub Option<&'a Watch>);
 
 impl<I, X> Consumer<I> for End<'_, X> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn push(&mut self, number: u64, item: I) {
+        if let Some(watch) = self.1 {
+            watch.note_arrival(number);
+        }
         self.0.attempt(number, || {
             drop(item);
             Flow::<(), X>::Skip
@@ -163,7 +167,7 @@ impl<I: Send, X: Send, B: Body<I, Stop = X> + Send> Stage<I, X> for Kernel<B> {
         I: 'scope,
         B::Out: 'scope,
     {
-        let onward = Onward::new(next, crew.halt(self.index + 1));
+        let onward = Onward::new(next, crew, self.index);
         crew.link(self.index, Running { body: &mut self.body, halt: crew.halt(self.index), onward })
     }
 }

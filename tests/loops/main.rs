@@ -22,5 +22,7 @@ mod liveness;
 mod maps;
 mod pitfalls;
 mod placement;
+mod plans;
+mod profiles;
 mod reductions;
 mod topologies;

@@ -128,7 +128,7 @@ impl Expansion<'_> {
                 );
                 let states = farm.state.iter().map(|place| {
                     let (name, whole) = (place.to_string(), lend(place));
-                    quote_spanned!(hidden(place.span())=> __rt::Checked(#whole).__state(#name))
+                    quote_spanned!(hidden(place.span())=> __rt::Keyed(#whole).must_be_keyed_state_to_be_split_among_workers(#name))
                 });
                 let states = list(span, states);
                 quote_spanned!(span=> .hash(#key).states(#states))

@@ -37,7 +37,8 @@ struct Expansion<'a> {
     exits: Exits<'a>,
 }
 
-pub fn stream(stream: &Stream, flow: &Flow) -> TokenStream {
+/// `nth` counts the function's loops.
+pub fn stream(stream: &Stream, flow: &Flow, nth: usize) -> TokenStream {
     let expansion = Expansion { stream, flow, exits: Exits::of(stream) };
     let span = hidden(stream.attr.span);
     let Stream { name, items, .. } = stream;
@@ -92,13 +93,18 @@ pub fn stream(stream: &Stream, flow: &Flow) -> TokenStream {
     } else if !items.is_empty() {
         run = quote_spanned!(span=> { #run });
     }
+    let setup = if stream.attr.is_map {
+        quote_spanned!(span=> unplanned(#name, #nth))
+    } else {
+        quote_spanned!(span=> new(#name, #nth, &#options))
+    };
     let (rt, label) = (runtime(stream.attr.span), expansion.exits.own_label());
     quote_spanned! {span=>
         #label {
             #[allow(unused_imports)]
             use #rt::{self as __rt, methods::*};
             #witnesses
-            let __setup = __rt::Setup::new(#name, &#options);
+            let __setup = __rt::Setup::#setup;
             #(#farms)*
             #(#buffers)*
             #(#returns)*

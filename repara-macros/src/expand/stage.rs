@@ -231,5 +231,5 @@ impl Expansion<'_> {
 fn travels(numbered: Numbered) -> TokenStream {
     let name = item::name(numbered);
     let span: Span = hidden(name.span());
-    quote_spanned!(span=> __rt::Checked(#name).__travels())
+    quote_spanned!(span=> __rt::Travelling(#name).must_be_send_to_reach_a_later_stage())
 }

@@ -3,8 +3,8 @@
 use crate::body::{Body, Fan, Many, One};
 use crate::flow::Flow;
 use crate::head::{Caller, Source};
-use crate::layout::{Kind, Setup};
 use crate::pipeline::Pipeline;
+use crate::setup::{Kind, Setup};
 use crate::stage::{Kernel, Then};
 use crossbeam_utils::CachePadded;
 use std::marker::PhantomData;

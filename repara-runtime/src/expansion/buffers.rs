@@ -1,8 +1,8 @@
 //! Returns the buffers of `#[stream(..)]` to the source, as their last stage left them.
 
 use crate::farm::Private;
-use crate::layout::Workers;
 use crate::recycle::{Returns, Spares};
+use crate::setup::Workers;
 use crossbeam_utils::CachePadded;
 
 /// A buffer between stages. It may be a large array, which mustn't be copied at every call and into every queue.

@@ -7,10 +7,10 @@ mod exits;
 pub use crate::farm::{Private, Reduce};
 pub use crate::flow::Flow;
 pub use crate::key::Key;
-pub use crate::layout::Setup;
 pub use crate::map::map;
 pub use crate::map::pieces::{enumerate, zip};
 pub use crate::options::Options;
+pub use crate::setup::Setup;
 pub use bodies::{ALaterStageCannotEndOnlyTheInnerLoop, Repeats, flat_source, source};
 pub use buffers::buffers;
 pub use exits::{Jump, Never, Witness, pending};
@@ -20,55 +20,31 @@ pub use std::option::Option::{None, Some};
 /// all work.
 pub mod methods {
     pub use super::exits::crossing::*;
-    pub use super::{AsKey as _, KeepsNothing as _, KeepsValue as _, Lend as _, Splits as _, Travels as _};
+    pub use super::{AsKey as _, KeepsNothing as _, KeepsValue as _, Lend as _};
     pub use crate::map::pieces::{CutsInPlace as _, CutsIntoBuffers as _, SliceChunks as _};
 }
 
 use crate::Partition;
 use crate::farm::State;
-use crate::layout::Workers;
+use crate::setup::Workers;
 use std::ops::Range;
 
-/// The checks on it are methods. One that is missing leaves its result without a type, which spares the user the errors
-/// that would follow from it.
-pub struct Checked<T>(pub T);
+/// This check and the next are methods. One that is missing leaves its result without a type, which spares the user the
+/// errors that would follow from it. The compiler quotes the method's name, and the line of the struct.
+pub struct Travelling<T>(pub T); // keep its uses within one stage, and `drop` it there if nothing uses it
 
-#[diagnostic::on_unimplemented(
-    message = "this variable cannot be sent to a later stage",
-    label = "travels with the item, so it must be `Send`",
-    note = "keep its uses within one stage, or make it a type that is `Send`",
-    note = "a variable that is never mentioned again lives to the last stage: `drop` it to end it sooner"
-)]
-pub trait Travels {
-    type Variable;
-
-    fn __travels(self) -> Self::Variable;
-}
-
-impl<T: Send> Travels for Checked<T> {
-    type Variable = T;
-
+impl<T: Send> Travelling<T> {
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn __travels(self) -> T {
+    pub fn must_be_send_to_reach_a_later_stage(self) -> T {
         self.0
     }
 }
 
-#[diagnostic::on_unimplemented(
-    message = "this cannot be split among a farm's workers",
-    label = "not keyed state",
-    note = "`state` takes a `HashMap`, `BTreeMap`, `HashSet`, `BTreeSet`, windows, or a type that implements `repara::Partition`"
-)]
-pub trait Splits {
-    type State;
+/// See `Travelling`.
+pub struct Keyed<T>(pub T); // use a `HashMap`, `BTreeMap`, set or windows, or implement `repara::Partition`
 
-    fn __state(self, name: &'static str) -> Self::State;
-}
-
-impl<'a, P: Partition> Splits for Checked<&'a mut P> {
-    type State = State<'a, P>;
-
-    fn __state(self, name: &'static str) -> State<'a, P> {
+impl<'a, P: Partition> Keyed<&'a mut P> {
+    pub fn must_be_keyed_state_to_be_split_among_workers(self, name: &'static str) -> State<'a, P> {
         State { whole: self.0, name }
     }
 }

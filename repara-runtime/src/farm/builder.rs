@@ -6,8 +6,8 @@ use super::router::{Custom, Hashed, OnDemand, OnItem, Plain, RoundRobin, Targets
 use crate::Partition;
 use crate::flow::Flow;
 use crate::key::Key;
-use crate::layout::Workers;
 use crate::pipeline::Pipeline;
+use crate::setup::{Routing, Workers};
 use crate::stage::Then;
 use crate::window::{Window, Windows};
 use std::hash::Hash;
@@ -45,6 +45,7 @@ struct Site<B, T> {
     index: usize,
     name: String,
     workers: Workers,
+    routing: Routing,
     input: PhantomData<fn(T)>,
 }
 
@@ -56,7 +57,8 @@ impl<H, A, T, X> Site<Pipeline<H, A, T, X>, T> {
         locals: L,
         work: W,
     ) -> Farmed<H, A, T, X, R, K, L, W, P, O> {
-        let Self { before, index, workers, input, .. } = self;
+        let Self { mut before, index, workers, routing, input, .. } = self;
+        before.setup.note_routing(index, routing);
         before.then(Farm { index, workers, router: router.into(), order, locals, work, parts: Vec::new(), input })
     }
 }
@@ -65,7 +67,7 @@ type Farmed<H, A, T, X, R, K, L, W, P, O> = Pipeline<H, Then<A, Farm<R, K, L, W,
 
 impl<B, T> FarmBuilder<B, T> {
     pub(crate) fn new(before: B, index: usize, name: &str, workers: Workers) -> Self {
-        let site = Site { before, index, name: name.to_owned(), workers, input: PhantomData };
+        let site = Site { before, index, name: name.to_owned(), workers, routing: Routing::Any, input: PhantomData };
         Self { site, router: OnDemand, order: Order::Total, state: (), private: () }
     }
 }
@@ -92,18 +94,18 @@ impl<B, T, R, K, S, P> FarmBuilder<B, T, R, K, S, P> {
 }
 
 impl<B, T, K, P> FarmBuilder<B, T, OnDemand, K, (), P> {
-    fn routed<R>(self, router: R) -> FarmBuilder<B, T, R, K, (), P> {
-        FarmBuilder { site: self.site, router, order: self.order, state: (), private: self.private }
+    fn routed<R>(self, routing: Routing, router: R) -> FarmBuilder<B, T, R, K, (), P> {
+        FarmBuilder { site: Site { routing, ..self.site }, router, order: self.order, state: (), private: self.private }
     }
 
     /// Deals items to the workers in turn.
     pub fn round_robin(self) -> FarmBuilder<B, T, RoundRobin, K, (), P> {
-        self.routed(RoundRobin(0))
+        self.routed(Routing::Any, RoundRobin(0))
     }
 
     /// Sends all items of a key to one worker.
     pub fn hash<Q: ?Sized, F: FnMut(&T) -> Key<Q>>(self, key: F) -> FarmBuilder<B, T, Hashed<F, Q>, K, (), P> {
-        self.routed(Hashed(key, PhantomData))
+        self.routed(Routing::Keyed, Hashed(key, PhantomData))
     }
 
     /// Asks `route`, given the item and the number of workers, for a worker's index or a list of them. Each listed
@@ -113,7 +115,7 @@ impl<B, T, K, P> FarmBuilder<B, T, OnDemand, K, (), P> {
         route: F,
     ) -> FarmBuilder<B, T, Custom<F, M>, K, (), P> {
         let farm = self.site.name.clone();
-        self.routed(Custom { route, farm, listed: Vec::new(), kind: PhantomData })
+        self.routed(Routing::Custom, Custom { route, farm, listed: Vec::new(), kind: PhantomData })
     }
 }
 

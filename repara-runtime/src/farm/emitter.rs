@@ -4,6 +4,7 @@ use super::reorder::{Order, Tickets, Turn};
 use super::router::{Dealer, Router};
 use crate::flow::Flow;
 use crate::halt::Halt;
+use crate::profile::KeyCounter;
 use crate::queue::Sender;
 use crate::stage::Consumer;
 
@@ -28,6 +29,7 @@ pub(super) struct Lanes<J> {
     pub jobs: Vec<Sender<Parcel<J>>>,
     /// Under total order, tells the collector which worker got each job.
     pub dealt: Option<Sender<u16>>,
+    pub keys: Option<KeyCounter>,
 }
 
 impl<I, R: Router<I>, K: FnMut(&I) -> u64, O, X> Consumer<I> for Emitter<'_, R, K, R::Job, O, X> {
@@ -101,6 +103,13 @@ impl<J> Dealer<J> for Deal<'_, Lanes<J>> {
     fn run(&mut self, worker: usize, job: J) {
         let turn = self.turn().unwrap_or(Turn::NONE);
         self.send(worker, turn, job);
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn note_key(&mut self, hash: u64) {
+        if let Some(keys) = &mut self.to.keys {
+            keys.note(hash);
+        }
     }
 
     #[inline]

@@ -25,11 +25,11 @@ use crate::crew::Crew;
 use crate::error::Fault;
 use crate::flow::{Exit, Flow};
 use crate::halt::Cleanup;
-use crate::layout::Workers;
+use crate::setup::Workers;
 use crate::stage::{Consumer, Stage};
 use crossbeam_utils::CachePadded;
 use direct::Direct;
-use emitter::Emitter;
+use emitter::{Emitter, Outlet};
 use reorder::{Order, Turn};
 use router::Router;
 use start::Launch;
@@ -132,7 +132,7 @@ where
         let Self { index, router, order, work, parts, .. } = self;
         let (placement, halt, work, router) = (crew.placement(*index), crew.halt(*index), &*work, &mut **router);
         let Some(collector) = &placement.collector else {
-            let locals = &mut parts[0].1;
+            let (locals, mut meter) = (&mut parts[0].1, crew.meter(*index, 0));
             let work = identity(
                 #[cfg_attr(not(debug_assertions), inline(always))]
                 move |number, item| {
@@ -140,22 +140,34 @@ where
                         number,
                         item,
                         #[cfg_attr(not(debug_assertions), inline(always))]
-                        |item| work.on_item(item, router, locals),
+                        |item| {
+                            meter.take(number);
+                            let flow = work.on_item(item, router, locals);
+                            if let Flow::Next(_) = flow {
+                                meter.hand_on(number)
+                            } else {
+                                meter.finish(true)
+                            }
+                            flow
+                        },
                     )
                 },
             );
             return crew.link(*index, Entrance::Fused(work, next));
         };
         router.restart();
-        let workers = parts.iter_mut().map(|part| {
+        let workers = parts.iter_mut().enumerate().map(|(nth, part)| {
             let (routed, locals) = &mut **part;
-            Worker { work, routed, locals, halt }
+            Worker { work, routed, locals, halt, meter: crew.meter(*index, nth) }
         });
         let launch = Launch::new(crew, collector, placement.workers.iter().zip(workers).collect(), order.kind());
-        let (outlet, tickets) = match R::ON_DEMAND {
+        let (mut outlet, tickets) = match R::ON_DEMAND {
             true => launch.on_belt::<I, R, _>(self.workers.is_auto(), next)?,
             false => launch.on_lanes::<I, R, _>(next)?,
         };
+        if let Outlet::Lanes(lanes) = &mut outlet {
+            lanes.keys = crew.watch.map(|watch| watch.key_counter(*index));
+        }
         crew.link(*index, Entrance::Emitter(Emitter { router, order, tickets, outlet, halt }))
     }
 

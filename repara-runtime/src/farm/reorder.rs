@@ -151,6 +151,7 @@ impl Tickets {
         let wanted = self.next - self.span + self.span.div_ceil(4);
         let oldest = || self.progress.oldest.load(Ordering::Acquire);
         if oldest() < wanted {
+            let _waiting = crate::profile::Waiting::ForRoom.begin();
             self.saturation.report();
             self.progress.wanted.store(wanted, Ordering::Relaxed);
             self.sleeper.wait_for_room(&mut || oldest() >= wanted);

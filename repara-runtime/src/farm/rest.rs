@@ -6,6 +6,7 @@
 use crate::bell::{Bell, Condition, Sleeper};
 use crate::damper::{Damper, LONG_RUN};
 use crate::pace;
+use crate::profile::Waiting;
 use crate::queue::Settings;
 use crossbeam_utils::CachePadded;
 use std::sync::Arc;
@@ -65,6 +66,7 @@ impl Rest {
     /// Call after each round, which took `results`. Returns once there is more to do.
     pub fn after(&mut self, results: usize, is_ready: Condition) {
         if results < LONG_RUN {
+            let _waiting = Waiting::ForItems.begin();
             match self.saturation.naps_left.fetch_update(Relaxed, Relaxed, |naps| naps.checked_sub(1)) {
                 Ok(_) => self.sleeper.nap(),
                 Err(_) => self.damper.pause_after(results, LONG_RUN),

@@ -14,6 +14,9 @@ pub trait Dealer<J> {
     /// Sends a job whose outcome takes its turn in the farm's order.
     fn run(&mut self, worker: usize, job: J);
 
+    /// For a profile.
+    fn note_key(&mut self, _hash: u64) {}
+
     /// As `run`, but the result is dropped.
     fn run_copy(&mut self, worker: usize, job: J) {
         self.run(worker, job);
@@ -113,7 +116,9 @@ pub struct Hashed<F, Q: ?Sized>(pub(super) F, pub(super) PhantomData<fn(&Q)>);
 impl<I, Q: ?Sized, F: FnMut(&I) -> Key<Q>> Policy<I> for Hashed<F, Q> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn deal(&mut self, item: I, dealer: &mut impl Dealer<I>) {
-        dealer.run((self.0)(&item).owner(dealer.workers()), item);
+        let key = (self.0)(&item);
+        dealer.note_key(key.hash);
+        dealer.run(key.owner(dealer.workers()), item);
     }
 }
 

@@ -88,7 +88,7 @@ impl<'a, 'scope, 'env, W: Sync, P: Send, L: Send, X: Send> Launch<'a, 'scope, 'e
         let (crew, (tickets, reorder), (outputs, lanes)) = (self.crew, self.tickets(), self.outputs());
         let (is_total, saturation) = (matches!(self.order, Order::Total), self.rest.saturation());
         let finished: Vec<_> = lanes.iter().map(|lane| is_total.then(|| lane.finished.clone())).collect();
-        let mut outlet = Lanes { jobs: Vec::new(), dealt: None };
+        let mut outlet = Lanes { jobs: Vec::new(), dealt: None, keys: None };
         if is_total {
             let (mut dealt, order) = crew.queues.lane_of(self.span::<O>(), self.span::<O>(), self.rest.bell());
             dealt.farm = Some(saturation.clone());

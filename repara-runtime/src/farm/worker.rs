@@ -5,6 +5,7 @@ use super::reorder::Turn;
 use super::router::Router;
 use crate::flow::Flow;
 use crate::halt::Halt;
+use crate::profile::Meter;
 use crate::queue::{Inbox, Sender};
 use std::sync::atomic::Ordering::Release;
 
@@ -23,6 +24,7 @@ pub(super) struct Worker<'a, W, P, L, X> {
     pub routed: &'a mut P,
     pub locals: &'a mut L,
     pub halt: &'a Halt<X>,
+    pub meter: Meter,
 }
 
 type Output<O> = Sender<Parcel<Option<O>>>;
@@ -44,10 +46,19 @@ impl<W, P, L, X> Worker<'_, W, P, L, X> {
                         R::discard(job, self.routed);
                         return Flow::Skip;
                     }
-                    match self.work.on_job(job, self.routed, self.locals) {
+                    self.meter.take(number);
+                    let flow = match self.work.on_job(job, self.routed, self.locals) {
                         Flow::Next(_) if turn.is_of_copy() => Flow::Skip,
-                        flow => flow.pass_to(keep),
-                    }
+                        flow => flow.pass_to(
+                            #[cfg_attr(not(debug_assertions), inline(always))]
+                            |result| {
+                                self.meter.hand_on(number);
+                                keep(result);
+                            },
+                        ),
+                    };
+                    self.meter.finish(true);
+                    flow
                 },
             )
             .is_some()

@@ -9,7 +9,7 @@ pub mod pieces;
 use crate::farm::Locals;
 use crate::flow::Flow;
 use crate::halt::{Cause, Cleanup, Halt, Halts, catch, lock};
-use crate::layout::{Kind, Setup, Workers};
+use crate::setup::{Kind, Routing, Setup, Workers};
 use crossbeam_utils::CachePadded;
 use pieces::Pieces;
 use std::panic::resume_unwind;
@@ -35,7 +35,7 @@ where
     W: Fn((P::Piece,), &mut L::Part) -> Flow<(), X>,
     W: Sync, // if not, give each worker its own with `private(x)`
 {
-    setup.declare("map", Kind::Farm(workers));
+    setup.declare("map", Kind::Farm(workers, Routing::Any));
     if let Err(error) = setup.check().map_err(|fault| setup.error(fault)) {
         panic!("{error}");
     }

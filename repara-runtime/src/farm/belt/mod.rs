@@ -13,6 +13,7 @@ use super::rest::{Rest, Saturation};
 use crate::bell::{self, Bell, Condition, Sleeper};
 use crate::depth::Depth;
 use crate::halt::lock;
+use crate::profile::Waiting;
 use crate::queue::Settings;
 use crate::stage::Consumer;
 use crossbeam_utils::CachePadded;
@@ -157,6 +158,7 @@ impl<J, O> Start<J, O> {
     }
 
     fn wait_until(&self, has_room: Condition) {
+        let _waiting = Waiting::ForRoom.begin();
         self.shared.saturation.report();
         self.sleeper.wait_for_room(has_room);
     }
@@ -230,6 +232,7 @@ impl<J, O> Share<J, O> {
     /// Waits for jobs, and returns how many are now in the hand. `None` is the end.
     #[inline(never)]
     fn claim(&self, most: usize) -> Option<usize> {
+        let _waiting = Waiting::ForItems.begin();
         let (shared, slots, mut claimed) = (&*self.shared, self.hand.slots(), 0);
         let mut settle = || {
             let is_closed = shared.is_closed.load(Acquire);

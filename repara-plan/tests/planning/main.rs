@@ -1,0 +1,8 @@
+//! The analysis against known answers and a simulation, the search against brute force, and the command.
+
+mod command;
+mod files;
+mod patterns;
+mod responses;
+mod search;
+mod support;

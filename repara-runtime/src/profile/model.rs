@@ -1,0 +1,81 @@
+//! Figures as a model for the planner.
+
+use super::report::StageReport;
+use super::tally::{StageTally, Tally};
+use crate::options::Options;
+use crate::os;
+use crate::queue::Settings;
+use crate::setup::Routing;
+use repara_plan::model::{App, Model, Stage};
+use repara_plan::units::LONGEST;
+use std::sync::LazyLock;
+use std::thread;
+use std::time::{Duration, Instant};
+
+const PREAMBLE: &str =
+    "# Measured CPU times: `cost` is the 99th percentile, and `mean_cost` the mean. `rate` is what the run had.\n";
+
+/// The CPU time of both ends for each item of 32 bytes, through a queue that is kept busy. It is the least of a few tries.
+static HOP: LazyLock<u64> = LazyLock::new(|| {
+    const ITEMS: u64 = 100_000;
+    let timed = |work: &mut dyn FnMut()| {
+        let (start, on_cpu) = (Instant::now(), os::thread_time());
+        work();
+        os::thread_time().zip(on_cpu).map_or(start.elapsed(), |(now, then)| now - then)
+    };
+    let once = || {
+        let (mut sender, mut inbox) = Settings::of(&Options::new(), true).channel();
+        let receive = move || timed(&mut || inbox.by_ref().for_each(|item| _ = std::hint::black_box::<[u64; 4]>(item)));
+        let receiver = thread::Builder::new().name("hop".to_owned()).spawn(receive).ok()?;
+        let sending = timed(&mut || (0..ITEMS).for_each(|item| sender.send([item; 4])));
+        drop(sender);
+        Some(sending + receiver.join().ok()?)
+    };
+    (0..3).filter_map(|_| once()).min().map_or(0, |time| time.as_nanos() as u64 / ITEMS)
+});
+
+fn nanoseconds(time: Duration) -> u64 {
+    (time.as_nanos() as u64).min(LONGEST)
+}
+
+/// More would claim what wasn't measured.
+fn to_four_digits(value: f64) -> f64 {
+    format!("{value:.3e}").parse().unwrap_or(value)
+}
+
+fn stage(at: usize, tally: &StageTally) -> Stage {
+    let (shape, cost) = (&tally.shape, StageReport::of(tally, Duration::ZERO).cost);
+    // The median leaves out pre-emption. What a source waits for is its input.
+    let blocking = if at == 0 { 0 } else { (tally.samples.stalls.quantile(0.5) * tally.stretches()) as u64 };
+    let blocking = if blocking > nanoseconds(cost.mean) / 4 + 1000 { blocking.min(LONGEST) } else { 0 };
+    Stage {
+        mean_cost: Some(nanoseconds(cost.mean)),
+        passes: if tally.items_in == 0 {
+            1.0
+        } else {
+            to_four_digits(tally.items_out as f64 / tally.items_in as f64).clamp(1e-9, 1e9)
+        },
+        // The workers of a farm that blocks aren't there for the CPUs, and a route may count on their number.
+        replicable: shape.routing.is_some_and(|routing| routing != Routing::Custom)
+            && (blocking < nanoseconds(cost.mean).max(1) || shape.workers == 1),
+        hottest: (tally.hottest_share() * 1000.0).round() / 1000.0,
+        caller: shape.is_caller,
+        blocking,
+        fused: shape.is_fused,
+        workers: shape.workers,
+        ..Stage::new(&shape.name, nanoseconds(cost.p99.max(cost.mean)), at)
+    }
+}
+
+pub(super) fn text(loops: &[(String, Tally)]) -> String {
+    let apps = loops.iter().map(|(name, tally)| App {
+        name: name.clone(),
+        period: (1e9 / to_four_digits(tally.stages[0].items_in.max(1) as f64 / tally.elapsed.as_secs_f64()))
+            .clamp(1.0, LONGEST as f64),
+        deadline: tally.deadline.map(nanoseconds),
+        pin: tally.is_pinned,
+        stages: tally.stages.iter().enumerate().map(|(at, tally)| stage(at, tally)).collect(),
+    });
+    let cpus = loops.iter().map(|(_, tally)| tally.cpus).max().unwrap_or(1);
+    format!("{PREAMBLE}{}", Model { cpus: vec![1.0; cpus], hop: *HOP, apps: apps.collect() })
+}

@@ -1,0 +1,143 @@
+use super::advice;
+use super::tally::{Spread, StageTally, Tally};
+use repara_plan::aligned;
+use repara_plan::units::{percent, show_rate, show_time};
+use std::{fmt, time::Duration};
+
+/// One loop's figures, over all its runs. It displays as a table.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// The loop's name, with `#2` and so on if an earlier loop has it too.
+    pub name: String,
+    /// How many times it has started.
+    pub runs: u64,
+    /// The time that it has run for.
+    pub elapsed: Duration,
+    /// From the source on.
+    pub stages: Vec<StageReport>,
+    /// From the source's handing an item on until the last stage has finished with it. `None` if no sampled item has.
+    pub latency: Option<Times>,
+    /// The items whose latency was above [the deadline](crate::Options::deadline), if there is one.
+    pub deadline_misses: Option<u64>,
+    /// What limits the loop, and what to try.
+    pub advice: String,
+}
+
+/// One stage's figures.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StageReport {
+    /// As in [`Options`](crate::Options).
+    pub name: String,
+    /// The threads that it has to itself or starts. It is 0 if it is fused with the stage before.
+    pub threads: usize,
+    /// The items that it has taken.
+    pub items_in: u64,
+    /// Those that it has handed on.
+    pub items_out: u64,
+    /// The CPU time for one item taken, from a sample.
+    pub cost: Times,
+    /// The share of the time that it kept its thread busy, or a worker on average.
+    pub load: f64,
+    /// How long its thread, or a worker on average, waited for room in the next queue.
+    pub blocked: Duration,
+    /// How long it waited for items.
+    pub starved: Duration,
+    /// The mean number of items that waited for it.
+    pub queued: f64,
+    /// Where its threads last ran.
+    pub cores: Vec<usize>,
+}
+
+/// A spread of times, to two digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Times {
+    /// The mean.
+    pub mean: Duration,
+    /// All but one in a hundred are no longer than this.
+    pub p99: Duration,
+    /// The longest that was seen.
+    pub max: Duration,
+}
+
+impl Times {
+    fn of(spread: &Spread, times: f64) -> Self {
+        let [mean, p99, max] = [spread.mean(), spread.quantile(0.99), spread.quantile(1.0)]
+            .map(|time| Duration::from_nanos((time * times).round() as u64));
+        Self { mean, p99, max }
+    }
+
+    fn shown(self) -> [String; 3] {
+        [self.mean, self.p99, self.max].map(shown)
+    }
+}
+
+fn shown(time: Duration) -> String {
+    show_time(time.as_nanos() as u64)
+}
+
+impl StageReport {
+    pub(super) fn of(stage: &StageTally, elapsed: Duration) -> Self {
+        let StageTally { shape, samples, items_in, items_out, blocked, starved, .. } = stage;
+        let busy = samples.costs.mean() * stage.stretches() * *items_in as f64 / shape.workers as f64;
+        Self {
+            name: shape.name.clone(),
+            threads: if shape.is_fused { 0 } else { shape.workers },
+            items_in: *items_in,
+            items_out: *items_out,
+            cost: Times::of(&samples.costs, stage.stretches()),
+            load: busy / elapsed.as_nanos().max(1) as f64,
+            blocked: *blocked,
+            starved: *starved,
+            queued: samples.queued.0 as f64 / samples.queued.1.max(1) as f64,
+            cores: stage.cores.clone(),
+        }
+    }
+}
+
+impl Report {
+    pub(super) fn of(name: &str, tally: &Tally) -> Self {
+        let stages: Vec<_> = tally.stages.iter().map(|stage| StageReport::of(stage, tally.elapsed)).collect();
+        Self {
+            name: name.to_owned(),
+            runs: tally.runs,
+            elapsed: tally.elapsed,
+            latency: (!tally.latencies.is_empty()).then(|| Times::of(&tally.latencies, 1.0)),
+            deadline_misses: tally.deadline.map(|_| tally.misses),
+            advice: advice::of(tally, &stages),
+            stages,
+        }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (items, runs) =
+            (self.stages[0].items_in, if self.runs > 1 { format!(" over {} runs", self.runs) } else { String::new() });
+        writeln!(
+            f,
+            "`{}`: {items} items in {}{runs}, at {}",
+            self.name,
+            shown(self.elapsed),
+            show_rate(items as f64 / self.elapsed.as_secs_f64())
+        )?;
+        let header =
+            "stage threads in out mean p99 max load blocked starved queue core".split(' ').map(String::from).collect();
+        let rows = self.stages.iter().map(|stage| {
+            let threads = if stage.threads == 0 { "fused".to_owned() } else { stage.threads.to_string() };
+            let waits = [stage.blocked, stage.starved].map(|time| percent(time.div_duration_f64(self.elapsed)));
+            let cores = stage.cores.iter().map(usize::to_string).collect::<Vec<_>>().join(",");
+            let counts = [stage.name.clone(), threads, stage.items_in.to_string(), stage.items_out.to_string()];
+            [&counts[..], &stage.cost.shown(), &[percent(stage.load)], &waits, &[format!("{:.0}", stage.queued), cores]]
+                .concat()
+        });
+        f.write_str(&aligned(&[header].into_iter().chain(rows).collect::<Vec<_>>()))?;
+        if let Some([mean, p99, max]) = self.latency.map(Times::shown) {
+            let misses = self.deadline_misses.map_or(String::new(), |misses| format!("; {misses} missed the deadline"));
+            writeln!(f, "latency: mean {mean}, p99 {p99}, max {max}{misses}")?;
+        }
+        writeln!(f, "{}", self.advice)
+    }
+}
