@@ -73,7 +73,12 @@ fn ends_in_quotes(line: &[u8], delimiter: u8, starts_in_quotes: bool) -> bool {
 fn fields(row: &str, delimiter: u8) -> Result<csv::StringRecord> {
     let mut builder = csv::ReaderBuilder::new();
     builder.has_headers(false).delimiter(delimiter).terminator(csv::Terminator::Any(b'\n')).buffer_capacity(row.len());
-    Ok(builder.from_reader(row.trim_end_matches(['\r', '\n']).as_bytes()).records().next().transpose()?.unwrap_or_default())
+    Ok(builder
+        .from_reader(row.trim_end_matches(['\r', '\n']).as_bytes())
+        .records()
+        .next()
+        .transpose()?
+        .unwrap_or_default())
 }
 
 fn find<'a>(known: &[&str], names: impl Iterator<Item = &'a str> + Clone) -> Option<usize> {

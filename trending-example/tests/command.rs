@@ -81,7 +81,13 @@ fn real_posts_give_the_rankings_of_brute_force() {
     let post = |row: csv::StringRecord| {
         (format!("{}Z", &row[0]).parse::<jiff::Timestamp>().unwrap().as_second(), row[1].to_owned())
     };
-    let posts: Vec<_> = csv::ReaderBuilder::new().terminator(csv::Terminator::Any(b'\n')).from_path(&file).unwrap().records().map(|row| post(row.unwrap())).collect();
+    let posts: Vec<_> = csv::ReaderBuilder::new()
+        .terminator(csv::Terminator::Any(b'\n'))
+        .from_path(&file)
+        .unwrap()
+        .records()
+        .map(|row| post(row.unwrap()))
+        .collect();
     for (window, slide) in [(60, 10), (1800, 60), (86_400, 86_400)] {
         let (_, rows, said) = run(&format!("{file} --window {window}s --slide {slide}s"), "");
         assert!(said.starts_with("12118 posts with 14495 hashtags"), "{said}");

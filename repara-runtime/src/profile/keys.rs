@@ -1,6 +1,6 @@
 //! Finds the share of a farm's commonest key, by Misra and Gries's counters over a sample.
 
-use super::meter::Dice;
+use super::sampler::Dice;
 use crate::halt::lock;
 use std::sync::{Arc, Mutex};
 

@@ -19,6 +19,7 @@ mod keys;
 mod meter;
 mod model;
 mod report;
+mod sampler;
 mod tally;
 mod waits;
 mod watch;

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 const PREAMBLE: &str =
     "# Measured CPU times: `cost` is the 99th percentile, and `mean_cost` the mean. `rate` is what the run had.\n";
 
-/// The CPU time of both ends for each item of 32 bytes, through a queue that is kept busy. It is the least of a few tries.
+/// The CPU time of both ends for each item of 64 bytes, through a queue that is kept busy. It is the median of a few tries.
 static HOP: LazyLock<u64> = LazyLock::new(|| {
     const ITEMS: u64 = 100_000;
     let timed = |work: &mut dyn FnMut()| {
@@ -25,13 +25,15 @@ static HOP: LazyLock<u64> = LazyLock::new(|| {
     };
     let once = || {
         let (mut sender, mut inbox) = Settings::of(&Options::new(), true).channel();
-        let receive = move || timed(&mut || inbox.by_ref().for_each(|item| _ = std::hint::black_box::<[u64; 4]>(item)));
+        let receive = move || timed(&mut || inbox.by_ref().for_each(|item| _ = std::hint::black_box::<[u64; 8]>(item)));
         let receiver = thread::Builder::new().name("hop".to_owned()).spawn(receive).ok()?;
-        let sending = timed(&mut || (0..ITEMS).for_each(|item| sender.send([item; 4])));
+        let sending = timed(&mut || (0..ITEMS).for_each(|item| sender.send([item; 8])));
         drop(sender);
         Some(sending + receiver.join().ok()?)
     };
-    (0..3).filter_map(|_| once()).min().map_or(0, |time| time.as_nanos() as u64 / ITEMS)
+    let mut times: Vec<_> = (0..3).filter_map(|_| once()).collect();
+    times.sort_unstable();
+    times.get(times.len() / 2).map_or(0, |time| time.as_nanos() as u64 / ITEMS)
 });
 
 fn nanoseconds(time: Duration) -> u64 {

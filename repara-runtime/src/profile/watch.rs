@@ -14,6 +14,8 @@ use std::time::{Duration, Instant};
 
 /// An item's birth is kept until so many later ones have been made.
 const BIRTHS: usize = 1 << 16;
+/// Enough for a sample.
+const SAMPLED_BIRTHS: usize = 1 << 12;
 
 /// One thread's figures for one stage.
 #[derive(Default)]
@@ -27,7 +29,7 @@ pub(super) struct Gauge {
 pub(super) struct Watched {
     pub shape: Shape,
     pub min_gap: Option<Duration>,
-    pub gauges: Vec<CachePadded<Gauge>>,
+    pub gauges: Vec<Arc<CachePadded<Gauge>>>,
     /// Those of its threads.
     waits: Vec<Arc<Waits>>,
     keys: Arc<Mutex<KeyCounts>>,
@@ -46,7 +48,8 @@ pub(crate) struct Watch {
 
 impl Watch {
     pub(super) fn new(setup: &Setup, layout: &Layout) -> Self {
-        let new_births = || (0..BIRTHS).map(|_| Default::default()).collect::<Arc<[_]>>();
+        let kept = if setup.options.deadline.is_some() { BIRTHS } else { SAMPLED_BIRTHS };
+        let new_births = || (0..kept).map(|_| Default::default()).collect::<Arc<[_]>>();
         let (mut stages, mut births, mut thread): (_, _, Option<&Seat>) = (Vec::new(), vec![new_births()], None);
         for (at, ((name, kind), placement)) in setup.stages.iter().zip(&layout.stages).enumerate() {
             thread = placement.own.as_ref().or(thread);
@@ -65,7 +68,7 @@ impl Watch {
             };
             births.push(if shape.fans_out { new_births() } else { births[at].clone() });
             let (gauges, waits) = (
-                seats.iter().map(|_| CachePadded::default()).collect(),
+                seats.iter().map(|_| Arc::default()).collect(),
                 seats.iter().flat_map(|seat| seat.waits.clone()).collect(),
             );
             stages.push(Watched {
@@ -92,20 +95,25 @@ impl Watch {
         self.start.elapsed().as_nanos() as u64
     }
 
+    fn birth_slot(&self, stage: usize, number: u64) -> &(AtomicU64, AtomicU64) {
+        let births = &self.births[stage];
+        &births[number as usize & (births.len() - 1)]
+    }
+
     pub(super) fn note_birth(&self, stage: usize, number: u64, time: u64) {
-        let (tag, birth) = &self.births[stage][number as usize % BIRTHS];
+        let (tag, birth) = self.birth_slot(stage, number);
         birth.store(time, Relaxed);
         tag.store(number + 1, Release);
     }
 
     /// Under a deadline every item has one. If a later item's has taken its place, it was born no later than that.
     pub(super) fn birth(&self, stage: usize, number: u64) -> Option<u64> {
-        let (tag, birth) = &self.births[stage][number as usize % BIRTHS];
+        let (tag, birth) = self.birth_slot(stage, number);
         (tag.load(Acquire) == number + 1 || self.deadline.is_some()).then(|| birth.load(Relaxed))
     }
 
     /// An item has come through the last stage.
-    #[inline(never)]
+    #[cold]
     pub fn note_arrival(&self, number: u64) {
         if let Some(birth) = self.birth(self.stages.len(), number) {
             let (latency, (latencies, misses)) =

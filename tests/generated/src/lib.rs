@@ -1,6 +1,7 @@
 //! Runs each program that `generator/` wrote, with its attributes and without.
 
 #![cfg(test)]
+#![cfg_attr(clippy, allow(dead_code, reason = "clippy is spared the random programs"))]
 
 use repara::{Options, Wait};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -29,6 +30,7 @@ mod programs {
         };
     }
 
+    #[cfg(not(clippy))]
     include!(concat!(env!("OUT_DIR"), "/programs.rs"));
 }
 
