@@ -20,8 +20,68 @@
 //! more thread, in the original order, unless running it all inline is faster. Delete the attributes, and the program
 //! gives the same result.
 //!
-//! - [`Options`] say how a loop runs: queues, waiting, fusion and pinning.
-//! - [`window`] has keyed sliding windows, and [`Partition`] lets a farm split other keyed state.
+//! # From a plain loop to a keyed farm
+//!
+//! **1. Mark the loop**, and cut its body into stages with `#[kernel]`. Each stage gets a thread, and the variables that
+//! later stages use travel with the item. A stage may change outer variables that no other stage touches, and `?` works
+//! everywhere.
+//!
+//! ```
+//! # use std::{collections::HashMap, error::Error};
+//! #[repara::pipeline]
+//! fn balances(lines: &[&str]) -> Result<Vec<i64>, Box<dyn Error>> {
+//!     let (mut accounts, mut history) = (HashMap::new(), Vec::new());
+//!     #[stream]
+//!     for line in lines {
+//!         #[kernel]
+//!         let (name, amount) = line.split_once(' ').ok_or("no amount")?;
+//!         let amount: i64 = amount.parse()?;
+//!         #[kernel]
+//!         let balance = *accounts.entry(name).and_modify(|sum| *sum += amount).or_insert(amount);
+//!         history.push(balance);
+//!     }
+//!     Ok(history)
+//! }
+//!
+//! assert_eq!(balances(&["ann 5", "bo 1", "ann -2"]).unwrap(), [5, 1, 3]);
+//! ```
+//!
+//! **2. Find the slow stage.** Run the program with `REPARA_PROFILE=1`, and it names it.
+//!
+//! **3. Farm it.** `#[farm]` runs one statement, or one block, on several workers. They can't all change `accounts`, and
+//! the compiler says so. But each item touches only its own name's entry. So `hash(name)` sends all the items of a name to
+//! one worker, and `state(accounts)` gives that worker the name's entry, and puts the map together again afterwards.
+//!
+//! ```
+//! # use std::{collections::HashMap, error::Error};
+//! #[repara::pipeline]
+//! fn balances(lines: &[&str]) -> Result<Vec<i64>, Box<dyn Error>> {
+//!     let (mut accounts, mut history) = (HashMap::new(), Vec::new());
+//!     #[stream]
+//!     for line in lines {
+//!         #[farm]
+//!         let (name, amount) = {
+//!             let (name, amount) = line.split_once(' ').ok_or("no amount")?;
+//!             (name.to_lowercase(), amount.parse::<i64>()?)
+//!         };
+//!         #[farm(hash(name), state(accounts))]
+//!         let balance = *accounts.entry(name).and_modify(|sum| *sum += amount).or_insert(amount);
+//!         history.push(balance);
+//!     }
+//!     assert_eq!(accounts["ann"], 3);
+//!     Ok(history)
+//! }
+//!
+//! assert_eq!(balances(&["Ann 5", "bo 1", "ann -2"]).unwrap(), [5, 1, 3]);
+//! ```
+//!
+//! The history is still in order, and the first bad line is still the error. If order doesn't matter, add `unordered`.
+//!
+//! # What else there is
+//!
+//! - [`Options`] say how a loop runs: queues, waiting, fusion, pinning, priorities and plans.
+//! - [`window`] has keyed windows by count and by time, and [`Partition`] lets a farm split other keyed state.
+//! - [`rate`] thins a stream out, and [`profile`] measures one.
 //! - [`builder`] runs the same pipelines without the attributes.
 //! - `fit`, a default feature, is a Levenberg-Marquardt curve fitter.
 //!
@@ -38,3 +98,7 @@ pub use repara_runtime::expansion as __private;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/recipes.md")]
+struct Recipes;
