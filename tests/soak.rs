@@ -5,11 +5,14 @@
 use repara::window::Windows;
 use repara::{Options, Wait};
 use std::collections::HashMap;
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{env, fs, process, thread};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Set for each item that arrives: on a crowded machine a round can be slow without hanging.
+static HAS_MOVED: AtomicBool = AtomicBool::new(false);
 
 #[repara::pipeline]
 fn mixed(options: &Options, workers: usize, items: u64) -> (u64, u64) {
@@ -31,6 +34,7 @@ fn mixed(options: &Options, workers: usize, items: u64) -> (u64, u64) {
                 break 'all;
             }
             sum = sum.wrapping_mul(31).wrapping_add(total);
+            HAS_MOVED.store(true, Relaxed);
         }
     }
     #[stream(with = options)]
@@ -41,6 +45,7 @@ fn mixed(options: &Options, workers: usize, items: u64) -> (u64, u64) {
         #[reduce(odd: +)]
         {
             odd += n % 2;
+            HAS_MOVED.store(true, Relaxed);
         }
     }
     (sum, odd)
@@ -54,13 +59,15 @@ fn resident() -> u64 {
 
 fn main() {
     let duration = Duration::from_secs(env::args().find_map(|argument| argument.parse().ok()).unwrap_or(10));
-    let (alive, rounds) = mpsc::channel::<u64>();
-    thread::spawn(move || {
-        while rounds.recv_timeout(PATIENCE).is_ok() {}
+    thread::spawn(|| {
+        while {
+            thread::sleep(PATIENCE);
+            HAS_MOVED.swap(false, Relaxed)
+        } {}
         eprintln!("a loop hangs");
         process::exit(1);
     });
-    let (start, mut round, mut peaks) = (Instant::now(), 0, [0; 2]);
+    let (start, mut round, mut peaks) = (Instant::now(), 0u64, [0; 2]);
     while start.elapsed() < duration {
         let (workers, items) = (round as usize % 7, [0, 1, 50, 3000, 40_000][round as usize % 5]);
         let options = match round % 4 {
@@ -72,9 +79,7 @@ fn main() {
         let half = usize::from(start.elapsed() > duration / 2);
         peaks[half] = peaks[half].max(resident());
         round += 1;
-        alive.send(round).unwrap();
     }
     println!("{round} rounds; at most {} KiB resident in the first half, and {} in the second", peaks[0], peaks[1]);
     assert!(peaks[1] <= peaks[0] * 3 / 2, "memory grows");
-    std::mem::forget(alive);
 }

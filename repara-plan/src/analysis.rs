@@ -77,32 +77,27 @@ impl Analysis {
     }
 }
 
-/// The least, over the application's CPUs, of what the others leave over what it takes.
+/// The least, over the application's CPUs, of what the others leave over what it takes. A thread's waits fill it too.
 fn room(system: &System, app: usize, loads: &[f64]) -> f64 {
     let mut own = vec![0.0; loads.len()];
-    system.threads.iter().filter(|thread| thread.app == app).for_each(|thread| own[thread.cpu] += system.load(thread));
+    let threads = || system.threads.iter().filter(|thread| thread.app == app);
+    threads().for_each(|thread| own[thread.cpu] += system.load(thread));
+    let busiest = threads().map(|thread| system.load(thread) + system.waiting(thread)).fold(0.0, f64::max);
     own.iter()
         .zip(loads)
         .filter(|&(&own, _)| own > 0.0)
         .map(|(own, all)| (1.0 - (all - own)).max(0.0) / own)
-        .fold(f64::INFINITY, f64::min)
+        .fold(busiest.recip(), f64::min)
 }
 
-/// Threads that can move are limited by all the CPUs together, and each by one CPU and by the time that it is blocked.
+/// Threads that can move are limited by all the CPUs together, and each by one CPU and by the time that it waits.
 fn room_if_free(system: &System, app: usize) -> f64 {
-    let (speeds, stages) = (&system.model.cpus, &system.model.apps[app].stages);
+    let speeds = &system.model.cpus;
     let (own, others): (Vec<_>, Vec<_>) = system.threads.iter().partition(|thread| thread.app == app);
     let [own_demand, other_demand] =
         [&own, &others].map(|threads| threads.iter().map(|thread| system.demand(thread)).sum::<f64>());
     let fastest = speeds.iter().copied().fold(0.0, f64::max);
-    let busy = own.iter().map(|thread| {
-        let blocked = thread
-            .works
-            .iter()
-            .filter(|_| !thread.is_collector)
-            .map(|work| stages[work.stage].blocking as f64 * work.arrivals.items());
-        system.demand(thread) / fastest + blocked.sum::<f64>() / system.periods[app]
-    });
+    let busy = own.iter().map(|thread| system.demand(thread) / fastest + system.waiting(thread));
     ((speeds.iter().sum::<f64>() - other_demand).max(0.0) / own_demand).min(busy.fold(0.0, f64::max).recip())
 }
 

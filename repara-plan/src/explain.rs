@@ -73,8 +73,10 @@ pub fn obstacle(plan: &Model) -> Vec<String> {
         .filter(|thread| thread.app == at)
         .flat_map(|thread| thread.works.iter().map(move |work| (thread, work)));
     let weight = |&(thread, work): &(&Thread, &crate::system::Work)| match response {
-        None => system.demand_of(thread, work),
-        Some(_) => work.cost as f64 * work.arrivals.burst + app.stages[work.stage].blocking as f64,
+        None => system.demand_of(thread, work) + system.waiting_of(thread, work),
+        Some(_) => {
+            (work.cost as f64 + work.waits as f64) * work.arrivals.burst + app.stages[work.stage].blocking as f64
+        }
     };
     let (thread, work) =
         works.max_by(|one, other| weight(one).total_cmp(&weight(other))).expect("an application has a stage");
@@ -82,6 +84,9 @@ pub fn obstacle(plan: &Model) -> Vec<String> {
     let why = match response {
         Some(response) => {
             format!("it costs {}, and the shortest response found is {}", show_time(stage.cost), show_time(response))
+        }
+        None if system.waiting_of(thread, work) > demand => {
+            format!("it waits {} for each item, which more workers would overlap", show_time(stage.waits))
         }
         None if demand <= plan.cpus.iter().copied().fold(0.0, f64::max) => {
             format!(

@@ -38,6 +38,8 @@ pub struct Stage {
     pub hottest: f64,
     pub caller: bool,
     pub blocking: Nanos,
+    /// Off the CPU, for each item.
+    pub waits: Nanos,
     pub fused: bool,
     pub workers: usize,
     /// One for each worker, or none.
@@ -60,6 +62,7 @@ impl Stage {
             hottest: 0.0,
             caller: false,
             blocking: 0,
+            waits: 0,
             fused: false,
             workers: 1,
             cpu: Vec::new(),

@@ -14,7 +14,7 @@ use toml::de::{DeTable, DeValue};
 const LARGEST_FILE: u64 = 16 << 20;
 const MODEL_KEYS: &str = "version cpus hop app";
 const APP_KEYS: &str = "name rate period deadline pin stage";
-const STAGE_KEYS: &str = "name cost mean_cost after passes replicable hottest caller blocking fused workers cpu collector_cpu priority min_gap";
+const STAGE_KEYS: &str = "name cost mean_cost after passes replicable hottest caller blocking waits fused workers cpu collector_cpu priority min_gap";
 
 #[derive(Clone, Debug)]
 pub struct FileError(String);
@@ -223,6 +223,7 @@ fn stage(table: Table, place: usize, places: &HashMap<String, usize>, cpus: usiz
         hottest: table.get("hottest", |value| number(value, 0.0..=1.0))?.unwrap_or(0.0),
         caller: table.get("caller", flag)?.unwrap_or(false),
         blocking: table.get("blocking", time)?.unwrap_or(0),
+        waits: table.get("waits", time)?.unwrap_or(0),
         fused: table.get("fused", flag)?.unwrap_or(false),
         workers: table.get("workers", |value| integer(value, 1..=MOST_CPUS as i64))?.unwrap_or(1) as usize,
         cpu: table.get("cpu", |value| list(value, cpu))?.unwrap_or_default(),

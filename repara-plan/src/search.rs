@@ -24,12 +24,16 @@ pub type Score = [i64; 4];
 
 pub fn score(system: &System, goal: Goal) -> Score {
     let (apps, loads) = (&system.model.apps, system.loads());
+    let waiting =
+        || system.threads.iter().map(|thread| (thread, system.waiting(thread))).filter(|&(_, waiting)| waiting > 0.0);
+    // A thread that waits can be full while its CPU isn't.
+    let shares = || loads.iter().copied().chain(waiting().map(|(thread, waiting)| waiting + system.load(thread)));
     // With no deadline, the highest rate is wanted whatever the rate that the model gives.
     let is_bound = goal != Goal::Throughput || apps.iter().any(|app| app.deadline.is_some());
     let (mut missed, mut responses_in_all) = (0.0, 0.0);
     if is_bound {
         let responses = system.responses();
-        missed = 100.0 * loads.iter().map(|load| (load - 1.0 - 1e-9).max(0.0)).sum::<f64>();
+        missed = 100.0 * shares().map(|load| (load - 1.0 - 1e-9).max(0.0)).sum::<f64>();
         for (at, app) in apps.iter().enumerate() {
             let response = system.app_response(at, &responses).map_or(f64::INFINITY, |response| response as f64);
             missed += if system.holds(at, &responses) {
@@ -42,7 +46,7 @@ pub fn score(system: &System, goal: Goal) -> Score {
     }
     // In relative steps so fine that only a sum's rounding is lost.
     let scaled = |value: f64| ((1.0 + value).ln() * 1e9).round() as i64;
-    let (threads, highest) = (system.threads.len() as i64, scaled(1e6 * loads.iter().copied().fold(0.0, f64::max)));
+    let (threads, highest) = (system.threads.len() as i64, scaled(1e6 * shares().fold(0.0, f64::max)));
     let used = system.threads.iter().map(|thread| thread.cpu).collect::<BTreeSet<_>>().len() as i64;
     match goal {
         Goal::Latency => [scaled(missed), scaled(responses_in_all), threads, highest],
@@ -53,7 +57,9 @@ pub fn score(system: &System, goal: Goal) -> Score {
 
 /// The best plan found. Its deadlines may still be missed.
 pub fn plan(model: &Model, goal: Goal) -> Model {
-    let model = model.unplaced();
+    let mut model = model.unplaced();
+    // An earlier plan's gaps were for its own rate and workers.
+    model.stages_mut().for_each(|stage| stage.min_gap = None);
     by_trying_all(&model, goal).unwrap_or_else(|| by_steps(&model, goal))
 }
 
@@ -285,13 +291,10 @@ pub fn by_steps(model: &Model, goal: Goal) -> Model {
 pub fn finish(mut plan: Model, model: &Model, goal: Goal, enforces: bool) -> Model {
     let system = System::of(&plan);
     let is_crowded = system.threads.len() > plan.cpus.len() && plan.cpus.iter().all(|&speed| speed == plan.cpus[0]);
-    let gaps = system.threads.iter().filter(|thread| enforces && !thread.is_collector).map(|thread| {
-        (
-            thread.app,
-            thread.stage(),
-            (system.period(thread, &thread.works[0]) as f64 / thread.works[0].arrivals.burst) as u64,
-        )
-    });
+    // A gap would spread a burst out. It is short of the period, or a thread that was once late would stay behind for ever.
+    let spaced = |thread: &&crate::system::Thread| !thread.is_collector && thread.works[0].arrivals.burst == 1.0;
+    let gaps = system.threads.iter().filter(spaced).filter(|_| enforces);
+    let gaps = gaps.map(|thread| (thread.app, thread.stage(), system.period(thread, &thread.works[0]) / 4 * 3));
     // A farm's first worker is its busiest, and comes last here.
     for (app, stage, gap) in gaps.rev().collect::<Vec<_>>() {
         plan.apps[app].stages[stage].min_gap = Some(gap.min(crate::units::LONGEST));

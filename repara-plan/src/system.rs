@@ -24,6 +24,15 @@ impl Arrivals {
         Self { every: (self.every / burst.min(1.0)).min(RAREST), burst: burst.clamp(1.0, RAREST) }
     }
 
+    /// Items are whole, and come at the source's beats: 1.5 a period may be 2 in one, and 0.7 may be 1 in the next.
+    fn rounded_up(self) -> Self {
+        Self { every: (self.every * (1.0 + 1e-12)).floor(), burst: (self.burst * (1.0 - 1e-12)).ceil() }
+    }
+
+    fn is_whole(self) -> bool {
+        self.rounded_up().items() <= self.items() * (1.0 + 1e-11)
+    }
+
     /// For each item of the application's.
     pub fn items(self) -> f64 {
         self.burst / self.every
@@ -36,6 +45,7 @@ pub struct Work {
     pub stage: usize,
     /// For one item, with its hops, at speed 1.
     pub cost: Nanos,
+    pub waits: Nanos,
     pub arrivals: Arrivals,
 }
 
@@ -96,13 +106,18 @@ impl<'a> System<'a> {
             leaving[at] = arrivals.times(stage.passes);
             if stage.fused {
                 thread_of[at] = thread_of[stage.after[0]];
-                self.threads[thread_of[at]].works.push(Work { stage: at, cost: stage.cost, arrivals });
+                self.threads[thread_of[at]].works.push(Work {
+                    stage: at,
+                    cost: stage.cost,
+                    waits: stage.waits,
+                    arrivals,
+                });
                 continue;
             }
             let mut spawn = |cost, arrivals, is_collector, given_cpu| {
                 thread_of[at] = self.threads.len();
                 graph.threads[at].push(self.threads.len());
-                let works = vec![Work { stage: at, cost, arrivals }];
+                let works = vec![Work { stage: at, cost, waits: if is_collector { 0 } else { stage.waits }, arrivals }];
                 self.threads.push(Thread {
                     app: self.graphs.len(),
                     works,
@@ -139,6 +154,15 @@ impl<'a> System<'a> {
 
     pub fn demand_of(&self, thread: &Thread, work: &Work) -> f64 {
         work.cost as f64 * work.arrivals.items() / self.periods[thread.app]
+    }
+
+    /// The share of its time for which the thread is off the CPU in this stage.
+    pub fn waiting_of(&self, thread: &Thread, work: &Work) -> f64 {
+        work.waits as f64 * work.arrivals.items() / self.periods[thread.app]
+    }
+
+    pub fn waiting(&self, thread: &Thread) -> f64 {
+        thread.works.iter().map(|work| self.waiting_of(thread, work)).sum()
     }
 
     /// Of its own CPU.
@@ -220,41 +244,65 @@ impl<'a> System<'a> {
 
     /// Works out the responses of one CPU's threads, from the one at `from` on.
     pub fn respond(&self, queue: &[usize], from: usize, responses: &mut [Option<Nanos>]) {
-        let (mut demands, mut others, mut start) = (Vec::new(), Vec::new(), 0);
-        for thread in queue.iter().map(|&at| &self.threads[at]) {
-            let cost = |work: &Work| {
-                (work.cost as f64 * work.arrivals.burst / self.model.cpus[thread.cpu] * (1.0 - 1e-14)).ceil() as Nanos
-            };
-            demands
-                .extend(thread.works.iter().map(|work| Demand { cost: cost(work), period: self.period(thread, work) }));
+        queue[from..].iter().for_each(|&at| responses[at] = None);
+        self.tighten(queue, from, responses, true);
+        // Rounding up alone would call a busy thread overloaded.
+        if queue.iter().flat_map(|&at| &self.threads[at].works).any(|work| !work.arrivals.is_whole()) {
+            self.tighten(queue, from, responses, false);
         }
+    }
+
+    /// Lowers each response to a bound, on arrivals that are rounded up, or else exact but for one item that comes early.
+    fn tighten(&self, queue: &[usize], from: usize, responses: &mut [Option<Nanos>], rounds_up: bool) {
+        let whole = |time: f64| (time * (1.0 - 1e-14)).ceil() as Nanos;
+        // Beside each demand: what its thread waits in a period, and the cost and the wait of the early item.
+        let (mut demands, mut extras) = (Vec::new(), Vec::new());
+        for thread in queue.iter().map(|&at| &self.threads[at]) {
+            for work in &thread.works {
+                let early = if rounds_up || work.arrivals.is_whole() { 0.0 } else { 1.0 };
+                let arrivals = if rounds_up { work.arrivals.rounded_up() } else { work.arrivals };
+                let (cost, waits) = (work.cost as f64 / self.model.cpus[thread.cpu], work.waits as f64);
+                let period = self.period(thread, &Work { arrivals, ..*work });
+                demands.push(Demand { cost: whole(cost * arrivals.burst), period });
+                extras.push([waits * arrivals.burst, cost * early, waits * early].map(whole));
+            }
+        }
+        let (mut own, mut others, mut start) = (Vec::new(), Vec::new(), 0);
         for (position, &at) in queue.iter().enumerate() {
             let thread = &self.threads[at];
-            let own = start..start + thread.works.len();
-            start = own.end;
+            let mine = start..start + thread.works.len();
+            start = mine.end;
             if position < from {
                 continue;
             }
-            let equals = queue[position + 1..]
-                .iter()
-                .map(|&other| &self.threads[other])
-                .take_while(|other| other.priority == thread.priority);
+            let equals = queue[position + 1..].iter().map(|&other| &self.threads[other]);
+            let equals = equals.take_while(|other| other.priority == thread.priority).map(|other| other.works.len());
+            let (mut blocking, mut spacing): (Nanos, Nanos) = (0, 0);
+            own.clear();
             others.clear();
-            others.extend(
-                demands[..own.start].iter().chain(&demands[own.end..][..equals.map(|other| other.works.len()).sum()]),
-            );
-            let stages = || {
-                thread
-                    .works
-                    .iter()
-                    .filter(|_| !thread.is_collector)
-                    .map(|work| (work, &self.model.apps[thread.app].stages[work.stage]))
-            };
-            let blocking = stages().fold(0, |sum: Nanos, (_, stage)| sum.saturating_add(stage.blocking));
-            let is_throttled = stages().any(|(work, stage)| {
-                stage.min_gap.unwrap_or(0) as f64 * work.arrivals.burst > self.period(thread, work) as f64
-            });
-            responses[at] = response(&demands[own], blocking, &others).filter(|_| !is_throttled);
+            for (index, (&demand, &[waits, early_cost, early_waits])) in
+                demands.iter().zip(&extras).enumerate().take(mine.end + equals.sum::<usize>())
+            {
+                let delay = if mine.contains(&index) {
+                    own.push(Demand { cost: demand.cost.saturating_add(waits), ..demand });
+                    early_waits
+                } else {
+                    // A thread that waits can put off its work into ours (Liu, 2000).
+                    others.push(demand);
+                    demand.cost.min(waits)
+                };
+                blocking = blocking.saturating_add(delay).saturating_add(early_cost);
+            }
+            let mut is_throttled = false;
+            for work in thread.works.iter().filter(|_| !thread.is_collector) {
+                let stage = &self.model.apps[thread.app].stages[work.stage];
+                let gap = stage.min_gap.unwrap_or(0) as f64;
+                blocking = blocking.saturating_add(stage.blocking);
+                spacing = spacing.saturating_add(whole(gap * (work.arrivals.rounded_up().burst - 1.0)));
+                is_throttled |= gap * work.arrivals.burst > self.period(thread, work) as f64;
+            }
+            let bound = response(&own, blocking, &others).filter(|_| !is_throttled);
+            responses[at] = responses[at].into_iter().chain(bound.and_then(|bound| bound.checked_add(spacing))).min();
         }
     }
 

@@ -66,6 +66,7 @@ fn stage(f: &mut Formatter<'_>, app: &App, place: usize, stage: &Stage) -> fmt::
             ("hottest", (stage.hottest > 0.0).then(|| format!("{:?}", stage.hottest))),
             ("caller", flag(stage.caller)),
             ("blocking", Some(stage.blocking).filter(|&blocking| blocking > 0).map(time)),
+            ("waits", Some(stage.waits).filter(|&waits| waits > 0).map(time)),
             ("fused", flag(stage.fused)),
             ("workers", (stage.workers > 1).then(|| stage.workers.to_string())),
             (

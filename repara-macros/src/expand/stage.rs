@@ -222,7 +222,7 @@ impl Expansion<'_> {
             let (new, old) = (item::name(numbered), &variable.name);
             let stand_in =
                 (!name_of(old).starts_with('_')).then(|| quote_spanned!(old.span()=> #(#attrs)* let #old = ();));
-            quote_spanned!(hidden(old.span())=> #[allow(unreachable_code)] let #new = (&&__rt::Witness::of(&#old)).__keeper()(#old); #stand_in)
+            quote_spanned!(hidden(old.span())=> #[allow(unreachable_code, clippy::used_underscore_binding)] let #new = (&&__rt::Witness::of(&#old)).__keeper()(#old); #stand_in)
         });
         each.collect()
     }

@@ -148,12 +148,15 @@ fn plan(args: &Plan) -> Result<(String, bool)> {
         let is_the_model = output.is_file() && same_file::is_same_file(output, &args.input.file)?;
         ensure!(!is_the_model, "{} would overwrite the model", output.display());
     }
-    let costs = args.input.costs.unwrap_or(if args.goal == Goal::Throughput { Costs::Mean } else { Costs::Worst });
+    let has_deadline = given.apps.iter().any(|app| app.deadline.is_some());
+    let costs = args.input.costs.unwrap_or(if args.goal == Goal::Throughput && !has_deadline {
+        Costs::Mean
+    } else {
+        Costs::Worst
+    });
     let plan = search::finish(search::plan(&costs.of(&given), args.goal), &given, args.goal, args.enforce);
     let (before, after) = (costs.of(&given), costs.of(&plan));
-    let is_asked_to_keep_up = args.goal != Goal::Throughput
-        || args.input.period.is_some()
-        || after.apps.iter().any(|app| app.deadline.is_some());
+    let is_asked_to_keep_up = args.goal != Goal::Throughput || args.input.period.is_some() || has_deadline;
     let systems = [&before, &after].map(System::of);
     let holds = !is_asked_to_keep_up || systems[1].is_schedulable();
     let steps: Vec<_> = (0..after.apps.len()).map(|app| explain::steps(&systems[0], &systems[1], app)).collect();

@@ -68,7 +68,7 @@ fn a_plan_is_written_only_if_it_holds() {
     folder.expect("plan model.toml -o model.toml", 2, "would overwrite the model");
     folder.expect("plan model.toml --enforce -o plan.toml", 0, "single stage: `s1` joins the thread of `s0`");
     folder.expect("analyze plan.toml", 0, "response       3ms: holds");
-    folder.expect("analyze plan.toml --rate 101Hz", 1, "overloaded");
+    folder.expect("analyze plan.toml --rate 134Hz", 1, "overloaded");
 }
 
 #[test]

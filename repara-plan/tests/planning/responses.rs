@@ -150,3 +150,43 @@ fn no_simulated_response_exceeds_its_bound() {
     }
     assert!(bounded > 300 && reached > 30, "{bounded} were bounded, and {reached} reached their bounds");
 }
+
+const MS: u64 = 1_000_000;
+
+/// A source that costs nothing and `passes` items to `stage`.
+fn after_a_source(period: u64, passes: f64, stage: Stage) -> Model {
+    let stages = vec![Stage { passes, ..Stage::new("source", 0, 0) }, stage];
+    let app = App { name: String::new(), period: period as f64, deadline: None, pin: true, stages };
+    Model { cpus: vec![1.0; 3], hop: 0, apps: vec![app] }
+}
+
+fn response_of(model: &Model) -> Option<u64> {
+    Analysis::of(model).apps[0].response
+}
+
+#[test]
+fn a_wait_is_paid_for_each_item() {
+    let stage = Stage { waits: 9 * MS, ..Stage::new("query", MS, 1) };
+    assert_eq!(response_of(&after_a_source(5 * MS, 1.0, stage.clone())), None);
+    assert_eq!(response_of(&after_a_source(100 * MS, 3.0, stage.clone())), Some(30 * MS));
+    assert_eq!(Analysis::of(&after_a_source(20 * MS, 1.0, stage)).apps[0].expandability, 2.0);
+}
+
+#[test]
+fn items_are_whole() {
+    let farm = Stage { workers: 2, ..Stage::new("farm", 10 * MS, 1) };
+    assert_eq!(response_of(&after_a_source(100 * MS, 3.0, farm)), Some(20 * MS));
+    // Seven in ten pass three in a row, of which the last takes 22 ms.
+    let busy = response_of(&after_a_source(10 * MS, 0.7, Stage::new("busy", 14 * MS, 1))).unwrap();
+    assert!((22 * MS..=28 * MS).contains(&busy), "{busy}");
+    assert_eq!(response_of(&after_a_source(10 * MS, 0.7, Stage::new("light", MS, 1))), Some(MS));
+}
+
+#[test]
+fn a_gap_spreads_a_burst_out_and_a_new_plan_drops_it() {
+    use repara_plan::search::{Goal, finish, plan};
+    let spaced = after_a_source(100 * MS, 10.0, Stage { min_gap: Some(10 * MS), ..Stage::new("spaced", MS, 1) });
+    assert_eq!(response_of(&spaced), Some(100 * MS));
+    let planned = finish(plan(&spaced, Goal::Latency), &spaced, Goal::Latency, true);
+    assert_eq!(planned.apps[0].stages.iter().map(|stage| stage.min_gap).collect::<Vec<_>>(), [Some(75 * MS), None]);
+}

@@ -5,6 +5,7 @@
 
 mod helpers;
 pub mod pieces;
+mod plain_slice;
 
 use crate::farm::Locals;
 use crate::flow::Flow;

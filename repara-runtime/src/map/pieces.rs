@@ -5,6 +5,7 @@
 
 #![allow(missing_docs, reason = "only generated code names these")]
 
+use super::plain_slice::{PlainSlice, PlainSliceMut};
 use crate::expansion::Witness;
 use crate::halt::{Payload, catch};
 use std::ops::{Range, RangeInclusive};
@@ -239,23 +240,26 @@ impl<S: Slice, C: Iterator> InPlace for Chunks<S, C> {
 }
 
 macro_rules! chunk_methods {
-    ($($ours:ident($($mutable:ident)?) $method:ident $chunks:ident;)*) => {
-        pub trait SliceChunks<T> {
-            $(fn $ours(&$($mutable)? self, size: usize) -> Chunks<&$($mutable)? [T], slice::$chunks<'_, T>>;)*
-        }
-
-        impl<T> SliceChunks<T> for [T] {$(
+    ($($ours:ident($($mutable:ident)?) $method:ident $chunks:ident $bound:ident $view:ident;)*) => {
+        /// Every type has it, so that no call passes a type's own `chunks` by on its way to a slice.
+        pub trait SliceChunks {$(
             #[track_caller]
-            fn $ours(&$($mutable)? self, size: usize) -> Chunks<&$($mutable)? [T], slice::$chunks<'_, T>> {
-                Chunks { left: self.$method(size).len(), slice: self, size, chunks: <[T]>::$method }
+            fn $ours(&$($mutable)? self, size: usize) -> Chunks<&$($mutable)? [Self::Element], slice::$chunks<'_, Self::Element>>
+            where
+                Self: $bound,
+            {
+                let slice = self.$view();
+                Chunks { left: slice.$method(size).len(), slice, size, chunks: <[Self::Element]>::$method }
             }
         )*}
     };
 }
 
 chunk_methods! {
-    __chunks() chunks Chunks;
-    __chunks_exact() chunks_exact ChunksExact;
-    __chunks_mut(mut) chunks_mut ChunksMut;
-    __chunks_exact_mut(mut) chunks_exact_mut ChunksExactMut;
+    __chunks() chunks Chunks PlainSlice elements;
+    __chunks_exact() chunks_exact ChunksExact PlainSlice elements;
+    __chunks_mut(mut) chunks_mut ChunksMut PlainSliceMut elements_mut;
+    __chunks_exact_mut(mut) chunks_exact_mut ChunksExactMut PlainSliceMut elements_mut;
 }
+
+impl<T: ?Sized> SliceChunks for T {}

@@ -111,6 +111,11 @@ static ASKED: LazyLock<Option<(Profile, Option<PathBuf>)>> = LazyLock::new(|| {
     Some((Profile::new(), (value != "1").then(|| value.into())))
 });
 
+fn is_the_plan(file: &std::path::Path) -> bool {
+    let plan = env::var_os("REPARA_PLAN").and_then(|plan| fs::canonicalize(plan).ok());
+    plan.is_some() && plan == fs::canonicalize(file).ok()
+}
+
 pub(crate) fn is_asked_for() -> bool {
     ASKED.is_some()
 }
@@ -148,6 +153,7 @@ impl Drop for Session {
             is_told |= file.is_none();
             match file {
                 None => drop(write!(io::stderr(), "{}", profile.reports()[at])),
+                Some(file) if is_the_plan(file) => warn(format_args!("{file:?} is the plan, so no model is written")),
                 Some(file) => fs::write(file, profile.model())
                     .unwrap_or_else(|error| warn(format_args!("cannot write {file:?}: {error}"))),
             }

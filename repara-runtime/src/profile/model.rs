@@ -48,8 +48,8 @@ fn to_four_digits(value: f64) -> f64 {
 fn stage(at: usize, tally: &StageTally) -> Stage {
     let (shape, cost) = (&tally.shape, StageReport::of(tally, Duration::ZERO).cost);
     // The median leaves out pre-emption. What a source waits for is its input.
-    let blocking = if at == 0 { 0 } else { (tally.samples.stalls.quantile(0.5) * tally.stretches()) as u64 };
-    let blocking = if blocking > nanoseconds(cost.mean) / 4 + 1000 { blocking.min(LONGEST) } else { 0 };
+    let waits = if at == 0 { 0 } else { (tally.samples.stalls.quantile(0.5) * tally.stretches()) as u64 };
+    let waits = if waits > nanoseconds(cost.mean) / 4 + 1000 { waits.min(LONGEST) } else { 0 };
     Stage {
         mean_cost: Some(nanoseconds(cost.mean)),
         passes: if tally.items_in == 0 {
@@ -59,10 +59,10 @@ fn stage(at: usize, tally: &StageTally) -> Stage {
         },
         // The workers of a farm that blocks aren't there for the CPUs, and a route may count on their number.
         replicable: shape.routing.is_some_and(|routing| routing != Routing::Custom)
-            && (blocking < nanoseconds(cost.mean).max(1) || shape.workers == 1),
+            && (waits < nanoseconds(cost.mean).max(1) || shape.workers == 1),
         hottest: (tally.hottest_share() * 1000.0).round() / 1000.0,
         caller: shape.is_caller,
-        blocking,
+        waits,
         fused: shape.is_fused,
         workers: shape.workers,
         ..Stage::new(&shape.name, nanoseconds(cost.p99.max(cost.mean)), at)
