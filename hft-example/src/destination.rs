@@ -2,22 +2,64 @@
 
 use crate::arguments::name_of;
 use crate::net;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use std::fs::File;
-use std::io::{self, Write};
-use std::net::TcpStream;
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpStream};
 use std::path::Path;
+use std::time::{Duration, Instant};
+
+/// How long a peer gets to close its end. One that keeps it open is taken to have read everything.
+const CLOSING: Duration = Duration::from_secs(2);
+const SQLITE: [u8; 16] = *b"SQLite format 3\0";
 
 /// With its name.
-pub fn open(path: &Path) -> Result<(Box<dyn Write + Send>, String)> {
+pub fn open(path: &Path) -> Result<(Box<dyn Write + Send>, String, End)> {
     let name = name_of(path);
     Ok(match net::address_in(path) {
         Some(address) => {
-            (Box::new(Peer(net::connect(&address).with_context(|| format!("cannot connect to {name}"))?)), name)
+            let peer = net::connect(&address).with_context(|| format!("cannot connect to {name}"))?;
+            (Box::new(Peer(peer.try_clone()?)), name, End(Some(peer)))
         }
-        None if path == "-" => (Box::new(io::stdout()), "standard output".to_owned()),
-        None => (Box::new(File::create(path).with_context(|| format!("cannot create {name}"))?), name),
+        None if path == "-" => (Box::new(io::stdout()), "standard output".to_owned(), End(None)),
+        None => {
+            refuse_database(path)?;
+            (Box::new(File::create(path).with_context(|| format!("cannot create {name}"))?), name, End(None))
+        }
     })
+}
+
+pub fn refuse_database(path: &Path) -> Result<()> {
+    let mut start = [0; SQLITE.len()];
+    // Opening a named pipe would wait for its writer.
+    let is_read = path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
+    ensure!(
+        !is_read || start != SQLITE,
+        "the output would overwrite a SQLite database, {}: give --output another file",
+        name_of(path)
+    );
+    Ok(())
+}
+
+/// What is left to do once all is written and flushed.
+pub struct End(Option<TcpStream>);
+
+impl End {
+    /// A peer that leaves with text unread resets the connection.
+    pub fn confirm(self) -> io::Result<()> {
+        use io::ErrorKind::{Interrupted, TimedOut, WouldBlock};
+        let Some(mut peer) = self.0 else { return Ok(()) };
+        let (shut, start) = (peer.shutdown(Shutdown::Write), Instant::now());
+        while shut.is_ok() && start.elapsed() < CLOSING {
+            peer.set_read_timeout(Some(CLOSING / 10))?;
+            match peer.read(&mut [0; 1024]) {
+                Ok(0) => break,
+                Err(error) if !matches!(error.kind(), Interrupted | TimedOut | WouldBlock) => return Err(gone(error)),
+                _ => {}
+            }
+        }
+        peer.take_error()?.map_or(shut, Err).map_err(gone)
+    }
 }
 
 /// The reader has all that it wants, as under `| head`.

@@ -76,6 +76,8 @@ fn execute(command: Option<Command>) -> Result<ExitCode> {
 
 fn generate(args: &Generate) -> Result<()> {
     let generator = args.symbols.generator()?;
-    let (output, name) = destination::open(&args.output)?;
-    generate::write_csv(generator, args.quotes, output).with_context(|| format!("cannot write to {name}"))
+    let (output, name, end) = destination::open(&args.output)?;
+    generate::write_csv(generator, args.quotes, output)
+        .and_then(|()| end.confirm())
+        .with_context(|| format!("cannot write to {name}"))
 }

@@ -88,7 +88,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let (mut input, merge) = Input::open(&args.file, &args.input, &stop)?;
     let database = args.db.as_deref().map(Database::open).transpose()?;
     args.db.iter().try_for_each(|db| refuse_to_overwrite("database", db, &output))?;
-    let (writer, name) = destination::open(&output)?;
+    let (writer, name, end) = destination::open(&output)?;
     let csv = CsvStore::new(writer, &name, input.is_live)?;
 
     let settings = Settings { horizon: args.horizon, vwap_window: args.vwap_window, ..args.curve.settings() };
@@ -107,6 +107,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let start = Instant::now();
     let ran = job.run(args.variant, args.workers.unwrap_or(0), &mut input, &mut outputs).and(outputs.csv.flush());
     let (elapsed, mut notes) = (start.elapsed(), input.notes().to_vec());
+    let ran = ran.and_then(|()| end.confirm().with_context(|| format!("cannot write to {name}")));
     notes.extend(
         symbol::look_alikes()
             .map(|[one, other]| format!("symbols that look alike, as {one:?} and {other:?} do, are kept apart")),

@@ -96,6 +96,14 @@ impl Summary<'_> {
             are_apart
                 .then(|| format!("the trades, {traded}, don't overlap the quotes: are both of one day and time zone?")),
             (ignored > 0).then(|| format!("{ignored} trades among the quotes were ignored in favour of --trades")),
+            merge.trades.as_ref().and_then(|trades| trades.held_back).map(|held| {
+                let (trades, (symbol, time)) = (held.trades, held.behind);
+                format!(
+                    "{trades} trades were kept out of the VWAP until the time of a later one above them, longest by {symbol:?} at {}: \
+                     correct that time, or sort the file of --trades",
+                    timestamp(time)
+                )
+            }),
         ];
         warnings.into_iter().flatten().collect()
     }

@@ -20,6 +20,16 @@ pub struct TradeFile {
     symbols: Vec<Chain>,
     /// The symbols before this have no trade left.
     emptied: usize,
+    pub held_back: Option<HeldBack>,
+}
+
+/// The trades that are behind a later one of their symbol, and so wait for its time.
+#[derive(Clone, Copy)]
+pub struct HeldBack {
+    pub trades: u64,
+    /// The longest wait, and the symbol and time of the trade that causes it.
+    wait: Time,
+    pub behind: (Symbol, Time),
 }
 
 struct Pages {
@@ -30,6 +40,7 @@ struct Pages {
 #[derive(Default)]
 struct Chain {
     symbol: Option<Symbol>,
+    latest: Time,
     /// The page being read, of which `read` bytes are used up.
     head: Vec<u8>,
     read: usize,
@@ -54,12 +65,25 @@ impl Pages {
 impl TradeFile {
     pub fn new() -> Result<Self> {
         let file = tempfile::tempfile().context("cannot create a temporary file for the trades: set TMPDIR")?;
-        Ok(Self { pages: Pages { file, end: 0 }, symbols: Vec::new(), emptied: 0 })
+        Ok(Self { pages: Pages { file, end: 0 }, symbols: Vec::new(), emptied: 0, held_back: None })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.symbols.is_empty()
     }
 
     pub fn add(&mut self, RawTrade { symbol, time, price, size }: RawTrade) -> Result<()> {
         let chain = symbol.entry(&mut self.symbols);
         chain.symbol = Some(symbol);
+        chain.latest = chain.latest.max(time);
+        if time < chain.latest {
+            let (wait, behind) = (chain.latest.saturating_sub(time), (symbol, chain.latest));
+            let held = self.held_back.get_or_insert(HeldBack { trades: 0, wait, behind });
+            held.trades += 1;
+            if wait > held.wait {
+                (held.wait, held.behind) = (wait, behind);
+            }
+        }
         let [price, size] = [price, size].map(|number| number.unwrap_or(f64::NAN).to_ne_bytes());
         chain.tail.extend([time.to_ne_bytes(), price, size].as_flattened());
         if chain.tail.len() == TRADES {

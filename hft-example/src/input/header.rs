@@ -1,10 +1,12 @@
 //! Finds the header under any titles, and with it the delimiter.
 
 use super::columns::{self, Given};
-use super::names::HEADERLESS;
+use super::layout::Holds;
+use super::names::{HEADERLESS, Role};
 use super::rows::{Dialect, Row};
 use super::shown;
 use super::text::{LONGEST_ROW, Text};
+use super::time::{Clock, Times};
 use anyhow::{Result, bail, ensure};
 use std::ops::{ControlFlow, Range};
 
@@ -57,6 +59,17 @@ fn shape_of(row: &Seen) -> String {
     row.fields.iter().map(kind).collect()
 }
 
+/// Whether there is a time in the column that is given for it by number. Then the row is no header, whatever else it has.
+fn has_time(row: &Seen, given: &[(Role, String)]) -> bool {
+    let columns = given.iter().filter(|(role, _)| matches!(role, Role::Time | Role::Date));
+    let mut fields = columns.filter_map(|(_, column)| row.fields.get(column.parse::<usize>().ok()?.checked_sub(1)?));
+    row.fields.len() > 1
+        && fields.any(|field| {
+            field.starts_with(|c: char| c.is_ascii_digit())
+                || Clock::new(Times::default()).time(None, field.as_bytes()).is_ok()
+        })
+}
+
 impl Start {
     /// With how sure it is: the number of names that it knows.
     fn in_dialect(text: &[u8], dialect: Dialect, given: &Given) -> Option<(usize, Self)> {
@@ -66,26 +79,36 @@ impl Start {
         let (at, sureness, names) = match given {
             Given::All(names) => {
                 let (at, _) = first_rows().find(|(_, row)| row.fields.len() == names.len() && is_data(row))?;
-                // A bad first row is no title.
-                let bad = rows[..at].iter().rev().take_while(|row| row.fields.len() > 1 && is_data(row)).count();
-                (at - bad, names.len(), Some(names.clone()))
+                (at, names.len(), Some(names.clone()))
             }
-            Given::Some(given) => first_rows()
-                .filter_map(|(at, row)| {
-                    let headerless = HEADERLESS.iter().find(|(shape, _)| *shape == shape_of(row));
+            Given::Some(given) => {
+                let names_in =
+                    |row: &Seen| if has_time(row, given) { 0 } else { columns::known_names(&row.fields, given) };
+                let first_tick = first_rows().position(|(_, row)| has_time(row, given)).unwrap_or(MOST_TITLES);
+                let candidates = first_rows().take(first_tick + 1).filter_map(|(at, row)| {
+                    let is_named =
+                        || rows[..at].iter().any(|above| above.fields.len() == row.fields.len() && names_in(above) > 0);
+                    let headerless = HEADERLESS.iter().find(|(shape, _)| *shape == shape_of(row) && !is_named());
                     let names = headerless.map(|(_, names)| names.split(',').map(str::to_owned).collect::<Vec<_>>());
                     let by_number = given
                         .iter()
                         .filter(|(_, column)| column.parse().is_ok_and(|number: usize| number <= row.fields.len()));
-                    let known = columns::known_names(names.as_ref().unwrap_or(&row.fields), given) + by_number.count();
-                    (known > 0 && row.fields.len() > 1).then_some((at, known.min(3), names))
-                })
-                .rev()
-                .max_by_key(|&(_, sureness, _)| sureness)?,
+                    let by_name =
+                        names.as_ref().map_or_else(|| names_in(row), |names| columns::known_names(names, given));
+                    let known = by_name + by_number.count();
+                    (known > 0 && row.fields.len() > 1).then_some((at, known.min(3), by_name.min(3), names))
+                });
+                let (at, sureness, _, names) =
+                    candidates.rev().max_by_key(|&(_, sureness, by_name, _)| (sureness, by_name))?;
+                (at, sureness, names)
+            }
         };
-        let mut rows = rows.split_off(at);
-        let is_unnamed = matches!(given, Given::Some(given) if columns::known_names(&rows[0].fields, given) == 0)
-            && is_data(&rows[0]);
+        // A bad first row is no title.
+        let bad =
+            rows[..at].iter().rev().take_while(|row| names.is_some() && row.fields.len() > 1 && is_data(row)).count();
+        let mut rows = rows.split_off(at - bad);
+        let is_unnamed = matches!(given, Given::Some(given)
+            if has_time(&rows[0], given) || columns::known_names(&rows[0].fields, given) == 0 && is_data(&rows[0]));
         let (header, place) = match names.or_else(|| is_unnamed.then(|| vec!["_".to_owned(); rows[0].fields.len()])) {
             Some(names) => (names, rows[0].place.start..rows[0].place.start),
             None => Some(rows.remove(0)).map(|Seen { fields, place }| (fields, place))?,
@@ -94,7 +117,11 @@ impl Start {
     }
 
     /// Reads until there is a header with a row under it, or no hope of one.
-    pub fn find(text: &mut Text, given: &Given, option: &str) -> Result<Self> {
+    pub fn find(text: &mut Text, given: &Given, option: &str, holds: Holds) -> Result<Self> {
+        let (usual, example) = match holds {
+            Holds::Quotes => ("bid and ask", "time,bid,ask,_"),
+            Holds::Trades => ("price and size", "time,price,size,_"),
+        };
         loop {
             let has_more = text.read_more()?;
             let (sample, terminator) = (text.pending(), terminator_of(text.pending()));
@@ -116,7 +143,7 @@ impl Start {
                             names.len()
                         ),
                         Given::Some(_) => bail!(
-                            "{name} has no header with names such as time, bid and ask: it begins {first}. Name the columns, as in {option} time,bid,ask,_"
+                            "{name} has no header with names such as time, {usual}: it begins {first}. Name the columns, as in {option} {example}"
                         ),
                     }
                 }

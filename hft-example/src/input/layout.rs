@@ -7,7 +7,7 @@ use super::number::Numbers;
 use super::rows::Dialect;
 use super::text::Text;
 use super::time::{Hints, Times};
-use super::{InputOptions, date};
+use super::{InputOptions, date, shown};
 use crate::symbol::Symbol;
 use anyhow::{Context, Result, anyhow, ensure};
 use std::path::Path;
@@ -21,6 +21,7 @@ pub enum Holds {
 
 pub struct Layout {
     pub name: String,
+    pub holds: Holds,
     pub dialect: Dialect,
     pub header: Vec<String>,
     /// Beside the header's own, the number of fields that a row may have, if only empty ones make the difference.
@@ -50,7 +51,7 @@ impl Layout {
             Holds::Trades => ("--trades-columns", &options.trades_columns, &[Role::Time, Role::Price][..]),
         };
         let given = Given::parse(list.as_deref())?;
-        let Start { dialect, header, place, rows } = Start::find(text, &given, option)?;
+        let Start { dialect, header, place, rows } = Start::find(text, &given, option, holds)?;
         let (name, line) = (text.name.clone(), 1 + dialect.lines_in(&text.pending()[..place.start]));
         let find = || {
             let columns = Columns::find(&header, if let Given::Some(given) = &given { given } else { &[] }, option)?;
@@ -100,6 +101,24 @@ impl Layout {
             expects_clock: habit(Habit::ClockDigits).is_some(),
         };
         let (mut times, mut notes) = (Times::learn(hints, &sample), Vec::new());
+        let undated = || sample.iter().filter(|(date, _)| date.is_none()).map(|&(_, time)| time);
+        let doubtful: Vec<_> = undated().filter_map(|time| Some((time, times.doubtful_digits(time)?))).collect();
+        if 2 * doubtful.len() > sample.len() {
+            let (first, digits) = doubtful[0];
+            // Shorter numbers are no clock or date, but may well count the rows of a made-up file.
+            ensure!(
+                digits < 5,
+                "{name}: as a count since 1970, the time {} is before 1978: give --time-unit clock for HHMMSS, or s, ms, us or ns for a count. \
+                 If it is a date, write it as 2026-01-05, or name the column of times, as in {option} time=NAME",
+                shown(first.as_bytes())
+            );
+            notes.push(format!("{name} has times so small that they fall in 1970: see --time-unit and --date"));
+        }
+        if undated().next().is_some() && undated().all(|time| times.is_only_date(time)) {
+            notes.push(format!(
+                "{name} has only dates for times, so its ticks are at midnight: if a column has the time of day, give {option} time=NAME"
+            ));
+        }
         if times.day.is_none() && sample.iter().any(|&(date, time)| date.is_none() && times.is_time_of_day(time)) {
             times.day = date::in_name(&file_name);
             notes.extend(
@@ -129,6 +148,7 @@ impl Layout {
         let changes = habit(Habit::OnlyChanges).filter(|_| symbol.is_some());
         Ok(Self {
             name,
+            holds,
             dialect,
             header,
             other_width,

@@ -110,6 +110,12 @@ impl Input {
             remarks.error.map_or(Ok(()), Err)?;
         }
         self.notes.extend(input.notes);
+        if trades.is_empty() {
+            self.notes.push(format!(
+                "{} gave no trades: see its price, type and action columns, and --trades-columns",
+                input.name
+            ));
+        }
         self.has_live_trades = input.is_live;
         Ok(Merge::with_trades(trades, skipped))
     }

@@ -41,12 +41,14 @@ pub const NAMES: [(Role, &str); 11] = [
 
 /// Files that come with no header, by the shape of a row: `n` is a number, `b` is true or false, and `t` a date and a
 /// time in digits with a space between.
-pub const HEADERLESS: [(&str, &str); 3] = [
+pub const HEADERLESS: [(&str, &str); 4] = [
     // HistData
     ("tnnn", "time,bid,ask,_"),
     // Binance spot trades, single and aggregated
     ("nnnnnbb", "_,price,size,_,time,_,_"),
     ("nnnnnnbb", "_,price,size,_,_,time,_,_"),
+    // Binance futures trades
+    ("nnnnnb", "_,price,size,_,time,_"),
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! From a block of rows to ticks. It depends on no other block, so blocks can be parsed side by side.
 
 use super::date::in_range;
-use super::layout::Layout;
+use super::layout::{Holds, Layout};
 use super::names::Role;
 use super::rows::Row;
 use super::text::Lines;
@@ -18,6 +18,10 @@ use std::ops::ControlFlow::{Break, Continue};
 /// MetaTrader's flags for a new bid or ask, and for a trade.
 const QUOTE_BITS: u32 = 0b110;
 const TRADE_BITS: u32 = 0b111_1000;
+
+/// In a file of trades, the types and Databento's actions that mark a row as something else.
+const OTHER_TYPES: [&str; 5] = ["quote", "q", "correction", "auction", "mkt. condition"];
+const OTHER_ACTIONS: [&str; 6] = ["a", "c", "f", "m", "n", "r"];
 
 thread_local! {
     /// So that workers don't contend for the table of all symbols.
@@ -54,6 +58,7 @@ impl Known {
 
 enum Fault {
     Width,
+    StrayQuote,
     Field(usize, Problem),
 }
 
@@ -66,7 +71,10 @@ pub fn lines(lines: &Lines, layout: &Layout) -> (Vec<RawTick>, Remarks) {
             Ok(()) => Continue(()),
             Err(_) if holds_no_tick(&row, layout) => Continue(()),
             Err(fault) if layout.skips_bad_rows && !matches!(fault, Fault::Field(_, symbol::TOO_MANY)) => {
-                remarks.skipped.rows += 1;
+                remarks.skipped.rows += match fault {
+                    Fault::StrayQuote => layout.dialect.lines_in(&lines.text[row.place.clone()]),
+                    _ => 1,
+                };
                 remarks.skipped.first.get_or_insert_with(|| describe(&fault, &row, lines, layout));
                 Continue(())
             }
@@ -96,6 +104,10 @@ fn holds_no_tick(row: &Row, layout: &Layout) -> bool {
 fn describe(fault: &Fault, row: &Row, lines: &Lines, Layout { name, header, dialect, .. }: &Layout) -> String {
     let line = lines.first + dialect.lines_in(&lines.text[..row.place.start]);
     match *fault {
+        Fault::StrayQuote => {
+            let last = line + dialect.lines_in(lines.text[row.place.clone()].trim_ascii_end());
+            format!("{name}, line {line}: a stray quote mark joins all the rows up to line {last}")
+        }
         Fault::Width => {
             let (found, expected, text) = (row.len(), header.len(), shown(lines.text[row.place.clone()].trim_ascii()));
             format!("{name}, line {line}: the row has {found} fields, but the header has {expected}: {text}")
@@ -138,6 +150,9 @@ impl Parser<'_> {
     #[inline(always)]
     fn row(&mut self, row: &Row, ticks: &mut Vec<RawTick>) -> Result<(), Fault> {
         let Layout { header, other_width, columns, numbers, .. } = self.layout;
+        if row.has_stray_quote {
+            return Err(Fault::StrayQuote);
+        }
         if row.len() != header.len()
             && (row.len() != *other_width || row.fields().skip(header.len()).any(|field| !field.is_empty()))
         {
@@ -145,7 +160,7 @@ impl Parser<'_> {
         }
         let (time, symbol) = (self.time(row)?, self.symbol(row)?);
         let (bid, ask) = (self.price(row, Role::Bid)?, self.price(row, Role::Ask)?);
-        let (is_trade, is_quote) = self.kind(row, bid.or(ask).is_some())?;
+        let (is_trade, is_quote) = self.kind(row, [bid, ask])?;
         if is_trade {
             let size = read(row, columns[Role::Size], |text| numbers.number(text))?.flatten();
             ticks.push(Tick::Trade(RawTrade { symbol, time, price: self.price(row, Role::Price)?, size }));
@@ -164,19 +179,31 @@ impl Parser<'_> {
 
     /// Whether the row is a trade, and whether it is a quote.
     #[inline(always)]
-    fn kind(&self, row: &Row, has_side: bool) -> Result<(bool, bool), Fault> {
+    fn kind(&self, row: &Row, sides: [Option<f64>; 2]) -> Result<(bool, bool), Fault> {
         let columns = &self.layout.columns;
-        let has_quotes = columns[Role::Bid].is_some();
         if let Some(changes) = read(row, self.layout.changes, whole)? {
             let is_trade = changes & TRADE_BITS != 0;
             return Ok((is_trade, !is_trade || changes & QUOTE_BITS != 0));
         }
-        let says_trade = |column| [&b"trade"[..], b"t"].iter().any(|word| row.field(column).eq_ignore_ascii_case(word));
+        let says = |role: Role, words: &[&str]| {
+            columns[role].map(|column| words.iter().any(|word| row.field(column).eq_ignore_ascii_case(word.as_bytes())))
+        };
         let has_price = || columns[Role::Price].is_some_and(|price| !row.field(price).is_empty());
-        Ok(match (columns[Role::Type].map(says_trade), columns[Role::Action].map(says_trade)) {
-            (Some(is_trade), _) if has_quotes => (is_trade, !is_trade),
-            (_, Some(is_trade)) => (is_trade, has_quotes),
-            _ if !has_quotes || !has_side && has_price() => (true, false),
+        if self.layout.holds == Holds::Trades {
+            let is_other = [says(Role::Type, &OTHER_TYPES), says(Role::Action, &OTHER_ACTIONS)].contains(&Some(true));
+            return Ok((!is_other && (has_price() || sides == [None; 2]), false));
+        }
+        // Some files write 0 for what a row doesn't have.
+        let is_set = |price: Option<f64>| price.is_some_and(|price| price != 0.0);
+        let has_only_price = || match sides {
+            [bid, ask] if is_set(bid) || is_set(ask) => false,
+            [None, None] => has_price(),
+            _ => self.price(row, Role::Price).is_ok_and(is_set),
+        };
+        Ok(match (says(Role::Type, &["trade", "t"]), says(Role::Action, &["trade", "t"])) {
+            (Some(is_trade), _) => (is_trade, !is_trade),
+            (_, Some(is_trade)) => (is_trade, true),
+            _ if has_only_price() => (true, false),
             _ => (false, true),
         })
     }

@@ -14,6 +14,8 @@ pub struct Dialect {
 pub struct Row<'a> {
     /// Where it starts and ends in the text that was split.
     pub place: Range<usize>,
+    /// A quoted field spans lines and goes on after its closing quote, so those lines are most likely rows.
+    pub has_stray_quote: bool,
     text: &'a [u8],
     fields: &'a [Range<usize>],
 }
@@ -100,7 +102,9 @@ impl Dialect {
                 let empty_lines = text[row_start..].iter().take_while(|&&byte| byte == self.terminator).count();
                 let place = row_start + empty_lines..reader.position().byte() as usize;
                 row_start = place.end;
-                each(Row { place, text: record.as_slice(), fields: &fields })?;
+                let has_stray_quote =
+                    memchr(self.terminator, record.as_slice()).is_some() && self.has_stray_quote(&text[place.clone()]);
+                each(Row { place, has_stray_quote, text: record.as_slice(), fields: &fields })?;
             }
             return ControlFlow::Continue(());
         }
@@ -116,13 +120,31 @@ impl Dialect {
                 fields.push(field_start..end);
                 field_start = end + 1;
                 if text[end] == self.terminator {
-                    each(Row { place: row_start..field_start, text, fields: &fields })?;
+                    each(Row { place: row_start..field_start, has_stray_quote: false, text, fields: &fields })?;
                     fields.clear();
                     row_start = field_start;
                 }
             }
         }
         ControlFlow::Continue(())
+    }
+
+    fn has_stray_quote(self, row: &[u8]) -> bool {
+        let (mut opened, mut quotes) = (None, memchr_iter(b'"', row));
+        while let Some(quote) = quotes.next() {
+            match opened {
+                None => opened = (quote == 0 || row[quote - 1] == self.delimiter).then_some(quote),
+                Some(_) if row.get(quote + 1) == Some(&b'"') => _ = quotes.next(),
+                Some(start) => {
+                    let mut rest = row[quote + 1..].iter().take_while(|&&byte| byte != self.delimiter);
+                    if row[start..quote].contains(&self.terminator) && !rest.all(u8::is_ascii_whitespace) {
+                        return true;
+                    }
+                    opened = None;
+                }
+            }
+        }
+        false
     }
 
     pub fn lines_in(self, text: &[u8]) -> u64 {

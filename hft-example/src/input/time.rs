@@ -10,6 +10,9 @@ const NOT_A_TIME: Problem =
     "is not a time: write it as 2026-01-05T14:30:00.25Z, or in seconds to nanoseconds since 1970";
 const NOT_ON_THE_DATE: Problem = "is neither a time of day, such as 14:30:00.25, nor an instant on the row's date: if it counts from midnight, give --time-unit";
 
+/// 1978. Read as a count since 1970, a time of day in digits is earlier: 235959999 is in 1977.
+const EARLIEST_GUESS: Time = 252_460_800 * SECOND;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Unit {
     /// Seconds since 1970 or, beside a date, since midnight
@@ -79,7 +82,7 @@ impl Times {
         // Seconds since midnight stop at 86399, so from there on digits of that length are no such count.
         let is_no_count =
             width == padded || numbers.iter().any(|(_, digits)| digits.len() == width && *digits >= &b"864"[..]);
-        let has_date = expects_clock || sample.iter().any(|(date, _)| date.is_some());
+        let has_date = expects_clock || day.is_some() || sample.iter().any(|(date, _)| date.is_some());
         let digits = match unit {
             Some(Unit::Clock) => Digits::Clock(padded),
             Some(unit) => Digits::Given(SECOND / 1000i64.pow(unit as u32)),
@@ -111,7 +114,21 @@ impl Times {
 
     /// Whether `text` needs a date from elsewhere.
     pub fn is_time_of_day(&self, text: &str) -> bool {
-        matches!(self.digits, Digits::Clock(_)) || split(text).0.is_empty() && time_of_day(text).is_some()
+        match (self.digits, number(text.as_bytes())) {
+            (Digits::Clock(_), _) => true,
+            (Digits::Given(unit), Some((digits, _))) => count(value(digits), b"", unit).is_ok_and(|time| time <= DAY),
+            _ => split(text).0.is_empty() && time_of_day(text).is_some(),
+        }
+    }
+
+    /// How many digits `text` has, if only a guess makes it a count since 1970 and that guess is hard to believe.
+    pub fn doubtful_digits(&self, text: &str) -> Option<usize> {
+        let (Digits::Sized(unit), Some((digits, _))) = (self.digits, number(text.as_bytes())) else { return None };
+        count(value(digits), b"", unit).is_ok_and(|time| time < EARLIEST_GUESS).then_some(digits.len())
+    }
+
+    pub fn is_only_date(&self, text: &str) -> bool {
+        number(text.as_bytes()).is_none() && date::parse(date_of(text), self.order).is_ok()
     }
 }
 

@@ -9,8 +9,9 @@ use crate::arguments::{name_of, refuse_to_overwrite};
 use crate::destination;
 use crate::store::schema;
 use anyhow::{Context, Result, ensure};
+use rusqlite::Connection;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const MOST_SYMBOLS: usize = 50;
 
@@ -29,12 +30,32 @@ pub struct Args {
     run: Option<i64>,
 }
 
+fn refuse_inputs(database: &Connection, Args { db, output, .. }: &Args) -> Result<()> {
+    let mut names =
+        database.prepare("SELECT input FROM runs UNION SELECT trades FROM runs WHERE trades IS NOT NULL")?;
+    for name in names.query_map([], |row| row.get::<_, String>(0))? {
+        let name = name?;
+        // A run doesn't record its directory, which was most likely this one or the database's.
+        for input in [Path::new(".").join(&name), db.with_file_name(&name)] {
+            refuse_to_overwrite("input of a run", &input, output)?;
+        }
+    }
+    Ok(())
+}
+
 pub fn run(args: &Args) -> Result<()> {
     ensure!(args.symbol.len() <= MOST_SYMBOLS, "a report charts at most {MOST_SYMBOLS} symbols");
     refuse_to_overwrite("database", &args.db, &args.output)?;
-    let report = schema::open_to_read(&args.db)
-        .and_then(|mut database| read::report(&*database.transaction()?, args.run, &args.symbol));
+    let report = schema::open_to_read(&args.db).and_then(|mut database| {
+        let database = database.transaction()?;
+        refuse_inputs(&database, args)?;
+        read::report(&database, args.run, &args.symbol)
+    });
     let page = page::of(&report.with_context(|| format!("cannot report on {}", name_of(&args.db)))?)?;
-    let (mut output, name) = destination::open(&args.output)?;
-    output.write_all(page.as_bytes()).and_then(|()| output.flush()).with_context(|| format!("cannot write to {name}"))
+    let (mut output, name, end) = destination::open(&args.output)?;
+    output
+        .write_all(page.as_bytes())
+        .and_then(|()| output.flush())
+        .and_then(|()| end.confirm())
+        .with_context(|| format!("cannot write to {name}"))
 }

@@ -167,3 +167,17 @@ fn results_go_on_to_a_peer_whose_leaving_is_an_error() {
     assert!(row.starts_with("AAAA,0,2026-01-05T14:30:00.000005Z,"), "{row}");
     running.finish().fails_with(&format!("cannot write to {address}: the peer has closed the connection"));
 }
+
+#[test]
+fn a_peer_must_read_the_last_results_before_it_closes() {
+    let (folder, (listener, address)) = (Folder::new(), listener());
+    folder.write("in.csv", "time,symbol,bid,ask\n1,A,1,2\n");
+    for reads_all in [true, false] {
+        let running = Running::start(&folder, &format!("run in.csv {EACH_QUOTE} --output {address}"));
+        let (mut peer, _) = listener.accept().unwrap();
+        (&mut peer).take(if reads_all { u64::MAX } else { 1 }).read_to_end(&mut Vec::new()).unwrap();
+        drop(peer);
+        let outcome = running.finish();
+        assert!(outcome.succeeded == reads_all && outcome.said.contains("peer has closed") != reads_all, "{outcome:?}");
+    }
+}

@@ -7,6 +7,7 @@ mod generate;
 mod input;
 mod join;
 mod live;
+mod misreads;
 mod real_data;
 mod reference;
 mod report;
