@@ -27,7 +27,7 @@ mod system {
             unsafe {
                 let (policy, mut before) = (libc::sched_getscheduler(0), std::mem::zeroed());
                 libc::sched_getparam(0, &mut before);
-    #[allow(clippy::needless_update, reason = "musl has more fields")]
+                #[allow(clippy::needless_update, reason = "musl has more fields")]
                 let raised = libc::sched_param { sched_priority: priority.into(), ..before };
                 match libc::sched_setscheduler(0, libc::SCHED_FIFO | libc::SCHED_RESET_ON_FORK, &raised) {
                     0 => Ok(Self(policy, before)),

@@ -1,11 +1,12 @@
 //! Opens a results database, and leaves any other file as it is.
 
 use anyhow::{Context, Result, ensure};
-use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 pub const VERSION: i32 = 1;
 const APPLICATION: [u8; 4] = *b"RPRA";
@@ -44,6 +45,21 @@ fn version(connection: &Connection) -> Result<i32> {
     Ok(found)
 }
 
+/// With a write-ahead log, a report can be made while a run goes on. SQLite doesn't wait for a writer to make this change.
+fn use_a_log(connection: &Connection, mut pause: impl FnMut()) -> rusqlite::Result<()> {
+    let start = Instant::now();
+    loop {
+        match connection.pragma_update(None, "journal_mode", "wal") {
+            Err(error)
+                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && start.elapsed() < LONGEST_LOCK =>
+            {
+                pause()
+            }
+            result => return result,
+        }
+    }
+}
+
 pub fn open_to_write(path: &Path) -> Result<Connection> {
     let mut connection = connect(path, OpenFlags::SQLITE_OPEN_CREATE)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -53,8 +69,7 @@ pub fn open_to_write(path: &Path) -> Result<Connection> {
         transaction.execute_batch(include_str!("schema.sql"))?;
     }
     transaction.commit()?;
-    // With a write-ahead log, a report can be made while a run goes on.
-    connection.pragma_update(None, "journal_mode", "wal")?;
+    use_a_log(&connection, || thread::sleep(Duration::from_millis(5)))?;
     connection.pragma_update(None, "synchronous", "normal")?;
     Ok(connection)
 }
@@ -65,4 +80,18 @@ pub fn open_to_read(path: &Path) -> Result<Connection> {
     connection.pragma_update(None, "query_only", true)?;
     ensure!(version(&connection)? > 0, NOT_OURS);
     Ok(connection)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_runs_can_start_on_a_new_file_at_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let [ours, other] = [(); 2].map(|()| Connection::open(folder.path().join("new.db")).unwrap());
+        other.execute_batch("CREATE TABLE t (x); BEGIN IMMEDIATE").unwrap();
+        use_a_log(&ours, || other.execute_batch("COMMIT").unwrap()).unwrap();
+        assert_eq!(ours.pragma_query_value(None, "journal_mode", |row| row.get(0)), Ok("wal".to_owned()));
+    }
 }
