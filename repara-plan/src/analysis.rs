@@ -1,7 +1,7 @@
 //! All that `repara analyze` says of a model.
 
-use crate::model::{MOST_CPUS, Model};
-use crate::system::System;
+use crate::model::{MOST_CPUS, Model, Side};
+use crate::system::{Role, System};
 use crate::units::{LONGEST, Nanos};
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ const PRECISION: f64 = 1e-4;
 
 pub struct Analysis {
     pub is_schedulable: bool,
-    /// Each CPU's.
+    /// Each CPU's: the first process's, and then the cluster's.
     pub loads: Vec<f64>,
     pub apps: Vec<AppAnalysis>,
 }
@@ -34,7 +34,9 @@ pub struct StageAnalysis {
     pub utilization: f64,
     /// That of its thread, if it is fused.
     pub response: Option<Nanos>,
+    /// Those of its workers.
     pub cpus: Vec<usize>,
+    pub proxy_cpus: Vec<usize>,
     pub priority: i64,
 }
 
@@ -50,11 +52,13 @@ impl Analysis {
             for thread in system.threads.iter().filter(|thread| thread.app == at) {
                 for work in &thread.works {
                     let stage = &mut stages[work.stage];
-                    stage.utilization += system.demand_of(thread, work) / model.cpus[thread.cpu];
+                    stage.utilization += system.demand_of(thread, work) / model.speed(thread.cpu);
                     stage.response = stage.response.or_else(|| system.stage_response(at, thread.stage(), &responses));
-                    stage.cpus.extend((!thread.is_collector).then_some(thread.cpu));
+                    stage.cpus.extend((thread.role == Role::Worker).then_some(thread.cpu));
+                    stage.proxy_cpus.extend((thread.role == Role::Proxy).then_some(thread.cpu));
                     stage.priority = thread.priority;
-                    rarest = if app.stages[work.stage].workers == 1 { rarest.max(work.arrivals.every) } else { rarest };
+                    let sees_all = thread.role == Role::Worker && app.stages[work.stage].workers == 1;
+                    rarest = if sees_all { rarest.max(work.arrivals.every) } else { rarest };
                 }
             }
             let expandability = room(&system, at, &loads);
@@ -90,13 +94,19 @@ fn room(system: &System, app: usize, loads: &[f64]) -> f64 {
         .fold(busiest.recip(), f64::min)
 }
 
-/// Threads that can move are limited by all the CPUs together, and each by one CPU and by the time that it waits.
+/// Threads that can move are limited by all their side's CPUs together, and each by one CPU and by the time that it waits.
 fn room_if_free(system: &System, app: usize) -> f64 {
-    let speeds = &system.model.cpus;
-    let (own, others): (Vec<_>, Vec<_>) = system.threads.iter().partition(|thread| thread.app == app);
+    Side::BOTH.into_iter().map(|side| room_on(system, app, side)).fold(f64::INFINITY, f64::min)
+}
+
+fn room_on(system: &System, app: usize, side: Side) -> f64 {
+    let (own, others): (Vec<_>, Vec<_>) = system.threads_on(side).partition(|thread| thread.app == app);
+    if own.is_empty() {
+        return f64::INFINITY;
+    }
     let [own_demand, other_demand] =
         [&own, &others].map(|threads| threads.iter().map(|thread| system.demand(thread)).sum::<f64>());
-    let fastest = speeds.iter().copied().fold(0.0, f64::max);
+    let (speeds, fastest) = (system.model.speeds_on(side), system.model.top_speed_on(side));
     let busy = own.iter().map(|thread| system.demand(thread) / fastest + system.waiting(thread));
     ((speeds.iter().sum::<f64>() - other_demand).max(0.0) / own_demand).min(busy.fold(0.0, f64::max).recip())
 }
@@ -143,16 +153,15 @@ impl Trial<'_, '_> {
     }
 }
 
-/// The paper's estimate, from the utilization alone. Under fixed priorities it proves nothing.
+/// The paper's estimate for the first process, from the utilization alone. Under fixed priorities it proves nothing.
 pub fn cpus_estimated(model: &Model) -> usize {
-    let system = System::of(model);
-    ((system.threads.iter().map(|thread| system.demand(thread)).sum::<f64>() + 0.5) as usize).saturating_add(1)
+    ((System::of(model).demand_on(Side::Home) + 0.5) as usize).saturating_add(1)
 }
 
-/// The fewest CPUs of speed 1 found, if any, on which worst fit makes every deadline hold.
+/// The fewest CPUs of speed 1 found, if any, on which worst fit makes every deadline hold. The cluster stays as it is.
 pub fn cpus_needed(model: &Model) -> Option<usize> {
     let (mut model, least) = (model.unplaced(), cpus_estimated(model).saturating_sub(2).max(1));
-    let most = System::of(&model).threads.len().min(MOST_CPUS);
+    let most = System::of(&model).threads_on(Side::Home).count().min(MOST_CPUS);
     let mut suffice = |cpus: usize| {
         model.cpus = vec![1.0; cpus];
         System::of(&model).is_schedulable()
@@ -166,11 +175,12 @@ pub fn cpus_needed(model: &Model) -> Option<usize> {
         .map(|cpus| cpus.min(most))
 }
 
-/// The bundle with more applications. The threads that it had stay where they were.
+/// The bundle with more applications. The threads that it had stay where they were. If it has no cluster, it gets theirs.
 pub fn admitting(model: &Model, more: &Model) -> Model {
     let (mut bundle, added) = (System::of(model).filled_in(), more.unplaced().apps);
     let given = model.apps.iter().flat_map(|app| &app.stages);
     bundle.stages_mut().zip(given).for_each(|(stage, given)| stage.priority = given.priority);
     bundle.apps.extend(added);
+    bundle.cluster = bundle.cluster.or_else(|| more.cluster.clone());
     bundle
 }

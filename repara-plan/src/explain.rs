@@ -1,13 +1,13 @@
 //! Says why a plan differs from its model, or why there is none.
 
-use crate::model::{App, Model};
+use crate::model::{App, Model, Side};
 use crate::search::{self, Goal};
-use crate::system::{System, Thread};
+use crate::system::{Role, System, Thread, Work};
 use crate::units::{percent, show_rate, show_time};
 
 fn name_of(app: &App, thread: &Thread) -> String {
     let names: Vec<_> = thread.works.iter().map(|work| app.stages[work.stage].name.as_str()).collect();
-    format!("`{}`{}", names.join("` + `"), if thread.is_collector { "'s collector" } else { "" })
+    format!("`{}`", names.join("` + `"))
 }
 
 /// The busiest of the threads that run a stage.
@@ -40,25 +40,38 @@ pub fn steps(before: &System, after: &System, at: usize) -> Vec<String> {
             _ => continue,
         });
     }
-    if !new.pin {
-        steps.push(format!(
-            "placement: {} threads share {} CPUs, which the operating system balances best",
-            threads.len(),
-            after.model.cpus.len()
-        ));
-        return steps;
-    }
-    let loads = after.loads();
-    for (place, stage) in new.stages.iter().enumerate().filter(|(_, stage)| !stage.fused) {
-        let (thread, cpus) =
-            (thread_of(after, at, place), stage.cpu.iter().map(usize::to_string).collect::<Vec<_>>().join(", "));
-        let speed = Some(after.model.cpus[thread.cpu])
-            .filter(|&speed| speed != 1.0)
-            .map_or(String::new(), |speed| format!(" at speed {speed}"));
-        let load = percent(stage.cpu.iter().map(|&cpu| loads[cpu]).fold(0.0, f64::max));
-        steps.push(format!("placement: {} on CPU {cpus}{speed}, where the load is then {load}", name_of(new, thread)));
-    }
+    steps.extend(placements(after, at));
     steps
+}
+
+fn placements(system: &System, at: usize) -> Vec<String> {
+    let (model, app, loads) = (system.model, &system.model.apps[at], system.loads());
+    let on = |cpus: &[usize]| {
+        let numbers = cpus.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
+        let speed = cpus.first().map(|&cpu| model.speed(cpu)).filter(|&speed| speed != 1.0);
+        let speed = speed.map_or(String::new(), |speed| format!(" at speed {speed}"));
+        let load = percent(cpus.iter().map(|&cpu| loads[cpu]).fold(0.0, f64::max));
+        format!("CPU {numbers}{speed}, where the load is then {load}")
+    };
+    let mut lines = Vec::new();
+    if !app.pin {
+        let threads = system.threads_on(Side::Home).filter(|thread| thread.app == at).count();
+        lines.push(format!(
+            "placement: {threads} threads share {} CPUs, which the operating system balances best",
+            model.cpus.len()
+        ));
+    }
+    for (place, stage) in app.stages.iter().enumerate().filter(|(_, stage)| !stage.fused) {
+        let name = name_of(app, thread_of(system, at, place));
+        if stage.cluster {
+            lines.push(format!("placement: {name} on the cluster's {}", on(&stage.cpu)));
+            let proxies = if stage.proxy_cpu.len() > 1 { "proxies" } else { "proxy" };
+            lines.extend(app.pin.then(|| format!("placement: {name}'s {proxies} on {}", on(&stage.proxy_cpu))));
+        } else if app.pin {
+            lines.push(format!("placement: {name} on {}", on(&stage.cpu)));
+        }
+    }
+    lines
 }
 
 /// For a plan whose deadlines are missed: the stage in the way, and how much thinning before it would help.
@@ -67,15 +80,20 @@ pub fn obstacle(plan: &Model) -> Vec<String> {
     let responses = system.responses();
     let Some(at) = (0..plan.apps.len()).find(|&app| !system.holds(app, &responses)) else { return Vec::new() };
     let (app, response) = (&plan.apps[at], system.app_response(at, &responses));
+    // A heavy thread isn't in the way if only the other side is overloaded.
+    let unbounded =
+        system.threads.iter().zip(&responses).find(|(thread, response)| thread.app == at && response.is_none());
     let works = system
         .threads
         .iter()
-        .filter(|thread| thread.app == at)
+        .filter(|thread| thread.app == at && unbounded.is_none_or(|(unbounded, _)| unbounded.side == thread.side))
         .flat_map(|thread| thread.works.iter().map(move |work| (thread, work)));
-    let weight = |&(thread, work): &(&Thread, &crate::system::Work)| match response {
+    let weight = |&(thread, work): &(&Thread, &Work)| match response {
         None => system.demand_of(thread, work) + system.waiting_of(thread, work),
         Some(_) => {
-            (work.cost as f64 + work.waits as f64) * work.arrivals.burst + app.stages[work.stage].blocking as f64
+            let stage = &app.stages[work.stage];
+            (work.cost as f64 + work.waits as f64) * work.arrivals.burst
+                + (stage.blocking + plan.round_trip(stage)) as f64
         }
     };
     let (thread, work) =
@@ -83,16 +101,27 @@ pub fn obstacle(plan: &Model) -> Vec<String> {
     let (stage, demand) = (&app.stages[work.stage], system.demand_of(thread, work));
     let why = match response {
         Some(response) => {
-            format!("it costs {}, and the shortest response found is {}", show_time(stage.cost), show_time(response))
+            let trip = plan.cluster_of(stage).map_or(String::new(), |cluster| {
+                format!(", its trip to the cluster and back adds {}", show_time(2 * (cluster.hop + cluster.latency)))
+            });
+            format!(
+                "it costs {}{trip}, and the shortest response found is {}",
+                show_time(stage.cost),
+                show_time(response)
+            )
+        }
+        None if thread.role == Role::Proxy => {
+            format!("the first process is the limit, where its proxy takes {} of a CPU", percent(demand))
         }
         None if system.waiting_of(thread, work) > demand => {
             format!("it waits {} for each item, which more workers would overlap", show_time(stage.waits))
         }
-        None if demand <= plan.cpus.iter().copied().fold(0.0, f64::max) => {
+        None if demand <= plan.top_speed_on(thread.side) => {
             format!(
-                "it is the heaviest, at {} of a CPU, and all the stages don't fit on {}",
+                "it is the heaviest, at {} of a CPU, and all the stages don't fit on {}{}",
                 percent(demand),
-                plan.cpus.len()
+                if thread.side == Side::Cluster { "the cluster's " } else { "" },
+                plan.cpus_on(thread.side).len()
             )
         }
         None if stage.hottest > 0.0 => format!(
@@ -100,7 +129,9 @@ pub fn obstacle(plan: &Model) -> Vec<String> {
             percent(demand),
             percent(stage.hottest)
         ),
-        None if stage.replicable => format!("each of its {} workers takes {} of a CPU", stage.workers, percent(demand)),
+        None if stage.replicable || stage.cluster => {
+            format!("each of its {} workers takes {} of a CPU", stage.workers, percent(demand))
+        }
         None => format!("it takes {} of a CPU, and isn't a farm", percent(demand)),
     };
     let thinned = |by: f64, at_input: bool| {

@@ -1,6 +1,6 @@
 //! Reads a model or a plan. Every mistake is told with its line.
 
-use crate::model::{App, MOST_CPUS, MOST_THREADS, Model, Stage, VERSION};
+use crate::model::{App, Cluster, MOST_CPUS, MOST_THREADS, Model, Side, Stage, VERSION};
 use crate::units::{self, Nanos};
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
@@ -12,9 +12,10 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 const LARGEST_FILE: u64 = 16 << 20;
-const MODEL_KEYS: &str = "version cpus hop app";
+const MODEL_KEYS: &str = "version cpus hop cluster app";
+const CLUSTER_KEYS: &str = "cpus hosts hop latency";
 const APP_KEYS: &str = "name rate period deadline pin stage";
-const STAGE_KEYS: &str = "name cost mean_cost after passes replicable hottest caller blocking waits fused workers cpu collector_cpu priority min_gap";
+const STAGE_KEYS: &str = "name cost mean_cost after passes replicable hottest caller cluster blocking waits fused workers cpu proxy_cpu collector_cpu priority min_gap";
 
 #[derive(Clone, Debug)]
 pub struct FileError(String);
@@ -72,6 +73,10 @@ struct Table<'a> {
 }
 
 impl<'a> Table<'a> {
+    fn of(value: &'a Value<'a>) -> Option<Self> {
+        Some(Self { entries: value.get_ref().as_table()?, at: value.span().start })
+    }
+
     fn allow(self, keys: &str) -> Result<(), Fault> {
         let unknown = self.entries.keys().filter(|key| !keys.split(' ').any(|known| known == key.get_ref()));
         unknown.min_by_key(|key| key.span().start).map_or(Ok(()), |key| {
@@ -103,9 +108,8 @@ impl<'a> Table<'a> {
     }
 
     fn tables(self, key: &str, header: &str) -> Result<Vec<Self>, Fault> {
-        let table = |value: &'a Value<'a>| Some(Self { entries: value.get_ref().as_table()?, at: value.span().start });
         let tables: Option<Vec<_>> =
-            self.entries.get(key).and_then(|value| value.get_ref().as_array()?.iter().map(table).collect());
+            self.entries.get(key).and_then(|value| value.get_ref().as_array()?.iter().map(Self::of).collect());
         tables
             .filter(|tables| !tables.is_empty())
             .ok_or_else(|| self.fault(key, format!("expected at least one table {header}")))
@@ -151,6 +155,29 @@ fn list<'a, T, E>(value: &'a Value<'a>, read: impl FnMut(&'a Value<'a>) -> Resul
     value.get_ref().as_array().map_or(std::slice::from_ref(value), |array| array).iter().map(read).collect()
 }
 
+/// A number of CPUs, or each one's speed.
+fn speeds(value: &Value) -> Result<Vec<f64>, String> {
+    match value.get_ref().as_array() {
+        Some(speeds) if (1..=MOST_CPUS).contains(&speeds.len()) => list(value, |speed| number(speed, 0.001..=1000.0)),
+        _ => integer(value, 1..=MOST_CPUS as i64).map(|count| vec![1.0; count as usize]),
+    }
+}
+
+/// The number of a CPU on this side.
+fn cpu(value: &Value, model: &Model, side: Side) -> Result<usize, String> {
+    let cpus = model.cpus_on(side);
+    let advice = match side {
+        Side::Home if model.cluster.is_none() => "",
+        Side::Home => {
+            ": this thread is in the first process, and only the workers of a stage with `cluster = true` are on the cluster's CPUs"
+        }
+        Side::Cluster => {
+            ": this stage's workers are on the cluster's CPUs, which are numbered after the first process's"
+        }
+    };
+    integer(value, cpus.start as i64..=cpus.end as i64 - 1).map(|cpu| cpu as usize).map_err(|problem| problem + advice)
+}
+
 fn model(table: Table) -> Result<Model, Fault> {
     let version = table.require("version", |value| integer(value, 1..=i64::MAX))?;
     if version > VERSION {
@@ -160,13 +187,16 @@ fn model(table: Table) -> Result<Model, Fault> {
         ));
     }
     table.allow(MODEL_KEYS)?;
-    let cpus = table.require("cpus", |value| match value.get_ref().as_array() {
-        Some(speeds) if (1..=MOST_CPUS).contains(&speeds.len()) => list(value, |speed| number(speed, 0.001..=1000.0)),
-        _ => integer(value, 1..=MOST_CPUS as i64).map(|count| vec![1.0; count as usize]),
-    })?;
-    let (mut apps, mut names, mut threads) = (Vec::new(), HashSet::new(), 0);
+    let cluster_table = table.get("cluster", |value| Table::of(value).ok_or("expected one table [cluster]"))?;
+    let mut model = Model {
+        cpus: table.require("cpus", speeds)?,
+        hop: table.get("hop", time)?.unwrap_or(0),
+        cluster: cluster_table.map(cluster).transpose()?,
+        apps: Vec::new(),
+    };
+    let (mut names, mut threads) = (HashSet::new(), 0);
     for table in table.tables("app", "[[app]]")? {
-        let app = app(table, cpus.len())?;
+        let app = app(table, &model)?;
         threads += app.stages.iter().map(|stage| stage.workers).sum::<usize>();
         if threads > MOST_THREADS {
             return Err(table.fault("stage", format!("a model may have at most {MOST_THREADS} stages and workers")));
@@ -174,12 +204,27 @@ fn model(table: Table) -> Result<Model, Fault> {
         if !names.insert(app.name.clone()) {
             return Err(table.fault("name", format!("another application is named `{}`", app.name)));
         }
-        apps.push(app);
+        model.apps.push(app);
     }
-    Ok(Model { cpus, hop: table.get("hop", time)?.unwrap_or(0), apps })
+    Ok(model)
 }
 
-fn app(table: Table, cpus: usize) -> Result<App, Fault> {
+fn cluster(table: Table) -> Result<Cluster, Fault> {
+    table.allow(CLUSTER_KEYS)?;
+    let cpus = table.require("cpus", speeds)?;
+    let hosts = |value| {
+        integer(value, 1..=cpus.len() as i64)
+            .map_err(|problem| problem + ": each has at least one of the cluster's `cpus`")
+    };
+    Ok(Cluster {
+        hosts: table.get("hosts", hosts)?.unwrap_or(1) as usize,
+        hop: table.get("hop", time)?.unwrap_or(0),
+        latency: table.get("latency", time)?.unwrap_or(0),
+        cpus,
+    })
+}
+
+fn app(table: Table, model: &Model) -> Result<App, Fault> {
     table.allow(APP_KEYS)?;
     let positive = |value: &Value| units::positive_time(text(value));
     let period = match (table.get("rate", |value| units::period_of_rate(text(value)))?, table.get("period", positive)?)
@@ -198,14 +243,14 @@ fn app(table: Table, cpus: usize) -> Result<App, Fault> {
     let stages = tables
         .iter()
         .enumerate()
-        .map(|(place, &table)| stage(table, place, &places, cpus))
+        .map(|(place, &table)| stage(table, place, &places, model))
         .collect::<Result<_, _>>()?;
     let (deadline, pin) = (table.get("deadline", positive)?, table.get("pin", flag)?.unwrap_or(true));
     let app = App { name: table.require("name", name)?, period, deadline, pin, stages };
     check_graph(&app, &tables).map(|()| app)
 }
 
-fn stage(table: Table, place: usize, places: &HashMap<String, usize>, cpus: usize) -> Result<Stage, Fault> {
+fn stage(table: Table, place: usize, places: &HashMap<String, usize>, model: &Model) -> Result<Stage, Fault> {
     let plain = Stage::new(&table.require("name", name)?, table.require("cost", time)?, place);
     let place_of = |value: &Value| {
         let name = name(value)?;
@@ -214,7 +259,6 @@ fn stage(table: Table, place: usize, places: &HashMap<String, usize>, cpus: usiz
         };
         places.get(&name).copied().ok_or_else(|| format!("there is no stage `{name}`{}", advice()))
     };
-    let cpu = |value: &Value| integer(value, 0..=cpus as i64 - 1).map(|cpu| cpu as usize);
     let mut stage = Stage {
         mean_cost: table.get("mean_cost", time)?,
         after: table.get("after", |value| list(value, place_of))?.unwrap_or(plain.after.clone()),
@@ -222,27 +266,52 @@ fn stage(table: Table, place: usize, places: &HashMap<String, usize>, cpus: usiz
         replicable: table.get("replicable", flag)?.unwrap_or(false),
         hottest: table.get("hottest", |value| number(value, 0.0..=1.0))?.unwrap_or(0.0),
         caller: table.get("caller", flag)?.unwrap_or(false),
+        cluster: table.get("cluster", flag)?.unwrap_or(false),
         blocking: table.get("blocking", time)?.unwrap_or(0),
         waits: table.get("waits", time)?.unwrap_or(0),
         fused: table.get("fused", flag)?.unwrap_or(false),
         workers: table.get("workers", |value| integer(value, 1..=MOST_CPUS as i64))?.unwrap_or(1) as usize,
-        cpu: table.get("cpu", |value| list(value, cpu))?.unwrap_or_default(),
-        collector_cpu: table.get("collector_cpu", cpu)?,
         priority: table.get("priority", |value| integer(value, -1_000_000..=1_000_000))?,
         min_gap: table.get("min_gap", time)?,
         ..plain
     };
     stage.after.sort_unstable();
     stage.after.dedup();
+    // Which CPUs it may name depends on this.
+    check_cluster(table, &stage, model)?;
+    let cpus = |key, side| table.get(key, |value| list(value, |value| cpu(value, model, side)));
+    stage.cpu = cpus("cpu", stage.side())?.unwrap_or_default();
+    stage.proxy_cpu = cpus("proxy_cpu", Side::Home)?.unwrap_or_default();
+    stage.collector_cpu = table.get("collector_cpu", |value| cpu(value, model, Side::Home))?;
+    check_layout(table, &stage, model).map(|()| stage)
+}
+
+fn check_cluster(table: Table, stage: &Stage, model: &Model) -> Result<(), Fault> {
+    let problem = match stage {
+        Stage { cluster: false, .. } => return Ok(()),
+        _ if model.cluster.is_none() => "the file has no table [cluster], which gives the other hosts' `cpus`",
+        _ if stage.after.is_empty() => "a source stays in the first process",
+        _ if stage.caller => "a stage that keeps the calling thread stays in the first process",
+        _ => return Ok(()),
+    };
+    Err(table.fault("cluster", problem))
+}
+
+fn check_layout(table: Table, stage: &Stage, model: &Model) -> Result<(), Fault> {
+    let proxies = model.cluster_of(stage).map_or(0, |cluster| cluster.proxies(stage));
     let misfit = [
         (![0, stage.workers].contains(&stage.cpu.len())).then_some(("cpu", "give one for each worker")),
+        (!stage.cluster && !stage.proxy_cpu.is_empty())
+            .then_some(("proxy_cpu", "only a stage with `cluster = true` has proxies")),
+        (![0, proxies].contains(&stage.proxy_cpu.len()))
+            .then_some(("proxy_cpu", "give one for each host that has a worker")),
         (stage.fused && !stage.cpu.is_empty()).then_some(("cpu", "a fused stage runs where the stage before it does")),
         (stage.fused && stage.priority.is_some())
             .then_some(("priority", "a fused stage has that of the stage before it")),
         (stage.caller && (stage.workers > 1 || stage.replicable))
             .then_some(("caller", "a farm cannot keep the calling thread")),
     ];
-    misfit.into_iter().flatten().next().map_or(Ok(stage), |(key, problem)| Err(table.fault(key, problem)))
+    misfit.into_iter().flatten().next().map_or(Ok(()), |(key, problem)| Err(table.fault(key, problem)))
 }
 
 fn check_graph(app: &App, tables: &[Table]) -> Result<(), Fault> {

@@ -8,9 +8,9 @@ const OVERLOAD: f64 = 1.0 + 1e-12;
 
 /// So much work, at most once in each period.
 #[derive(Clone, Copy)]
-pub struct Demand {
-    pub cost: Nanos,
-    pub period: Nanos,
+pub(crate) struct Demand {
+    pub(crate) cost: Nanos,
+    pub(crate) period: Nanos,
 }
 
 impl Demand {
@@ -31,7 +31,7 @@ fn total(demands: &[Demand], time: Nanos) -> Nanos {
 /// which the first sets its releases. `others` are those of the threads that can pre-empt it.
 ///
 /// A job may still run when the next is released, so every job of the busy period is looked at (Lehoczky, 1990).
-pub fn response(own: &[Demand], blocking: Nanos, others: &[Demand]) -> Option<Nanos> {
+pub(crate) fn response(own: &[Demand], blocking: Nanos, others: &[Demand]) -> Option<Nanos> {
     let taken: f64 = others.iter().map(Demand::share).sum();
     if taken + own.iter().map(Demand::share).sum::<f64>() > OVERLOAD {
         return None;

@@ -1,7 +1,7 @@
 //! Looks for the best layout and placement: among all of them where they are few, and else by steps from several starts.
 
-use crate::model::{MOST_THREADS, Model, Stage};
-use crate::system::System;
+use crate::model::{MOST_THREADS, Model, Side, Stage};
+use crate::system::{Role, System, Thread};
 use std::collections::BTreeSet;
 
 /// Bounds on the work, in threads analysed, for trying everything and for each kind of steps.
@@ -70,12 +70,24 @@ fn stages(model: &Model) -> impl Iterator<Item = &Stage> {
     model.apps.iter().flat_map(|app| &app.stages)
 }
 
-fn choices(stage: &Stage, cpus: usize) -> std::ops::RangeInclusive<usize> {
+fn choices(stage: &Stage, model: &Model) -> std::ops::RangeInclusive<usize> {
+    let least = usize::from(stage.cluster);
     match stage.workers {
-        _ if stage.replicable => 0..=cpus,
-        1 => 0..=1,
+        _ if stage.replicable => least..=model.cpus_on(stage.side()).len(),
+        1 => least..=1,
         fixed => fixed..=fixed,
     }
+}
+
+/// Those that are worth a step from `now`.
+fn choices_near(now: usize, stage: &Stage, model: &Model) -> impl Iterator<Item = usize> {
+    let (choices, most) = (choices(stage, model), model.cpus_on(stage.side()).len());
+    let mut near = BTreeSet::from([0, 1, now / 2, now * 2, most - 1, most]);
+    // A worker more or less on one host alone loads the proxies unevenly, which can hide the gain.
+    for step in [1, model.cluster_of(stage).map_or(1, |cluster| cluster.hosts)] {
+        near.extend([now.saturating_sub(step), now + step]);
+    }
+    near.into_iter().filter(move |other| *other != now && choices.contains(other))
 }
 
 /// A stage that can't be fused gets a thread instead. Says whether none needed to.
@@ -97,26 +109,29 @@ fn lay_out(model: &mut Model, layout: &[usize]) -> bool {
 }
 
 fn by_trying_all(model: &Model, goal: Goal) -> Option<Model> {
-    let (cpus, mut layouts, mut trial) = (model.cpus.len(), vec![Layout::new()], model.clone());
+    let (mut layouts, mut trial) = (vec![Layout::new()], model.clone());
     for stage in stages(model) {
-        layouts = choices(stage, cpus)
+        layouts = choices(stage, model)
             .flat_map(|choice| layouts.iter().map(move |layout| [&layout[..], &[choice]].concat()))
             .collect();
         (layouts.len() <= 5000 && layouts[0].len() <= 16).then_some(())?;
     }
     layouts.retain(|layout| lay_out(&mut trial, layout));
-    let are_alike = model.cpus.iter().all(|&speed| speed == model.cpus[0]);
+    let open = Side::BOTH.map(|side| if model.are_alike_on(side) { 1 } else { model.cpus_on(side).len() });
     let work = layouts.iter().map(|layout| {
         lay_out(&mut trial, layout);
-        let threads = System::of(&trial).threads.len();
-        (0..threads).map(|nth| if are_alike { cpus.min(nth + 1) } else { cpus } as f64).product::<f64>()
-            * threads as f64
+        let system = System::of(&trial);
+        let placements = Side::BOTH.map(|side| {
+            let ways = |nth: usize| model.cpus_on(side).len().min(open[side as usize] + nth) as f64;
+            (0..system.threads_on(side).count()).map(ways).product::<f64>()
+        });
+        placements.into_iter().product::<f64>() * system.threads.len() as f64
     });
     (work.sum::<f64>() <= EXHAUSTIVE).then_some(())?;
     let mut best: Option<(Score, Model)> = None;
     for layout in layouts {
         lay_out(&mut trial, &layout);
-        each_placement(&mut System::of(&trial), 0, if are_alike { 1 } else { cpus }, &mut |system| {
+        each_placement(&mut System::of(&trial), 0, open, &mut |system| {
             let score = score(system, goal);
             if best.as_ref().is_none_or(|(best, _)| score < *best) {
                 best = Some((score, system.filled_in()));
@@ -126,15 +141,18 @@ fn by_trying_all(model: &Model, goal: Goal) -> Option<Model> {
     best.map(|(_, plan)| plan)
 }
 
-/// Where CPUs are alike, only the first that is still empty need be tried: those below `open`.
-fn each_placement(system: &mut System, thread: usize, open: usize, visit: &mut impl FnMut(&System)) {
+/// Where CPUs are alike, only the first that is still empty need be tried: on each side, the first `open`.
+fn each_placement(system: &mut System, thread: usize, open: [usize; 2], visit: &mut impl FnMut(&System)) {
     if thread == system.threads.len() {
         system.prioritize();
         return visit(system);
     }
-    for cpu in 0..open {
+    let side = system.threads[thread].side;
+    for (nth, cpu) in system.model.cpus_on(side).take(open[side as usize]).enumerate() {
+        let mut open = open;
+        open[side as usize] = open[side as usize].max(nth + 2);
         system.threads[thread].cpu = cpu;
-        each_placement(system, thread + 1, open.max(cpu + 2).min(system.model.cpus.len()), visit);
+        each_placement(system, thread + 1, open, visit);
     }
 }
 
@@ -143,23 +161,27 @@ fn packed(model: &Model, limit: f64) -> Layout {
     let mut apart = model.clone();
     lay_out(&mut apart, &vec![1; stages(model).count()]);
     let (system, mut so_far) = (System::of(&apart), 0.0);
-    let mut threads: Vec<_> = system.threads.iter().collect();
+    let mut threads: Vec<_> = system.threads.iter().filter(|thread| thread.role == Role::Worker).collect();
     threads.sort_by_key(|thread| (thread.app, thread.stage()));
     let each = threads.into_iter().zip(stages(model)).map(|(thread, stage)| {
-        let (demand, choices) = (system.demand(thread), choices(stage, model.cpus.len()));
+        let (demand, choices) = (system.demand(thread), choices(stage, model));
         let wanted = if so_far + demand <= limit && !stage.after.is_empty() {
             0
         } else {
             ((demand / limit).ceil() as usize).max(1)
         };
-        so_far = if wanted == 0 { so_far + demand } else { demand };
+        so_far = match wanted {
+            _ if stage.cluster => 0.0,
+            0 => so_far + demand,
+            _ => demand,
+        };
         wanted.clamp(*choices.start(), *choices.end())
     });
     each.collect()
 }
 
 fn work_of(system: &System) -> usize {
-    let (threads, cpus) = (system.threads.len(), system.model.cpus.len());
+    let (threads, cpus) = (system.threads.len(), system.model.cpus_in_all());
     threads * (1 + threads / cpus / 8) + cpus
 }
 
@@ -169,7 +191,7 @@ struct Climber {
     work_left: usize,
 }
 
-/// A layout, and how many CPUs worst fit may use.
+/// A layout, and how many of the first process's CPUs worst fit may use.
 type Point = (Layout, usize);
 
 impl Climber {
@@ -185,24 +207,17 @@ impl Climber {
     }
 
     fn climb(&mut self, model: &Model, mut best: (Score, Point)) -> (Score, Point) {
-        let (most, choices): (_, Vec<_>) =
-            (model.cpus.len(), stages(model).map(|stage| choices(stage, model.cpus.len())).collect());
         loop {
             let before = best.0;
-            for (at, choices) in choices.iter().enumerate() {
+            for (at, stage) in stages(model).enumerate() {
                 let (layout, cpus) = best.1.clone();
                 let (now, changed) = (layout[at], |changes: &[(usize, usize)]| {
                     let mut layout = layout.clone();
                     changes.iter().for_each(|&(at, workers)| layout[at] = workers);
                     layout
                 });
-                let others: BTreeSet<usize> =
-                    [0, 1, now.saturating_sub(1), now + 1, now / 2, now * 2, most.saturating_sub(1), most].into();
-                let mut near: Vec<Point> = others
-                    .into_iter()
-                    .filter(|other| *other != now && choices.contains(other))
-                    .map(|other| (changed(&[(at, other)]), cpus))
-                    .collect();
+                let mut near: Vec<Point> =
+                    choices_near(now, stage, model).map(|other| (changed(&[(at, other)]), cpus)).collect();
                 // Moves a cut along by one stage.
                 if at > 0 && now + layout[at - 1] == 1 {
                     near.push((changed(&[(at - 1, now), (at, layout[at - 1])]), cpus));
@@ -226,15 +241,15 @@ impl Climber {
         }
     }
 
-    /// Moves single threads, and swaps pairs.
+    /// Moves single threads, and swaps pairs, each within its side.
     fn refine(&mut self, system: &mut System) -> Score {
         let (mut best, threads) = (score(system, self.goal), system.threads.len());
+        let (model, sides): (_, Vec<Side>) = (system.model, system.threads.iter().map(|thread| thread.side).collect());
         loop {
             let before = best;
-            let moves = (0..threads).flat_map(|one| (0..system.model.cpus.len()).map(move |cpu| (one, one, Some(cpu))));
-            for (one, other, cpu) in
-                moves.chain((0..threads).flat_map(|one| (0..one).map(move |other| (one, other, None))))
-            {
+            let moves = (0..threads).flat_map(|one| model.cpus_on(sides[one]).map(move |cpu| (one, one, Some(cpu))));
+            let swaps = (0..threads).flat_map(|one| (0..one).map(move |other| (one, other, None)));
+            for (one, other, cpu) in moves.chain(swaps.filter(|&(one, other, _)| sides[one] == sides[other])) {
                 let were = [one, other].map(|at| system.threads[at].cpu);
                 if self.work_left == 0 {
                     break;
@@ -258,10 +273,9 @@ impl Climber {
 }
 
 pub fn by_steps(model: &Model, goal: Goal) -> Model {
-    let (cpus, system) = (model.cpus.len(), System::of(model));
-    let demand: f64 = system.threads.iter().map(|thread| system.demand(thread)).sum();
+    let (cpus, demand) = (model.cpus.len(), System::of(model).demand_on(Side::Home));
     let given = stages(model)
-        .map(|stage| if stage.fused { 0 } else { stage.workers.min(*choices(stage, cpus).end()) })
+        .map(|stage| if stage.fused { 0 } else { stage.workers.min(*choices(stage, model).end()) })
         .collect();
     let fair_share = demand / cpus as f64;
     let limits =
@@ -290,10 +304,10 @@ pub fn by_steps(model: &Model, goal: Goal) -> Model {
 /// Fits a plan, made on any costs, to be run: it gets back the model's costs, and what the goal asks of the runtime.
 pub fn finish(mut plan: Model, model: &Model, goal: Goal, enforces: bool) -> Model {
     let system = System::of(&plan);
-    let is_crowded = system.threads.len() > plan.cpus.len() && plan.cpus.iter().all(|&speed| speed == plan.cpus[0]);
+    let is_crowded = system.threads_on(Side::Home).count() > plan.cpus.len() && plan.are_alike_on(Side::Home);
     // A gap would spread a burst out. It is short of the period, or a thread that was once late would stay behind for ever.
-    let spaced = |thread: &&crate::system::Thread| !thread.is_collector && thread.works[0].arrivals.burst == 1.0;
-    let gaps = system.threads.iter().filter(spaced).filter(|_| enforces);
+    let spaced = |thread: &&Thread| thread.role == Role::Worker && thread.works[0].arrivals.burst == 1.0;
+    let gaps = system.threads_on(Side::Home).filter(spaced).filter(|_| enforces);
     let gaps = gaps.map(|thread| (thread.app, thread.stage(), system.period(thread, &thread.works[0]) / 4 * 3));
     // A farm's first worker is its busiest, and comes last here.
     for (app, stage, gap) in gaps.rev().collect::<Vec<_>>() {

@@ -16,7 +16,7 @@ fn quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
 }
 
 /// Rounded to the nearest nanosecond.
-pub fn time(text: &str) -> Result<Nanos, &'static str> {
+pub(crate) fn time(text: &str) -> Result<Nanos, &'static str> {
     let time = quantity(text, &TIMES)
         .ok_or("expected a time with its unit, such as \"250ns\", \"4us\", \"1.5ms\" or \"2s\"")?;
     Some(time.round() as Nanos).filter(|&time| time <= LONGEST).ok_or("a time may be at most 1000000s")
@@ -50,7 +50,7 @@ pub fn show_time(time: Nanos) -> String {
 }
 
 /// So that it reads back the same.
-pub fn exact_time(time: Nanos) -> String {
+pub(crate) fn exact_time(time: Nanos) -> String {
     let (unit, scale) = SHOWN_TIMES.iter().rev().find(|(_, scale)| time as f64 >= *scale).unwrap_or(&TIMES[5]);
     format!("{}{unit}", time as f64 / scale)
 }
@@ -63,7 +63,7 @@ pub fn show_rate(hertz: f64) -> String {
     if hertz.is_finite() { rounded(hertz, &RATES, 3) } else { "any".to_owned() }
 }
 
-pub fn exact_rate(hertz: f64) -> String {
+pub(crate) fn exact_rate(hertz: f64) -> String {
     rounded(hertz, &RATES, 12)
 }
 

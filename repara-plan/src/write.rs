@@ -1,6 +1,6 @@
 //! A model as its file. Defaults are left out.
 
-use crate::model::{App, Model, Stage, VERSION};
+use crate::model::{App, Cluster, Model, Stage, VERSION};
 use crate::units::{Nanos, exact_rate, exact_time};
 use std::fmt::{self, Display, Formatter};
 
@@ -13,18 +13,29 @@ fn time(time: Nanos) -> String {
     quoted(&exact_time(time))
 }
 
+fn speeds(speeds: &[f64]) -> String {
+    if speeds.iter().all(|&speed| speed == 1.0) { speeds.len().to_string() } else { format!("{speeds:?}") }
+}
+
+fn cpus(cpus: &[usize]) -> Option<String> {
+    match cpus {
+        [] => None,
+        [only] => Some(only.to_string()),
+        _ => Some(format!("{cpus:?}")),
+    }
+}
+
 fn entries<const N: usize>(f: &mut Formatter<'_>, entries: [(&str, Option<String>); N]) -> fmt::Result {
     entries.into_iter().try_for_each(|(key, value)| value.map_or(Ok(()), |value| writeln!(f, "{key} = {value}")))
 }
 
 impl Display for Model {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let cpus = if self.cpus.iter().all(|&speed| speed == 1.0) {
-            self.cpus.len().to_string()
-        } else {
-            format!("{:?}", self.cpus)
-        };
-        entries(f, [("version", Some(VERSION.to_string())), ("cpus", Some(cpus)), ("hop", Some(time(self.hop)))])?;
+        entries(
+            f,
+            [("version", Some(VERSION.to_string())), ("cpus", Some(speeds(&self.cpus))), ("hop", Some(time(self.hop)))],
+        )?;
+        self.cluster.iter().try_for_each(|only| cluster(f, only))?;
         for app in &self.apps {
             // A period is exact where a rate, such as that of 3 ms, is not.
             let rate = exact_rate(app.rate());
@@ -43,6 +54,19 @@ impl Display for Model {
         }
         Ok(())
     }
+}
+
+fn cluster(f: &mut Formatter<'_>, cluster: &Cluster) -> fmt::Result {
+    writeln!(f, "\n[cluster]")?;
+    entries(
+        f,
+        [
+            ("cpus", Some(speeds(&cluster.cpus))),
+            ("hosts", (cluster.hosts > 1).then(|| cluster.hosts.to_string())),
+            ("hop", Some(time(cluster.hop))),
+            ("latency", Some(cluster.latency).filter(|&latency| latency > 0).map(time)),
+        ],
+    )
 }
 
 fn stage(f: &mut Formatter<'_>, app: &App, place: usize, stage: &Stage) -> fmt::Result {
@@ -65,17 +89,13 @@ fn stage(f: &mut Formatter<'_>, app: &App, place: usize, stage: &Stage) -> fmt::
             ("replicable", flag(stage.replicable)),
             ("hottest", (stage.hottest > 0.0).then(|| format!("{:?}", stage.hottest))),
             ("caller", flag(stage.caller)),
+            ("cluster", flag(stage.cluster)),
             ("blocking", Some(stage.blocking).filter(|&blocking| blocking > 0).map(time)),
             ("waits", Some(stage.waits).filter(|&waits| waits > 0).map(time)),
             ("fused", flag(stage.fused)),
             ("workers", (stage.workers > 1).then(|| stage.workers.to_string())),
-            (
-                "cpu",
-                stage
-                    .cpu
-                    .first()
-                    .map(|only| if stage.workers == 1 { only.to_string() } else { format!("{:?}", stage.cpu) }),
-            ),
+            ("cpu", cpus(&stage.cpu)),
+            ("proxy_cpu", cpus(&stage.proxy_cpu)),
             ("collector_cpu", stage.collector_cpu.map(|cpu| cpu.to_string())),
             ("priority", stage.priority.map(|priority| priority.to_string())),
             ("min_gap", stage.min_gap.map(time)),

@@ -67,15 +67,18 @@ pub(crate) fn apply(app: &App, allowed: &[usize], options: &mut Options) -> Resu
             ));
         }
         let name = || stage.name.clone();
-        if stage.workers > 1 {
+        if stage.is_farm() {
             options.workers.insert(name(), stage.workers);
         } else if at > 0 {
             // The stage after a farm has the collector's thread.
-            let has_thread = stage.fused || app.stages[at - 1].workers > 1;
+            let has_thread = stage.fused || app.stages[at - 1].is_farm();
             options.cuts.extend((!stage.caller).then(|| (name(), if has_thread { Cut::Fused } else { Cut::Alone })));
         }
         if app.pin && !is_plain && !stage.cpu.is_empty() {
-            options.pins.insert(name(), stage.cpu.iter().map(core).collect::<Result<_, _>>()?);
+            // The cluster's CPUs are other hosts', and no cores here.
+            if !stage.cluster {
+                options.pins.insert(name(), stage.cpu.iter().map(core).collect::<Result<_, _>>()?);
+            }
             options.pins.extend(
                 stage
                     .collector_cpu
@@ -86,7 +89,8 @@ pub(crate) fn apply(app: &App, allowed: &[usize], options: &mut Options) -> Resu
                     .map(|core| (format!("{}.collector", stage.name), vec![core])),
             );
         }
-        options.priorities.extend(stage.priority.map(|priority| (name(), priority.clamp(0, 255) as u8)));
+        let priority = stage.priority.filter(|_| !stage.cluster);
+        options.priorities.extend(priority.map(|priority| (name(), priority.clamp(0, 255) as u8)));
         options.min_gaps.extend(stage.min_gap.map(|gap| (name(), Duration::from_nanos(gap))));
     }
     Ok(())

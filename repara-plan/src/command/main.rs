@@ -64,7 +64,7 @@ struct Input {
     /// Only this application of the file
     #[arg(long, value_name = "NAME")]
     app: Option<String>,
-    /// So many CPUs of speed 1, instead of the file's
+    /// So many CPUs of speed 1, instead of the file's; a cluster keeps its own
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MOST_CPUS as i64))]
     cpus: Option<u16>,
     /// Each application's rate, such as 200kHz

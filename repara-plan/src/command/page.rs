@@ -43,7 +43,7 @@ pub fn of(outcome: &Outcome) -> String {
                     tr { td {} td { "before" } td {} td { "after" } td {} }
                     @for cpu in 0..analyses[1].loads.len() {
                         tr {
-                            td { "CPU " (cpu) }
+                            td { "CPU " (cpu) @if cpu >= systems[1].model.cpus.len() { ", on the cluster" } }
                             @for load in analyses.iter().map(|analysis| analysis.loads[cpu]) {
                                 td { meter value=(load.min(1.0)) high="0.999" {} } td { (percent(load)) }
                             }
@@ -79,7 +79,11 @@ fn graph(app: &App, found: &AppAnalysis) -> Markup {
                     rect.stage x=(x) y=(y) width=(width) height=(height) rx="6" {}
                     text x=(x + width / 2) y=(y + 19) font-weight="bold" { (stage.name.chars().take(15).collect::<String>()) }
                     text x=(x + width / 2) y=(y + 36) { (show_time(stage.cost)) ", " (percent(found.utilization)) }
-                    text x=(x + width / 2) y=(y + 53) { @if let [cpu] = found.cpus[..] { "CPU " (cpu) } @else { (stage.workers) " workers" } }
+                    text x=(x + width / 2) y=(y + 53) {
+                        @if stage.cluster { (stage.workers) " on the cluster" }
+                        @else if let [cpu] = found.cpus[..] { "CPU " (cpu) }
+                        @else { (stage.workers) " workers" }
+                    }
                 }
             }
         }

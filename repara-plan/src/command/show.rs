@@ -21,10 +21,14 @@ pub struct Outcome<'a> {
 pub fn json(model: &Model, analysis: &Analysis) -> String {
     let apps = model.apps.iter().zip(&analysis.apps).map(|(app, found)| {
         let stages = app.stages.iter().zip(&found.stages).map(|(stage, found)| {
-            json!({
+            let mut entry = json!({
                 "name": stage.name, "utilization": found.utilization, "response_ns": found.response,
                 "cpu": found.cpus[0], "cpus": found.cpus, "priority": found.priority,
-            })
+            });
+            if stage.cluster {
+                entry["proxy_cpus"] = json!(found.proxy_cpus);
+            }
+            entry
         });
         json!({
             "name": app.name, "schedulable": found.holds, "response_ns": found.response, "gathering_ns": found.gathering,
@@ -64,6 +68,8 @@ fn stages(app: &App, found: &AppAnalysis) -> String {
         };
         let (threads, response) = if stage.fused {
             ("fused".to_owned(), String::new())
+        } else if stage.cluster {
+            (format!("{} on cluster", stage.workers), show_response(found.response))
         } else {
             (stage.workers.to_string(), show_response(found.response))
         };
@@ -104,9 +110,14 @@ pub fn analysis(model: &Model, analysis: &Analysis) -> String {
         text += &format!("expandability  {:.2} times its rate\n\n", found.expandability);
     }
     let loads: Vec<String> = analysis.loads.iter().map(|&load| percent(load)).collect();
-    let needed =
-        analysis::cpus_needed(model).map_or("no number is enough for this layout".to_owned(), |cpus| cpus.to_string());
-    text += &format!("utilization    {:.3}; by CPU, {}\n", analysis.utilization(), loads.join(" "));
+    let (home, cluster) = loads.split_at(model.cpus.len());
+    let (on_cluster, beside) = match cluster {
+        [] => (String::new(), ""),
+        _ => (format!("; on the cluster, {}", cluster.join(" ")), ", beside the cluster's"),
+    };
+    let needed = analysis::cpus_needed(model)
+        .map_or("no number is enough for this layout".to_owned(), |cpus| format!("{cpus}{beside}"));
+    text += &format!("utilization    {:.3}; by CPU, {}{on_cluster}\n", analysis.utilization(), home.join(" "));
     text += &format!("CPUs needed    {needed} (from the utilization alone, {})\n", analysis::cpus_estimated(model));
     text + if analysis.is_schedulable { "Every deadline holds" } else { "Not every deadline holds" } + ASSUMING
 }

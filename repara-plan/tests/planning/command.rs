@@ -83,3 +83,23 @@ fn names_stay_text_in_the_page() {
             && !page.contains("NaN")
     );
 }
+
+#[test]
+fn every_output_tells_the_cluster_from_the_first_process() {
+    let head = "cpus = 1; [cluster]; cpus = 2; hop = '100us'; latency = '1ms' | rate = '1kHz'";
+    let folder = Folder::with(&text(head, &["200us", "1.5ms cluster = true; replicable = true"]));
+    folder.expect("analyze model.toml", 1, "by CPU, 30%; on the cluster, 160% 0.0%");
+    folder.expect(
+        "plan model.toml -o plan.toml --html",
+        0,
+        "`s1` on the cluster's CPU 1, 2, where the load is then 80%",
+    );
+    folder.expect("plan model.toml", 0, "`s1`'s proxy on CPU 0, where the load is then 30%");
+    folder.expect("analyze plan.toml", 0, "2 on cluster");
+    folder.expect("analyze plan.toml --cpus 3", 0, "0.0%; on the cluster, 80% 80%");
+    let json: Value = serde_json::from_str(&folder.run("analyze plan.toml --json").1).unwrap();
+    let farm = &json["apps"][0]["stages"][1];
+    assert_eq!([&farm["cpus"], &farm["proxy_cpus"], &json["cpu_loads"][2]], [&json!([1, 2]), &json!([0]), &json!(0.8)]);
+    let page = fs::read_to_string(folder.0.path().join("plan.html")).unwrap();
+    assert!(["CPU 0<", "CPU 2, on the cluster", "2 on the cluster"].iter().all(|part| page.contains(part)), "{page}");
+}

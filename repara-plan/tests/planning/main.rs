@@ -1,5 +1,6 @@
 //! The analysis against known answers and a simulation, the search against brute force, and the command.
 
+mod cluster;
 mod command;
 mod files;
 mod patterns;

@@ -11,7 +11,11 @@ fn responses(tasks: &[(u64, u64, u64, i64)]) -> Vec<Option<u64>> {
         let stages = vec![Stage { blocking, priority: Some(priority), ..Stage::new("only", cost, 0) }];
         App { name: String::new(), period: period as f64, deadline: None, pin: true, stages }
     });
-    Analysis::of(&Model { cpus: vec![1.0], hop: 0, apps: apps.collect() }).apps.iter().map(|app| app.response).collect()
+    Analysis::of(&Model { cpus: vec![1.0], hop: 0, cluster: None, apps: apps.collect() })
+        .apps
+        .iter()
+        .map(|app| app.response)
+        .collect()
 }
 
 #[test]
@@ -136,8 +140,12 @@ fn no_simulated_response_exceeds_its_bound() {
     let (mut random, mut bounded, mut reached) = (Rng::with_seed(1), 0, 0);
     for _ in 0..250 {
         let apps = (0..random.u32(1..5) as usize).map(|name| random_app(&mut random, name, 4)).collect();
-        let mut bundle =
-            Model { cpus: [1.0, 0.8, 1.0][..random.u32(1..=3) as usize].to_vec(), hop: random.u64(0..4), apps };
+        let mut bundle = Model {
+            cpus: [1.0, 0.8, 1.0][..random.u32(1..=3) as usize].to_vec(),
+            hop: random.u64(0..4),
+            cluster: None,
+            apps,
+        };
         bundle.stages_mut().for_each(|stage| {
             (stage.passes, stage.priority) = (stage.passes.min(1.0), random.bool().then(|| random.i64(1..4)))
         });
@@ -157,7 +165,7 @@ const MS: u64 = 1_000_000;
 fn after_a_source(period: u64, passes: f64, stage: Stage) -> Model {
     let stages = vec![Stage { passes, ..Stage::new("source", 0, 0) }, stage];
     let app = App { name: String::new(), period: period as f64, deadline: None, pin: true, stages };
-    Model { cpus: vec![1.0; 3], hop: 0, apps: vec![app] }
+    Model { cpus: vec![1.0; 3], hop: 0, cluster: None, apps: vec![app] }
 }
 
 fn response_of(model: &Model) -> Option<u64> {

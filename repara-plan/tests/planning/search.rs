@@ -45,6 +45,7 @@ fn on_small_models_the_plan_is_that_of_brute_force_and_steps_come_near() {
         let model = Model {
             cpus: vec![1.0, [1.0, 0.7][random.u32(..2) as usize]],
             hop: random.u64(0..8),
+            cluster: None,
             apps: vec![random_app(&mut random, 0, 4)],
         };
         let all = every_plan(&model);
@@ -66,8 +67,12 @@ fn on_small_models_the_plan_is_that_of_brute_force_and_steps_come_near() {
 #[test]
 fn a_plan_for_a_bundle_reads_back_and_is_no_worse_than_the_model() {
     let mut random = Rng::with_seed(3);
-    let mut model =
-        Model { cpus: vec![1.0; 9], hop: 2, apps: (0..5).map(|name| random_app(&mut random, name, 5)).collect() };
+    let mut model = Model {
+        cpus: vec![1.0; 9],
+        hop: 2,
+        cluster: None,
+        apps: (0..5).map(|name| random_app(&mut random, name, 5)).collect(),
+    };
     model.apps.iter_mut().for_each(|app| (app.period, app.deadline) = (4.0 * app.period, Some(1000)));
     let plan = search::finish(search::plan(&model, Goal::Throughput), &model, Goal::Throughput, true);
     assert_eq!(plan.to_string().parse::<Model>().unwrap(), plan);

@@ -79,5 +79,5 @@ pub(super) fn text(loops: &[(String, Tally)]) -> String {
         stages: tally.stages.iter().enumerate().map(|(at, tally)| stage(at, tally)).collect(),
     });
     let cpus = loops.iter().map(|(_, tally)| tally.cpus).max().unwrap_or(1);
-    format!("{PREAMBLE}{}", Model { cpus: vec![1.0; cpus], hop: *HOP, apps: apps.collect() })
+    format!("{PREAMBLE}{}", Model { cpus: vec![1.0; cpus], hop: *HOP, cluster: None, apps: apps.collect() })
 }
