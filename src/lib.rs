@@ -88,6 +88,8 @@
 #![doc = include_str!("../docs/attributes.md")]
 
 pub use repara_macros::pipeline;
+#[cfg(feature = "cluster")]
+pub use repara_runtime::cluster;
 #[cfg(feature = "fit")]
 pub use repara_runtime::fit;
 pub use repara_runtime::{Error, Options, Partition, Pinning, Wait, builder, profile, rate, window};

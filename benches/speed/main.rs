@@ -1,5 +1,6 @@
 //! repara beside its peers. `cargo bench --bench speed -- hop,job` runs the groups whose names contain those words.
 
+mod cluster;
 mod farm;
 mod file;
 mod fit;
@@ -14,6 +15,7 @@ mod race;
 #[path = "../table/mod.rs"]
 mod table;
 mod tbb;
+mod timely_by_hand;
 mod work;
 
 use criterion::Criterion;
@@ -27,7 +29,8 @@ type Group = fn(&mut Criterion);
 
 fn main() {
     farm::serve_as_busy_process();
-    let groups: [(&str, Group); 16] = [
+    cluster::serve_as_worker();
+    let groups: [(&str, Group); 17] = [
         ("farm", farm::grains),
         ("crowded", farm::crowded),
         ("start", farm::start_and_end),
@@ -36,6 +39,7 @@ fn main() {
         ("latency", latency::paced),
         ("idle", latency::idle),
         ("map", map::against_rayon),
+        ("cluster", cluster::two_processes),
         ("profile", planning::profiling),
         ("plan", planning::closed_loop),
         ("fit", fit::fits),

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 pub const CORES: usize = 2;
 
 /// A chain of dependent multiplications. `tbb.cpp` has the same.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct Work {
     pub steps: u64,
     /// Items cost 1, 10 or 100 times `steps`, at random.

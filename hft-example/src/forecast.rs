@@ -5,9 +5,10 @@ use crate::quoted::Quoted;
 use crate::symbol::Symbol;
 use crate::tick::{Point, Time};
 use repara::window::Window;
+use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Settings {
     pub window: usize,
     pub slide: usize,
@@ -20,7 +21,7 @@ pub struct Settings {
     pub simulated_work: Duration,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Forecast {
     pub symbol: Symbol,
     pub window: usize,
@@ -33,7 +34,7 @@ pub struct Forecast {
     pub quoted: Quoted,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Side {
     pub price: Option<f64>,
     pub status: Status,

@@ -27,6 +27,8 @@ pub enum Variant {
 }
 
 impl Variant {
+    pub const ON_CLUSTER: [Self; 2] = [Self::Hash, Self::Otf];
+
     pub fn name(self) -> String {
         crate::arguments::word_for(&self)
     }
@@ -39,6 +41,8 @@ pub struct Job {
     pub pricing: Pricing,
     pub windows: Windows<Symbol, Point>,
     pub settings: Settings,
+    /// The worker processes that `hash` and `otf` fit on, if any.
+    pub cluster: Vec<String>,
 }
 
 impl Job {
@@ -49,6 +53,7 @@ impl Job {
             pricing: Pricing::new(settings.vwap_window),
             windows: Windows::count(settings.window, settings.slide),
             settings,
+            cluster: Vec::new(),
         }
     }
 
@@ -60,13 +65,13 @@ impl Job {
         feed: &mut impl Feed,
         store: &mut impl Store,
     ) -> Result<()> {
-        match variant {
+        repara::Error::catch(|| match variant {
             Variant::Sequential => self.sequential(feed, store),
             Variant::Pipeline => self.pipeline(feed, store),
             Variant::Farm => self.farm(workers, feed, store),
             Variant::Hash => self.hash(workers, feed, store),
             Variant::Otf => self.otf(workers, feed, store),
-        }
+        })?
     }
 
     fn sequential(&mut self, feed: &mut impl Feed, store: &mut impl Store) -> Result<()> {
@@ -132,7 +137,7 @@ impl Job {
     #[pipeline]
     fn hash(&mut self, workers: usize, feed: &mut impl Feed, store: &mut impl Store) -> Result<()> {
         let mut model = Forecaster::new(self.settings);
-        #[stream(with = feed.options())]
+        #[stream(with = feed.options().cluster(&self.cluster))]
         while let Some((block, received)) = feed.receive()? {
             #[farm(workers)]
             let batch = block.parse();
@@ -140,7 +145,8 @@ impl Job {
             for tick in self.merge.ticks(batch) {
                 let Some(tick) = self.filter.check(tick?) else { continue };
                 let Some((quote, vwap)) = self.pricing.split(tick) else { continue };
-                #[farm(workers, unordered, hash(quote.symbol), state(self.windows), private(model))]
+                #[farm(workers, unordered, hash(quote.symbol), state(self.windows), target(cluster),
+                    private(model = Forecaster::new(self.settings)))]
                 let Some(forecast) = self.windows.push(quote.symbol, quote.point).map(|w| model.fit(&w)) else {
                     continue;
                 };
@@ -153,7 +159,7 @@ impl Job {
     #[pipeline]
     fn otf(&mut self, workers: usize, feed: &mut impl Feed, store: &mut impl Store) -> Result<()> {
         let mut model = Forecaster::new(self.settings);
-        #[stream(with = feed.options())]
+        #[stream(with = feed.options().cluster(&self.cluster))]
         while let Some((block, received)) = feed.receive()? {
             #[farm(workers)]
             let batch = block.parse();
@@ -161,7 +167,8 @@ impl Job {
             for tick in self.merge.ticks(batch) {
                 let Some(tick) = self.filter.check(tick?) else { continue };
                 let Some((quote, vwap)) = self.pricing.split(tick) else { continue };
-                #[farm(workers, ordered, on_the_fly(quote.symbol), state(self.windows), private(model))]
+                #[farm(workers, ordered, on_the_fly(quote.symbol), state(self.windows), target(cluster),
+                    private(model = Forecaster::new(self.settings)))]
                 let Some(forecast) = self.windows.push(quote.symbol, quote.point).map(|w| model.fit(&w)) else {
                     continue;
                 };

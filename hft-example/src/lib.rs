@@ -26,3 +26,4 @@ pub mod symbol;
 pub mod tick;
 pub mod timing;
 pub mod trade_file;
+pub mod worker;

@@ -5,7 +5,7 @@ use clap::{Args, Parser, Subcommand};
 use hft_example::arguments::Symbols;
 use hft_example::experiment::Experiment;
 use hft_example::net::serve;
-use hft_example::{demo, destination, generate, report, run};
+use hft_example::{demo, destination, generate, report, run, worker};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -28,6 +28,8 @@ struct Cli {
 enum Command {
     /// Forecast from a file or a feed of quotes and trades
     Run(run::Args),
+    /// Fit windows for runs that name this process in --cluster
+    Worker(worker::Args),
     /// Serve a file or made-up ticks over TCP
     Feed(serve::Args),
     /// Write a page about a run in a database
@@ -66,6 +68,7 @@ fn execute(command: Option<Command>) -> Result<ExitCode> {
     match command {
         None => demo::run(&demo::FULL, io::stdout())?,
         Some(Command::Run(args)) => return run::run(args),
+        Some(Command::Worker(args)) => worker::run(&args)?,
         Some(Command::Feed(args)) => serve::run(&args)?,
         Some(Command::Report(args)) => report::run(&args)?,
         Some(Command::Generate(args)) => generate(&args)?,

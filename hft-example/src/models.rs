@@ -1,9 +1,10 @@
 //! The curves that are fitted to one side of a window, on times from 0 to 1.
 
 use repara::fit::{self, Fitter, Model as _, exp};
+use serde::{Deserialize, Serialize};
 use std::{f64::consts::LN_10, fmt};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
 pub enum Model {
     /// a + b*t + c*t^2
     Parabola,
@@ -12,7 +13,7 @@ pub enum Model {
 }
 
 /// Which curve gave a forecast.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Status {
     /// The model.
     Ok,

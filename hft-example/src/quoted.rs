@@ -1,8 +1,9 @@
 //! The prices that were really quoted, to show beside a forecast and to score earlier ones against.
 
 use crate::tick::Point;
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Quoted {
     /// Of the mid prices of the window's last slide.
     pub candle: Candle,
@@ -11,7 +12,7 @@ pub struct Quoted {
     pub ask: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Candle {
     pub open: f64,
     pub high: f64,

@@ -10,8 +10,9 @@ use crate::stop::Stop;
 use crate::store::database::{Database, Description, Ending, Recording};
 use crate::store::{CsvStore, Row, Store};
 use crate::summary::{Summary, Written};
-use crate::{destination, symbol};
-use anyhow::{Context, Result};
+use crate::{destination, net, symbol};
+use anyhow::{Context, Result, ensure};
+use clap::builder::NonEmptyStringValueParser;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::{self, ExitCode};
@@ -31,6 +32,9 @@ pub struct Args {
     /// Workers in each farm [default: one for each core]
     #[arg(long, value_name = "N", value_parser = up_to(1024))]
     workers: Option<usize>,
+    /// Fit on these `worker` processes, with the variant hash or otf
+    #[arg(long, value_name = "HOST:PORT,..", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
+    cluster: Vec<String>,
     #[command(flatten)]
     curve: arguments::Curve,
     /// How far past the last quote to forecast, such as 0s, 250ms or 1m [default: one slide's share of the window's span]
@@ -49,10 +53,17 @@ pub struct Args {
     input: InputOptions,
 }
 
-struct Outputs {
+pub struct Outputs {
     csv: CsvStore<Box<dyn Write + Send>>,
     recording: Option<Recording>,
     written: Written,
+}
+
+impl Outputs {
+    pub fn nowhere() -> Result<Self> {
+        let csv = CsvStore::new(Box::new(io::sink()) as _, "nowhere", false)?;
+        Ok(Self { csv, recording: None, written: Written::default() })
+    }
 }
 
 impl Store for Outputs {
@@ -77,6 +88,11 @@ fn stop_on_ctrl_c() -> Result<Stop> {
 }
 
 pub fn run(mut args: Args) -> Result<ExitCode> {
+    ensure!(
+        args.cluster.is_empty() || Variant::ON_CLUSTER.contains(&args.variant),
+        "--cluster goes with --variant hash or otf"
+    );
+    let cluster = args.cluster.iter().map(|address| net::with_host(address.trim())).collect();
     let stop = stop_on_ctrl_c()?;
     let output = args.output.clone().unwrap_or("-".into());
     // Results on the terminal would tear the bar.
@@ -102,7 +118,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     };
     let recording = database.map(|database| database.begin(&description, stop)).transpose()?;
     let (mut outputs, mut job) =
-        (Outputs { csv, recording, written: Written::default() }, Job { merge, ..Job::new(settings) });
+        (Outputs { csv, recording, written: Written::default() }, Job { merge, cluster, ..Job::new(settings) });
 
     let start = Instant::now();
     let ran = job.run(args.variant, args.workers.unwrap_or(0), &mut input, &mut outputs).and(outputs.csv.flush());

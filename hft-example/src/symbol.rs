@@ -1,12 +1,13 @@
 //! Symbols are opaque text. Each is stored once, and travels, hashes and compares as a number.
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::sync::{Arc, LazyLock, RwLock};
 use unicode_normalization::UnicodeNormalization;
 
-/// Ordered by number, which says nothing of the name.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// Ordered by number, which says nothing of the name. A cluster's workers know only the number.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Symbol(u32);
 
 #[derive(Default)]

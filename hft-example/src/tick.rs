@@ -1,4 +1,5 @@
 use crate::symbol::Symbol;
+use serde::{Deserialize, Serialize};
 
 /// Nanoseconds since 1970, UTC. Never negative, so a difference can't overflow.
 pub type Time = i64;
@@ -13,13 +14,14 @@ pub struct RawQuote {
 }
 
 /// A quote with at least one usable price.
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Quote {
     pub symbol: Symbol,
     pub point: Point,
 }
 
 /// What a window keeps of a quote. A side that was dropped is NaN.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Point {
     pub time: Time,
     pub bid: f64,

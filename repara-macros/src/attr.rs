@@ -1,6 +1,7 @@
 //! What the attributes say. Every part keeps its tokens, so that errors point at them.
 
 use crate::args::{self, Arg};
+use crate::cluster::Cluster;
 use crate::place::Place;
 use proc_macro2::{Ident, Span};
 use quote::ToTokens;
@@ -101,6 +102,8 @@ pub struct Farm {
     pub state: Vec<Place>,
     pub private: Vec<Private>,
     pub reductions: Vec<Reduction>,
+    /// With `target(cluster)`.
+    pub cluster: Option<Cluster>,
 }
 
 #[derive(Default)]
@@ -220,7 +223,13 @@ impl StageAttr {
                 "in(..)" => arg.set(&mut self.inputs, "`in` list", listed()?)?,
                 "out(..)" => arg.set(&mut self.outputs, "`out` list", listed()?)?,
                 "state(..)" => self.lent.extend(arg.values()?),
-                "target(..)" => check_target(&arg)?,
+                "target(..)" if is_cluster(&arg)? => {
+                    return Err(Error::new_spanned(
+                        arg,
+                        "only a farm runs on a cluster: write `#[farm(1, target(cluster))]`",
+                    ));
+                }
+                "target(..)" => {}
                 "caller" => arg.set(&mut self.caller, "word `caller`", arg.span())?,
                 _ => return Err(arg.unknown("kernel", KERNEL_FORMS)),
             }
@@ -230,6 +239,7 @@ impl StageAttr {
 
     fn read_farm(&mut self, attribute: &Attribute) -> Result<()> {
         let (mut farm, mut workers, mut order, mut routing) = (Farm::default(), None, None, None);
+        let mut target = None;
         for (position, arg) in args::of::<Arg>(attribute)?.into_iter().enumerate() {
             let mut order = |value| arg.set(&mut order, "order", value);
             let mut routing = |value| arg.set(&mut routing, "routing", value);
@@ -250,7 +260,7 @@ impl StageAttr {
                 "state(..)" => farm.state.extend(arg.values()?),
                 "private(..)" => farm.private.extend(arg.values()?),
                 "name = .." => arg.set(&mut self.name, "name", arg.value()?)?,
-                "target(..)" => check_target(&arg)?,
+                "target(..)" => arg.set(&mut target, "target", is_cluster(&arg)?)?,
                 _ if position == 0 && !matches!(arg, Arg::Setting(..)) => {
                     workers(Some(syn::parse2(arg.to_token_stream())?))?
                 }
@@ -259,6 +269,7 @@ impl StageAttr {
         }
         (farm.workers, farm.order, farm.routing) =
             (workers.flatten(), order.unwrap_or_default(), routing.unwrap_or_default());
+        farm.cluster = (target == Some(true)).then(Cluster::default);
         if let Some(caller) = self.caller {
             return Err(Error::new(
                 caller,
@@ -303,11 +314,15 @@ impl Farm {
     }
 }
 
-fn check_target(arg: &Arg) -> Result<()> {
-    match arg.value::<Ident>()? {
-        target if target == "cpu" => Ok(()),
-        target => Err(Error::new_spanned(&target, format!("this build has no target `{target}`: it has only `cpu`"))),
-    }
+fn is_cluster(arg: &Arg) -> Result<bool> {
+    let (target, has_cluster) = (arg.value::<Ident>()?, cfg!(feature = "cluster"));
+    let others = match has_cluster {
+        _ if target == "cpu" => return Ok(false),
+        true if target == "cluster" => return Ok(true),
+        true => "`cpu` and `cluster`",
+        false => "only `cpu`, and repara's feature `cluster` adds `cluster`",
+    };
+    Err(Error::new_spanned(&target, format!("this build has no target `{target}`: it has {others}")))
 }
 
 impl Parse for Private {

@@ -6,12 +6,14 @@ use crate::jumps::{Label, Labelled};
 use crate::names::{self, same};
 use crate::stream::{self, Borrowed, Stream, Use};
 use crate::variables::Variables;
-use crate::{check, expand, flow, late_exits, macro_call, map, on_the_fly};
-use proc_macro2::TokenStream;
+use crate::{check, cluster, expand, flow, late_exits, macro_call, map, on_the_fly};
+use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote};
 use std::mem;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Attribute, Block, Error, Expr, FnArg, Item, ItemFn, Pat, ReceiverKind, Result, Stmt, parse_quote};
+use syn::{
+    Attribute, Block, Error, Expr, FnArg, Item, ItemFn, Local, Pat, PatIdent, ReceiverKind, Result, Stmt, parse_quote,
+};
 
 pub fn expand(args: &TokenStream, item: TokenStream) -> Result<TokenStream> {
     if !args.is_empty() {
@@ -52,6 +54,8 @@ pub fn expand(args: &TokenStream, item: TokenStream) -> Result<TokenStream> {
 struct Finder {
     function: String,
     variables: Variables,
+    /// The variables that are bound at the point reached.
+    in_scope: Vec<Ident>,
     labels: Vec<Label>,
     in_async: bool,
     /// How many have been expanded.
@@ -66,8 +70,13 @@ struct Finder {
 impl Finder {
     fn new(function: &mut ItemFn) -> Self {
         let variables = Variables::of(function);
-        let function = names::name_of(&function.sig.ident);
+        let parameters = function.sig.inputs.iter().flat_map(|parameter| match parameter {
+            FnArg::Typed(typed) => names::bound_by(&typed.pat).into_iter().map(|binding| binding.ident).collect(),
+            FnArg::Receiver(this) => vec![Ident::from(this.self_token)],
+        });
+        let (in_scope, function) = (parameters.collect(), names::name_of(&function.sig.ident));
         Self {
+            in_scope,
             function,
             variables,
             labels: Vec::new(),
@@ -100,7 +109,12 @@ impl Finder {
             Expr::Async(_) => self.in_async = true,
             _ => {}
         }
+        let bound_outside = self.in_scope.len();
         visit_mut::visit_expr_mut(self, expr);
+        // What a `let` in a condition binds lasts to the end of the `if` or `while`.
+        if !matches!(expr, Expr::Let(_) | Expr::Binary(_)) {
+            self.in_scope.truncate(bound_outside);
+        }
         (self.labels, self.in_async) = outside;
     }
 
@@ -137,6 +151,7 @@ impl Finder {
         on_the_fly::hoist_pushes(&mut stream)?;
         self.unresolved.extend(stream.borrowed());
         let flow = flow::analyse(&stream);
+        cluster::find_what_is_read(&mut stream, &flow, &self.in_scope);
         let expansion =
             late_exits::around(expand::stream(&stream, &flow, self.loops), &late_exits, stream.attr.span, self.loops);
         let attrs = &stream.attrs;
@@ -211,7 +226,22 @@ impl VisitMut for Finder {
         expanded.unwrap_or_else(|error| self.fail(error));
     }
 
+    fn visit_pat_ident_mut(&mut self, binding: &mut PatIdent) {
+        // The others are constants and unit variants.
+        if !names::name_of(&binding.ident).starts_with(char::is_uppercase) {
+            self.in_scope.push(binding.ident.clone());
+        }
+        visit_mut::visit_pat_ident_mut(self, binding);
+    }
+
+    fn visit_local_mut(&mut self, local: &mut Local) {
+        local.attrs.iter_mut().for_each(|attribute| self.visit_attribute_mut(attribute));
+        local.init.iter_mut().for_each(|init| self.visit_local_init_mut(init));
+        self.visit_pat_mut(&mut local.pat);
+    }
+
     fn visit_block_mut(&mut self, block: &mut Block) {
+        let bound_outside = self.in_scope.len();
         for at in 0..block.stmts.len() {
             let earlier = mem::take(&mut self.unresolved);
             self.visit_stmt_mut(&mut block.stmts[at]);
@@ -219,6 +249,7 @@ impl VisitMut for Finder {
                 self.resolve(borrowed, &mut block.stmts, at);
             }
         }
+        self.in_scope.truncate(bound_outside);
     }
 
     /// Those in their right places have been taken out by now.

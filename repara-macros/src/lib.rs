@@ -6,6 +6,7 @@
 mod args;
 mod attr;
 mod check;
+mod cluster;
 mod expand;
 mod fallback;
 mod flatten;

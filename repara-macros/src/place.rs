@@ -37,6 +37,15 @@ impl Place {
         Self::of(expr).is_some_and(|place| place.to_string() == self.to_string())
     }
 
+    /// Whether `other` is this place or a part of it.
+    pub fn holds(&self, other: &Self) -> bool {
+        format!("{other}.").starts_with(&format!("{self}."))
+    }
+
+    pub fn is_dereferenced(&self) -> bool {
+        self.star.is_some()
+    }
+
     /// The variable, if the place is nothing more.
     pub fn variable(&self) -> Option<&Ident> {
         (self.star.is_none() && self.fields.is_empty()).then_some(&self.root)

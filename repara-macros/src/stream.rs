@@ -1,6 +1,7 @@
 //! One annotated loop, split into its stages.
 
 use crate::attr::{Farm, Marker, StageAttr, StreamAttr};
+use crate::cluster::Cluster;
 use crate::flatten::{self, Fan, Markers};
 use crate::jumps::{self, Jumps, Label, Labelled};
 use crate::macro_call;
@@ -156,6 +157,10 @@ impl Stream {
 
     pub fn farms(&self) -> impl Iterator<Item = (usize, &Farm)> {
         self.stages.iter().enumerate().filter_map(|(at, stage)| Some((at, stage.attr.farm.as_ref()?)))
+    }
+
+    pub fn cluster(&self, stage: usize) -> Option<&Cluster> {
+        self.stages.get(stage)?.attr.farm.as_ref()?.cluster.as_ref()
     }
 
     pub fn borrowed(&self) -> Vec<Borrowed> {

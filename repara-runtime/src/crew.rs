@@ -121,6 +121,11 @@ impl<'scope, 'env, X> Crew<'scope, 'env, X> {
         self.placement(stage).own.as_ref().map(|seat| take_seat(seat, &self.layout.allowed))
     }
 
+    #[cfg(feature = "cluster")]
+    pub(crate) fn stack_size(&self) -> usize {
+        self.threads.stack_size
+    }
+
     pub(crate) fn meter(&self, stage: usize, worker: usize) -> Meter {
         Meter::new(self.watch, stage, worker)
     }

@@ -7,6 +7,7 @@
 //! The items that `flatten` makes are numbered afresh, with a cutoff of their own. They come in order, so one of them is
 //! earlier than all that is still before the `flatten`: its exit cuts all that off, and wins over any exit there.
 
+use crate::error::Fault;
 use crate::flow::Flow;
 use crate::options::OnStop;
 use crossbeam_utils::CachePadded;
@@ -39,14 +40,17 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Keeps the first panic of a clean-up that must go on regardless.
+/// Keeps the first panic and the first fault of a clean-up that must go on regardless.
 #[derive(Default)]
-pub struct Cleanup(pub(crate) Option<Payload>);
+pub struct Cleanup {
+    pub(crate) panic: Option<Payload>,
+    pub(crate) fault: Option<Fault>,
+}
 
 impl Cleanup {
     pub(crate) fn attempt(&mut self, user_code: impl FnOnce()) {
         if let Err(payload) = catch(user_code) {
-            self.0.get_or_insert(payload);
+            self.panic.get_or_insert(payload);
         }
     }
 }
@@ -56,6 +60,9 @@ pub(crate) enum Cause<X> {
     /// The calling thread has kept the value, which may not be `Send`.
     StoppedAtHome,
     Panicked(Payload),
+    /// A stage has failed, and will say why when it is finished.
+    #[cfg(feature = "cluster")]
+    Abandoned,
 }
 
 /// Relaxed is enough: an item that must see a lower cutoff is queued after it was lowered.
@@ -64,6 +71,11 @@ pub struct Cutoff(CachePadded<AtomicU64>);
 impl Cutoff {
     const fn new() -> Self {
         Self(CachePadded::new(AtomicU64::new(u64::MAX)))
+    }
+
+    #[cfg(feature = "cluster")]
+    pub(crate) fn number(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
     }
 
     /// For a run on one thread.

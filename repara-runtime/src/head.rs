@@ -19,6 +19,9 @@ pub trait Head<X>: Sized {
     /// What the calling thread's stage stops with.
     type Stop;
 
+    #[cfg(feature = "cluster")]
+    fn offer<'a>(&'a self, _: &mut Vec<crate::cluster::session::Offer<'a>>) {}
+
     fn prepare(&mut self) {}
 
     /// Runs one iteration on this thread.
@@ -149,6 +152,11 @@ where
 {
     type Item = B::Out;
     type Stop = B::Stop;
+
+    #[cfg(feature = "cluster")]
+    fn offer<'a>(&'a self, offers: &mut Vec<crate::cluster::session::Offer<'a>>) {
+        self.before.offer(offers);
+    }
 
     fn prepare(&mut self) {
         self.before.prepare();

@@ -17,6 +17,12 @@ pub(crate) struct Seat {
     pub waits: Option<Arc<Waits>>,
 }
 
+impl Seat {
+    pub fn named(name: &str) -> Self {
+        Self { name: name.to_owned(), core: None, priority: None, waits: None }
+    }
+}
+
 /// The threads of one stage.
 #[derive(Default)]
 pub(crate) struct Placement {
@@ -46,16 +52,15 @@ impl Setup {
         let Options { profile, deadline, min_gaps, priorities, .. } = &self.options;
         let is_watched = profile.is_some() || deadline.is_some() || !min_gaps.is_empty() || profile::is_asked_for();
         let has_caller = self.stages.iter().any(|(_, kind)| matches!(kind, Kind::Caller));
+        // The network has threads of its own, which would inherit a pin.
+        let has_hosts = self.stages.iter().any(|(_, kind)| matches!(kind, Kind::Farm(Workers { hosts: 1.., .. }, _)));
         let mut stages = match self.is_sequential() {
             false => self.place()?,
-            true if is_watched && !has_caller => {
-                let own = Seat { name: "source".to_owned(), core: None, priority: None, waits: None };
-                [Some(own)]
-                    .into_iter()
-                    .chain(self.stages[1..].iter().map(|_| None))
-                    .map(|own| Placement { own, ..Placement::default() })
-                    .collect()
-            }
+            true if is_watched && !has_caller => [Some(Seat::named("source"))]
+                .into_iter()
+                .chain(self.stages[1..].iter().map(|_| None))
+                .map(|own| Placement { own, ..Placement::default() })
+                .collect(),
             true => return Ok(None),
         };
         let mut seats: Vec<&mut Seat> = stages
@@ -67,20 +72,20 @@ impl Setup {
             Hold::these(seats.iter().filter_map(|seat| seat.core).collect())
         } else if seats.len() == 1 && !is_watched && priorities.is_empty() {
             return Ok(None);
-        } else if self.options.pinning == Pinning::Auto && seats.len() > 1 {
+        } else if self.options.pinning == Pinning::Auto && seats.len() > 1 && !has_hosts {
             let hold = Hold::free(self.allowed(), seats.len());
             seats.iter_mut().zip(hold.cores()).for_each(|(seat, &core)| seat.core = Some(core));
             hold
         } else {
             Hold::default()
         };
-        let is_crowded = seats.len() > self.allowed().parallelism;
+        let is_crowded = has_hosts || seats.len() > self.allowed().parallelism;
         Ok(Some(Layout {
             is_crowded,
             stages,
             fans: self.fans.clone(),
             allowed: self.allowed().clone(),
-            is_adaptive: !is_watched && self.is_adaptive(),
+            is_adaptive: !is_watched && !has_hosts && self.is_adaptive(),
             is_watched,
             _hold: hold,
         }))
@@ -118,7 +123,8 @@ impl Setup {
             match (kind, self.cut(name)) {
                 (Kind::Farm(workers, _), cut) if workers.threads > 0 => {
                     placement.own = (cut == Some(Cut::Separate)).then(|| on(None, format!("{name}.emitter"), 0));
-                    placement.workers = (0..workers.threads).map(|nth| seat(format!("{name}.{nth}"), nth)).collect();
+                    let here = if workers.hosts > 0 { workers.hosts } else { workers.threads };
+                    placement.workers = (0..here).map(|nth| seat(format!("{name}.{nth}"), nth)).collect();
                     let collector = format!("{name}.collector");
                     placement.collector = Some(on(self.pins(&collector)?, collector, 0));
                 }

@@ -32,6 +32,8 @@ mod setup;
 mod stage;
 mod sync;
 
+#[cfg(feature = "cluster")]
+pub mod cluster;
 #[doc(hidden)]
 pub mod expansion;
 #[cfg(feature = "fit")]

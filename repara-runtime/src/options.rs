@@ -34,6 +34,8 @@ pub struct Options {
     pub(crate) deadline: Option<Duration>,
     pub(crate) plan: Option<PlanFile>,
     pub(crate) profile: Option<Profile>,
+    #[cfg(feature = "cluster")]
+    pub(crate) cluster: Option<Vec<String>>,
 }
 
 pub(crate) type OnStop = Arc<dyn Fn() + Send + Sync>;
@@ -161,6 +163,14 @@ impl Options {
     /// Measures the loop into `profile`.
     pub fn profile(mut self, profile: &Profile) -> Self {
         self.profile = Some(profile.clone());
+        self
+    }
+
+    /// The worker processes of the loop's `target(cluster)` farms, each as `HOST:PORT`, in place of `REPARA_CLUSTER`.
+    /// With none, those farms run on local threads.
+    #[cfg(feature = "cluster")]
+    pub fn cluster(mut self, hosts: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.cluster = Some(hosts.into_iter().map(Into::into).collect());
         self
     }
 

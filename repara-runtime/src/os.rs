@@ -1,5 +1,7 @@
 //! All that depends on the operating system. Threads are pinned only where their mask can be restored.
 
+#[cfg(feature = "cluster")]
+pub(crate) use system::own_executable;
 pub(crate) use system::{CAN_PIN, Policy, current_core, set_cores, thread_time};
 
 #[cfg(target_os = "linux")]
@@ -10,6 +12,12 @@ mod system {
     use std::{io, time::Duration};
 
     pub(crate) const CAN_PIN: bool = true;
+
+    /// The file that is running, even if a new build has taken its name.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn own_executable() -> io::Result<std::path::PathBuf> {
+        Ok("/proc/self/exe".into())
+    }
 
     /// The CPU time that this thread has had.
     pub(crate) fn thread_time() -> Option<Duration> {
@@ -64,6 +72,9 @@ mod system {
     use std::{io, time::Duration};
 
     pub(crate) const CAN_PIN: bool = false;
+
+    #[cfg(feature = "cluster")]
+    pub(crate) use std::env::current_exe as own_executable;
 
     pub(crate) fn thread_time() -> Option<Duration> {
         None

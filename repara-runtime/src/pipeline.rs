@@ -132,7 +132,7 @@ impl<H, S, T, X> Pipeline<H, S, T, X> {
             Ok(Some(Exit::Home(stop))) => stop,
             Ok(Some(Exit::Away(stop))) => bring_home(stop),
             Ok(None) => unreachable!("a loop's source ends by stopping the run"),
-            Err(error) => panic!("{error}"),
+            Err(error) => error.raise(),
         }
     }
 
@@ -144,6 +144,13 @@ impl<H, S, T, X> Pipeline<H, S, T, X> {
     {
         let Self { setup, mut head, mut stages, .. } = self;
         let failed = |fault| setup.error(fault);
+        #[cfg(feature = "cluster")]
+        {
+            let mut offers = Vec::new();
+            head.offer(&mut offers);
+            stages.offer(&mut offers);
+            crate::cluster::listener::serve_if_asked(&offers).map_err(|cause| failed(Fault::Cluster(cause)))?;
+        }
         let layout = setup.layout().map_err(failed)?;
         let session = layout.as_ref().filter(|layout| layout.is_watched).map(|layout| Session::begin(&setup, layout));
         let (watch, mut cleanup) = (session.as_ref().map(|session| &session.watch), Cleanup::default());
@@ -159,9 +166,9 @@ impl<H, S, T, X> Pipeline<H, S, T, X> {
         });
         head.finish(&mut cleanup);
         stages.finish(&mut cleanup);
-        match (outcome, cleanup.0) {
+        match (outcome, cleanup.panic) {
             (Err(payload), _) | (_, Some(payload)) => resume_unwind(payload),
-            (Ok(outcome), None) => outcome.map_err(failed),
+            (Ok(outcome), None) => cleanup.fault.map_or(outcome, Err).map_err(failed),
         }
     }
 }
@@ -212,6 +219,8 @@ fn on_threads<H: Head<X>, X: Send>(
     match (cause, driven) {
         (Some(Cause::Panicked(payload)), _) | (_, Err(payload)) => resume_unwind(payload),
         (Some(Cause::Stopped(exit)), _) => Ok(Some(Exit::Away(exit))),
+        #[cfg(feature = "cluster")]
+        (Some(Cause::Abandoned), _) => Ok(None),
         (Some(Cause::StoppedAtHome) | None, Ok(stop)) => Ok(stop?.map(Exit::Home)),
     }
 }

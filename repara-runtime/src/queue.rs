@@ -35,7 +35,8 @@ pub(crate) struct Settings {
 impl Settings {
     pub fn of(options: &Options, is_crowded: bool) -> Self {
         Self {
-            capacity: options.capacity, // A real-time thread that spins can keep the one that it waits for off the core.
+            capacity: options.capacity,
+            // A real-time thread that spins can keep the one that it waits for off the core.
             patience: Patience::of(if options.priorities.is_empty() { options.wait } else { Wait::Block }, is_crowded),
             turnover: TURNOVER,
         }
@@ -50,6 +51,11 @@ impl Settings {
     /// Queues are deep enough, and cores scarce enough, that a consumer does well to let items gather.
     pub fn allow_naps(self) -> bool {
         self.capacity.is_none() && self.patience == Patience::Yield
+    }
+
+    #[cfg(feature = "cluster")]
+    pub fn is_fixed(self) -> bool {
+        self.capacity.is_some()
     }
 
     pub fn capacity<T>(self) -> usize {

@@ -44,7 +44,7 @@ pub(crate) enum Routing {
 #[derive(Clone, PartialEq)]
 pub(crate) struct Site {
     pub name: String,
-    place: &'static Location<'static>,
+    pub place: &'static Location<'static>,
     /// Among those of one function.
     nth: usize,
 }
@@ -67,6 +67,8 @@ pub struct Workers {
     is_resized: bool,
     /// None if the farm runs in the thread before it.
     pub(crate) threads: usize,
+    /// Those that the threads are on, or 0 if they are here.
+    pub(crate) hosts: usize,
 }
 
 impl Workers {
@@ -126,16 +128,20 @@ impl Setup {
     pub fn workers(&self, farm: &str, asked: usize) -> Workers {
         let requested = self.options.workers.get(farm).copied().unwrap_or(asked);
         let threads = match requested {
-            _ if self.is_sequential() || matches!(self.cut(farm), Some(Cut::Fused | Cut::Alone)) => 0,
+            _ if !self.may_have_workers(farm, requested) => 0,
             0 => match self.options.pins.get(farm) {
                 Some(cores) => cores.len(),
                 None if self.allowed().parallelism == 1 => 0,
                 None => self.allowed().parallelism,
             },
-            1..=MOST_WORKERS => requested,
-            _ => 0,
+            _ => requested,
         };
-        Workers { requested, is_resized: asked > 0 && requested != asked, threads }
+        Workers { requested, is_resized: asked > 0 && requested != asked, threads, hosts: 0 }
+    }
+
+    /// Too many are refused when the loop starts.
+    pub(crate) fn may_have_workers(&self, farm: &str, requested: usize) -> bool {
+        !self.is_sequential() && !matches!(self.cut(farm), Some(Cut::Fused | Cut::Alone)) && requested <= MOST_WORKERS
     }
 
     pub(crate) fn note_routing(&mut self, farm: usize, how: Routing) {

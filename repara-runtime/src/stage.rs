@@ -54,6 +54,10 @@ impl<I, X> Consumer<I> for End<'_, X> {
 pub trait Stage<I, X> {
     type Out;
 
+    /// Lists the farms that a worker process can run.
+    #[cfg(feature = "cluster")]
+    fn offer<'a>(&'a self, _: &mut Vec<crate::cluster::session::Offer<'a>>) {}
+
     /// Splits what the workers share out.
     fn prepare(&mut self) {}
 
@@ -102,6 +106,12 @@ pub struct Then<A, B, M>(pub(crate) A, pub(crate) B, pub(crate) std::marker::Pha
 
 impl<I, M, X, A: Stage<I, X, Out = M>, B: Stage<M, X>> Stage<I, X> for Then<A, B, M> {
     type Out = B::Out;
+
+    #[cfg(feature = "cluster")]
+    fn offer<'a>(&'a self, offers: &mut Vec<crate::cluster::session::Offer<'a>>) {
+        self.0.offer(offers);
+        self.1.offer(offers);
+    }
 
     fn prepare(&mut self) {
         self.0.prepare();

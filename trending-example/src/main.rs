@@ -89,7 +89,7 @@ fn run(args: &Args) -> Result<bool> {
         (rankings, misses, slowest) = (rankings + 1, misses + u64::from(latency > args.deadline), slowest.max(latency));
         Ok(())
     };
-    trends::trending(posts, &mut schedule, &mut counter, args.top, &mut write)?;
+    repara::Error::catch(|| trends::trending(posts, &mut schedule, &mut counter, args.top, &mut write))??;
 
     let (posts, seconds) = (schedule.released, schedule.start.elapsed().as_secs_f64());
     let verdict = if misses == 0 { "held".to_owned() } else { format!("was missed {misses} times") };

@@ -72,6 +72,10 @@ impl Input {
         })
     }
 
+    pub fn empty() -> Self {
+        Self::new(String::new(), Source::Ended, false, &Stop::default())
+    }
+
     fn new(name: String, source: Source, is_live: bool, stop: &Stop) -> Self {
         Self { name, source, is_live, has_live_trades: false, notes: Vec::new(), stop: stop.clone() }
     }

@@ -1,5 +1,6 @@
 //! The `hft-example` command, run as a user runs it.
 
+mod cluster;
 mod database;
 mod experiments;
 mod forecasts;

@@ -1,5 +1,6 @@
 //! Real quotes, from the folder that `REPARA_DATA` names.
 
+use crate::cluster::assert_same_on_a_cluster;
 use crate::reference::{Quote, check_parabolas};
 use crate::running::Running;
 use crate::support::{Folder, VARIANTS, run, run_all_variants};
@@ -16,6 +17,7 @@ fn check(text: &str, size: usize, slide: usize, quote: impl Fn(Vec<&str>) -> Opt
     let args = format!("--window {size} --slide {slide}");
     let parabolas = run_all_variants(&args, text.as_bytes());
     println!("the largest relative error is {:e}", check_parabolas(&parabolas.rows(), &quotes, size, slide));
+    assert_same_on_a_cluster(&args, text.as_bytes());
     let reversions = run_all_variants(&format!("{args} --model reversion"), text.as_bytes());
     assert_eq!(reversions.rows().len(), parabolas.rows().len());
     for (reversion, parabola) in reversions.rows().iter().zip(parabolas.rows()) {

@@ -52,6 +52,14 @@ impl Running {
         (feed, address)
     }
 
+    /// With its address.
+    pub fn worker(folder: &Folder) -> (Self, String) {
+        let worker = Self::start(folder, "worker --listen 0");
+        let address = next_of(&worker.said).unwrap().replace("repara: listening on ", "");
+        assert!(address.starts_with("127.0.0.1:"), "{address}");
+        (worker, address)
+    }
+
     pub fn send(&mut self, text: &str) {
         self.child.stdin.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
     }

@@ -5,7 +5,7 @@
 
 use super::{hidden, local};
 use crate::jumps::{self, Labelled};
-use crate::stream::{Header, Stream};
+use crate::stream::{Header, Stage, Stream};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::Lifetime;
@@ -28,6 +28,14 @@ pub struct Exits<'a> {
     targets: Vec<Target>,
     stream: &'a Stream,
     span: Span,
+}
+
+/// On a cluster, the stage also makes its private values.
+fn code_of(stage: &Stage) -> TokenStream {
+    let on_cluster = stage.attr.farm.iter().filter(|farm| farm.cluster.is_some());
+    let values = on_cluster.flat_map(|farm| &farm.private).filter_map(|private| private.value.as_ref());
+    let statements = &stage.statements;
+    quote!(#(#values;)* #(#statements)*)
 }
 
 impl<'a> Exits<'a> {
@@ -57,18 +65,43 @@ impl<'a> Exits<'a> {
 
     /// Stands for the type that `stage` leaves a target with. Off the calling thread, that must be `Send`.
     fn witness(&self, depth: usize, stage: usize) -> Ident {
-        self.name(if stage == self.stream.home() { "home" } else { "away" }, depth)
+        match self.stream.cluster(stage) {
+            Some(_) => self.name("abroad", depth),
+            None => self.name(if stage == self.stream.home() { "home" } else { "away" }, depth),
+        }
+    }
+
+    /// For a cluster farm, each target's witness inside it, and the way that its value comes back.
+    pub fn passages(&self, stage: usize) -> Vec<(Ident, TokenStream)> {
+        let code = code_of(&self.stream.stages[stage]);
+        let body = syn::parse_quote!({ #code });
+        let each = (0..=self.targets.len()).map(|depth| {
+            // A type that isn't known yet would be taken to cross, so it is asked of only where it may.
+            let may_cross = match self.targets.get(depth) {
+                None => jumps::may_return(code.clone()),
+                Some(Target { value: Value::Unit, .. }) => true,
+                Some(Target { label, .. }) if depth == 0 => jumps::may_break(&body, label.as_ref()),
+                Some(Target { label, .. }) => label.iter().any(|label| jumps::to_label(code.clone(), label).breaks),
+            };
+            let away = self.name("away", depth);
+            let way = match may_cross {
+                true => quote_spanned!(self.span=> (&&&&&&&&&&#away).__passage()),
+                false => quote_spanned!(self.span=> __rt::cluster::Way::barred(#away)),
+            };
+            (self.witness(depth, stage), way)
+        });
+        each.collect()
     }
 
     /// If not, the type needn't be `Send`, nor even known yet, as an `impl Trait` isn't.
     fn is_left_from_away(&self, depth: usize) -> bool {
         let away = self.stream.stages.iter().enumerate().filter(|&(at, _)| at != self.stream.home());
-        let statements = away.flat_map(|(_, stage)| &stage.statements);
+        let stages = away.map(|(_, stage)| code_of(stage));
         let condition = match &self.stream.header {
             Header::While { condition, .. } if self.stream.home() != 0 => Some(condition),
             _ => None,
         };
-        let code = quote!(#condition #(#statements)*);
+        let code = quote!(#condition #(#stages)*);
         match self.targets.get(depth) {
             None => jumps::may_return(code),
             Some(Target { label: Some(label), .. }) if depth > 0 => jumps::to_label(code, label).breaks,

@@ -1,8 +1,9 @@
 //! A farm's part of the chain, and what must be evaluated for it before the loop.
 
 use super::item::{self, Numbered};
-use super::{Expansion, hidden, local, rewrite};
+use super::{Expansion, cluster, hidden, local, rewrite};
 use crate::attr::{Farm, Operator, Order, Reduction, Routing};
+use crate::flow::Origin;
 use crate::on_the_fly::WINDOW;
 use crate::place::Place;
 use proc_macro2::{Ident, Span, TokenStream};
@@ -11,7 +12,7 @@ use syn::spanned::Spanned;
 use syn::{BinOp, Expr};
 
 /// `(a, (b, ()))`, as an expression or a pattern.
-fn list(span: Span, parts: impl DoubleEndedIterator<Item = TokenStream>) -> TokenStream {
+pub fn list(span: Span, parts: impl DoubleEndedIterator<Item = TokenStream>) -> TokenStream {
     parts.rfold(quote_spanned!(span=> ()), |rest, part| quote_spanned!(span=> (#part, #rest)))
 }
 
@@ -37,14 +38,19 @@ impl Expansion<'_> {
         });
         let identities =
             farm.reductions.iter().map(|reduction @ Reduction { place, .. }| (quote!(#place), identity(reduction)));
-        let values = private.chain(identities).enumerate().map(|(nth, (sequential, value))| {
+        let made_there = if farm.cluster.is_some() { farm.private.len() } else { 0 };
+        let values = private.chain(identities).enumerate().skip(made_there).map(|(nth, (sequential, value))| {
             let values = values_of(at, nth);
             quote_spanned! {span=>
                 let (mut #values, __each) = __rt::per_worker(&#sequential, #workers);
                 for _ in __each { #values.0.push(#value); }
             }
         });
-        let mut set_up = quote_spanned!(span=> let #workers = __setup.workers(#name, #count); #(#values)*);
+        let mut set_up = match &farm.cluster {
+            Some(cluster) => self.set_up_cluster(at, cluster, &count),
+            None => quote_spanned!(span=> let #workers = __setup.workers(#name, #count);),
+        };
+        set_up.extend(values);
         if let Routing::Multicast { types, .. } = &farm.routing {
             let windows = lend(&farm.state[0]);
             set_up.extend(quote_spanned!(span=> let #types = __rt::pushed_types(#windows);));
@@ -68,17 +74,21 @@ impl Expansion<'_> {
         let (privates, mut prologue) = self.privates(at, farm);
         let state: Vec<Ident> = farm.state.iter().map(rewrite::reference).collect();
         let state_pattern = list(span, state.iter().map(|name| quote!(#name)));
-        let work = if let Routing::Multicast { .. } = farm.routing {
-            let (windows, window) = (lend(&farm.state[0]), local(WINDOW, span));
-            let work = self.closure(at, quote_spanned!(span=> __item, mut #window, __private), prologue);
-            quote_spanned!(span=> .on_the_fly(#windows, #work))
+        let is_on_the_fly = matches!(farm.routing, Routing::Multicast { .. });
+        let work = if is_on_the_fly {
+            let window = local(WINDOW, span);
+            self.closure(at, quote_spanned!(span=> __item, mut #window, __private), prologue)
         } else {
             prologue.extend(quote_spanned! {span=>
                 let #state_pattern = __state;
                 #(#[allow(unused_mut, unused_variables)] let mut #state = #state;)*
             });
-            let work = self.closure(at, quote_spanned!(span=> __item, __state, __private), prologue);
-            quote_spanned!(span=> .work_with(#work))
+            self.closure(at, quote_spanned!(span=> __item, __state, __private), prologue)
+        };
+        let work = match is_on_the_fly.then(|| lend(&farm.state[0])) {
+            windows if farm.cluster.is_some() => self.on_cluster(at, windows, &work),
+            Some(windows) => quote_spanned!(span=> .on_the_fly(#windows, #work)),
+            None => quote_spanned!(span=> .work_with(#work)),
         };
         let routing = self.routing(at, farm);
         quote_spanned!(span=> .sized_farm(#name, #workers) #order #routing .privates(#privates) #work)
@@ -99,8 +109,12 @@ impl Expansion<'_> {
         let reductions = farm.reductions.iter().enumerate().map(|(nth, reduction)| {
             let (place, values, combine) =
                 (&reduction.place, values_of(at, farm.private.len() + nth), combine(reduction));
-            quote_spanned!(hidden(place.span())=> __rt::Reduce::new(&mut #place, #values, #combine))
+            let check = cluster::check(farm, place);
+            quote_spanned!(hidden(place.span())=> __rt::Reduce::new(&mut #place, #values, #combine) #check)
         });
+        if let Some(cluster) = &farm.cluster {
+            return self.cluster_locals(at, farm, cluster, reductions.collect());
+        }
         let returns: Vec<Ident> = self.held_buffers(at).iter().map(|&(nth, _)| item::returns(nth, at)).collect();
         let privates = list(span, values.chain(reductions).chain(returns.iter().map(|returns| quote!(#returns))));
         let names: Vec<Ident> =
@@ -127,8 +141,8 @@ impl Expansion<'_> {
                     |key, span| quote_spanned!(span=> __rt::Key::of((#key).__as_key())),
                 );
                 let states = farm.state.iter().map(|place| {
-                    let (name, whole) = (place.to_string(), lend(place));
-                    quote_spanned!(hidden(place.span())=> __rt::Keyed(#whole).must_be_keyed_state_to_be_split_among_workers(#name))
+                    let (name, whole, check) = (place.to_string(), lend(place), cluster::check(farm, place));
+                    quote_spanned!(hidden(place.span())=> __rt::Keyed(#whole).must_be_keyed_state_to_be_split_among_workers(#name) #check)
                 });
                 let states = list(span, states);
                 quote_spanned!(span=> .hash(#key).states(#states))
@@ -165,7 +179,7 @@ impl Expansion<'_> {
             &mut expr,
             self.flow.entering(at).filter(is_read).map(|(_, variable)| variable.name.clone()),
         );
-        let buffers = self.item(at).buffers.into_iter().filter(is_read);
+        let buffers = self.flow.entering(at).filter(is_read).filter(|(_, variable)| variable.origin == Origin::Buffer);
         let (boxes, buffers): (Vec<_>, Vec<_>) = buffers.map(|buffer| (item::name(buffer), &buffer.1.name)).unzip();
         let body = wrap(&expr, span);
         quote_spanned! {span=> |__item, #more| {

@@ -19,19 +19,24 @@ pub struct Item<'a> {
     pushed: Vec<Numbered<'a>>,
     /// Under a `route`, those that the statement doesn't use: a multicast mustn't need them to be `Clone`.
     pub bypassing: Option<Vec<Numbered<'a>>>,
+    /// On a cluster, those that the statement doesn't use, buffers too.
+    pub at_home: Option<Vec<Numbered<'a>>>,
 }
 
 impl<'a> Expansion<'a> {
     pub fn item(&self, stage: usize) -> Item<'a> {
         let routing =
             self.stream.stages.get(stage).and_then(|stage| stage.attr.farm.as_ref()).map(|farm| &farm.routing);
-        let mut item =
-            Item { bypassing: matches!(routing, Some(Routing::Custom(_))).then(Vec::new), ..Item::default() };
+        let at_home = self.stream.cluster(stage).map(|_| Vec::new());
+        let bypassing = (at_home.is_none() && matches!(routing, Some(Routing::Custom(_)))).then(Vec::new);
+        let mut item = Item { bypassing, at_home, ..Item::default() };
         for numbered @ (_, variable) in self.flow.entering(stage) {
-            match &mut item.bypassing {
+            let is_used = variable.used_in.contains(&stage);
+            match (&mut item.at_home, &mut item.bypassing) {
+                _ if is_pushed(variable) => item.pushed.push(numbered),
+                (Some(at_home), _) if !is_used => at_home.push(numbered),
                 _ if variable.origin == Origin::Buffer => item.buffers.push(numbered),
-                _ if variable.name == KEY || variable.name == VALUE => item.pushed.push(numbered),
-                Some(bypassing) if !variable.used_in.contains(&stage) => bypassing.push(numbered),
+                (_, Some(bypassing)) if !is_used => bypassing.push(numbered),
                 _ => item.plain.push(numbered),
             }
         }
@@ -50,7 +55,11 @@ impl Item<'_> {
                 quote_spanned!(span=> (#plain, __rt::Bypass(__rt::Some(#bypassing))))
             }
         };
-        let rest = self.with_buffers(span, &variables, &each);
+        let mut rest = self.with_buffers(span, &variables, &each);
+        if let Some(at_home) = &self.at_home {
+            let at_home = tuple(span, at_home, &each);
+            rest = quote_spanned!(span=> __rt::cluster::Split(#rest, __rt::Some(#at_home)));
+        }
         let pushed = self.pushed.iter().copied().map(&each);
         if self.pushed.is_empty() { rest } else { quote_spanned!(span=> (#(#pushed,)* #rest)) }
     }
@@ -64,6 +73,10 @@ impl Item<'_> {
         let buffers = tuple(span, &self.buffers, each);
         if self.buffers.is_empty() { quote!(#variables) } else { quote_spanned!(span=> (#buffers, #variables)) }
     }
+}
+
+pub fn is_pushed(variable: &Variable) -> bool {
+    variable.name == KEY || variable.name == VALUE
 }
 
 pub fn tuple(span: Span, variables: &[Numbered], each: impl Fn(Numbered) -> TokenStream) -> TokenStream {

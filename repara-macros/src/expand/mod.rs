@@ -1,6 +1,7 @@
 //! Turns a loop into a chain of calls on the runtime's builder. Each closure's input type is then known before its body
 //! is checked, so inference works as in the plain loop.
 
+mod cluster;
 mod exits;
 mod farm;
 mod item;

@@ -14,13 +14,16 @@ use syn::{Expr, Macro, Stmt};
 pub fn reference(place: &Place) -> Ident {
     let made_up =
         || local(&format!("__{}", place.to_string().replace(|c: char| !c.is_alphanumeric(), "_")), place.root.span());
-    place.variable().cloned().unwrap_or_else(made_up)
+    place.variable().filter(|name| *name != "self").cloned().unwrap_or_else(made_up)
 }
 
 pub fn to_locals(statements: &mut [Stmt], farm: &Farm) {
     // State may have been a `&mut` to begin with, so there the reference stands for the variable unless it is borrowed.
     let is_state_variable = |place: &Place| farm.state.iter().any(|state| state.variable() == Some(&place.root));
-    let (state, others): (Vec<_>, Vec<_>) = farm.locals().into_iter().partition(is_state_variable);
+    let (state, mut others): (Vec<_>, Vec<_>) = farm.locals().into_iter().partition(is_state_variable);
+    // What a worker has its own of is sent only for a private value to be made of it.
+    let shared = farm.cluster.iter().flat_map(|cluster| &cluster.shared);
+    others.extend(shared.filter(|place| !farm.locals().iter().any(|own| own.holds(place))).cloned());
     names::walk(statements, &mut Rewrite(others));
     let mut state = Rewrite(state);
     names::walk(statements, &mut |expr: &mut Expr, scope: &Scope| match expr {
@@ -29,8 +32,8 @@ pub fn to_locals(statements: &mut [Stmt], farm: &Farm) {
     });
 }
 
-pub fn to_references(expr: &mut Expr, variables: impl Iterator<Item = Ident>) {
-    names::walk_expr(expr, &mut Rewrite(variables.map(Place::from).collect()));
+pub fn to_references(expr: &mut Expr, places: impl Iterator<Item: Into<Place>>) {
+    names::walk_expr(expr, &mut Rewrite(places.map(Into::into).collect()));
 }
 
 struct Rewrite(Vec<Place>);
@@ -43,8 +46,11 @@ fn through_reference(used: &Place) -> TokenStream {
 
 impl Observer for Rewrite {
     fn expr(&mut self, expr: &mut Expr, scope: &Scope) -> bool {
-        let is_variable =
-            |expr: &Expr| self.0.iter().any(|place| place.variable().is_some() && scope.refers_to(expr, place));
+        let is_variable = |expr: &Expr| {
+            self.0
+                .iter()
+                .any(|place| place.variable().is_some_and(|name| name != "self") && scope.refers_to(expr, place))
+        };
         // `assert!` quotes its argument, and a method finds its receiver without help.
         if let Expr::MethodCall(call) = expr
             && scope.in_macro

@@ -1,7 +1,7 @@
 //! One stage's closure: it unpacks the item, runs the user's statements, and packs what later stages need.
 
 use super::item::{self, Numbered};
-use super::{Expansion, farm, hidden, local, rewrite};
+use super::{Expansion, cluster, farm, hidden, local, rewrite};
 use crate::flow::Origin;
 use crate::names::name_of;
 use crate::stream::Header;
@@ -24,10 +24,15 @@ impl Expansion<'_> {
         }
     }
 
+    /// A buffer that ends in a cluster farm may be on another host, so it is dropped.
+    pub fn returned_buffers(&self, at: usize) -> Vec<Numbered<'_>> {
+        if self.stream.cluster(at).is_some() { Vec::new() } else { self.held_buffers(at) }
+    }
+
     /// Each thread that may give a buffer back has its own way to do so.
     pub fn set_up_returns(&self, at: usize) -> TokenStream {
         let (span, workers) = (hidden(self.stream.attr.span), farm::workers_of(at));
-        let each = self.held_buffers(at).into_iter().map(|(nth, _)| {
+        let each = self.returned_buffers(at).into_iter().map(|(nth, _)| {
             let (spare, returns) = (item::spare(nth), item::returns(nth, at));
             match self.stream.stages[at].attr.farm {
                 Some(_) => quote_spanned!(span=> let #returns = #spare.returns_for(#workers);),
@@ -49,8 +54,9 @@ impl Expansion<'_> {
             let (returns, name) = (item::returns(buffer.0, at), item::name(buffer));
             quote_spanned!(hidden(name.span())=> #returns.give(#name);)
         };
-        let on_skip = held.iter().map(give_back);
-        let at_end = held.iter().filter(|(_, buffer)| buffer.dies == at).map(give_back);
+        let returned = self.returned_buffers(at);
+        let on_skip = returned.iter().map(give_back);
+        let at_end = returned.iter().filter(|(_, buffer)| buffer.dies == at).map(give_back);
 
         // Buffers are bound outside the loop that runs once, so that a `continue` can still give them back.
         let mut before = TokenStream::new();
@@ -72,13 +78,19 @@ impl Expansion<'_> {
         if input.bypassing.is_some() {
             unpacked = quote_spanned!(span=> (#unpacked, __bypass));
         }
+        let made = self.made_on_cluster(at);
+        let leaving = made.clone().unwrap_or_else(|| self.flow.entering(at + 1).collect());
         let leaving: Vec<Numbered> =
-            self.flow.entering(at + 1).filter(|(_, variable)| variable.origin != Origin::Buffer).collect();
+            leaving.into_iter().filter(|(_, variable)| variable.origin != Origin::Buffer).collect();
         let packed = |numbered @ (index, variable): Numbered| match variable.origin {
             Origin::Buffer => travels(numbered),
             _ => quote::ToTokens::into_token_stream(local(&format!("__{index}"), span)),
         };
-        let (results, next) = (item::tuple(span, &leaving, packed), output.whole(span, packed));
+        let next = match &made {
+            Some(made) => item::tuple(span, made, |numbered| cluster::sent(numbered, &packed(numbered))),
+            None => output.whole(span, |numbered| self.checked_for(at + 1, numbered, packed(numbered))),
+        };
+        let results = item::tuple(span, &leaving, packed);
         let send = (!stage.fans.is_empty()).then(|| {
             quote_spanned! {span=>
                 let #results = __results;
@@ -90,11 +102,12 @@ impl Expansion<'_> {
             None => (results, next, None),
             Some(_) => (quote!(()), quote!(()), Some(quote_spanned!(span=> , mut __fan))),
         };
-        let left_behind = self.left_behind(at);
+        let (left_behind, privates) = (self.left_behind(at), self.privates_made_there(at));
         let mut once = quote_spanned! {span=>
             #(#[allow(unused_variables)] let #left_behind: ();)*
             #[allow(unused_mut, unused_variables)]
             let __rt::Some(#unpacked) = __item.take() else { #close #(#on_skip)* break '__stage __rt::Flow::Skip };
+            #privates
             let #results = #statements;
             #close
             #(#at_end)*

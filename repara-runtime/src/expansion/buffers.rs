@@ -7,6 +7,7 @@ use crossbeam_utils::CachePadded;
 
 /// A buffer between stages. It may be a large array, which mustn't be copied at every call and into every queue.
 #[derive(Clone)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub struct Boxed<T>(Box<Option<T>>);
 
 impl<T> Boxed<T> {

@@ -4,6 +4,8 @@ mod bodies;
 mod buffers;
 mod exits;
 
+#[cfg(feature = "cluster")]
+pub use crate::farm::remote::expansion as cluster;
 pub use crate::farm::{Private, Reduce};
 pub use crate::flow::Flow;
 pub use crate::key::Key;
@@ -19,6 +21,8 @@ pub use std::option::Option::{None, Some};
 /// The traits whose methods generated code calls by method syntax, so that a variable, a reference to it and a field
 /// all work.
 pub mod methods {
+    #[cfg(feature = "cluster")]
+    pub use super::cluster::methods::*;
     pub use super::exits::crossing::*;
     pub use super::{AsKey as _, KeepsNothing as _, KeepsValue as _, Lend as _};
     pub use crate::map::pieces::{CutsInPlace as _, CutsIntoBuffers as _, SliceChunks as _};

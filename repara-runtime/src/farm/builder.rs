@@ -32,15 +32,15 @@ use std::marker::PhantomData;
 /// ```
 #[must_use = "finish the farm with `work`"]
 pub struct FarmBuilder<B, T, R = OnDemand, K = fn(&T) -> u64, S = (), P = ()> {
-    site: Site<B, T>,
-    router: R,
-    order: Order<K>,
-    state: S,
-    private: P,
+    pub(super) site: Site<B, T>,
+    pub(super) router: R,
+    pub(super) order: Order<K>,
+    pub(super) state: S,
+    pub(super) private: P,
 }
 
 /// The pipeline before the farm, and the farm's place in it.
-struct Site<B, T> {
+pub(super) struct Site<B, T> {
     before: B,
     index: usize,
     name: String,
@@ -57,9 +57,20 @@ impl<H, A, T, X> Site<Pipeline<H, A, T, X>, T> {
         locals: L,
         work: W,
     ) -> Farmed<H, A, T, X, R, K, L, W, P, O> {
+        let (before, farm) = self.build(router, order, locals, work);
+        before.then(farm)
+    }
+
+    pub(super) fn build<R, K, L, W, P>(
+        self,
+        router: R,
+        order: Order<K>,
+        locals: L,
+        work: W,
+    ) -> (Pipeline<H, A, T, X>, Farm<R, K, L, W, P, T>) {
         let Self { mut before, index, workers, routing, input, .. } = self;
         before.setup.note_routing(index, routing);
-        before.then(Farm { index, workers, router: router.into(), order, locals, work, parts: Vec::new(), input })
+        (before, Farm { index, workers, router: router.into(), order, locals, work, parts: Vec::new(), input })
     }
 }
 

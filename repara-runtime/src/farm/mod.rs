@@ -11,6 +11,9 @@ mod direct;
 mod emitter;
 mod locals;
 mod on_the_fly;
+#[cfg(feature = "cluster")]
+#[allow(missing_docs, reason = "only generated code sees it")]
+pub(crate) mod remote;
 mod reorder;
 mod rest;
 mod router;

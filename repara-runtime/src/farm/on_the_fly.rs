@@ -53,6 +53,7 @@ impl Rota {
 }
 
 /// The end of a window: all of it, or what follows the owner's last window of the key.
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub struct Update<K, T> {
     key: K,
     index: usize,
@@ -66,7 +67,19 @@ pub struct Replica<K, T> {
     held: HashMap<K, Vec<T>>,
     /// What the latest window borrows from.
     current: Option<Box<Update<K, T>>>,
-    returns: Returns<Box<Update<K, T>>>,
+    /// None on another host.
+    returns: Option<Returns<Box<Update<K, T>>>>,
+}
+
+impl<K, T> Replica<K, T> {
+    pub(super) fn new(size: usize, overlap: bool, returns: Option<Returns<Box<Update<K, T>>>>) -> Self {
+        Self { size, overlap, held: HashMap::default(), current: None, returns }
+    }
+
+    #[cfg(feature = "cluster")]
+    pub(super) fn shape(&self) -> (usize, bool) {
+        (self.size, self.overlap)
+    }
 }
 
 impl<K: Hash + Eq + Clone, T> Replica<K, T> {
@@ -94,9 +107,7 @@ impl<K, T> Locals for OnTheFly<'_, K, T> {
     fn split(&mut self, workers: usize) -> Vec<Self::Part> {
         let (size, slide) = self.windows.size_and_slide();
         let overlap = slide.saturating_mul(workers) < size;
-        (0..workers)
-            .map(|_| Replica { size, overlap, held: HashMap::default(), current: None, returns: self.spares.returns() })
-            .collect()
+        (0..workers).map(|_| Replica::new(size, overlap, Some(self.spares.returns()))).collect()
     }
 
     fn merge(&mut self, replicas: Vec<Self::Part>, cleanup: &mut Cleanup) {
@@ -154,8 +165,8 @@ where
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn on_job(&self, job: (Option<Box<Update<K, T>>>, R), replica: &mut Replica<K, T>, locals: &mut L) -> Flow<O, X> {
         let (update, rest) = job;
-        if let Some(done) = replica.current.take() {
-            replica.returns.give(done);
+        if let Some((done, returns)) = replica.current.take().zip(replica.returns.as_mut()) {
+            returns.give(done);
         }
         let window = update.map(|update| replica.apply(update));
         (self.0)(rest, window, locals)

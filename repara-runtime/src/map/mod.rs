@@ -48,10 +48,10 @@ where
     });
     let (cause, mut cleanup): (_, Cleanup) = halts.finish();
     locals.merge(parts.into_iter().map(CachePadded::into_inner).collect(), &mut cleanup);
-    match (cause, cleanup.0) {
+    match (cause, cleanup.panic) {
         (Some(Cause::Panicked(payload)), _) | (_, Some(payload)) => resume_unwind(payload),
         (Some(Cause::Stopped(exit)), _) => Some(exit),
-        (Some(Cause::StoppedAtHome) | None, _) => None,
+        _ => None,
     }
 }
 

@@ -1,5 +1,7 @@
 //! Keyed windows: [`Windows`] of a number of items, and [`TimeWindows`] of a span of time.
 
+#[cfg(feature = "cluster")]
+mod serialize;
 mod series;
 mod timed;
 mod timeline;

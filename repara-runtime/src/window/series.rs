@@ -4,12 +4,14 @@ use crate::prefetch::prefetch;
 
 /// Window `w` holds a key's items `w * slide .. w * slide + size`.
 #[derive(Clone, Copy)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Shape {
     pub size: usize,
     pub slide: usize,
 }
 
 #[derive(Clone)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Series<T> {
     /// The latest items, with no gap. Some may have expired.
     items: Vec<T>,

@@ -38,18 +38,19 @@ use std::time::Duration;
 /// ```
 #[derive(Clone)]
 pub struct TimeWindows<K, T> {
-    span: Span,
-    lateness: Duration,
+    pub(super) span: Span,
+    pub(super) lateness: Duration,
     /// For every key, also one that is new or forgotten.
-    first_open: u128,
-    hasher: RandomState,
-    table: HashTable<(K, Timeline<T>)>,
+    pub(super) first_open: u128,
+    pub(super) hasher: RandomState,
+    pub(super) table: HashTable<(K, Timeline<T>)>,
     /// What the windows that were last handed out borrow from.
-    forgotten: Vec<(K, Timeline<T>)>,
+    pub(super) forgotten: Vec<(K, Timeline<T>)>,
 }
 
 /// An item whose windows had all closed.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub struct Late<T>(pub T);
 
 impl<K, T> TimeWindows<K, T> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 /// Window `w` holds the times `w * slide .. w * slide + size`, in nanoseconds.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Span {
     pub size: u128,
     pub slide: u128,
@@ -66,6 +67,7 @@ impl<K, T> Deref for TimeWindow<'_, K, T> {
 }
 
 #[derive(Clone)]
+#[cfg_attr(feature = "cluster", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Timeline<T> {
     times: Vec<Duration>,
     items: Vec<T>,

@@ -59,6 +59,32 @@ fn scaled(values: &mut [u32], by: &[u32]) -> Option<u32> {
     Some(sum)
 }
 
+const WEIGHTS: [u32; 2] = [1, 10];
+
+#[library::pipeline]
+fn on_a_cluster(numbers: &[u32], offset: u32) -> Result<Vec<u32>, Box<dyn Error>> {
+    let (mut counts, mut windows, mut scratch) = (HashMap::new(), Windows::count(2, 1), Vec::new());
+    let (mut out, mut total) = (Vec::new(), 0);
+    #[stream]
+    for (place, &number) in numbers.iter().enumerate() {
+        #[farm(hash(number), state(counts), private(scratch), target(cluster))]
+        #[reduce(total: +)]
+        let count = {
+            scratch.clear();
+            scratch.push(offset + WEIGHTS[usize::from(u8::try_from(number % 2)?)]);
+            total += scratch[0];
+            *counts.entry(number).and_modify(|count| *count += 1).or_insert(1)
+        };
+        #[farm(on_the_fly(0), state(windows), target(cluster))]
+        let Some(sum) = windows.push(0, count).map(|window| window.iter().sum::<u32>()) else {
+            continue;
+        };
+        out.push(sum * u32::try_from(place)?);
+    }
+    out.push(total);
+    Ok(out)
+}
+
 macro_rules! farmed {
     ($name:ident, $workers:expr, |$item:ident| $work:expr) => {
         #[library::pipeline]
@@ -84,5 +110,6 @@ farmed!(doubled, 1 + 1, |n| n + 1);
 fn the_loops_give_their_results() {
     assert_eq!(keyed(b"1 2 1\n5 500 7", &Options::new()).unwrap(), [4, 5, 8, 3]);
     assert_eq!([scaled(&mut [1, 2, 3], &[10, 100]), scaled(&mut [2], &[u32::MAX])], [Some(310), None]);
+    assert_eq!(on_a_cluster(&[1, 1, 2], 100).unwrap(), [3, 6, 321]);
     assert_eq!(doubled(0..), [2, 4, 6, 8]);
 }

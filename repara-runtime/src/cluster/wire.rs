@@ -1,0 +1,100 @@
+//! Values as bytes. Both ends run the same build, so none of this is a format to keep.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use std::any::type_name;
+
+/// The error is a clause that can follow a host's name and a colon.
+pub type Result<T> = std::result::Result<T, String>;
+
+/// Appends a user's value after its length, so that one that reads back wrongly can't spoil the next.
+#[inline]
+pub(crate) fn put<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result<()> {
+    let refused = |cause: &dyn ToString| format!("a `{}` cannot be sent: {}", type_name::<T>(), cause.to_string());
+    let start = out.len();
+    out.extend([0; 4]);
+    postcard::to_io(value, &mut *out).map_err(|error| refused(&error))?;
+    let length = u32::try_from(out.len() - start - 4).map_err(|_| refused(&"it is larger than 4 GiB"))?;
+    out[start..start + 4].copy_from_slice(&length.to_le_bytes());
+    Ok(())
+}
+
+/// The bytes of the next value that was `put`.
+#[inline]
+pub(crate) fn split<'a>(input: &mut &'a [u8]) -> Result<&'a [u8]> {
+    let cut = input
+        .split_first_chunk()
+        .and_then(|(length, rest)| rest.split_at_checked(u32::from_le_bytes(*length) as usize));
+    let value;
+    (value, *input) = cut.ok_or("a message is cut short")?;
+    Ok(value)
+}
+
+#[inline]
+pub(crate) fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    match postcard::take_from_bytes(bytes) {
+        Ok((value, [])) => Ok(value),
+        _ => Err(format!(
+            "a `{}` does not read back as it was written: serde's `untagged`, `tag`, `flatten` and `skip_serializing_if`, \
+             and types such as `serde_json::Value`, cannot cross the network",
+            type_name::<T>()
+        )),
+    }
+}
+
+#[inline]
+pub(crate) fn take<T: DeserializeOwned>(input: &mut &[u8]) -> Result<T> {
+    read(split(input)?)
+}
+
+/// Tells one farm of a build from the others.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    pub place: String,
+    /// They tell the instances of a generic function apart.
+    pub types: String,
+}
+
+/// The first frame after the handshake. The answer is a `Result<()>`.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Opening {
+    pub farm: Identity,
+    pub stack_size: usize,
+    /// What the host's workers share.
+    pub common: ByteBuf,
+    /// What each of them starts with.
+    pub parts: Vec<ByteBuf>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Message {
+    /// Each job is a [`Ticket`] and a value. Without a `worker`, any may take them.
+    Jobs {
+        worker: Option<usize>,
+        jobs: ByteBuf,
+    },
+    /// The loop was left at this item.
+    Cutoff(u64),
+    NoMoreJobs,
+    /// Each result is a slot, an [`Outcome`], and a value unless it was skipped.
+    Results(ByteBuf),
+    /// What each worker ended with. It is the host's last message.
+    Parts(Vec<ByteBuf>),
+    Failed(String),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Ticket {
+    /// Where the rest of the item waits in the first process.
+    pub slot: usize,
+    pub number: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Outcome {
+    Next,
+    Skip,
+    Stop,
+    Panic,
+}
