@@ -84,6 +84,7 @@
 //! - [`rate`] thins a stream out, and [`profile`] measures one.
 //! - [`builder`] runs the same pipelines without the attributes.
 //! - `fit`, a default feature, is a Levenberg-Marquardt curve fitter.
+//! - `cluster`, an optional feature, runs a farm's workers on other hosts.
 //!
 #![doc = include_str!("../docs/attributes.md")]
 
@@ -100,6 +101,10 @@ pub use repara_runtime::expansion as __private;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(all(doctest, feature = "cluster"))]
+#[doc = include_str!("../docs/cluster.md")]
+struct Cluster;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/recipes.md")]

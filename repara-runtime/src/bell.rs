@@ -9,6 +9,7 @@
 use crate::options::Wait;
 use crate::sync::{AtomicBool, Parker, Unparker, fence};
 use crossbeam_utils::CachePadded;
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, compiler_fence};
 use std::time::{Duration, Instant};
@@ -16,6 +17,8 @@ use std::{hint, thread};
 
 const SPINS: u32 = 16;
 const YIELDING: Duration = Duration::from_micros(20);
+const SLOW_YIELD: Duration = Duration::from_millis(1);
+const WARINESS: Duration = Duration::from_millis(50);
 const FIRST_SLEEP: Duration = Duration::from_millis(4);
 const NAP: Duration = Duration::from_millis(4);
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
@@ -30,19 +33,50 @@ pub(crate) type Condition<'a> = &'a mut dyn FnMut() -> bool;
 pub(crate) enum Patience {
     None,
     /// For threads that share cores: spinning would keep out the very thread that is waited for.
-    Yield,
-    SpinThenYield,
+    Yield(Yielding),
+    SpinThenYield(Yielding),
     Endless,
 }
 
 impl Patience {
-    pub fn of(wait: Wait, is_crowded: bool) -> Self {
+    pub fn of(wait: Wait, is_crowded: bool, yielding: Yielding) -> Self {
         match wait {
             Wait::Block => Self::None,
-            Wait::Adaptive if is_crowded => Self::Yield,
-            Wait::Adaptive => Self::SpinThenYield,
+            Wait::Adaptive if is_crowded => Self::Yield(yielding),
+            Wait::Adaptive => Self::SpinThenYield(yielding),
             Wait::Spin => Self::Endless,
         }
+    }
+
+    pub fn shares_cores(self) -> bool {
+        matches!(self, Self::Yield(_))
+    }
+}
+
+/// Beside a busy process a yield costs a whole time slice, where a sleeper gets its core back when it is woken.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Yielding {
+    /// For queues that deepen until they last a time slice.
+    Always,
+    /// Not for a while after a yield was slow.
+    Warily,
+}
+
+impl Yielding {
+    /// Says whether it yielded.
+    pub fn give_way(self) -> bool {
+        thread_local! {
+            static WARY_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
+        }
+        let start = (self == Self::Warily).then(Instant::now);
+        if start.is_some() && start < WARY_UNTIL.get() {
+            return false;
+        }
+        thread::yield_now();
+        if let Some(start) = start.filter(|start| start.elapsed() > SLOW_YIELD) {
+            WARY_UNTIL.set(Some(start + WARINESS));
+        }
+        true
     }
 }
 
@@ -110,7 +144,7 @@ impl Sleeper {
 
     /// For a producer whose queue is full. That is a long wait, so it leaves a shared core to the consumer at once.
     pub fn wait_for_room(&self, has_room: Condition) {
-        if self.patience == Patience::Yield { self.sleep_until(has_room) } else { self.wait_until(has_room) }
+        if self.patience.shares_cores() { self.sleep_until(has_room) } else { self.wait_until(has_room) }
     }
 
     /// A short sleep that ringing doesn't end.
@@ -149,13 +183,12 @@ pub(crate) fn poll(patience: Patience, ready: Condition) -> bool {
             }
             true
         }
-        Patience::Yield | Patience::SpinThenYield => {
-            if if patience == Patience::Yield { ready() } else { spin(ready, SPINS) } {
+        Patience::Yield(yielding) | Patience::SpinThenYield(yielding) => {
+            if if patience.shares_cores() { ready() } else { spin(ready, SPINS) } {
                 return true;
             }
             let start = Instant::now();
-            while start.elapsed() < YIELDING {
-                thread::yield_now();
+            while start.elapsed() < YIELDING && yielding.give_way() {
                 if ready() {
                     return true;
                 }

@@ -5,8 +5,8 @@
 //! for a long one to gather. A slow stream, whose latency would show it, is never held up.
 
 use crate::bell::Patience;
+use std::hint;
 use std::time::{Duration, Instant};
-use std::{hint, thread};
 
 /// A run that is long enough.
 pub(crate) const LONG_RUN: usize = 256;
@@ -28,15 +28,14 @@ impl Damper {
 
     /// Call between looks, with what the last one found. `wanted` is how many would have been taken.
     pub fn pause_after(&mut self, found: usize, wanted: usize) {
-        if !matches!(self.patience, Patience::Yield | Patience::SpinThenYield) {
-            return;
-        }
+        let (Patience::Yield(yielding) | Patience::SpinThenYield(yielding)) = self.patience else { return };
         let (now, wanted) = (Instant::now(), wanted.min(self.long_run));
         let elapsed = now - std::mem::replace(&mut self.last_run, now);
         if (1..wanted).contains(&found) && elapsed < QUICK * found as u32 {
-            if self.patience == Patience::Yield {
+            if self.patience.shares_cores() {
                 // The producer may be waiting for this very core.
-                return thread::yield_now();
+                yielding.give_way();
+                return;
             }
             let pause = LONGEST_PAUSE.min(elapsed * wanted as u32 / found as u32);
             while now.elapsed() < pause {

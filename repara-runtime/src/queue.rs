@@ -3,7 +3,7 @@
 //! Every item is published at once, so none waits for a later one. A full sender resumes only when a quarter of the
 //! queue is free, so that the two threads take turns in long runs.
 
-use crate::bell::{Bell, Patience, Sleeper};
+use crate::bell::{Bell, Patience, Sleeper, Yielding};
 use crate::damper::{Damper, LONG_RUN};
 use crate::depth::Depth;
 use crate::farm::Saturation;
@@ -34,12 +34,10 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub fn of(options: &Options, is_crowded: bool) -> Self {
-        Self {
-            capacity: options.capacity,
-            // A real-time thread that spins can keep the one that it waits for off the core.
-            patience: Patience::of(if options.priorities.is_empty() { options.wait } else { Wait::Block }, is_crowded),
-            turnover: TURNOVER,
-        }
+        // A real-time thread that spins can keep the one that it waits for off the core.
+        let wait = if options.priorities.is_empty() { options.wait } else { Wait::Block };
+        let yielding = if options.capacity.is_some() { Yielding::Warily } else { Yielding::Always };
+        Self { capacity: options.capacity, patience: Patience::of(wait, is_crowded, yielding), turnover: TURNOVER }
     }
 
     /// For the queues into workers that each get their own items. One full queue stops the emitter and starves the other
@@ -50,7 +48,7 @@ impl Settings {
 
     /// Queues are deep enough, and cores scarce enough, that a consumer does well to let items gather.
     pub fn allow_naps(self) -> bool {
-        self.capacity.is_none() && self.patience == Patience::Yield
+        self.capacity.is_none() && self.patience.shares_cores()
     }
 
     #[cfg(feature = "cluster")]
