@@ -22,12 +22,12 @@ fn two_loops() -> String {
     format!("{sum} {}", if thread == Some(std::thread::current().id()) { "fused" } else { "apart" })
 }
 
-/// What the program printed, and what it said beside.
-fn child(variable: &str, value: impl AsRef<std::ffi::OsStr>) -> [String; 2] {
+/// What the program printed, and what it said beside, with each of `variables` set to `value`.
+fn child(variables: &str, value: impl AsRef<std::ffi::OsStr>) -> [String; 2] {
     let output = Command::new(env::current_exe().unwrap())
         .arg("--nocapture")
         .env("IS_CHILD", "1")
-        .env(variable, value)
+        .envs(variables.split(' ').map(|variable| (variable, &value)))
         .output()
         .unwrap();
     [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap())
@@ -46,6 +46,7 @@ fn a_profile_becomes_a_plan_without_a_rebuild() {
         "{table}"
     );
     assert_eq!(child("REPARA_PROFILE", "0")[1], "");
+    assert!(child("REPARA_PROFILE", "true")[1].contains("`two_loops`: 200 items in "));
 
     let folder = tempfile::tempdir().unwrap();
     let (model_file, plan_file) = (folder.path().join("model.toml"), folder.path().join("plan.toml"));
@@ -56,6 +57,9 @@ fn a_profile_becomes_a_plan_without_a_rebuild() {
     fs::write(&plan_file, plan.to_string()).unwrap();
     let [printed, said] = child("REPARA_PLAN", &plan_file);
     assert!(printed.contains("328350 fused") && said.is_empty(), "{printed}{said}");
+
+    assert!(child("REPARA_PLAN REPARA_PROFILE", &plan_file)[1].contains("is the plan"));
+    assert_eq!(fs::read_to_string(&plan_file).unwrap(), plan.to_string(), "a model never replaces the plan");
 
     plan.apps.pop();
     plan.apps[0].deadline = Some(1);

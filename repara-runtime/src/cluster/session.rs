@@ -129,14 +129,14 @@ impl Floor {
 
     fn run_batch(&self, worker: usize, runner: &mut Runner, mut batch: &[u8], value: &mut Vec<u8>) -> Result<()> {
         while !batch.is_empty() {
-            let (Ticket { slot, number }, job) = (wire::take(&mut batch)?, wire::split(&mut batch)?);
+            let (Ticket { slot, number }, job) = (Ticket::take(&mut batch)?, wire::split(&mut batch)?);
             value.clear();
             let outcome = runner(job, number >= self.cutoff.load(SeqCst), value)?;
             if matches!(outcome, Outcome::Stop | Outcome::Panic) {
                 self.cutoff.fetch_min(number, SeqCst);
             }
             let mut outbox = lock(&self.outboxes[worker]);
-            wire::put(&(slot, outcome), &mut outbox)?;
+            outcome.put(slot, &mut outbox);
             outbox.extend_from_slice(value);
         }
         Ok(())

@@ -23,12 +23,20 @@ pub(crate) fn put<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result
 /// The bytes of the next value that was `put`.
 #[inline]
 pub(crate) fn split<'a>(input: &mut &'a [u8]) -> Result<&'a [u8]> {
-    let cut = input
-        .split_first_chunk()
-        .and_then(|(length, rest)| rest.split_at_checked(u32::from_le_bytes(*length) as usize));
-    let value;
-    (value, *input) = cut.ok_or("a message is cut short")?;
-    Ok(value)
+    let length = u32::from_le_bytes(field(input)?);
+    input.split_off(..length as usize).ok_or_else(cut_short)
+}
+
+#[inline]
+fn field<const N: usize>(input: &mut &[u8]) -> Result<[u8; N]> {
+    let (field, rest) = input.split_first_chunk().ok_or_else(cut_short)?;
+    *input = rest;
+    Ok(*field)
+}
+
+#[cold]
+fn cut_short() -> String {
+    "a message is cut short".to_owned()
 }
 
 #[inline]
@@ -84,17 +92,45 @@ pub(crate) enum Message {
     Failed(String),
 }
 
-#[derive(Serialize, Deserialize)]
+/// It goes with every item, so it is written by hand.
 pub(crate) struct Ticket {
     /// Where the rest of the item waits in the first process.
-    pub slot: usize,
+    pub slot: u32,
     pub number: u64,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+impl Ticket {
+    #[inline]
+    pub fn put(&self, out: &mut Vec<u8>) {
+        out.extend(self.slot.to_le_bytes());
+        out.extend(self.number.to_le_bytes());
+    }
+
+    #[inline]
+    pub fn take(input: &mut &[u8]) -> Result<Self> {
+        Ok(Self { slot: u32::from_le_bytes(field(input)?), number: u64::from_le_bytes(field(input)?) })
+    }
+}
+
+#[derive(Clone, Copy)]
 pub(crate) enum Outcome {
     Next,
     Skip,
     Stop,
     Panic,
+}
+
+impl Outcome {
+    #[inline]
+    pub fn put(self, slot: u32, out: &mut Vec<u8>) {
+        out.extend(slot.to_le_bytes());
+        out.push(self as u8);
+    }
+
+    /// With its slot.
+    #[inline]
+    pub fn take(input: &mut &[u8]) -> Result<(u32, Self)> {
+        let (slot, [tag]) = (u32::from_le_bytes(field(input)?), field(input)?);
+        Ok((slot, [Self::Next, Self::Skip, Self::Stop, Self::Panic][usize::from(tag)]))
+    }
 }

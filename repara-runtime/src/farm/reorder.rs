@@ -128,12 +128,25 @@ pub(super) struct Tickets {
 impl Tickets {
     #[inline]
     pub fn issue(&mut self, key: u64) -> Turn {
+        let ticket = self.take();
+        Turn { ticket: ticket as u32, flags_and_behind: Turn::AWAITED | self.behind(key, ticket) }
+    }
+
+    /// For a total order, in which each follows the one before.
+    #[cfg(feature = "cluster")]
+    #[inline]
+    pub fn issue_next(&mut self) -> Turn {
+        let ticket = self.take();
+        Turn { ticket: ticket as u32, flags_and_behind: Turn::AWAITED | u32::from(ticket > 0) }
+    }
+
+    #[inline]
+    fn take(&mut self) -> u64 {
         if self.next == self.end {
             self.wait_for_room();
         }
-        let ticket = self.next;
         self.next += 1;
-        Turn { ticket: ticket as u32, flags_and_behind: Turn::AWAITED | self.behind(key, ticket) }
+        self.next - 1
     }
 
     fn behind(&mut self, key: u64, ticket: u64) -> u32 {

@@ -107,8 +107,8 @@ impl fmt::Debug for Profile {
 
 /// What `REPARA_PROFILE` asks for: a table, or else a model in this file.
 static ASKED: LazyLock<Option<(Profile, Option<PathBuf>)>> = LazyLock::new(|| {
-    let value = env::var_os("REPARA_PROFILE").filter(|value| !value.is_empty() && value != "0")?;
-    Some((Profile::new(), (value != "1").then(|| value.into())))
+    let value = env::var_os("REPARA_PROFILE").filter(|value| !value.is_empty() && value != "0" && value != "false")?;
+    Some((Profile::new(), (value != "1" && value != "true").then(|| value.into())))
 });
 
 fn is_the_plan(file: &std::path::Path) -> bool {

@@ -99,6 +99,9 @@ impl<J> Outlets<J> {
     /// The emptiest of these hosts, once it has room.
     fn with_room(&mut self, among: Range<usize>) -> &mut Outlet<J> {
         let hosts = &mut self.hosts[among];
+        if matches!(hosts, [only] if only.in_flight() < only.window) {
+            return &mut hosts[0];
+        }
         let fullness = |host: &Outlet<J>| (host.in_flight() << 16) / host.window;
         let emptiest = |hosts: &[Outlet<J>]| hosts.iter().map(fullness).zip(0..).min().expect("there is a host");
         let (mut least, mut at) = emptiest(hosts);
@@ -128,7 +131,7 @@ impl<J> Outlets<J> {
 pub(super) struct Emitter<'a, R, K, J, X> {
     pub router: &'a mut R,
     pub order: &'a mut Order<K>,
-    /// A total order is that of one key.
+    /// Unless any order will do.
     pub tickets: Option<Tickets>,
     pub outlets: Outlets<J>,
     pub halt: &'a Halt<X>,
@@ -139,7 +142,7 @@ impl<I, R: Router<I>, K: FnMut(&I) -> u64, X> Consumer<I> for Emitter<'_, R, K, 
     fn push(&mut self, number: u64, item: I) {
         let Self { router, order, tickets, outlets, halt } = self;
         halt.run(number, item, |item| {
-            let key = order.key(&item).unwrap_or(0);
+            let key = order.key(&item);
             router.deal(item, &mut Deal { number, key, tickets, outlets });
             Flow::<(), X>::Skip
         });
@@ -148,7 +151,7 @@ impl<I, R: Router<I>, K: FnMut(&I) -> u64, X> Consumer<I> for Emitter<'_, R, K, 
 
 struct Deal<'a, J> {
     number: u64,
-    key: u64,
+    key: Option<u64>,
     tickets: &'a mut Option<Tickets>,
     outlets: &'a mut Outlets<J>,
 }
@@ -160,7 +163,11 @@ impl<J> Dealer<J> for Deal<'_, J> {
 
     /// A copy needs no mark: it carries nothing to join its result with.
     fn run(&mut self, worker: usize, content: J) {
-        let turn = self.tickets.as_mut().map_or(Turn::NONE, |tickets| tickets.issue(self.key));
+        let turn = match (&mut *self.tickets, self.key) {
+            (Some(tickets), Some(key)) => tickets.issue(key),
+            (Some(tickets), None) => tickets.issue_next(),
+            (None, _) => Turn::NONE,
+        };
         self.outlets.send(worker, Parcel { number: self.number, turn, content });
     }
 }

@@ -137,7 +137,7 @@ impl<'a, J: Carries + Serialize, O, X> Proxy<'a, J, O, X> {
     fn send_jobs(&mut self, dataflow: &mut Dataflow) -> Result<usize> {
         let (count, workers) = (self.intake.jobs.look(), self.host.workers);
         let (mut directed, mut for_any) = (Vec::new(), Vec::new());
-        let batch = (count / workers).clamp(1, LONGEST_BATCH);
+        let (batch, mut batched) = ((count / workers).clamp(1, LONGEST_BATCH), 0);
         for nth in 1..=count {
             let (worker, Parcel { number, turn, mut content }) = self.intake.jobs.try_recv().expect("it was seen");
             let slot = self.waiting.insert(Parcel { number, turn, content: content.leave_behind() });
@@ -145,8 +145,11 @@ impl<'a, J: Carries + Serialize, O, X> Proxy<'a, J, O, X> {
                 directed.resize_with(workers, Vec::new);
                 &mut directed[worker as usize]
             });
-            wire::put(&Ticket { slot, number }, out).and_then(|()| wire::put(&content, out))?;
-            if worker.is_none() && (nth % batch == 0 || nth == count) {
+            Ticket { slot: slot as u32, number }.put(out);
+            wire::put(&content, out)?;
+            batched += 1;
+            if worker.is_none() && (batched == batch || nth == count) {
+                batched = 0;
                 dataflow.send(Message::Jobs { worker: None, jobs: mem::take(&mut for_any).into() });
             }
         }
@@ -163,8 +166,8 @@ impl<'a, J: Carries + Serialize, O, X> Proxy<'a, J, O, X> {
     ) -> Result<()> {
         let mut count = 0;
         while !results.is_empty() {
-            let (slot, outcome) = wire::take(&mut results)?;
-            let Parcel { number, turn, content: kept } = self.waiting.remove(slot);
+            let (slot, outcome) = Outcome::take(&mut results)?;
+            let Parcel { number, turn, content: kept } = self.waiting.remove(slot as usize);
             self.meter.take(number);
             let flow = match outcome {
                 Outcome::Next => Ok(Flow::Next(wire::take(&mut results)?)),
