@@ -1,21 +1,21 @@
-//! What a farm with `target(cluster)` reads from outside the item, and so must be sent or refused.
+//! What a farm with `target(cluster)` reads from outside the item, and so must be sent.
 //!
 //! The statement's closure may capture nothing, so whatever is missed here is a compile error and not a silent difference.
 
 use crate::flow::Flow;
-use crate::names::{self, Observer, Scope, name_of, same};
+use crate::names::{self, Observer, Scope, same};
 use crate::place::Place;
+use crate::statics;
 use crate::stream::Stream;
 use proc_macro2::Ident;
-use quote::quote;
-use syn::{Expr, ExprPath, parse_quote};
+use syn::{Expr, Stmt, parse_quote};
 
 #[derive(Default)]
 pub struct Cluster {
     /// Outer variables, or those of their fields that are used.
     pub shared: Vec<Place>,
-    /// Constants and statics, which look alike.
-    pub globals: Vec<ExprPath>,
+    /// Of the statics that the statement names outside its blocks.
+    pub checks: Vec<Stmt>,
 }
 
 /// `in_scope` are the variables around the loop.
@@ -30,11 +30,7 @@ pub fn find_what_is_read(stream: &mut Stream, flow: &Flow, in_scope: &[Ident]) {
         }
         reads.own = farm.locals();
         names::walk(&mut stage.statements, &mut reads);
-        // They are checked before the loop, where the statement's own items can't be seen.
-        let statements = &stage.statements;
-        let code = format!(" {}", quote!(#(#statements)*)).replace('{', " ");
-        let declares = |name: &Ident| ["const", "static"].iter().any(|word| code.contains(&format!(" {word} {name} ")));
-        reads.found.globals.retain(|path| !declares(&path.path.segments[0].ident) && !code.contains(" use "));
+        reads.found.checks = statics::check(&mut stage.statements);
         farm.cluster = Some(reads.found);
     }
 }
@@ -56,39 +52,14 @@ impl Reads<'_> {
     }
 }
 
-fn is_global(path: &ExprPath) -> bool {
-    let mut words = path.path.segments.iter().rev().map(|segment| name_of(&segment.ident));
-    let is_shouted = |word: String| word.starts_with(char::is_uppercase) && !word.contains(char::is_lowercase);
-    path.qself.is_none()
-        && words.next().is_some_and(is_shouted)
-        && words.all(|module| !module.starts_with(char::is_uppercase))
-}
-
 impl Observer for Reads<'_> {
     fn expr(&mut self, expr: &mut Expr, scope: &Scope) -> bool {
         match Place::of(expr).filter(|place| scope.is_free(&place.root) && (self.is_outer)(&place.root)) {
-            Some(place) if self.own.iter().any(|own| own.holds(&place)) => return true,
-            Some(place) if !place.is_dereferenced() => {
-                self.add(place);
-                return true;
-            }
-            _ => {}
-        }
-        // Only through a method or a reference can a static be seen to change.
-        let used = match &*expr {
-            Expr::MethodCall(call) => &*call.receiver,
-            Expr::Reference(reference) => &*reference.expr,
-            Expr::Unary(unary) if matches!(unary.op, syn::UnOp::Deref(_)) => &*unary.expr,
-            Expr::Field(field) => &*field.base,
-            Expr::Index(index) => &*index.expr,
+            Some(place) if self.own.iter().any(|own| own.holds(&place)) => {}
+            Some(place) if !place.is_dereferenced() => self.add(place),
             _ => return false,
-        };
-        if let Expr::Path(path) = used
-            && is_global(path)
-        {
-            self.found.globals.push(path.clone());
         }
-        false
+        true
     }
 
     fn mention(&mut self, name: &Ident) {

@@ -80,15 +80,19 @@ impl VisitMut for Breaks {
 
 /// Whether code has a `return`, a `?`, or a macro that may hide one.
 pub fn may_return(tokens: TokenStream) -> bool {
+    may_return_any_value(tokens.clone()) || has_word(tokens, &|word| word == "?")
+}
+
+/// As `may_return`, leaving out `?`, which returns only an error or `None`.
+pub fn may_return_any_value(tokens: TokenStream) -> bool {
     let tokens: Vec<TokenTree> = tokens.into_iter().collect();
     (0..tokens.len()).any(|at| match &tokens[at..] {
-        [TokenTree::Group(group), ..] => may_return(group.stream()),
+        [TokenTree::Group(group), ..] => may_return_any_value(group.stream()),
         [TokenTree::Ident(word), ..] if word == "return" => true,
         [name, TokenTree::Punct(bang), TokenTree::Group(_), ..] if bang.as_char() == '!' => {
             !macro_call::is_standard_name(&name.to_string())
         }
-        [token, ..] => token.to_string() == "?",
-        [] => false,
+        _ => false,
     })
 }
 

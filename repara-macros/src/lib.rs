@@ -20,6 +20,7 @@ mod map;
 mod names;
 mod on_the_fly;
 mod place;
+mod statics;
 mod stream;
 mod variables;
 

@@ -67,6 +67,27 @@ fn another_loop_or_another_instance_of_it_is_refused() {
 }
 
 #[test]
+fn loops_that_one_macro_made_are_told_apart() {
+    macro_rules! loops {
+        ($($operator:tt)*) => {
+            #[repara::pipeline]
+            fn run(options: Options, results: &mut Vec<u64>) {$(
+                #[stream(with = options)]
+                for n in 3..4 {
+                    #[farm(target(cluster))]
+                    let result = n $operator 10;
+                    results.push(result);
+                }
+            )*}
+        };
+    }
+    loops!(+ *);
+    let (hosts, mut results) = (hosts::start(1, |options| run(options, &mut Vec::new())), Vec::new());
+    let error = error_of(|| run(hosts::of(&hosts), &mut results));
+    assert!(results == [13] && error.contains("the worker is at"), "{results:?}: {error}");
+}
+
+#[test]
 fn another_build_is_refused() {
     hosts::start(0, sum::<1>);
     let folder = tempfile::tempdir().unwrap();

@@ -73,6 +73,20 @@ fn dynamic_errors_keep_their_messages_and_sources() {
     );
 }
 
+same_on_a_cluster! { a_success_that_borrows_stays_at_home (&["1", "22"]) (&["1", ""]):
+    fn run<'a>(options: &Options, words: &[&'a str]) -> Option<Vec<&'a str>> {
+        let mut long = Vec::new();
+        #[stream(with = options)]
+        for &word in words {
+            let length = word.len();
+            #[farm(target(cluster))]
+            let rest = length.checked_sub(1)?;
+            long.extend((rest > 0).then_some(word));
+        }
+        Some(long)
+    }
+}
+
 same_on_a_cluster! { a_boxed_error (7):
     fn run(options: &Options, bad: u64) -> Result<(), Box<dyn Error>> {
         #[stream(with = options)]

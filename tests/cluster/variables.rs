@@ -1,8 +1,10 @@
 //! What is sent, and what stays at home.
 
 use crate::hosts::{self, error_of};
+use crate::support::panic_message;
 use repara::Options;
 use serde::{Deserialize, Serialize, Serializer};
+use std::collections::HashSet;
 use std::io::BufRead;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
@@ -68,6 +70,53 @@ same_on_a_cluster! { buffers_cross_or_pass_by ("one\ntwo\n\nfour\n".repeat(50)):
             results.push(format!("{line}{passing:?}"));
         }
         Ok(results)
+    }
+}
+
+same_on_a_cluster! { a_value_that_cannot_be_sent_loses_to_an_earlier_exit (b"\xff"):
+    fn run(options: &Options, unsendable: &[u8]) -> Vec<usize> {
+        let mut lengths = Vec::new();
+        #[stream(with = options)]
+        for name in [b"a", &b"stop"[..], unsendable] {
+            let path = std::path::PathBuf::from(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(name));
+            #[farm(2, target(cluster))]
+            let length = path.as_os_str().len();
+            if length == 4 {
+                break;
+            }
+            lengths.push(length);
+        }
+        lengths
+    }
+}
+
+same_on_a_cluster! { deep_and_unsteady_outer_variables_and_local_constants (4000):
+    fn run(options: &Options, depth: u64) -> u64 {
+        #[derive(Serialize, Deserialize)]
+        struct List(u64, Option<Box<List>>);
+        #[derive(Clone, Serialize, Deserialize)]
+        #[serde(into = "HashSet<u64>", from = "HashSet<u64>")]
+        struct Unsteady(Vec<u64>);
+        impl From<Unsteady> for HashSet<u64> {
+            fn from(values: Unsteady) -> Self {
+                values.0.into_iter().collect()
+            }
+        }
+        impl From<HashSet<u64>> for Unsteady {
+            fn from(values: HashSet<u64>) -> Self {
+                Self(values.into_iter().collect())
+            }
+        }
+        let list = (0..depth).fold(List(0, None), |rest, n| List(n, Some(Box::new(rest))));
+        let (unsteady, mut sum) = (Unsteady((0..50).collect()), 0);
+        #[stream(with = options)]
+        for n in 0..4 {
+            const STEPS: [u64; 2] = [1, 2];
+            #[farm(2, target(cluster))]
+            let term = list.1.as_ref().unwrap().0 + unsteady.clone().0.len() as u64 + STEPS[n % 2];
+            sum += term;
+        }
+        sum
     }
 }
 
@@ -153,7 +202,7 @@ fn an_outer_variable_that_changes_behind_a_reference_is_an_error() {
 }
 
 #[test]
-fn a_value_that_does_not_read_back_is_an_error_that_names_its_type() {
+fn a_value_that_does_not_read_back_is_a_panic_that_names_its_type() {
     #[repara::pipeline]
     fn echo(options: Options) {
         #[stream(with = options)]
@@ -163,6 +212,6 @@ fn a_value_that_does_not_read_back_is_an_error_that_names_its_type() {
         }
     }
     let hosts = hosts::start(1, echo);
-    let error = error_of(|| echo(hosts::of(&hosts)));
+    let error = panic_message(|| echo(hosts::of(&hosts)));
     assert!(error.contains("serde_json::value::Value") && error.contains("does not read back"), "{error}");
 }

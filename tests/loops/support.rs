@@ -29,10 +29,11 @@ macro_rules! same_when_erased {
 /// Fails if `test` hangs.
 pub fn watched<R: Send + 'static>(test: impl FnOnce() -> R + Send + 'static) -> R {
     let (done, finished) = mpsc::channel::<()>();
-    let thread = thread::spawn(move || {
+    let thread = thread::Builder::new().stack_size(8 << 20).spawn(move || {
         let _done = done;
         test()
     });
+    let thread = thread.unwrap();
     assert_eq!(finished.recv_timeout(PATIENCE), Err(RecvTimeoutError::Disconnected), "the test hangs");
     thread.join().unwrap_or_else(|payload| resume_unwind(payload))
 }

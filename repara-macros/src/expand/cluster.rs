@@ -9,8 +9,8 @@ use crate::cluster::Cluster;
 use crate::place::Place;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
-use syn::parse_quote_spanned;
 use syn::spanned::Spanned;
+use syn::{Stmt, parse_quote_spanned};
 
 fn numbered(stem: &str, nth: usize) -> Ident {
     local(&format!("__{stem}{nth}"), Span::call_site())
@@ -23,6 +23,10 @@ fn must_cross(place: Span) -> TokenStream {
 /// Goes after the state or the reduction of `place`.
 pub fn check(farm: &Farm, place: &Place) -> Option<TokenStream> {
     farm.cluster.as_ref().map(|_| must_cross(place.span()))
+}
+
+pub fn same_on_every_host(read: &impl ToTokens) -> Stmt {
+    parse_quote_spanned!(hidden(read.span())=> __rt::cluster::same_on_every_host((&&__rt::Witness::of(&#read)).__constancy());)
 }
 
 pub fn sent((_, variable): Numbered, value: &TokenStream) -> TokenStream {
@@ -47,14 +51,7 @@ impl Expansion<'_> {
     pub fn set_up_cluster(&self, at: usize, cluster: &Cluster, count: &TokenStream) -> TokenStream {
         let stage = &self.stream.stages[at];
         let (name, workers, hosts) = (&stage.name, workers_of(at), numbered("hosts", at));
-        let read = cluster
-            .shared
-            .iter()
-            .map(ToTokens::to_token_stream)
-            .chain(cluster.globals.iter().map(ToTokens::to_token_stream));
-        let checks = read.map(|read| {
-            quote_spanned!(hidden(read.span())=> __rt::cluster::same_on_every_host((&&__rt::Witness::of(&#read)).__constancy());)
-        });
+        let checks = cluster.shared.iter().map(same_on_every_host);
         quote_spanned! {hidden(stage.attr.span)=>
             #(#checks)*
             let (#workers, #hosts) = __rt::cluster::hosts(&__setup, #name, #count);
@@ -103,8 +100,8 @@ impl Expansion<'_> {
         (list(span, locals.into_iter()), prologue)
     }
 
-    /// Statements that make a worker's private values at its first item, and name them.
-    pub fn privates_made_there(&self, at: usize) -> TokenStream {
+    /// Checks the statics, makes a worker's private values at its first item, and names them.
+    pub fn before_statement_on_cluster(&self, at: usize) -> TokenStream {
         let stage = &self.stream.stages[at];
         let Some(Farm { private, cluster: Some(cluster), .. }) = &stage.attr.farm else { return quote!() };
         let (span, slots) =
@@ -117,7 +114,9 @@ impl Expansion<'_> {
             rewrite::to_references(&mut value, cluster.shared.iter().cloned());
             value
         });
+        let checks = &cluster.checks;
         quote_spanned! {span=>
+            #(#checks)*
             #(if #slots.is_none() { *#slots = __rt::Some(#values); })*
             #(#[allow(unused_variables)] let __rt::Some(#names) = #slots.as_mut() else { __rt::impossible() };)*
         }

@@ -85,7 +85,11 @@ impl<'a> Exits<'a> {
             };
             let away = self.name("away", depth);
             let way = match may_cross {
-                true => quote_spanned!(self.span=> (&&&&&&&&&&#away).__passage()),
+                // Fewer references pass over the passages that bring a success back, which may be one that borrows.
+                true if depth == self.targets.len() && !jumps::may_return_any_value(code.clone()) => {
+                    quote_spanned!(self.span=> (&&&&&&#away).__passage())
+                }
+                true => quote_spanned!(self.span=> (&&&&&&&&&&&#away).__passage()),
                 false => quote_spanned!(self.span=> __rt::cluster::Way::barred(#away)),
             };
             (self.witness(depth, stage), way)

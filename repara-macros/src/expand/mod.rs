@@ -8,6 +8,8 @@ mod item;
 mod rewrite;
 mod stage;
 
+pub use cluster::same_on_every_host;
+
 use crate::flow::Flow;
 use crate::stream::{Header, Stage, Stream};
 use exits::Exits;

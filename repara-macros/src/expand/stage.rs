@@ -102,12 +102,12 @@ impl Expansion<'_> {
             None => (results, next, None),
             Some(_) => (quote!(()), quote!(()), Some(quote_spanned!(span=> , mut __fan))),
         };
-        let (left_behind, privates) = (self.left_behind(at), self.privates_made_there(at));
+        let (left_behind, on_cluster) = (self.left_behind(at), self.before_statement_on_cluster(at));
         let mut once = quote_spanned! {span=>
             #(#[allow(unused_variables)] let #left_behind: ();)*
             #[allow(unused_mut, unused_variables)]
             let __rt::Some(#unpacked) = __item.take() else { #close #(#on_skip)* break '__stage __rt::Flow::Skip };
-            #privates
+            #on_cluster
             let #results = #statements;
             #close
             #(#at_end)*

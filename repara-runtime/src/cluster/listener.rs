@@ -108,8 +108,12 @@ pub(crate) fn serve_if_asked(offers: &[Offer]) -> Result<()> {
         for call in calls {
             let offer = offers.iter().find(|offer| *offer.identity == call.opening.farm);
             let (peer, offer) = (call.peer, offer.expect("the listener chose this loop for it"));
+            // It unpacks the user's values, which may be deep.
+            let stack_size = call.opening.stack_size;
             let session = move || session::run(offer, call);
-            if let Err(error) = thread::Builder::new().name("session".to_owned()).spawn_scoped(scope, session) {
+            let builder =
+                thread::Builder::new().name("session".to_owned()).stack_size(stack_size.max(MAIN_THREAD_STACK));
+            if let Err(error) = builder.spawn_scoped(scope, session) {
                 warn(format_args!("turned {peer} away: {error}"));
             }
         }

@@ -34,7 +34,7 @@ pub(crate) trait Team {
     fn hand_back(&self) -> Result<Vec<ByteBuf>>;
 }
 
-/// Runs a job unless it is cut off, and appends the value that its outcome has.
+/// Runs a job unless it is cut off, and writes the value that its outcome has to an empty buffer.
 pub(crate) type Runner<'a> = Box<dyn FnMut(&[u8], bool, &mut Vec<u8>) -> Result<Outcome> + Send + 'a>;
 
 pub(crate) fn text_of(payload: &Payload) -> Option<&str> {

@@ -11,7 +11,7 @@ pub type Result<T> = std::result::Result<T, String>;
 /// Appends a user's value after its length, so that one that reads back wrongly can't spoil the next.
 #[inline]
 pub(crate) fn put<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result<()> {
-    let refused = |cause: &dyn ToString| format!("a `{}` cannot be sent: {}", type_name::<T>(), cause.to_string());
+    let refused = |cause: &dyn ToString| format!("a `{}` cannot be sent: {}", name_of::<T>(), cause.to_string());
     let start = out.len();
     out.extend([0; 4]);
     postcard::to_io(value, &mut *out).map_err(|error| refused(&error))?;
@@ -35,6 +35,11 @@ fn field<const N: usize>(input: &mut &[u8]) -> Result<[u8; N]> {
 }
 
 #[cold]
+fn name_of<T: ?Sized>() -> String {
+    type_name::<T>().replace("repara_runtime::farm::remote::statement::Split", "Item")
+}
+
+#[cold]
 fn cut_short() -> String {
     "a message is cut short".to_owned()
 }
@@ -46,7 +51,7 @@ pub(crate) fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
         _ => Err(format!(
             "a `{}` does not read back as it was written: serde's `untagged`, `tag`, `flatten` and `skip_serializing_if`, \
              and types such as `serde_json::Value`, cannot cross the network",
-            type_name::<T>()
+            name_of::<T>()
         )),
     }
 }
@@ -60,8 +65,8 @@ pub(crate) fn take<T: DeserializeOwned>(input: &mut &[u8]) -> Result<T> {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Identity {
     pub place: String,
-    /// They tell the instances of a generic function apart.
-    pub types: String,
+    /// Tells apart the instances of a generic function, and loops that one macro made.
+    pub code: String,
 }
 
 /// The first frame after the handshake. The answer is a `Result<()>`.

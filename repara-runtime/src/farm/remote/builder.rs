@@ -16,7 +16,6 @@ use crate::pipeline::Pipeline;
 use crate::setup::{Setup, Workers};
 use crate::stage::Then;
 use crate::window::{Window, Windows};
-use std::any::type_name;
 
 pub struct Hosts {
     place: String,
@@ -49,8 +48,8 @@ impl<H, A, T, X> Site<Pipeline<H, A, T, X>, T> {
         locals: L,
         statement: Statement<W, J, Y>,
     ) -> Farmed<H, A, T, R, K, L, W, J, Y, P, O> {
-        // A closure's name has the generic arguments of the function that it is in.
-        let identity = Identity { place, types: type_name::<W>().to_owned() };
+        // A closure has a type of its own, in each instance of the function that it is in.
+        let identity = Identity { place, code: format!("{:?}", typeid::of::<W>()) };
         let (before, farm) = self.build(router, order, locals, statement);
         before.then(ClusterFarm { farm, identity, hosts, sent: None, failure: Default::default() })
     }

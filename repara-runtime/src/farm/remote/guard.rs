@@ -60,6 +60,9 @@ pub mod methods {
     impl<T> __Changes for LocalKey<T> {}
     impl<T: __Changes + ?Sized> __Changes for &T {}
     impl<T: __Changes + ?Sized> __Changes for Arc<T> {}
+    // Not a `Vec` or an `Option`, whose contents may have no type yet and would then be taken to change.
+    impl<T: __Changes> __Changes for [T] {}
+    impl<T: __Changes, const N: usize> __Changes for [T; N] {}
 
     macro_rules! atomics {
         ($($name:ident)*) => { $(impl __Changes for atomic::$name {})* };

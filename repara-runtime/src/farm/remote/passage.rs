@@ -249,13 +249,19 @@ impl Panic {
         Self { text: text.to_owned(), is_literal: payload.is::<&str>() }
     }
 
+    /// A value that can't cross is its item's panic, so that an earlier exit still wins.
+    pub fn saying(text: String) -> Self {
+        Self { text, is_literal: false }
+    }
+
     /// Unlike `resume_unwind`, this prints the message in the first process too.
     pub fn raise(self) -> ! {
         if self.is_literal { panic::panic_any(&*self.text.leak()) } else { panic::panic_any(self.text) }
     }
 }
 
-/// `witness.__passage()`, behind ten references, takes the first of these that applies, as `__crossing` does.
+/// `witness.__passage()`, behind eleven references, takes the first of these that applies, as `__crossing` does. Behind
+/// six, it starts after the gap.
 pub mod methods {
     use super::*;
 
@@ -284,10 +290,10 @@ pub mod methods {
     impl<E: From<Messages> + AsRef<dyn Error + Send + Sync>> __Dynamic for E {}
 
     passages! {
-        __WholeCrosses[T: __Crosses] (& & & & & & & & &) T => Whole<T>;
-        __WithIo[T: __Crosses] (& & & & & & & &) io::Result<T> => Results<Whole<T>, Io>;
-        __WithDynamic[T: __Crosses, E: __Dynamic] (& & & & & & &) Either<T, E> => Results<Whole<T>, Dynamic<E>>;
-        __OkCrosses[T: __Crosses, E] (& & & & & &) Either<T, E> => Results<Whole<T>, Barred<E>>;
+        __WholeCrosses[T: __Crosses] (& & & & & & & & & &) T => Whole<T>;
+        __WithIo[T: __Crosses] (& & & & & & & & &) io::Result<T> => Results<Whole<T>, Io>;
+        __WithDynamic[T: __Crosses, E: __Dynamic] (& & & & & & & &) Either<T, E> => Results<Whole<T>, Dynamic<E>>;
+        __OkCrosses[T: __Crosses, E] (& & & & & & &) Either<T, E> => Results<Whole<T>, Barred<E>>;
         __ErrorCrosses[T, E: __Crosses] (& & & & &) Either<T, E> => Results<Barred<T>, Whole<E>>;
         __IoCrosses[T] (& & & &) io::Result<T> => Results<Barred<T>, Io>;
         __DynamicCrosses[T, E: __Dynamic] (& & &) Either<T, E> => Results<Barred<T>, Dynamic<E>>;

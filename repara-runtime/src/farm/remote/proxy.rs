@@ -106,7 +106,7 @@ impl<'a, J: Carries + Serialize, O, X> Proxy<'a, J, O, X> {
                 told = cutoff.number();
                 dataflow.send(Message::Cutoff(told));
             }
-            let sent = self.send_jobs(dataflow)?;
+            let sent = self.send_jobs(dataflow);
             if !has_sent_all && self.intake.jobs.is_finished() {
                 has_sent_all = true;
                 dataflow.send(Message::NoMoreJobs);
@@ -134,7 +134,7 @@ impl<'a, J: Carries + Serialize, O, X> Proxy<'a, J, O, X> {
     }
 
     /// Jobs that are cut off go too, since under `on_the_fly` an earlier item may build on them.
-    fn send_jobs(&mut self, dataflow: &mut Dataflow) -> Result<usize> {
+    fn send_jobs(&mut self, dataflow: &mut Dataflow) -> usize {
         let (count, workers) = (self.intake.jobs.look(), self.host.workers);
         let (mut directed, mut for_any) = (Vec::new(), Vec::new());
         let (batch, mut batched) = ((count / workers).clamp(1, LONGEST_BATCH), 0);
@@ -145,8 +145,13 @@ impl<'a, J: Carries + Serialize, O, X> Proxy<'a, J, O, X> {
                 directed.resize_with(workers, Vec::new);
                 &mut directed[worker as usize]
             });
+            let start = out.len();
             Ticket { slot: slot as u32, number }.put(out);
-            wire::put(&content, out)?;
+            if let Err(cause) = wire::put(&content, out) {
+                out.truncate(start);
+                self.settle(slot, |_| Panic::saying(cause).raise());
+                self.announce(1);
+            }
             batched += 1;
             if worker.is_none() && (batched == batch || nth == count) {
                 batched = 0;
@@ -156,7 +161,7 @@ impl<'a, J: Carries + Serialize, O, X> Proxy<'a, J, O, X> {
         for (worker, jobs) in directed.into_iter().enumerate().filter(|(_, jobs)| !jobs.is_empty()) {
             dataflow.send(Message::Jobs { worker: Some(worker), jobs: jobs.into() });
         }
-        Ok(count)
+        count
     }
 
     fn deliver<W, M: DeserializeOwned, F: Fn(M, J::Kept) -> O, Y: Passage<Here = X>>(
@@ -167,26 +172,33 @@ impl<'a, J: Carries + Serialize, O, X> Proxy<'a, J, O, X> {
         let mut count = 0;
         while !results.is_empty() {
             let (slot, outcome) = Outcome::take(&mut results)?;
-            let Parcel { number, turn, content: kept } = self.waiting.remove(slot as usize);
-            self.meter.take(number);
             let flow = match outcome {
-                Outcome::Next => Ok(Flow::Next(wire::take(&mut results)?)),
+                Outcome::Next => wire::take(&mut results).map(Flow::Next).map_err(Panic::saying),
                 Outcome::Skip => Ok(Flow::Skip),
-                Outcome::Stop => Ok(Flow::Stop(Y::take(&mut results)?)),
+                Outcome::Stop => Y::take(&mut results).map(Flow::Stop).map_err(Panic::saying),
                 Outcome::Panic => Err(wire::take::<Panic>(&mut results)?),
             };
-            let content = self.watchman.halt.run(number, (flow, kept), |(flow, kept)| {
-                statement.bring_home(flow.unwrap_or_else(|panic| panic.raise()), kept)
-            });
-            content.iter().for_each(|_| self.meter.hand_on(number));
-            self.meter.finish(true);
-            if content.is_some() || turn.is_awaited() {
-                self.output.put(Parcel { number, turn, content });
-            }
+            self.settle(slot as usize, |kept| statement.bring_home(flow.unwrap_or_else(|panic| panic.raise()), kept));
             count += 1;
         }
-        self.output.announce();
-        self.intake.finished.add(count);
+        self.announce(count);
         Ok(())
+    }
+
+    /// Ends the job in `slot`, with what `join` makes of the part that stayed at home.
+    fn settle(&mut self, slot: usize, join: impl FnOnce(Option<J::Kept>) -> Flow<O, X>) {
+        let Parcel { number, turn, content: kept } = self.waiting.remove(slot);
+        self.meter.take(number);
+        let content = self.watchman.halt.run(number, kept, join);
+        content.iter().for_each(|_| self.meter.hand_on(number));
+        self.meter.finish(true);
+        if content.is_some() || turn.is_awaited() {
+            self.output.put(Parcel { number, turn, content });
+        }
+    }
+
+    fn announce(&self, settled: u64) {
+        self.output.announce();
+        self.intake.finished.add(settled);
     }
 }

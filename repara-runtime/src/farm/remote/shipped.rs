@@ -64,9 +64,12 @@ impl Fingerprints {
     }
 
     pub(super) fn still_hold<L: Shipped>(&self, part: &L::Part) -> Result<()> {
-        match Self::of::<L>(part)?.0.iter().zip(&self.0).find(|(now, then)| now != then) {
+        let now = Self::of::<L>(part)?.0;
+        // A value that is written differently each time can't be compared.
+        let is_steady = |at: &usize| Self::of::<L>(part).is_ok_and(|again| again.0[*at] == now[*at]);
+        match (0..now.len()).filter(|&at| now[at] != self.0[at]).find(is_steady).map(|at| &now[at].0) {
             None => Ok(()),
-            Some(((name, _), _)) => Err(format!(
+            Some(name) => Err(format!(
                 "`{name}` changed during the loop, but each host has a copy from its start: \
                  send what changes with the item, or use `state` or `reduce`"
             )),

@@ -50,20 +50,25 @@ where
         let runners = self.parts.iter_mut().map(|part| -> Runner<'_> {
             let (routed, locals) = &mut **part;
             Box::new(move |job, is_cut, out| {
-                let job = wire::read(job)?;
-                let ran = catch(|| match is_cut {
-                    true => {
+                let mut run = || {
+                    let job = wire::read(job)?;
+                    if is_cut {
                         R::discard(job, routed);
-                        Flow::Skip
+                        return Ok(Outcome::Skip);
                     }
-                    false => work.on_job(job, routed, locals),
-                });
-                match ran {
-                    Ok(Flow::Next(made)) => wire::put(&made, out).map(|()| Outcome::Next),
-                    Ok(Flow::Skip) => Ok(Outcome::Skip),
-                    Ok(Flow::Stop(exit)) => Y::put(&exit, out).map(|()| Outcome::Stop),
-                    Err(payload) => wire::put(&Panic::of(&payload), out).map(|()| Outcome::Panic),
-                }
+                    match work.on_job(job, routed, locals) {
+                        Flow::Next(made) => wire::put(&made, out).map(|()| Outcome::Next),
+                        Flow::Skip => Ok(Outcome::Skip),
+                        Flow::Stop(exit) => Y::put(&exit, out).map(|()| Outcome::Stop),
+                    }
+                };
+                let panic = match catch(&mut run) {
+                    Ok(Ok(outcome)) => return Ok(outcome),
+                    Ok(Err(cause)) => Panic::saying(cause),
+                    Err(payload) => Panic::of(&payload),
+                };
+                out.clear();
+                wire::put(&panic, out).map(|()| Outcome::Panic)
             })
         });
         runners.collect()
