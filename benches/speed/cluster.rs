@@ -1,9 +1,10 @@
 //! An ordered farm in a second process, over loopback. A lap includes connecting.
 
-use crate::race::{Lap, Race, timed};
+use crate::race::{Lap, Race, median, timed};
 use crate::table::{Target, row};
 use crate::timely_by_hand::{self, Setting};
-use crate::work::{Work, fold, lap_length};
+use crate::work::{Work, fold};
+use cpu_time::ProcessTime;
 use criterion::Criterion;
 use repara::Options;
 use std::io::{BufRead, BufReader, Read};
@@ -12,8 +13,6 @@ use std::process::{self, Child, Command, Stdio};
 use std::{env, io, thread};
 
 const WORKER: &str = "BENCH_WORKER";
-/// Times the usual lap, so that starting and ending weigh little.
-const LONGER: u64 = 4;
 
 #[repara::pipeline]
 fn annotated(options: &Options, work: Work, items: u64) -> u64 {
@@ -48,8 +47,7 @@ fn start_worker() -> (Child, String, String) {
     (worker, ours.to_owned(), theirs.to_owned())
 }
 
-fn lap<'a>(work: Work, mut run: impl FnMut(u64) -> u64 + 'a) -> Lap<'a> {
-    let items = LONGER * lap_length(|items| timed(|| run(items)).1);
+fn lap<'a>(work: Work, items: u64, mut run: impl FnMut(u64) -> u64 + 'a) -> Lap<'a> {
     let expected = work.sequential(items);
     Box::new(move || {
         let (sum, seconds) = timed(|| run(items));
@@ -61,14 +59,16 @@ fn lap<'a>(work: Work, mut run: impl FnMut(u64) -> u64 + 'a) -> Lap<'a> {
 pub fn two_processes(criterion: &mut Criterion) {
     let (mut worker, ours, theirs) = start_worker();
     let (options, theirs) = (&Options::new().cluster([ours]), &theirs);
-    for (grain, nanoseconds) in [("no work", 0.0), ("1 µs", 1e3), ("10 µs", 1e4), ("100 µs", 1e5)] {
+    for (grain, nanoseconds) in [("no work", 0.0), ("300 ns", 300.0), ("1 µs", 1e3), ("10 µs", 1e4), ("100 µs", 1e5)]
+    {
         let (name, work) = (format!("cluster, {grain}"), Work::of_nanoseconds(nanoseconds));
-        let mut race = Race::new(&name);
+        // Laps of about 0.3 s, so that starting and ending weigh little.
+        let (items, mut race) = ((6e8 / (nanoseconds + 300.0)) as u64, Race::new(&name));
         race.enter("sequential", work.lap(move |items| work.sequential(items)));
-        race.enter("repara", lap(work, move |items| annotated(options, work, items)));
+        race.enter("repara", lap(work, items, move |items| annotated(options, work, items)));
         // With no work to share, the best that timely could do is to send nothing.
         let settings = [64, 1024, 16_384].map(|batch| Setting { batch, shares_work: nanoseconds > 0.0 });
-        let by_hand = |setting| lap(work, move |items| timely_by_hand::run(theirs, setting, work, items));
+        let by_hand = |setting| lap(work, items, move |items| timely_by_hand::run(theirs, setting, work, items));
         race.enter_best("timely", settings.map(by_hand));
         let results = race.run(criterion);
         if nanoseconds > 0.0 {
@@ -76,6 +76,12 @@ pub fn two_processes(criterion: &mut Criterion) {
             row(&name, "over sequential", results.speed("repara", "sequential"), target);
         } else {
             row(&name, "ns an item", results.nanoseconds("repara"), Target::None);
+            let cpu = (0..5).map(|_| {
+                let start = ProcessTime::now();
+                annotated(options, work, items);
+                start.elapsed().as_nanos() as f64 / items as f64
+            });
+            row(&name, "the first process's CPU, ns an item", median(cpu.collect()), Target::None);
         }
         row(&name, "time an item over timely by hand", results.speed("timely", "repara"), Target::AtMost(1.5));
     }

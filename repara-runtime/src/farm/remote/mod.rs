@@ -45,12 +45,13 @@ use crate::flow::Exit;
 use crate::halt::Cleanup;
 use crate::layout::Seat;
 use crate::stage::{Consumer, Stage};
+use crossbeam_utils::CachePadded;
 use deal::{Emitter, Outlets};
 use passage::Passage;
 use proxy::Proxy;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use shipped::{Fingerprints, Shipped};
+use shipped::{Fingerprints, Shipped, bytes_of};
 use statement::{Carries, Statement};
 use std::sync::OnceLock;
 use watchman::Watchman;
@@ -130,24 +131,10 @@ where
         }
         let Farm { index, router, order, locals, work, parts, .. } = farm;
         let (placement, halt, router) = (crew.placement(*index), crew.halt(*index), &mut **router);
-        let opened = guarded(|| {
-            let mut common = Vec::new();
-            router.put_common(&mut common).and_then(|()| locals.put_common(&mut common))?;
-            let mut opening = Opening {
-                farm: identity.clone(),
-                stack_size: crew.stack_size(),
-                common: common.into(),
-                parts: Vec::new(),
-            };
-            let mut parts = parts.iter().map(|part| shipped::bytes_of(|out| <(R, L)>::put_out(part, out)));
-            for host in hosts {
-                opening.parts = parts.by_ref().take(host.workers).collect::<Result<_, _>>()?;
-                host.open(&opening)?;
-            }
-            hosts.iter().try_for_each(|host| host.await_opened().map_err(|cause| blame(&host.address, &cause)))
-        });
-        let fingerprints = opened.and_then(|()| guarded(|| Fingerprints::of::<L>(&parts[0].1)));
-        *sent = Some(fingerprints.map_err(|cause| refused(&cause))?);
+        *sent = Some(
+            guarded(|| open(hosts, identity, crew.stack_size(), (router, locals), parts))
+                .map_err(|cause| refused(&cause))?,
+        );
 
         let (rest, span) = (Rest::new(crew.queues), crew.queues.span::<Parcel<Option<O>>>(parts.len()));
         let in_order = || reorder::by_key(span, crew.queues.patience, rest.saturation());
@@ -185,4 +172,24 @@ where
         }
         self.farm.finish(cleanup);
     }
+}
+
+/// Sends each host what its workers start with, and waits until all are ready.
+fn open<R: Shipped, L: Shipped>(
+    hosts: &[Host],
+    farm: &Identity,
+    stack_size: usize,
+    (router, locals): (&R, &L),
+    parts: &[CachePadded<(R::Part, L::Part)>],
+) -> wire::Result<Fingerprints> {
+    let common = bytes_of(|out| router.put_common(out).and_then(|()| locals.put_common(out)))?;
+    let mut opening = Opening { farm: farm.clone(), stack_size, common, parts: Vec::new() };
+    let mut packed = parts.iter().map(|part| bytes_of(|out| <(R, L)>::put_out(part, out)));
+    for host in hosts {
+        opening.parts = packed.by_ref().take(host.workers).collect::<Result<_, _>>()?;
+        host.open(&opening)?;
+    }
+    let sent = Fingerprints::of::<L>(&parts[0].1)?;
+    hosts.iter().try_for_each(|host| host.await_opened().map_err(|cause| blame(&host.address, &cause)))?;
+    Ok(sent)
 }
