@@ -19,7 +19,8 @@ pub struct Results(Vec<(&'static str, Vec<f64>)>);
 
 pub fn timed<R>(run: impl FnOnce() -> R) -> (R, f64) {
     let start = Instant::now();
-    (run(), start.elapsed().as_secs_f64())
+    // Work whose result is dropped could be left out.
+    (std::hint::black_box(run()), start.elapsed().as_secs_f64())
 }
 
 pub fn median(mut values: Vec<f64>) -> f64 {
