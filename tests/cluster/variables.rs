@@ -43,7 +43,7 @@ same_on_a_cluster! { outer_variables_of_every_shape (&[5, 6, 7], "label", &mut 4
 }
 
 same_on_a_cluster! { private_values_are_made_where_they_are_used ("12") ("x"):
-    fn run(options: &Options, seed: &str) -> anyhow::Result<Vec<String>> {
+    fn run(options: &Options, seed: &str) -> Result<Vec<String>, Box<dyn std::error::Error>> {
         let (mut maker, mut scratch, mut results) = (Homebody(seed.parse()?), vec![1u64], Vec::new());
         #[stream(with = options)]
         for n in 0..50 {
@@ -115,6 +115,23 @@ same_on_a_cluster! { deep_and_unsteady_outer_variables_and_local_constants (4000
             #[farm(2, target(cluster))]
             let term = list.1.as_ref().unwrap().0 + unsteady.clone().0.len() as u64 + STEPS[n % 2];
             sum += term;
+        }
+        sum
+    }
+}
+
+same_on_a_cluster! { fields_whose_names_run_together_are_kept_apart (2):
+    fn run(options: &Options, n: u64) -> u64 {
+        struct Limits {
+            low: (u64,),
+            low_0: u64,
+        }
+        let (limits, mut sum) = (Limits { low: (1,), low_0: 100 }, 0);
+        #[stream(with = options)]
+        for _ in 0..n {
+            #[farm(target(cluster))]
+            let both = limits.low.0 + limits.low_0;
+            sum += both;
         }
         sum
     }

@@ -12,8 +12,9 @@ use syn::{Expr, Macro, Stmt};
 
 /// The reference to a worker's own `place`. It keeps a variable's name, for format strings and macros to find.
 pub fn reference(place: &Place) -> Ident {
-    let made_up =
-        || local(&format!("__{}", place.to_string().replace(|c: char| !c.is_alphanumeric(), "_")), place.root.span());
+    // `a.b_c` and `a_b.c` must not meet.
+    let spelt = place.to_string().replace('_', "_u").replace('.', "_d").replace('*', "_s").replace('#', "_h");
+    let made_up = || local(&format!("__{spelt}"), place.root.span());
     place.variable().filter(|name| *name != "self").cloned().unwrap_or_else(made_up)
 }
 
