@@ -325,6 +325,14 @@ fn is_cluster(arg: &Arg) -> Result<bool> {
     Err(Error::new_spanned(&target, format!("this build has no target `{target}`: it has {others}")))
 }
 
+impl Private {
+    /// What each worker's value is made by.
+    pub fn value_or_clone(&self) -> Expr {
+        let (name, span) = (&self.name, crate::expand::hidden(self.name.span()));
+        self.value.clone().unwrap_or_else(|| syn::parse_quote_spanned!(span=> ::core::clone::Clone::clone(&#name)))
+    }
+}
+
 impl Parse for Private {
     fn parse(input: ParseStream) -> Result<Self> {
         Ok(Self { name: input.parse()?, value: value_after_equals(input)? })

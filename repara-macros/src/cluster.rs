@@ -8,7 +8,7 @@ use crate::place::Place;
 use crate::statics;
 use crate::stream::Stream;
 use proc_macro2::Ident;
-use syn::{Expr, Stmt, parse_quote};
+use syn::{Expr, Stmt};
 
 #[derive(Default)]
 pub struct Cluster {
@@ -25,8 +25,7 @@ pub fn find_what_is_read(stream: &mut Stream, flow: &Flow, in_scope: &[Ident]) {
         let is_outer = |name: &Ident| flow.find(name, at).is_none() && in_scope.iter().any(|bound| same(bound, name));
         let mut reads = Reads { is_outer: &is_outer, own: Vec::new(), found: Cluster::default() };
         for private in &farm.private {
-            let name = &private.name;
-            names::walk_expr(&mut private.value.clone().unwrap_or(parse_quote!(#name)), &mut reads);
+            names::walk_expr(&mut private.value_or_clone(), &mut reads);
         }
         reads.own = farm.locals();
         names::walk(&mut stage.statements, &mut reads);

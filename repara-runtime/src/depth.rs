@@ -18,6 +18,13 @@ impl Depth {
         Self { now: least, least, most, turnover, sent: 0, since: Instant::now() }
     }
 
+    /// As last reviewed.
+    #[cfg(feature = "cluster")]
+    #[inline]
+    pub fn now(&self) -> usize {
+        self.now
+    }
+
     pub fn adapts(&self) -> bool {
         self.least < self.most
     }

@@ -3,7 +3,7 @@
 
 use super::farm::{list, workers_of};
 use super::item::{self, Numbered};
-use super::{Expansion, hidden, local, rewrite};
+use super::{Expansion, hidden, nth_local, rewrite};
 use crate::attr::Farm;
 use crate::cluster::Cluster;
 use crate::place::Place;
@@ -11,10 +11,6 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Stmt, parse_quote_spanned};
-
-fn numbered(stem: &str, nth: usize) -> Ident {
-    local(&format!("__{stem}{nth}"), Span::call_site())
-}
 
 fn must_cross(place: Span) -> TokenStream {
     quote_spanned!(hidden(place)=> .must_be_serialize_and_deserialize_owned_to_cross_the_network())
@@ -50,7 +46,7 @@ impl Expansion<'_> {
 
     pub fn set_up_cluster(&self, at: usize, cluster: &Cluster, count: &TokenStream) -> TokenStream {
         let stage = &self.stream.stages[at];
-        let (name, workers, hosts) = (&stage.name, workers_of(at), numbered("hosts", at));
+        let (name, workers, hosts) = (&stage.name, workers_of(at), nth_local("hosts", at));
         let checks = cluster.shared.iter().map(same_on_every_host);
         quote_spanned! {hidden(stage.attr.span)=>
             #(#checks)*
@@ -71,7 +67,7 @@ impl Expansion<'_> {
             (farm.reductions.iter().map(|reduction| rewrite::reference(&reduction.place)).collect(), reductions);
         for (nth, private) in farm.private.iter().enumerate() {
             let name = &private.name;
-            names.push(numbered("slot", nth));
+            names.push(nth_local("slot", nth));
             locals.push(quote_spanned!(span=> __rt::cluster::made_by_each_worker(&#name)));
         }
         for (witness, way) in self.exits.passages(at) {
@@ -80,8 +76,8 @@ impl Expansion<'_> {
         }
         let mut views = TokenStream::new();
         for (nth, place) in cluster.shared.iter().enumerate() {
-            let (shared, text, check) = (numbered("shared", nth), place.to_string(), must_cross(place.span()));
-            let (value, reference) = (numbered("value", nth), rewrite::reference(place));
+            let (shared, text, check) = (nth_local("shared", nth), place.to_string(), must_cross(place.span()));
+            let (value, reference) = (nth_local("value", nth), rewrite::reference(place));
             locals.push(quote_spanned!(hidden(place.span())=> (&&__rt::cluster::Outer(&#place)).__share(#text) #check));
             views.extend(quote_spanned! {span=>
                 let #value = #shared.get();
@@ -105,12 +101,10 @@ impl Expansion<'_> {
         let stage = &self.stream.stages[at];
         let Some(Farm { private, cluster: Some(cluster), .. }) = &stage.attr.farm else { return quote!() };
         let (span, slots) =
-            (hidden(stage.attr.span), Vec::from_iter((0..private.len()).map(|nth| numbered("slot", nth))));
+            (hidden(stage.attr.span), Vec::from_iter((0..private.len()).map(|nth| nth_local("slot", nth))));
         let names = private.iter().map(|private| &private.name);
         let values = private.iter().map(|private| {
-            let name = &private.name;
-            let cloned = parse_quote_spanned!(hidden(name.span())=> ::core::clone::Clone::clone(&#name));
-            let mut value = private.value.clone().unwrap_or(cloned);
+            let mut value = private.value_or_clone();
             rewrite::to_references(&mut value, cluster.shared.iter().cloned());
             value
         });
@@ -124,11 +118,11 @@ impl Expansion<'_> {
 
     /// The call that finishes the farm.
     pub fn on_cluster(&self, at: usize, windows: Option<TokenStream>, work: &TokenStream) -> TokenStream {
-        let (span, hosts) = (hidden(self.stream.stages[at].attr.span), numbered("hosts", at));
+        let (span, hosts) = (hidden(self.stream.stages[at].attr.span), nth_local("hosts", at));
         let ways = self.exits.passages(at).into_iter().rev().map(|(_, way)| way);
         let way = ways.reduce(|outer, way| quote_spanned!(span=> #way.or(#outer)));
         let part = |(index, variable): Numbered| match variable.dies > at {
-            true => numbered("part", index).into_token_stream(),
+            true => nth_local("part", index).into_token_stream(),
             false => quote!(_),
         };
         let made = item::tuple(span, &self.made_on_cluster(at).unwrap_or_default(), part);

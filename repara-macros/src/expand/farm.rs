@@ -1,13 +1,13 @@
 //! A farm's part of the chain, and what must be evaluated for it before the loop.
 
 use super::item::{self, Numbered};
-use super::{Expansion, cluster, hidden, local, rewrite};
+use super::{Expansion, cluster, hidden, local, nth_local, rewrite};
 use crate::attr::{Farm, Operator, Order, Reduction, Routing};
 use crate::flow::Origin;
 use crate::on_the_fly::WINDOW;
 use crate::place::Place;
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{BinOp, Expr};
 
@@ -17,7 +17,7 @@ pub fn list(span: Span, parts: impl DoubleEndedIterator<Item = TokenStream>) -> 
 }
 
 pub fn workers_of(stage: usize) -> Ident {
-    local(&format!("__workers{stage}"), Span::call_site())
+    nth_local("workers", stage)
 }
 
 /// The values of a private variable, or the identities of a reduction.
@@ -31,11 +31,10 @@ impl Expansion<'_> {
         let stage = &self.stream.stages[at];
         let (span, name, workers) = (hidden(stage.attr.span), &stage.name, workers_of(at));
         let count = farm.workers.as_ref().map_or(quote!(0), |count| quote!(#count));
-        let private = farm.private.iter().map(|private| {
-            let (name, value) = (&private.name, &private.value);
-            let cloned = quote_spanned!(hidden(name.span())=> ::core::clone::Clone::clone(&#name));
-            (quote!(#name), value.as_ref().map_or(cloned, |value| quote!(#value)))
-        });
+        let private = farm
+            .private
+            .iter()
+            .map(|private| (private.name.to_token_stream(), private.value_or_clone().into_token_stream()));
         let identities =
             farm.reductions.iter().map(|reduction @ Reduction { place, .. }| (quote!(#place), identity(reduction)));
         let made_there = if farm.cluster.is_some() { farm.private.len() } else { 0 };
@@ -105,7 +104,7 @@ impl Expansion<'_> {
     /// What each worker keeps beside its state, and the statement that unpacks it.
     fn privates(&self, at: usize, farm: &Farm) -> (TokenStream, TokenStream) {
         let span = hidden(self.stream.stages[at].attr.span);
-        let values = (0..farm.private.len()).map(|nth| quote::ToTokens::into_token_stream(values_of(at, nth)));
+        let values = (0..farm.private.len()).map(|nth| values_of(at, nth).into_token_stream());
         let reductions = farm.reductions.iter().enumerate().map(|(nth, reduction)| {
             let (place, values, combine) =
                 (&reduction.place, values_of(at, farm.private.len() + nth), combine(reduction));
@@ -172,7 +171,7 @@ impl Expansion<'_> {
         let span = hidden(expr.span());
         let is_read = |(_, variable): &Numbered| variable.is_key_of.contains(&at);
         let pattern = self.item(at).whole(span, |numbered| {
-            if is_read(&numbered) { quote::ToTokens::into_token_stream(item::name(numbered)) } else { quote!(_) }
+            if is_read(&numbered) { item::name(numbered).into_token_stream() } else { quote!(_) }
         });
         let mut expr = expr.clone();
         rewrite::to_references(

@@ -1,6 +1,6 @@
 //! The shape in which the item crosses a cut.
 
-use super::{Expansion, hidden, local};
+use super::{Expansion, hidden, local, nth_local};
 use crate::attr::Routing;
 use crate::flow::{Origin, Variable};
 use crate::on_the_fly::{KEY, VALUE};
@@ -101,7 +101,7 @@ pub fn binding(numbered: Numbered) -> TokenStream {
 
 /// Where the source takes the `nth` buffer from. Buffers come first in the flow.
 pub fn spare(nth: usize) -> Ident {
-    local(&format!("__spare{nth}"), Span::call_site())
+    nth_local("spare", nth)
 }
 
 /// Where a stage gives it back.

@@ -17,13 +17,18 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 
 /// A span that reports at `place`, but whose names can't meet the user's.
-fn hidden(place: Span) -> Span {
+pub fn hidden(place: Span) -> Span {
     Span::mixed_site().located_at(place)
 }
 
 /// A variable of the generated code.
 pub fn local(name: &str, place: Span) -> Ident {
     Ident::new(name, hidden(place))
+}
+
+/// One of a series of such variables.
+fn nth_local(stem: &str, nth: usize) -> Ident {
+    local(&format!("__{stem}{nth}"), Span::call_site())
 }
 
 pub fn runtime(place: Span) -> TokenStream {

@@ -25,7 +25,7 @@ pub(crate) fn describe(error: &io::Error) -> String {
     }
 }
 
-pub(crate) const HUNG_UP: &str = "it closed the connection";
+const HUNG_UP: &str = "it closed the connection";
 
 pub(crate) enum End {
     /// The peer has said all that it had to say.
@@ -67,7 +67,7 @@ impl Link {
         };
         read_frame().map_err(|error| {
             self.sever(describe(&error));
-            self.fault().unwrap_or(HUNG_UP).to_owned()
+            self.why_ended()
         })
     }
 
@@ -83,6 +83,11 @@ impl Link {
 
     pub fn has_ended(&self) -> bool {
         self.end.get().is_some()
+    }
+
+    /// For an end that came too soon, even if it was orderly.
+    pub fn why_ended(&self) -> String {
+        self.fault().unwrap_or(HUNG_UP).to_owned()
     }
 
     pub fn fault(&self) -> Option<&str> {

@@ -4,7 +4,7 @@
 //! leaves its result in its outbox, and the outboxes are emptied every [`TICK`]. No result waits for a later item.
 
 use super::dataflow::{Dataflow, Side};
-use super::link::{Connection, HUNG_UP, Link};
+use super::link::{Connection, Link};
 use super::listener::{self, Call};
 use super::wire::{self, Identity, Message, Opening, Outcome, Result, Ticket};
 use crate::halt::{Payload, catch, lock};
@@ -83,11 +83,10 @@ fn work(team: &mut dyn Team, connection: &Connection, stack_size: usize) -> Resu
         move || bell.unpark(),
         |dataflow| {
             let mut relay = Relay { dataflow, link: connection, parker };
-            let parts = relay.run(team.runners(), stack_size).and_then(|()| guarded(|| team.hand_back()));
-            let outcome = parts.as_ref().map(drop).map_err(String::clone);
-            relay.dataflow.send(parts.map_or_else(Message::Failed, Message::Parts));
-            relay.dataflow.step();
-            outcome
+            relay.run(team.runners(), stack_size)?;
+            let parts = guarded(|| team.hand_back()).inspect_err(|cause| relay.tell(Message::Failed(cause.clone())))?;
+            relay.tell(Message::Parts(parts));
+            Ok(())
         },
     )
 }
@@ -102,11 +101,9 @@ struct Floor {
     bell: Unparker,
 }
 
-/// A worker takes from its own queue and from the one that all share. A farm uses only one kind.
-type Queues<T> = (T, T);
-
 impl Floor {
-    fn work(&self, worker: usize, mut runner: Runner, (own, shared): Queues<Receiver<ByteBuf>>) {
+    /// A worker takes from its own queue and from the one that all share. A farm uses only one kind.
+    fn work(&self, worker: usize, mut runner: Runner, own: Receiver<ByteBuf>, shared: Receiver<ByteBuf>) {
         listener::become_worker();
         let mut value = Vec::new();
         let next = || {
@@ -160,20 +157,25 @@ impl Relay<'_> {
         };
         thread::scope(|scope| {
             let ((to_any, shared), mut to_each) = (unbounded(), Vec::new());
-            for (worker, runner) in runners.into_iter().enumerate() {
+            let spawned = runners.into_iter().enumerate().try_for_each(|(worker, runner)| {
                 let ((to_it, own), shared) = (unbounded(), shared.clone());
                 to_each.push(to_it);
                 let builder = thread::Builder::new().name(format!("worker.{worker}")).stack_size(stack_size);
-                let spawned = builder.spawn_scoped(scope, move || floor.work(worker, runner, (own, shared)));
-                spawned.map_err(|error| format!("a worker's thread could not be spawned: {error}"))?;
-            }
-            self.relay(floor, &to_each, &to_any).inspect_err(|cause| {
+                builder.spawn_scoped(scope, move || floor.work(worker, runner, own, shared)).map(drop)
+            });
+            let spawned = spawned.map_err(|error| format!("a worker's thread could not be spawned: {error}"));
+            spawned.and_then(|()| self.relay(floor, &to_each, &to_any)).inspect_err(|cause| {
                 floor.cutoff.store(0, SeqCst);
                 // Now, and not when the workers have finished the items that they are at.
-                self.dataflow.send(Message::Failed(cause.clone()));
-                self.dataflow.step();
+                self.tell(Message::Failed(cause.clone()));
             })
         })
+    }
+
+    /// Sends the host's last message.
+    fn tell(&mut self, message: Message) {
+        self.dataflow.send(message);
+        self.dataflow.step();
     }
 
     /// Returns once every job's result has been sent.
@@ -202,7 +204,7 @@ impl Relay<'_> {
             match (mem::take(&mut *lock(&floor.failure)), is_idle) {
                 (Some(cause), _) => return Err(cause),
                 (None, true) if has_all_jobs => return Ok(()),
-                _ if has_ended => return Err(self.link.fault().unwrap_or(HUNG_UP).to_owned()),
+                _ if has_ended => return Err(self.link.why_ended()),
                 (None, true) => self.parker.park(),
                 (None, false) => self.parker.park_timeout(TICK),
             }

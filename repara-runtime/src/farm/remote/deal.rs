@@ -57,9 +57,8 @@ struct Outlet<J> {
     jobs: Sender<Dealt<J>>,
     dealt: u64,
     finished: Arc<CachePadded<AtomicU64>>,
-    depth: Depth,
-    /// The most that may be in flight now.
-    window: u64,
+    /// The most that may be in flight.
+    window: Depth,
 }
 
 impl<J> Outlet<J> {
@@ -91,18 +90,18 @@ impl<J> Outlets<J> {
         let ((sender, jobs), count) =
             (queues.lane_of(2 * most, 2 * most, sleeper.bell()), Arc::<CachePadded<AtomicU64>>::default());
         self.workers.extend((0..host.workers as u32).map(|worker| (self.hosts.len(), worker)));
-        let depth = Depth::new(least, most, AHEAD + 4 * host.round_trip);
-        self.hosts.push(Outlet { jobs: sender, dealt: 0, finished: count.clone(), depth, window: least as u64 });
+        let window = Depth::new(least, most, AHEAD + 4 * host.round_trip);
+        self.hosts.push(Outlet { jobs: sender, dealt: 0, finished: count.clone(), window });
         Intake { jobs, sleeper, damper: queues.damper(), finished: Finished { count, emitter: self.sleeper.bell() } }
     }
 
     /// The emptiest of these hosts, once it has room.
     fn with_room(&mut self, among: Range<usize>) -> &mut Outlet<J> {
         let hosts = &mut self.hosts[among];
-        if matches!(hosts, [only] if only.in_flight() < only.window) {
+        if matches!(hosts, [only] if only.in_flight() < only.window.now() as u64) {
             return &mut hosts[0];
         }
-        let fullness = |host: &Outlet<J>| (host.in_flight() << 16) / host.window;
+        let fullness = |host: &Outlet<J>| (host.in_flight() << 16) / host.window.now() as u64;
         let emptiest = |hosts: &[Outlet<J>]| hosts.iter().map(fullness).zip(0..).min().expect("there is a host");
         let (mut least, mut at) = emptiest(hosts);
         if least >= 1 << 16 {
@@ -122,8 +121,8 @@ impl<J> Outlets<J> {
             if self.is_on_demand { (0..self.hosts.len(), None) } else { (host..host + 1, Some(there)) };
         let outlet = self.with_room(among);
         outlet.dealt += 1;
-        outlet.depth.count(1);
-        outlet.window = outlet.depth.reviewed() as u64;
+        outlet.window.count(1);
+        outlet.window.reviewed();
         outlet.jobs.send((there, parcel));
     }
 }

@@ -7,7 +7,6 @@ use super::statement::{Carries, Statement};
 use super::watchman::Watchman;
 use crate::cluster::dataflow::{Dataflow, Side};
 use crate::cluster::hosts::Host;
-use crate::cluster::link::HUNG_UP;
 use crate::cluster::session::guarded;
 use crate::cluster::wire::{self, Message, Outcome, Result, Ticket};
 use crate::damper::LONG_RUN;
@@ -120,7 +119,7 @@ impl<'a, J: Carries + Serialize, O, X> Proxy<'a, J, O, X> {
                 }
             }
             if has_ended {
-                return Err(link.fault().unwrap_or(HUNG_UP).to_owned());
+                return Err(link.why_ended());
             }
             let (Intake { jobs, sleeper, damper, .. }, _waiting) = (&mut self.intake, Waiting::ForItems.begin());
             damper.pause_after(sent, LONG_RUN);
