@@ -7,8 +7,6 @@ use crate::models::Model;
 use anyhow::{Result, bail, ensure};
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
-use same_file::Handle;
-use std::io;
 use std::path::Path;
 use std::time::Duration;
 
@@ -46,20 +44,6 @@ pub fn name_of(path: &Path) -> String {
 /// As it is typed in an argument.
 pub fn word_for(value: &impl ValueEnum) -> String {
     value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
-}
-
-/// Either path may be `-`. `what` says what the input is.
-pub fn refuse_to_overwrite(what: &str, input: &Path, output: &Path) -> Result<()> {
-    // Only a regular file is opened to compare: opening a named pipe would wait for its writer.
-    let handle = |path: &Path, standard: fn() -> io::Result<Handle>| match path {
-        _ if path == "-" => {
-            standard().ok().filter(|handle| handle.as_file().metadata().is_ok_and(|found| found.is_file()))
-        }
-        _ => path.is_file().then(|| Handle::from_path(path).ok())?,
-    };
-    let is_same = handle(input, Handle::stdin).is_some_and(|input| Some(input) == handle(output, Handle::stdout));
-    ensure!(!is_same, "the output would overwrite the {what}, {}", name_of(input));
-    Ok(())
 }
 
 #[derive(Args)]

@@ -1,8 +1,8 @@
 //! Standard output, a file or a peer, to write text to.
 
 use crate::arguments::name_of;
-use crate::net;
-use anyhow::{Context, Result, ensure};
+use crate::{net, overwrite};
+use anyhow::{Context, Result};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 
 /// How long a peer gets to close its end. One that keeps it open is taken to have read everything.
 const CLOSING: Duration = Duration::from_secs(2);
-const SQLITE: [u8; 16] = *b"SQLite format 3\0";
 
 /// With its name.
 pub fn open(path: &Path) -> Result<(Box<dyn Write + Send>, String, End)> {
@@ -23,22 +22,10 @@ pub fn open(path: &Path) -> Result<(Box<dyn Write + Send>, String, End)> {
         }
         None if path == "-" => (Box::new(io::stdout()), "standard output".to_owned(), End(None)),
         None => {
-            refuse_database(path)?;
+            overwrite::refuse_any_database(path)?;
             (Box::new(File::create(path).with_context(|| format!("cannot create {name}"))?), name, End(None))
         }
     })
-}
-
-pub fn refuse_database(path: &Path) -> Result<()> {
-    let mut start = [0; SQLITE.len()];
-    // Opening a named pipe would wait for its writer.
-    let is_read = path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok();
-    ensure!(
-        !is_read || start != SQLITE,
-        "the output would overwrite a SQLite database, {}: give --output another file",
-        name_of(path)
-    );
-    Ok(())
 }
 
 /// What is left to do once all is written and flushed.

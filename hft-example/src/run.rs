@@ -1,26 +1,21 @@
 //! `hft-example run`.
 
-use crate::arguments::{self, duration, name_of, refuse_to_overwrite, up_to};
+use crate::arguments::{self, duration, name_of, up_to};
 use crate::demo::SETTINGS;
 use crate::feed::Moment;
 use crate::forecast::Settings;
 use crate::input::{Input, InputOptions};
 use crate::job::{Job, Variant};
-use crate::stop::Stop;
 use crate::store::database::{Database, Description, Ending, Recording};
 use crate::store::{CsvStore, Row, Store};
 use crate::summary::{Summary, Written};
-use crate::{destination, net, symbol};
+use crate::{destination, interrupt, net, overwrite, symbol};
 use anyhow::{Context, Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
-use std::process::{self, ExitCode};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
-
-/// As a shell reports a command that Ctrl-C has ended.
-const INTERRUPTED: u8 = 130;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -75,16 +70,14 @@ impl Store for Outputs {
     }
 }
 
-static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
-/// A second Ctrl-C doesn't wait for an output that is stuck.
-fn stop_on_ctrl_c() -> Result<Stop> {
-    let stop = Stop::default();
-    let raised = stop.clone();
-    let handler =
-        move || if IS_INTERRUPTED.swap(true, SeqCst) { process::exit(INTERRUPTED.into()) } else { raised.raise() };
-    ctrlc::set_handler(handler).context("cannot catch Ctrl-C")?;
-    Ok(stop)
+/// Once this has passed, no file that the run opens is one of the database's.
+fn refuse_overlaps(args: &Args, output: &Path) -> Result<()> {
+    let database = args.db.as_deref().map(overwrite::files_of).unwrap_or_default();
+    for input in [&args.file].into_iter().chain(&args.input.trades) {
+        overwrite::refuse("input", input, output)?;
+        database.iter().try_for_each(|file| overwrite::refuse("input", input, file))?;
+    }
+    database.iter().try_for_each(|file| overwrite::refuse("database", file, output))
 }
 
 pub fn run(mut args: Args) -> Result<ExitCode> {
@@ -93,17 +86,14 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         "--cluster goes with --variant hash or otf"
     );
     let cluster = args.cluster.iter().map(|address| net::with_host(address.trim())).collect();
-    let stop = stop_on_ctrl_c()?;
+    let stop = interrupt::catch()?;
     let output = args.output.clone().unwrap_or("-".into());
     // Results on the terminal would tear the bar.
     args.input.shows_progress = output.as_os_str() != "-" || !io::stdout().is_terminal();
-    for input in [&args.file].into_iter().chain(&args.input.trades) {
-        [&output].into_iter().chain(&args.db).try_for_each(|output| refuse_to_overwrite("input", input, output))?;
-    }
+    refuse_overlaps(&args, &output)?;
     // All that can be refused is opened first, so that a mistake doesn't cost the user an earlier output.
     let (mut input, merge) = Input::open(&args.file, &args.input, &stop)?;
     let database = args.db.as_deref().map(Database::open).transpose()?;
-    args.db.iter().try_for_each(|db| refuse_to_overwrite("database", db, &output))?;
     let (writer, name, end) = destination::open(&output)?;
     let csv = CsvStore::new(writer, &name, input.is_live)?;
 
@@ -133,7 +123,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let is_cut_off = ran.as_ref().is_err_and(destination::is_closed_pipe);
     let ending = match &ran {
         Err(error) if !is_cut_off => Ending::Failed(format!("{error:#}")),
-        _ if is_cut_off || IS_INTERRUPTED.load(SeqCst) => Ending::Interrupted,
+        _ if is_cut_off || interrupt::has_come() => Ending::Interrupted,
         _ => Ending::Finished,
     };
     let recorded = outputs.recording.map_or(Ok(()), |recording| recording.end(&ending, &summary));
@@ -142,5 +132,5 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         let _ = write!(io::stderr(), "{summary}{}", advice.map_or(String::new(), |advice| advice + "\n"));
     }
     recorded.and(ran)?;
-    Ok(if let Ending::Interrupted = ending { INTERRUPTED.into() } else { ExitCode::SUCCESS })
+    Ok(if let Ending::Interrupted = ending { interrupt::EXIT_STATUS.into() } else { ExitCode::SUCCESS })
 }

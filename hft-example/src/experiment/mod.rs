@@ -59,7 +59,7 @@ impl Experiment {
 fn report(plot: &Path, experiment: impl FnOnce() -> Result<Findings>) -> Result<()> {
     let cannot_write = || format!("cannot write to {}", name_of(plot));
     // A bad path is found before the minutes are spent, and an earlier plot is kept until there is a new one.
-    crate::destination::refuse_database(plot)?;
+    crate::overwrite::refuse_any_database(plot)?;
     OpenOptions::new().create(true).append(true).open(plot).with_context(cannot_write)?;
     let Findings { table, svg } = experiment()?;
     let saved = fs::write(plot, svg).with_context(cannot_write);

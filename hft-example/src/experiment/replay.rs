@@ -1,8 +1,9 @@
 use super::{FARMS, Findings, Table, cores, plot, progress};
-use crate::arguments::{Curve, duration, refuse_to_overwrite, up_to};
+use crate::arguments::{Curve, duration, up_to};
 use crate::feed::{Block, Feed};
 use crate::input::{Input, InputOptions};
 use crate::job::{Job, Variant};
+use crate::overwrite;
 use crate::stop::Stop;
 use crate::tick::RawTick;
 use crate::timing::{self, Arrival};
@@ -39,7 +40,7 @@ pub(super) fn read(args: &Args) -> Result<Vec<RawTick>> {
     [&args.file]
         .into_iter()
         .chain(&args.input.trades)
-        .try_for_each(|input| refuse_to_overwrite("input", input, &args.output))?;
+        .try_for_each(|input| overwrite::refuse("input", input, &args.output))?;
     let ((mut input, mut merge), mut ticks) = (Input::open(&args.file, &args.input, &Stop::default())?, Vec::new());
     while let Some((block, _)) = input.receive()? {
         for tick in merge.ticks(block.parse()) {

@@ -5,9 +5,9 @@ mod page;
 mod read;
 mod score;
 
-use crate::arguments::{name_of, refuse_to_overwrite};
-use crate::destination;
+use crate::arguments::name_of;
 use crate::store::schema;
+use crate::{destination, overwrite};
 use anyhow::{Context, Result, ensure};
 use rusqlite::Connection;
 use std::io::Write;
@@ -37,7 +37,7 @@ fn refuse_inputs(database: &Connection, Args { db, output, .. }: &Args) -> Resul
         let name = name?;
         // A run doesn't record its directory, which was most likely this one or the database's.
         for input in [Path::new(".").join(&name), db.with_file_name(&name)] {
-            refuse_to_overwrite("input of a run", &input, output)?;
+            overwrite::refuse("input of a run", &input, output)?;
         }
     }
     Ok(())
@@ -45,7 +45,7 @@ fn refuse_inputs(database: &Connection, Args { db, output, .. }: &Args) -> Resul
 
 pub fn run(args: &Args) -> Result<()> {
     ensure!(args.symbol.len() <= MOST_SYMBOLS, "a report charts at most {MOST_SYMBOLS} symbols");
-    refuse_to_overwrite("database", &args.db, &args.output)?;
+    overwrite::files_of(&args.db).iter().try_for_each(|file| overwrite::refuse("database", file, &args.output))?;
     let report = schema::open_to_read(&args.db).and_then(|mut database| {
         let database = database.transaction()?;
         refuse_inputs(&database, args)?;

@@ -15,7 +15,7 @@ const APPLICATION_AT: usize = 68;
 const LONGEST_LOCK: Duration = Duration::from_secs(5);
 const NOT_OURS: &str = "it is not a results database of hft-example";
 
-/// Even opening a file with SQLite may write to it, so the header is read first.
+/// Even opening a file with SQLite may write to it, so the header is read first. Doing so later would release its locks.
 fn refuse_others(path: &Path) -> Result<()> {
     let mut header = Vec::new();
     match path.metadata() {

@@ -79,6 +79,52 @@ fn after_a_kill_it_holds_a_prefix_of_an_unfinished_run() {
     assert_eq!(folder.query("SELECT state FROM runs"), ["finished", "unfinished", "finished"]);
 }
 
+/// A reader that closes while no other process holds a lock deletes the log. This process is that reader.
+#[test]
+fn readers_and_other_runs_cost_a_run_none_of_its_rows() {
+    for is_killed in [false, true] {
+        let folder = with_input(100);
+        assert!(folder.run(RUN).succeeded);
+        let mut runs = Vec::new();
+        for quote in 0..8 {
+            if quote < 2 {
+                runs.push(Running::start(&folder, "run - --window 1 --slide 1 --db results.db"));
+                runs[quote].send("time,symbol,bid,ask\n");
+            }
+            runs[quote % 2].send("1,A,1,2\n");
+            wait_until(|| folder.query("SELECT count(*) FROM results WHERE run > 1") == [(quote + 1).to_string()]);
+            assert!(folder.path("results.db-wal").exists() && folder.run("report results.db").succeeded);
+        }
+        for mut running in runs {
+            if is_killed {
+                running.signal("KILL")
+            } else {
+                running.close_input()
+            }
+            assert_eq!(running.finish().succeeded, !is_killed);
+        }
+        assert_eq!(folder.query("SELECT run, count(*) FROM results WHERE run > 1 GROUP BY run"), ["2|4", "3|4"]);
+        assert_sound(&folder);
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn no_file_of_a_database_is_an_input_or_an_output_under_any_name() {
+    let folder = with_input(100);
+    std::os::unix::fs::symlink("results.db", folder.path("link")).unwrap();
+    folder.run(&format!("{RUN} -o link")).fails_with("would overwrite the database");
+    assert!(folder.run(RUN).succeeded);
+    std::fs::hard_link(folder.path("results.db"), folder.path("twin")).unwrap();
+    for file in ["link", "twin", "results.db-wal", "./results.db-shm", "results.db-journal"] {
+        folder.run(&format!("run in.csv --db link -o {file}")).fails_with("would overwrite the database");
+        folder.run(&format!("report results.db -o {file}")).fails_with("would overwrite the database");
+        folder.run(&format!("{RUN} --trades {file}")).fails_with("would overwrite the input");
+        folder.run(&format!("run in.csv -o {file}")).fails_with("would overwrite a SQLite database");
+    }
+    assert_eq!(folder.query("SELECT state FROM runs"), ["finished"]);
+}
+
 #[test]
 fn a_file_that_is_not_ours_or_is_newer_is_left_as_it_is() {
     let folder = with_input(100);

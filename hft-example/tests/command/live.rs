@@ -135,7 +135,7 @@ fn ctrl_c_releases_a_blocked_source_and_keeps_all() {
         peer.write_all(&[greeting(), record(b'Q', 1, [1.0, 2.0]), b"Q".to_vec()].concat()).unwrap();
         for running in [piped, connected] {
             assert!([running.next_line(), running.next_line()][1].starts_with("A,0,"));
-            running.signal("INT");
+            running.interrupt();
             let outcome = running.finish();
             assert!(
                 outcome.code == Some(130) && outcome.out.is_empty() && outcome.said.starts_with("read       1 quotes"),
@@ -153,9 +153,26 @@ fn ctrl_c_releases_a_blocked_source_and_keeps_all() {
 fn ctrl_c_before_the_greeting_still_gives_a_summary() {
     let folder = Folder::new();
     let (running, _peer) = subscriber(&folder, "");
-    running.signal("INT");
+    running.interrupt();
     let outcome = running.finish();
     assert!(outcome.code == Some(130) && outcome.said.starts_with("read       0 quotes"), "{outcome:?}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_ignored_signal_stays_ignored() {
+    let folder = Folder::new();
+    let mut running = Running::ignoring("HUP INT", &folder, &format!("run - {EACH_QUOTE}"));
+    running.send("time,symbol,bid,ask\n1,A,1,2\n");
+    running.next_line();
+    for window in 0..3 {
+        assert!(running.next_line().starts_with(&format!("A,{window},")));
+        ["HUP", "INT"].into_iter().for_each(|signal| running.signal(signal));
+        running.send("2,A,1,2\n");
+    }
+    running.close_input();
+    let outcome = running.finish();
+    assert!(outcome.code == Some(0) && outcome.said.starts_with("read       4 quotes"), "{outcome:?}");
 }
 
 #[test]

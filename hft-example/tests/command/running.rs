@@ -40,7 +40,19 @@ pub fn wait_until(mut is_so: impl FnMut() -> bool) {
 
 impl Running {
     pub fn start(folder: &Folder, args: &str) -> Self {
-        let mut child = folder.command(args).stdin(Stdio::piped()).spawn().unwrap();
+        Self::of(folder.command(args))
+    }
+
+    /// As under `nohup`, or in the background of a script.
+    pub fn ignoring(signals: &str, folder: &Folder, args: &str) -> Self {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("trap '' {signals}; exec \"$0\" {args}"), env!("CARGO_BIN_EXE_hft-example")]);
+        shell.current_dir(folder.path("")).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Self::of(shell)
+    }
+
+    fn of(mut command: Command) -> Self {
+        let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
         Self { out: lines_of(child.stdout.take().unwrap()), said: lines_of(child.stderr.take().unwrap()), child }
     }
 
@@ -76,6 +88,12 @@ impl Running {
         assert!(
             Command::new("sh").arg("-c").arg(format!("kill -{name} {}", self.child.id())).status().unwrap().success()
         );
+    }
+
+    /// Ctrl-C, or SIGTERM if the tests were started with Ctrl-C ignored, which the command inherits.
+    pub fn interrupt(&self) {
+        let survives = Command::new("sh").args(["-c", "kill -INT $$"]).status().unwrap().success();
+        self.signal(if survives { "TERM" } else { "INT" });
     }
 
     /// Waits for its end, with its input still open.
