@@ -21,7 +21,7 @@ const SYMBOLS: usize = 100;
 fn lap(file: &Path, variant: Variant, window: usize) -> (Vec<Row>, f64) {
     let (mut job, mut rows) = (Job::new(Settings { window, ..SETTINGS }), Vec::<Row>::new());
     let ((), seconds) = timed(|| {
-        let (mut input, _) = Input::open(file, &InputOptions::default(), &Stop::default()).unwrap();
+        let (mut input, _) = Input::open(&[file.to_owned()], &InputOptions::default(), &Stop::default()).unwrap();
         job.run(variant, CORES, &mut input, &mut rows).unwrap();
     });
     assert_eq!(job.filter.counts.quotes, QUOTES as u64);

@@ -7,7 +7,7 @@ use crate::models::Model;
 use anyhow::{Result, bail, ensure};
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub fn up_to(most: u64) -> RangedU64ValueParser<usize> {
@@ -39,6 +39,11 @@ pub fn harmless(text: &str) -> String {
 
 pub fn name_of(path: &Path) -> String {
     harmless(&path.to_string_lossy())
+}
+
+/// One on each line.
+pub fn names_of(paths: &[PathBuf]) -> String {
+    paths.iter().map(|path| name_of(path)).collect::<Vec<_>>().join("\n")
 }
 
 /// As it is typed in an argument.

@@ -1,8 +1,9 @@
 //! Where ticks come from: blocks that are cheap to receive, and can be parsed side by side.
 
-use crate::tick::RawTick;
+use crate::tick::{RawTick, Time};
 use anyhow::Result;
 use repara::Options;
+use std::collections::VecDeque;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
@@ -35,9 +36,50 @@ pub struct Remarks {
     /// What ends the run after the ticks.
     pub error: Option<anyhow::Error>,
     pub skipped: Skipped,
+    pub left_out: LeftOut,
+    /// `None` if each tick is complete as it is.
+    pub dependence: Option<Box<Dependence>>,
+    pub is_last: bool,
+}
+
+/// How a block's ticks depend on the rows before them.
+#[derive(Default)]
+pub struct Dependence {
     /// An empty side has not changed.
     pub repeats_sides: bool,
-    pub is_last: bool,
+    /// A trade's size is the volume so far.
+    pub has_total_volume: bool,
+    /// For each tick in an hour that the clocks showed twice, its place in the block, and how much later it may be.
+    pub repeats: VecDeque<(usize, Time)>,
+    /// The ticks that `next_repeat` has been asked about.
+    pub passed: usize,
+}
+
+impl Dependence {
+    /// How much later the next tick may be.
+    pub fn next_repeat(&mut self) -> Option<Time> {
+        self.passed += 1;
+        self.repeats.pop_front_if(|(place, _)| *place < self.passed).map(|(_, later)| later)
+    }
+}
+
+/// Good rows that have a price, but no trade that counts.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct LeftOut {
+    /// Cancelled trades, and the records of cancellations and corrections.
+    pub cancelled: u64,
+    pub auction_repeats: u64,
+    pub last_sales: u64,
+    pub other_types: u64,
+}
+
+impl LeftOut {
+    pub fn add(&mut self, later: Self) {
+        self.cancelled += later.cancelled;
+        self.auction_repeats += later.auction_repeats;
+        self.last_sales += later.last_sales;
+        self.other_types += later.other_types;
+    }
 }
 
 /// Bad rows, under `--skip-bad-rows`.

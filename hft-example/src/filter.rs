@@ -1,16 +1,11 @@
 //! Drops unusable prices, each side of a quote on its own, and counts what is odd.
 
+use crate::price_level::{Level, Market, is_possible};
 use crate::tick::{Point, Quote, RawQuote, RawTick, RawTrade, Tick, Time, Trade};
 use std::mem;
 use std::ops::RangeInclusive;
 
-/// No instrument trades outside this.
-const POSSIBLE: RangeInclusive<f64> = 1e-12..=1e12;
 const POSSIBLE_SIZES: RangeInclusive<f64> = 1e-18..=1e18;
-/// A price this many times above or below the symbol's last is taken for a placeholder or a slip...
-const JUMP: f64 = 3.0;
-/// ...until so many in a row agree. Then the price has really moved, or the last one was the bad one.
-const CONFIRMATIONS: u8 = 5;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Dropped {
@@ -32,6 +27,7 @@ pub struct Counts {
     pub trades: u64,
     pub trades_without_price: u64,
     pub trades_without_size: u64,
+    pub trades_far_off: u64,
     /// Quotes that are earlier than their symbol's quote before, and likewise trades. They are kept.
     pub backwards: u64,
 }
@@ -61,25 +57,17 @@ pub struct Filter {
     pub counts: Counts,
     pub quoted: Span,
     pub traded: Span,
-    /// By the symbol's number.
-    symbols: Vec<Latest>,
+    /// Both by the symbol's number.
+    quotes: Vec<LatestQuote>,
+    trades: Vec<(Level, Time)>,
 }
 
 /// One cache line.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 #[repr(align(64))]
-struct Latest {
-    sides: [Side; 2],
-    quote: Time,
-    trade: Time,
-}
-
-/// 0 stands for no price yet.
-#[derive(Clone, Copy, Default)]
-struct Side {
-    accepted: f64,
-    suspect: f64,
-    suspects_in_a_row: u8,
+struct LatestQuote {
+    market: Market,
+    time: Time,
 }
 
 impl Filter {
@@ -92,65 +80,53 @@ impl Filter {
     }
 
     fn trade(&mut self, RawTrade { symbol, time, price, size }: RawTrade) -> Option<Trade> {
+        let ((level, latest), market) = (symbol.entry(&mut self.trades), &symbol.entry(&mut self.quotes).market);
         self.counts.trades += 1;
-        self.counts.backwards += u64::from(time < mem::replace(&mut symbol.entry(&mut self.symbols).trade, time));
+        self.counts.backwards += u64::from(time < mem::replace(latest, time));
         self.traded.include(time);
-        match (price.filter(|price| POSSIBLE.contains(price)), size.filter(|size| POSSIBLE_SIZES.contains(size))) {
-            (Some(price), Some(size)) => return Some(Trade { symbol, price, size }),
-            (None, _) => self.counts.trades_without_price += 1,
-            (_, None) => self.counts.trades_without_size += 1,
-        }
-        None
-    }
-
-    #[inline(always)]
-    pub fn quote(&mut self, raw: RawQuote) -> Option<Quote> {
-        let Latest { sides: [bids, asks], quote: latest, .. } = raw.symbol.entry(&mut self.symbols);
-        self.counts.backwards += u64::from(raw.time < mem::replace(latest, raw.time));
-        self.quoted.include(raw.time);
-        let (last_bid, last_ask) = (bids.accepted, asks.accepted);
-        let bid = bids.check(raw.bid, last_ask, &mut self.counts.bids);
-        let ask = asks.check(raw.ask, last_bid, &mut self.counts.asks);
-        self.counts.quotes += 1;
-        if bid.is_none() && ask.is_none() {
-            self.counts.quotes_dropped += 1;
-            return None;
-        }
-        let point = Point { time: raw.time, bid: bid.unwrap_or(f64::NAN), ask: ask.unwrap_or(f64::NAN) };
-        self.counts.crossed += u64::from(point.bid > point.ask);
-        Some(Quote { symbol: raw.symbol, point })
-    }
-}
-
-fn is_near(price: f64, other: f64) -> bool {
-    price <= other * JUMP && other <= price * JUMP
-}
-
-impl Side {
-    #[inline(always)]
-    fn check(&mut self, price: Option<f64>, other_side: f64, dropped: &mut Dropped) -> Option<f64> {
-        let count = match price {
-            Some(price) if POSSIBLE.contains(&price) && self.believes(price, other_side) => {
-                (self.accepted, self.suspects_in_a_row) = (price, 0);
-                return Some(price);
-            }
-            None => &mut dropped.missing,
-            Some(0.0) => &mut dropped.zero,
-            Some(price) if !price.is_finite() => &mut dropped.non_finite,
-            Some(_) => &mut dropped.absurd,
+        let price = price.filter(|&price| is_possible(price) || price == 0.0 && market.is_around_zero());
+        let count = match (price, size.filter(|size| POSSIBLE_SIZES.contains(size))) {
+            (None, _) => &mut self.counts.trades_without_price,
+            (_, None) => &mut self.counts.trades_without_size,
+            (Some(price), Some(size)) => match market.judge_trade(level, price) {
+                Some(outvotes_earlier) => return Some(Trade { symbol, price, size, outvotes_earlier }),
+                None => &mut self.counts.trades_far_off,
+            },
         };
         *count += 1;
         None
     }
 
-    #[inline]
-    fn believes(&mut self, price: f64, other_side: f64) -> bool {
-        if is_near(price, self.accepted) || is_near(price, other_side) || self.accepted + other_side == 0.0 {
-            return true;
+    #[inline(always)]
+    pub fn quote(&mut self, raw: RawQuote) -> Option<Quote> {
+        let latest = raw.symbol.entry(&mut self.quotes);
+        self.counts.quotes += 1;
+        self.counts.backwards += u64::from(raw.time < mem::replace(&mut latest.time, raw.time));
+        self.quoted.include(raw.time);
+        let [bid, ask] = latest.market.judge_quote([raw.bid, raw.ask].map(|price| price.unwrap_or(f64::NAN)));
+        if bid.is_nan() {
+            self.counts.bids.count(raw.bid);
         }
-        self.suspects_in_a_row = if is_near(price, self.suspect) { self.suspects_in_a_row + 1 } else { 1 };
-        self.suspect = price;
-        self.suspects_in_a_row == CONFIRMATIONS
+        if ask.is_nan() {
+            self.counts.asks.count(raw.ask);
+        }
+        if bid.is_nan() && ask.is_nan() {
+            self.counts.quotes_dropped += 1;
+            return None;
+        }
+        self.counts.crossed += u64::from(bid > ask);
+        Some(Quote { symbol: raw.symbol, point: Point { time: raw.time, bid, ask } })
+    }
+}
+
+impl Dropped {
+    fn count(&mut self, price: Option<f64>) {
+        *match price {
+            None => &mut self.missing,
+            Some(0.0) => &mut self.zero,
+            Some(price) if !price.is_finite() => &mut self.non_finite,
+            Some(_) => &mut self.absurd,
+        } += 1;
     }
 }
 
@@ -161,12 +137,6 @@ mod tests {
     fn kept(filter: &mut Filter, bid: Option<f64>, ask: Option<f64>) -> Option<(bool, bool)> {
         let quote = filter.quote(RawQuote { symbol: crate::symbol::Symbol::new("A").unwrap(), time: 0, bid, ask })?;
         Some((!quote.point.bid.is_nan(), !quote.point.ask.is_nan()))
-    }
-
-    /// For each price, given on both sides: `+` if it is kept.
-    fn verdicts(prices: &[f64]) -> String {
-        let mut filter = Filter::default();
-        prices.iter().map(|&price| kept(&mut filter, Some(price), Some(price)).map_or('-', |_| '+')).collect()
     }
 
     #[test]
@@ -182,23 +152,5 @@ mod tests {
         let bids = Dropped { missing: 2, zero: 1, non_finite: 2, absurd: 3 };
         let asks = Dropped { missing: 1, zero: 1, ..Dropped::default() };
         assert_eq!(filter.counts, Counts { quotes: 10, quotes_dropped: 1, bids, asks, ..Counts::default() });
-    }
-
-    #[test]
-    fn spikes_are_dropped_however_many_there_are() {
-        assert_eq!(verdicts(&[10.0, 999.0, 999.0, 10.0, 999.0, 999.0, 999.0, 999.0, 20.0]), "+--+----+");
-    }
-
-    #[test]
-    fn neither_a_real_jump_nor_a_bad_first_quote_locks_a_symbol_out() {
-        assert_eq!(verdicts(&[10.0, 10.0, 100.0, 101.0, 99.0, 100.0, 100.0, 100.0]), "++----++");
-        assert_eq!(verdicts(&[0.01, 38.0, 38.0, 38.0, 38.0, 38.0, 38.0, 0.01]), "+----++-");
-    }
-
-    #[test]
-    fn one_good_side_vouches_for_the_other() {
-        let mut filter = Filter::default();
-        kept(&mut filter, Some(0.01), Some(38.1));
-        assert_eq!(kept(&mut filter, Some(38.0), Some(38.1)), Some((true, true)));
     }
 }

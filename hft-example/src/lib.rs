@@ -3,6 +3,7 @@
 #![allow(missing_docs)]
 
 pub mod arguments;
+pub mod breaks;
 pub mod demo;
 pub mod destination;
 pub mod experiment;
@@ -10,6 +11,7 @@ pub mod feed;
 pub mod filter;
 pub mod forecast;
 pub mod generate;
+pub mod history;
 pub mod input;
 pub mod interrupt;
 pub mod job;
@@ -17,6 +19,7 @@ pub mod merge;
 pub mod models;
 pub mod net;
 pub mod overwrite;
+pub mod price_level;
 pub mod pricing;
 pub mod quoted;
 pub mod report;

@@ -27,6 +27,10 @@ pub enum Status {
     Unconverged,
     /// A line, since the best exponential grows more than tenfold over the horizon.
     Explosive,
+    /// The curve of only the quotes since a break in trading, or since a jump of the price.
+    Resumed,
+    /// The last price, since the curve leaves the window's prices far behind.
+    Runaway,
     /// There is no price.
     Missing,
 }
@@ -40,6 +44,8 @@ impl fmt::Display for Status {
             Self::Constant => "constant",
             Self::Unconverged => "unconverged",
             Self::Explosive => "explosive",
+            Self::Resumed => "resumed",
+            Self::Runaway => "runaway",
             Self::Missing => "missing",
         })
     }

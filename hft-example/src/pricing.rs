@@ -51,8 +51,12 @@ impl Pricing {
         }
     }
 
-    fn add(&mut self, Trade { symbol, price, size }: Trade) {
-        let sums = symbol.entry(&mut self.trades).add(Sums { value: price * size, size }, self.window);
+    fn add(&mut self, Trade { symbol, price, size, outvotes_earlier }: Trade) {
+        let trades = symbol.entry(&mut self.trades);
+        if outvotes_earlier {
+            *trades = Trades::default();
+        }
+        let sums = trades.add(Sums { value: price * size, size }, self.window);
         *symbol.entry(&mut self.prices) = Vwap(sums.value / sums.size);
     }
 }

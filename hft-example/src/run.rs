@@ -1,6 +1,6 @@
 //! `hft-example run`.
 
-use crate::arguments::{self, duration, name_of, up_to};
+use crate::arguments::{self, duration, names_of, up_to};
 use crate::demo::SETTINGS;
 use crate::feed::Moment;
 use crate::forecast::Settings;
@@ -19,8 +19,9 @@ use std::time::{Duration, Instant};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A file of ticks, - for standard input, or tcp://HOST:PORT for a feed
-    file: PathBuf,
+    /// Files of ticks, to be read in this order; - for standard input, or tcp://HOST:PORT for a feed
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
     /// How the loop is parallelized
     #[arg(long, default_value = "hash")]
     variant: Variant,
@@ -73,7 +74,7 @@ impl Store for Outputs {
 /// Once this has passed, no file that the run opens is one of the database's.
 fn refuse_overlaps(args: &Args, output: &Path) -> Result<()> {
     let database = args.db.as_deref().map(overwrite::files_of).unwrap_or_default();
-    for input in [&args.file].into_iter().chain(&args.input.trades) {
+    for input in args.files.iter().chain(&args.input.trades) {
         overwrite::refuse("input", input, output)?;
         database.iter().try_for_each(|file| overwrite::refuse("input", input, file))?;
     }
@@ -92,13 +93,13 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     args.input.shows_progress = output.as_os_str() != "-" || !io::stdout().is_terminal();
     refuse_overlaps(&args, &output)?;
     // All that can be refused is opened first, so that a mistake doesn't cost the user an earlier output.
-    let (mut input, merge) = Input::open(&args.file, &args.input, &stop)?;
+    let (mut input, merge) = Input::open(&args.files, &args.input, &stop)?;
     let database = args.db.as_deref().map(Database::open).transpose()?;
     let (writer, name, end) = destination::open(&output)?;
     let csv = CsvStore::new(writer, &name, input.is_live)?;
 
     let settings = Settings { horizon: args.horizon, vwap_window: args.vwap_window, ..args.curve.settings() };
-    let trades = args.input.trades.as_deref().map(name_of);
+    let trades = Some(names_of(&args.input.trades)).filter(|names| !names.is_empty());
     let description = Description {
         input: &input.name,
         trades: trades.as_deref(),
@@ -112,14 +113,14 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
 
     let start = Instant::now();
     let ran = job.run(args.variant, args.workers.unwrap_or(0), &mut input, &mut outputs).and(outputs.csv.flush());
-    let (elapsed, mut notes) = (start.elapsed(), input.notes().to_vec());
+    let (elapsed, zones, mut notes) = (start.elapsed(), input.zones.clone(), input.notes.clone());
     let ran = ran.and_then(|()| end.confirm().with_context(|| format!("cannot write to {name}")));
     notes.extend(
         symbol::look_alikes()
             .map(|[one, other]| format!("symbols that look alike, as {one:?} and {other:?} do, are kept apart")),
     );
     drop(input);
-    let summary = Summary { job: &job, written: outputs.written, elapsed, notes: &notes };
+    let summary = Summary { job: &job, written: outputs.written, elapsed, zones: &zones, notes: &notes };
     let is_cut_off = ran.as_ref().is_err_and(destination::is_closed_pipe);
     let ending = match &ran {
         Err(error) if !is_cut_off => Ending::Failed(format!("{error:#}")),

@@ -1,5 +1,6 @@
 //! What a run tells on standard error.
 
+use crate::feed::LeftOut;
 use crate::filter::{Counts, Dropped, Span};
 use crate::job::Job;
 use crate::tick::timestamp;
@@ -10,6 +11,8 @@ pub struct Summary<'a> {
     pub job: &'a Job,
     pub written: Written,
     pub elapsed: Duration,
+    /// Which zone each file was read in, and why.
+    pub zones: &'a [String],
     /// What was assumed of the input.
     pub notes: &'a [String],
 }
@@ -28,6 +31,7 @@ impl fmt::Display for Summary<'_> {
         if quotes > 0 {
             writeln!(f, "quoted     {}", filter.quoted)?;
         }
+        self.zones.iter().try_for_each(|zone| writeln!(f, "zone       {zone}"))?;
         if let Some(first) = &merge.skipped.first {
             writeln!(f, "skipped    {} bad rows; the first: {first}", merge.skipped.rows)?;
         }
@@ -36,11 +40,21 @@ impl fmt::Display for Summary<'_> {
             writeln!(f, "           {side}: {missing} missing, {zero} zero, {non_finite} non-finite, {absurd} absurd")?;
         }
         if trades > 0 {
-            let Counts { trades_without_price, trades_without_size, .. } = filter.counts;
+            let Counts { trades_without_price, trades_without_size, trades_far_off, .. } = filter.counts;
             writeln!(
                 f,
-                "           trades: {trades_without_price} with no usable price, {trades_without_size} with no volume"
+                "           trades: {trades_without_price} with no usable price, {trades_without_size} with no volume, {trades_far_off} far off"
             )?;
+        }
+        let LeftOut { cancelled, auction_repeats, last_sales, other_types } = merge.left_out;
+        let left_out = [
+            (cancelled, "cancelled trades and records of corrections"),
+            (auction_repeats, "repeats of an auction's price"),
+            (last_sales, "repeats of the last sale"),
+            (other_types, "rows of other types"),
+        ];
+        for (count, what) in left_out.into_iter().filter(|&(count, _)| count > 0) {
+            writeln!(f, "left out   {count} {what}")?;
         }
         if crossed + backwards > 0 {
             writeln!(f, "kept       {crossed} crossed quotes, and {backwards} ticks whose time goes backwards")?;
@@ -78,6 +92,11 @@ impl Summary<'_> {
             ("quotes_dropped", counts.quotes_dropped),
             ("trades_without_price", counts.trades_without_price),
             ("trades_without_volume", counts.trades_without_size),
+            ("trades_far_off", counts.trades_far_off),
+            ("cancelled_trades_left_out", merge.left_out.cancelled),
+            ("auction_repeats_left_out", merge.left_out.auction_repeats),
+            ("last_sales_left_out", merge.left_out.last_sales),
+            ("other_rows_left_out", merge.left_out.other_types),
             ("trades_ignored", merge.trades_ignored),
             ("crossed", counts.crossed),
             ("backwards", counts.backwards),

@@ -42,6 +42,8 @@ pub struct Trade {
     pub symbol: Symbol,
     pub price: f64,
     pub size: f64,
+    /// The symbol's few trades before this one have turned out to be far off.
+    pub outvotes_earlier: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -68,8 +68,12 @@ impl TradeFile {
         Ok(Self { pages: Pages { file, end: 0 }, symbols: Vec::new(), emptied: 0, held_back: None })
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.symbols.is_empty()
+    pub fn symbols(&self) -> impl Iterator<Item = Symbol> {
+        self.symbols.iter().filter_map(|chain| chain.symbol)
+    }
+
+    pub fn has(&self, symbol: Symbol) -> bool {
+        self.symbols.get(symbol.number()).is_some_and(|chain| chain.symbol.is_some())
     }
 
     pub fn add(&mut self, RawTrade { symbol, time, price, size }: RawTrade) -> Result<()> {

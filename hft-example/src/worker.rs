@@ -24,7 +24,7 @@ pub fn run(args: &Args) -> Result<()> {
         move || {
             drop(
                 Outputs::nowhere()
-                    .and_then(|mut outputs| Job::new(SETTINGS).run(variant, 0, &mut Input::empty(), &mut outputs)),
+                    .and_then(|mut outputs| Job::new(SETTINGS).run(variant, 0, &mut Input::default(), &mut outputs)),
             )
         }
     });

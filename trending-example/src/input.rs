@@ -1,6 +1,6 @@
 //! Reads posts from CSV or JSON Lines.
 
-use crate::posts::Post;
+use crate::posts::{Post, without_stump};
 use anyhow::{Context, Result, anyhow, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
@@ -12,8 +12,18 @@ use std::time::Duration;
 const LONGEST_POST: usize = 1 << 20;
 const MOST_TITLES: usize = 100;
 /// In lower case and with only letters, the likeliest first.
-const TIME: [&str; 6] = ["createdat", "timestamp", "datetime", "time", "timestampms", "date"];
+const TIME: [&str; 9] =
+    ["createdat", "timestamp", "datetime", "time", "timestampms", "date", "tweetcreated", "createdutc", "created"];
 const TEXT: [&str; 7] = ["fulltext", "text", "tweet", "content", "body", "message", "post"];
+/// Where the whole text is, if `TEXT` has only its start: that of the post that a retweet repeats, or of a long post. In
+/// CSV, a column is named after the whole path.
+const WHOLE_TEXT: [&str; 5] = [
+    "/retweeted_status/extended_tweet/full_text",
+    "/retweeted_status/full_text",
+    "/retweeted_status/text",
+    "/extended_tweet/full_text",
+    "/note_tweet/text",
+];
 
 pub type Posts = Box<dyn Iterator<Item = Result<Post>>>;
 
@@ -82,10 +92,10 @@ fn fields(row: &str, delimiter: u8) -> Result<csv::StringRecord> {
 }
 
 fn find<'a>(known: &[&str], names: impl Iterator<Item = &'a str> + Clone) -> Option<usize> {
-    let is = |name: &str, known: &str| {
-        name.chars().filter(char::is_ascii_alphabetic).map(|c| c.to_ascii_lowercase()).eq(known.chars())
-    };
-    known.iter().find_map(|known| names.clone().position(|name| is(name, known)))
+    fn letters(name: &str) -> impl Iterator<Item = u8> {
+        name.bytes().filter(u8::is_ascii_alphabetic).map(|letter| letter.to_ascii_lowercase())
+    }
+    known.iter().find_map(|known| names.clone().position(|name| letters(name).eq(letters(known))))
 }
 
 pub fn open(path: &Path) -> Result<Posts> {
@@ -100,6 +110,7 @@ fn posts_in(path: &Path) -> Result<Posts> {
     let mut lines = Lines { input: Box::new(BufReader::new(text)), number: 0 };
     for _ in 0..MOST_TITLES {
         let Some((number, line)) = lines.next(None)? else { break };
+        ensure!(!line.contains('\0'), "line {number}: the text is not UTF-8, since it has a zero byte");
         if line.trim_start().starts_with('{') {
             let rest = std::iter::from_fn(move || lines.next(None).transpose());
             return Ok(each([Ok((number, line))].into_iter().chain(rest), from_json));
@@ -109,6 +120,10 @@ fn posts_in(path: &Path) -> Result<Posts> {
             let header = fields(&line, delimiter).with_context(|| format!("line {number}"))?;
             let (Some(time), Some(text)) = (find(&TIME, header.iter()), find(&TEXT, header.iter())) else { continue };
             let date = find(&["date"], header.iter()).filter(|&date| date != time);
+            // A column of full texts may be filled only for long posts.
+            let texts = WHOLE_TEXT.iter().chain(&TEXT[..2]).filter_map(|name| find(&[name], header.iter()));
+            let texts: Vec<_> = texts.chain([text]).collect();
+            let truncated = find(&["truncated"], header.iter());
             return Ok(each(std::iter::from_fn(move || lines.next(Some(delimiter)).transpose()), move |row| {
                 let row = fields(row, delimiter)?;
                 ensure!(
@@ -120,7 +135,11 @@ fn posts_in(path: &Path) -> Result<Posts> {
                 let with_date = |error| {
                     date.map_or(Err(error), |date| instant(&format!("{} {}", row[date].trim(), row[time].trim())))
                 };
-                Ok(Post { time: instant(&row[time]).or_else(with_date)?, text: row[text].to_owned() })
+                let is_filled = |&column: &usize| !["", "NA", "null"].contains(&&row[column]);
+                let fullest = texts.iter().copied().find(is_filled).unwrap_or(text);
+                let is_cut = Some(&fullest) == texts.last()
+                    && truncated.is_some_and(|column| row[column].trim().eq_ignore_ascii_case("true"));
+                Ok(Post { time: instant(&row[time]).or_else(with_date)?, text: without_stump(&row[fullest], is_cut) })
             }));
         }
     }
@@ -135,12 +154,16 @@ fn each(
 }
 
 fn from_json(line: &str) -> Result<Post> {
-    let object: serde_json::Map<String, serde_json::Value> = serde_json::from_str(line)
+    let post: serde_json::Value = serde_json::from_str(line)
         .map_err(|error| anyhow!("it is not one JSON object: see column {}", error.column()))?;
+    let object = post.as_object().context("it is not one JSON object")?;
     let value = |known: &[&str]| find(known, object.keys().map(String::as_str)).and_then(|at| object.values().nth(at));
     let time = value(&TIME).context("there is no `created_at`, `timestamp` or `time`")?;
-    let text = value(&TEXT).and_then(|text| text.as_str()).context("there is no `text` that is a string")?;
-    Ok(Post { time: instant(&time.as_str().map_or(time.to_string(), str::to_owned))?, text: text.to_owned() })
+    let whole = WHOLE_TEXT.iter().find_map(|path| post.pointer(path)?.as_str());
+    let text = whole.or_else(|| TEXT.iter().find_map(|name| value(&[name])?.as_str()));
+    let text = text.context("there is no `text` that is a string")?;
+    let text = without_stump(text, whole.is_none() && post["truncated"] == true);
+    Ok(Post { time: instant(&time.as_str().map_or(time.to_string(), str::to_owned))?, text })
 }
 
 /// Since 1970. A time without an offset is in UTC, and the size of a number tells its unit.
@@ -155,7 +178,11 @@ fn instant(text: &str) -> Result<Duration> {
     let civil = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok().filter(|_| text.contains(':'))?).ok();
     let time = epoch
         .or_else(|| text.parse().ok())
+        .or_else(|| {
+            Timestamp::strptime("%F %T%.f %z", text).or_else(|_| Timestamp::strptime("%F %T%.f %:z", text)).ok()
+        })
         .or_else(civil)
+        .or_else(|| TimeZone::UTC.to_timestamp(text.strip_suffix(" UTC")?.parse().ok()?).ok())
         .or_else(|| Timestamp::strptime("%a %b %d %H:%M:%S %z %Y", text).ok());
     let shown: String = text.chars().take(60).collect();
     time.and_then(|time| time.as_duration().try_into().ok())

@@ -22,6 +22,20 @@ impl Hashtags {
     }
 }
 
+/// A text that was cut short ends in an ellipsis, and a hashtag just before that may be only a stump. A link after the
+/// ellipsis is common in whole posts too, so there the post must say that it `is_cut`.
+pub fn without_stump(text: &str, is_cut: bool) -> String {
+    let text = text.trim_end();
+    let before_link = text.rsplit_once(' ').filter(|(_, last)| is_cut && last.starts_with("http"));
+    let start = before_link.map_or(text, |(start, _)| start);
+    let start = start.strip_suffix('…').or_else(|| start.strip_suffix("...").filter(|_| is_cut));
+    let stump = start.and_then(|start| start.rsplit_once('#'));
+    stump
+        .filter(|(_, tag)| tag.chars().all(|c| c == '_' || c.is_alphanumeric()))
+        .map_or(text, |(whole, _)| whole)
+        .to_owned()
+}
+
 /// Endless, and the same in every run. A few hashtags are common and many are rare, and the common ones change.
 pub fn made_up() -> impl Iterator<Item = Post> {
     const START: Duration = Duration::from_secs(1_767_623_400);

@@ -107,6 +107,14 @@ fn the_form_of_a_file_does_not_matter() {
         "created_at,text\n2017-08-27 00:05:34,\"#a, \"\"b\"\"\n\n#A\"\n",
         "\u{feff}My posts\r\n\r\nText;Date;Time\r\n;;\r\n5\" #a #a;2017-08-27;00:05:34\r\n",
         "\n{\"created_at\": \"Sun Aug 27 02:05:34 +0200 2017\", \"text\": \"#a…\", \"full_text\": \"#a #a\"}",
+        "tweet_created,text\n2017-08-26 16:05:34 -0800,#a #a",
+        "created_at,text\n2017-08-27 00:05:34 UTC,#a… and #a",
+        "time,text\n2017-08-27 02:05:34.5 +02:00,RT @x: #a #a #b…",
+        "time,text,truncated\n1503792334,#a #a #b… https://example.org/1,True",
+        "time,text,extended_tweet.full_text\n1503792334,#b…,#a\n1503792334,#a,",
+        r##"{"time": 1503792334, "text": "#a #b…", "truncated": true, "extended_tweet": {"full_text": "#a #a"}}"##,
+        r##"{"time": 1503792334, "text": "RT #a #b…", "retweeted_status": {"text": "#a #a"}}"##,
+        r##"{"time": 1503792334, "text": "#a", "full_text": null, "note_tweet": {"text": "#a #a"}}"##,
         "{\"timestamp\": 1503792334.5, \"body\": \"#a#a\"}\r\n",
     ];
     for text in texts.map(Vec::from).into_iter().chain([utf16]) {
@@ -125,6 +133,7 @@ fn bad_input_names_its_cause_and_its_place() {
         ("", "standard input: expected JSON Lines, or CSV"),
         ("time,text\n1,\"a\nb\"\n01/02/2024 10:00,c", "standard input: line 4: \"01/02/2024 10:00\" is not a time"),
         ("time,text,id\r1,#a,2\r", "lines end in a carriage return alone"),
+        ("t\0i\0m\0e\0,\0t\0e\0x\0t\0\n\0", "line 1: the text is not UTF-8"),
         ("time,text\n1,a,b", "line 2: the row has 3 fields"),
         ("time,text\n1,\"a\n2,b\n", "line 2: a quote is opened and never closed"),
         ("{\"time\": 1, \"text\": \"\"}\n{\"time\": 2}", "line 2: there is no `text`"),

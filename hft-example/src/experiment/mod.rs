@@ -31,7 +31,7 @@ pub enum Experiment {
     /// Latency over time at a steady rate
     Latency(latency::Args),
     /// The fewest workers that keep up with a file replayed at several speeds
-    Workers(replay::Args),
+    Workers(Box<replay::Args>),
     /// Speed-up on more workers than cores, with a sleep as simulated work
     Scale(scale::Args),
 }

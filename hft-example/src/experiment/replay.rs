@@ -41,7 +41,8 @@ pub(super) fn read(args: &Args) -> Result<Vec<RawTick>> {
         .into_iter()
         .chain(&args.input.trades)
         .try_for_each(|input| overwrite::refuse("input", input, &args.output))?;
-    let ((mut input, mut merge), mut ticks) = (Input::open(&args.file, &args.input, &Stop::default())?, Vec::new());
+    let ((mut input, mut merge), mut ticks) =
+        (Input::open(std::slice::from_ref(&args.file), &args.input, &Stop::default())?, Vec::new());
     while let Some((block, _)) = input.receive()? {
         for tick in merge.ticks(block.parse()) {
             ensure!(

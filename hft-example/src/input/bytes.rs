@@ -1,8 +1,9 @@
 //! From a path to its text, as UTF-8.
 
+use super::formats;
 use crate::arguments::name_of;
 use crate::stop::Stop;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -25,14 +26,11 @@ pub fn open(path: &Path, shows_progress: bool, stop: &Stop) -> Result<Bytes> {
     let name = if path == "-" { "standard input".to_owned() } else { name_of(path) };
     let (mut raw, is_live) = raw(path, shows_progress, stop).with_context(|| format!("cannot open {name}"))?;
     let mut magic = Vec::new();
-    raw.by_ref().take(4).read_to_end(&mut magic).with_context(|| format!("cannot read {name}"))?;
+    raw.by_ref().take(formats::LONGEST_MAGIC).read_to_end(&mut magic).with_context(|| format!("cannot read {name}"))?;
+    formats::refuse_binary(&name, &magic, Some(path).filter(|&path| !is_live && path != "-"))?;
     let whole = Cursor::new(magic.clone()).chain(raw);
     let unpacked: Box<dyn Read + Send> = match magic[..] {
         [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(whole)),
-        [b'P', b'K', 3, 4] => {
-            bail!("{name} is a zip archive or a workbook: save it as CSV, or pipe it in with `unzip -p`")
-        }
-        [0x28, 0xb5, 0x2f, 0xfd] => bail!("{name} is compressed with zstd: pipe it in with `zstd -dc`"),
         _ => Box::new(whole),
     };
     let reader = Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(unpacked));

@@ -6,8 +6,21 @@ use crate::tick::Time;
 pub const SECOND: i64 = 1_000_000_000;
 pub const DAY: Time = 86_400 * SECOND;
 
+/// A time as it is written.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stamp {
+    pub time: Time,
+    /// It has no offset, so `time` is what a clock in the file's zone showed.
+    pub is_local: bool,
+}
+
 /// The date and the time of day. Either may be empty.
 pub fn split(text: &str) -> (&str, &str) {
+    if let Some((date, time)) = text.split_once(' ')
+        && with_spaced_fraction(time).is_some()
+    {
+        return (date, time);
+    }
     let hour = text.find(':').map(|colon| text[..colon].trim_end_matches(|c: char| c.is_ascii_digit()).len());
     let is_before_digits =
         |&at: &usize| text.as_bytes()[at + 1..].iter().take_while(|byte| byte.is_ascii_digit()).count() >= 6;
@@ -19,7 +32,7 @@ pub fn split(text: &str) -> (&str, &str) {
 /// Spreadsheets write a date with the time at which it begins.
 pub fn date_of(text: &str) -> &str {
     match split(text) {
-        (date, time) if time_of_day(time) == Some(0) => date,
+        (date, time) if time_of_day(time).is_some_and(|stamp| stamp.time == 0) => date,
         _ => text,
     }
 }
@@ -68,8 +81,17 @@ pub fn date_and_clock(digits: &[u8], fraction: &[u8]) -> Option<Time> {
     date::parse(str::from_utf8(date).ok()?, None).ok()?.checked_add(time?)
 }
 
+/// As in `143000 2500000`.
+fn with_spaced_fraction(text: &str) -> Option<Time> {
+    let (digits, [b' ', fraction @ ..]) = text.as_bytes().split_at_checked(6)? else { return None };
+    clock(digits, value(fraction).map(|_| fraction)?, 6)
+}
+
 /// As in `6:24`, `2:30:00.25 PM`, `143000250` or `14:30:00 GMT+0100`, less its offset.
-pub fn time_of_day(text: &str) -> Option<Time> {
+pub fn time_of_day(text: &str) -> Option<Stamp> {
+    if let Some(time) = with_spaced_fraction(text) {
+        return Some(Stamp { time, is_local: true });
+    }
     let (digits, rest) = text.split_at(text.find(|c: char| !matches!(c, '0'..=':' | '.' | ',')).unwrap_or(text.len()));
     let mut parts = digits.as_bytes().splitn(3, |&byte| byte == b':');
     let mut time = match (parts.next()?, parts.next(), parts.next()) {
@@ -86,10 +108,11 @@ pub fn time_of_day(text: &str) -> Option<Time> {
         time = Some(time).filter(|&time| time < 13 * DAY / 24)? % (DAY / 2) + half as i64 * DAY / 2;
         rest = rest[2..].trim_start();
     }
-    Some(time - offset(rest)?)
+    Some(Stamp { time: time - offset(rest)?, is_local: rest.is_empty() })
 }
 
-fn offset(zone: &str) -> Option<Time> {
+/// As in `Z`, `-5`, `+05:30` or `GMT+0100`.
+pub fn offset(zone: &str) -> Option<Time> {
     let zone = ["UTC", "GMT", "Z", "z"].iter().find_map(|name| zone.strip_prefix(name)).unwrap_or(zone);
     let (sign, digits) = match zone.as_bytes() {
         [] => return Some(0),

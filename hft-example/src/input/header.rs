@@ -1,12 +1,13 @@
 //! Finds the header under any titles, and with it the delimiter.
 
 use super::columns::{self, Given};
-use super::layout::Holds;
-use super::names::{HEADERLESS, Role};
+use super::names::Role;
+use super::options::Holds;
 use super::rows::{Dialect, Row};
 use super::shown;
 use super::text::{LONGEST_ROW, Text};
 use super::time::{Clock, Times};
+use super::{formats, vendors};
 use anyhow::{Result, bail, ensure};
 use std::ops::{ControlFlow, Range};
 
@@ -24,6 +25,8 @@ pub struct Seen {
 pub struct Start {
     pub dialect: Dialect,
     pub header: Vec<String>,
+    /// The shape of the first row, if the file has no header of its own.
+    pub shape: Option<String>,
     /// The place of the header, which is empty if the file has none.
     pub place: Range<usize>,
     pub rows: Vec<Seen>,
@@ -49,9 +52,12 @@ fn terminator_of(text: &[u8]) -> u8 {
     }
 }
 
+/// As [`vendors::Vendor::shapes`] writes it.
 fn shape_of(row: &Seen) -> String {
     let kind = |field: &String| match field.split_once(' ') {
-        Some((date, time)) if date.len() == 8 && [date, time].iter().all(|part| part.parse::<u64>().is_ok()) => 't',
+        Some((date, time)) if date.len() == 8 && field.split(' ').all(|part| part.parse::<u64>().is_ok()) => {
+            if time.contains(' ') { 'f' } else { 't' }
+        }
         _ if field.replace(',', ".").parse::<f64>().is_ok() => 'n',
         _ if field.to_ascii_lowercase().parse::<bool>().is_ok() => 'b',
         _ => '?',
@@ -88,8 +94,8 @@ impl Start {
                 let candidates = first_rows().take(first_tick + 1).filter_map(|(at, row)| {
                     let is_named =
                         || rows[..at].iter().any(|above| above.fields.len() == row.fields.len() && names_in(above) > 0);
-                    let headerless = HEADERLESS.iter().find(|(shape, _)| *shape == shape_of(row) && !is_named());
-                    let names = headerless.map(|(_, names)| names.split(',').map(str::to_owned).collect::<Vec<_>>());
+                    let headerless = vendors::header_for(&shape_of(row)).filter(|_| !is_named());
+                    let names = headerless.map(|names| names.split(',').map(str::to_owned).collect::<Vec<_>>());
                     let by_number = given
                         .iter()
                         .filter(|(_, column)| column.parse().is_ok_and(|number: usize| number <= row.fields.len()));
@@ -109,15 +115,17 @@ impl Start {
         let mut rows = rows.split_off(at - bad);
         let is_unnamed = matches!(given, Given::Some(given)
             if has_time(&rows[0], given) || columns::known_names(&rows[0].fields, given) == 0 && is_data(&rows[0]));
+        let shape = (names.is_some() || is_unnamed).then(|| shape_of(&rows[bad]));
         let (header, place) = match names.or_else(|| is_unnamed.then(|| vec!["_".to_owned(); rows[0].fields.len()])) {
             Some(names) => (names, rows[0].place.start..rows[0].place.start),
             None => Some(rows.remove(0)).map(|Seen { fields, place }| (fields, place))?,
         };
-        Some((sureness, Self { dialect, header, place, rows }))
+        Some((sureness, Self { dialect, header, shape, place, rows }))
     }
 
     /// Reads until there is a header with a row under it, or no hope of one.
-    pub fn find(text: &mut Text, given: &Given, option: &str, holds: Holds) -> Result<Self> {
+    pub fn find(text: &mut Text, given: &Given, holds: Holds) -> Result<Self> {
+        let option = holds.option("columns");
         let (usual, example) = match holds {
             Holds::Quotes => ("bid and ask", "time,bid,ask,_"),
             Holds::Trades => ("price and size", "time,price,size,_"),
@@ -125,6 +133,7 @@ impl Start {
         loop {
             let has_more = text.read_more()?;
             let (sample, terminator) = (text.pending(), terminator_of(text.pending()));
+            formats::refuse_text(&text.name, sample)?;
             let dialects = DELIMITERS.map(|delimiter| Dialect { delimiter, terminator });
             let found = dialects.iter().rev().filter_map(|&dialect| Self::in_dialect(sample, dialect, given));
             let rows = rows_of(sample, dialects[0]);

@@ -1,171 +1,144 @@
 //! Works out, from the start of a file, how to read the rest.
 
 use super::columns::{Columns, Given};
-use super::header::{Seen, Start};
-use super::names::{HABITS, Habit, Role};
+use super::header::Start;
+use super::kinds::{Evidence, Prices};
+use super::names::Role;
 use super::number::Numbers;
+use super::options::{Holds, InputOptions};
 use super::rows::Dialect;
+use super::sample::Sample;
+use super::shown;
 use super::text::Text;
-use super::time::{Hints, Times};
-use super::{InputOptions, date, shown};
+use super::timekeeping::Timekeeping;
+use super::vendors::{self, Vendor};
 use crate::symbol::Symbol;
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use std::path::Path;
-
-/// What a file is read for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Holds {
-    Quotes,
-    Trades,
-}
 
 pub struct Layout {
     pub name: String,
     pub holds: Holds,
+    pub vendor: &'static Vendor,
     pub dialect: Dialect,
     pub header: Vec<String>,
     /// Beside the header's own, the number of fields that a row may have, if only empty ones make the difference.
     pub other_width: usize,
     pub columns: Columns,
-    /// Of a file that has no such column.
+    /// Of a file that has no such column. It is for the caller to settle.
     pub symbol: Option<Symbol>,
-    pub times: Times,
+    pub timekeeping: Timekeeping,
     pub numbers: Numbers,
-    /// The column whose bits say what has changed.
-    pub changes: Option<usize>,
+    pub prices: Prices,
     pub skips_bad_rows: bool,
     pub notes: Vec<String>,
 }
 
 impl Layout {
-    /// Leaves `text` at the first row of ticks. `symbol` is to be taken if the file names none.
-    pub fn find(
-        text: &mut Text,
-        path: &Path,
-        options: &InputOptions,
-        holds: Holds,
-        symbol: Option<Symbol>,
-    ) -> Result<Self> {
-        let (option, list, needed) = match holds {
-            Holds::Quotes => ("--columns", &options.columns, &[Role::Time, Role::Bid, Role::Ask][..]),
-            Holds::Trades => ("--trades-columns", &options.trades_columns, &[Role::Time, Role::Price][..]),
-        };
-        let given = Given::parse(list.as_deref())?;
-        let Start { dialect, header, place, rows } = Start::find(text, &given, option, holds)?;
-        let (name, line) = (text.name.clone(), 1 + dialect.lines_in(&text.pending()[..place.start]));
-        let find = || {
-            let columns = Columns::find(&header, if let Given::Some(given) = &given { given } else { &[] }, option)?;
-            let has_only_trades = columns[Role::Price].is_some() && columns[Role::Bid].or(columns[Role::Ask]).is_none();
-            ensure!(
-                holds == Holds::Trades || !has_only_trades,
-                "there are trades here, but no `bid` or `ask`: give this file to --trades, beside one of quotes"
-            );
-            columns.require(needed, &header, option).map(|()| columns)
-        };
-        let columns = find().with_context(|| format!("{name}, line {line}"))?;
+    /// Leaves `text` at the first row of ticks.
+    pub fn find(text: &mut Text, path: &Path, options: &InputOptions, holds: Holds) -> Result<Self> {
+        let list = if holds == Holds::Quotes { &options.columns } else { &options.trades_columns };
+        let (given, option) = (Given::parse(list.as_deref())?, holds.option("columns"));
+        let Start { dialect, header, shape, place, rows } = Start::find(text, &given, holds)?;
+        let name = text.name.clone();
+        let at_header = format!("{name}, line {}", 1 + dialect.lines_in(&text.pending()[..place.start]));
         text.take(place.end, dialect);
 
-        let habit = |wanted| {
-            header.iter().position(|name| {
-                HABITS.iter().any(|&(known, habit)| habit == wanted && known.eq_ignore_ascii_case(name))
-            })
-        };
-        let field = |row: &'_ Seen, role| columns[role].filter(|&column| column < row.fields.len());
-        let values = |roles: &[Role]| -> Vec<&str> {
-            rows.iter()
-                .flat_map(|row| roles.iter().filter_map(move |&role| Some(row.fields[field(row, role)?].as_str())))
-                .collect()
-        };
-        let mut numbers = Numbers::learn(
-            options.decimal,
-            &values(&[Role::Bid, Role::Ask, Role::Price, Role::Size]),
-            dialect.delimiter == b';',
-        );
-        if habit(Habit::Billionths).is_some() {
-            numbers = numbers.scaled_as(&values(&[Role::Bid, Role::Ask, Role::Price]));
-        }
-        let file_name = path.file_name().unwrap_or_default().to_string_lossy();
-        let sample: Vec<_> = rows
-            .iter()
-            .filter_map(|row| {
-                Some((
-                    field(row, Role::Date).map(|date| row.fields[date].as_str()),
-                    row.fields[field(row, Role::Time)?].as_str(),
-                ))
-            })
-            .collect();
-        let hints = Hints {
-            unit: options.time_unit,
-            order: options.date_order,
-            day: options.date,
-            expects_clock: habit(Habit::ClockDigits).is_some(),
-        };
-        let (mut times, mut notes) = (Times::learn(hints, &sample), Vec::new());
-        let undated = || sample.iter().filter(|(date, _)| date.is_none()).map(|&(_, time)| time);
-        let doubtful: Vec<_> = undated().filter_map(|time| Some((time, times.doubtful_digits(time)?))).collect();
-        if 2 * doubtful.len() > sample.len() {
-            let (first, digits) = doubtful[0];
-            // Shorter numbers are no clock or date, but may well count the rows of a made-up file.
-            ensure!(
-                digits < 5,
-                "{name}: as a count since 1970, the time {} is before 1978: give --time-unit clock for HHMMSS, or s, ms, us or ns for a count. \
-                 If it is a date, write it as 2026-01-05, or name the column of times, as in {option} time=NAME",
-                shown(first.as_bytes())
-            );
-            notes.push(format!("{name} has times so small that they fall in 1970: see --time-unit and --date"));
-        }
-        if undated().next().is_some() && undated().all(|time| times.is_only_date(time)) {
-            notes.push(format!(
-                "{name} has only dates for times, so its ticks are at midnight: if a column has the time of day, give {option} time=NAME"
-            ));
-        }
-        if times.day.is_none() && sample.iter().any(|&(date, time)| date.is_none() && times.is_time_of_day(time)) {
-            times.day = date::in_name(&file_name);
-            notes.extend(
-                times
-                    .day
-                    .is_none()
-                    .then(|| format!("{name} has no dates, so its times are put on 1970-01-01: give --date")),
-            );
-        }
-        let symbol = match (columns[Role::Symbol], &options.symbol, symbol) {
-            (Some(_), ..) => None,
-            (None, Some(given), _) => Some(Symbol::new(given).map_err(|problem| anyhow!("--symbol {problem}"))?),
-            (None, None, Some(symbol)) => Some(symbol),
-            (None, None, None) => {
-                let symbol =
-                    symbol_in_name(path).with_context(|| format!("{name} has no `symbol` column: give --symbol"))?;
-                notes.push(format!("{name} has no `symbol` column, so all its rows are {symbol:?}: see --symbol"));
-                Some(symbol)
-            }
-        };
+        let vendor = vendors::of(&header, shape.as_deref());
+        let sample = Sample { header: &header, rows: rows.iter().map(|row| &row.fields[..]).collect() };
+        let mut columns = Columns::find(&sample, &given, vendor, &option).with_context(|| at_header.clone())?;
+        let numbers = numbers_of(&sample, &columns, vendor, dialect, options);
+        let evidence = Evidence { sample: &sample, given: &given, vendor, numbers, holds, is_live: text.is_live() };
+        let prices = evidence.prices(&mut columns);
+        require(&columns, &header, prices, holds).context(at_header)?;
+
+        let mut notes = notes_on_trades(&name, &evidence, &columns, prices)?;
+        let timekeeping = Timekeeping::find(&name, path, &evidence, &columns, options, &mut notes)?;
         let named = header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        let other_width = rows
-            .first()
-            .map(|row| row.fields.len())
-            .filter(|&width| width >= named && columns.are_within(width))
-            .unwrap_or(header.len());
-        let changes = habit(Habit::OnlyChanges).filter(|_| symbol.is_some());
+        let first_width = rows.first().map(|row| row.fields.len());
+        let other_width = first_width.filter(|&width| width >= named && columns.are_within(width));
         Ok(Self {
             name,
             holds,
+            vendor,
             dialect,
+            other_width: other_width.unwrap_or(header.len()),
             header,
-            other_width,
             columns,
-            symbol,
-            times,
+            symbol: None,
+            timekeeping,
             numbers,
-            changes,
+            prices,
             skips_bad_rows: options.skip_bad_rows,
             notes,
         })
     }
+
+    pub fn names_symbols(&self) -> bool {
+        self.columns[Role::Symbol].is_some()
+    }
 }
 
-fn symbol_in_name(path: &Path) -> Option<Symbol> {
-    let name = Path::new(
-        path.file_name().filter(|_| path != "-" && !path.starts_with("/dev"))?.to_str()?.trim_end_matches(".gz"),
+fn numbers_of(
+    sample: &Sample,
+    columns: &Columns,
+    vendor: &Vendor,
+    dialect: Dialect,
+    options: &InputOptions,
+) -> Numbers {
+    let values = |roles: &[Role]| roles.iter().flat_map(|&role| sample.values(columns[role])).collect::<Vec<_>>();
+    let all = values(&[Role::Bid, Role::Ask, Role::Price, Role::Size]);
+    let learn = |given| Numbers::learn(given, &all, dialect.delimiter == b';');
+    // Of two files, the option may be meant for the other.
+    let own = Some(learn(None)).filter(|own| own.knows_its_mark() && !options.trades.is_empty());
+    let numbers = own.unwrap_or_else(|| learn(options.decimal));
+    if vendor.has_billionths { numbers.scaled_as(&values(&[Role::Bid, Role::Ask, Role::Price])) } else { numbers }
+}
+
+fn require(columns: &Columns, header: &[String], prices: Prices, holds: Holds) -> Result<()> {
+    let is_for_trades = holds == Holds::Trades || prices == Prices::ByType;
+    ensure!(
+        is_for_trades || columns[Role::Price].is_none() || columns[Role::Bid].or(columns[Role::Ask]).is_some(),
+        "there are trades here, but no `bid` or `ask`: give this file to --trades, beside one of quotes"
     );
-    Symbol::new(name.file_stem()?.to_str()?).ok()
+    let needed = if is_for_trades { &[Role::Time, Role::Price][..] } else { &[Role::Time, Role::Bid, Role::Ask] };
+    columns.require(needed, header, &holds.option("columns"))
+}
+
+/// Names the columns that bear on the VWAP and can't be used.
+fn notes_on_trades(name: &str, evidence: &Evidence, columns: &Columns, prices: Prices) -> Result<Vec<String>> {
+    let Evidence { sample, vendor, holds, .. } = evidence;
+    let (title, option) = (|column: usize| shown(sample.header[column].as_bytes()), holds.option("columns"));
+    let Some(price) = columns[Role::Price] else { return Ok(Vec::new()) };
+    let mut notes = Vec::new();
+    let is_told = [Role::Type, Role::Action, Role::Changes].into_iter().any(|role| columns[role].is_some());
+    if prices == Prices::LastSale && !is_told {
+        let note = format!(
+            "{name} gives no trades, since column {} seems only to repeat the last sale: if each row is a trade, \
+             give {option} price={},size=NAME; for a running total of the volume, give total_volume=NAME",
+            title(price),
+            price + 1
+        );
+        if *holds == Holds::Trades {
+            bail!(note);
+        }
+        notes.push(note);
+    }
+    if let (Prices::WithTotal, Some(total)) = (prices, columns[Role::Size]) {
+        notes.push(format!(
+            "{name} has a running total in column {}, so each rise is taken for a trade at the row's price: \
+             if it is each trade's own size, give {option} size={}",
+            title(total),
+            total + 1
+        ));
+    }
+    let has_numbers =
+        |&column: &usize| sample.values(Some(column)).any(|codes| codes.contains(|c| matches!(c, '1'..='9')));
+    if let Some(conditions) = columns[Role::Condition].filter(has_numbers).filter(|_| !vendor.is_known()) {
+        notes.push(format!(
+            "{name} has numbers in column {} whose vendor isn't known, so no trade is left out for them",
+            title(conditions)
+        ));
+    }
+    Ok(notes)
 }

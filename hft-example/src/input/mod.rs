@@ -7,148 +7,122 @@ mod bytes;
 mod clock_face;
 mod columns;
 mod date;
+mod formats;
 mod header;
+mod kinds;
 mod layout;
 mod names;
 mod number;
 mod options;
 mod parse;
 mod rows;
+mod sample;
+mod source;
+mod symbols;
 mod text;
 mod time;
+mod timekeeping;
+mod together;
+mod vendors;
+mod zone;
 
 pub use options::InputOptions;
+pub use source::Block;
 
-use crate::arguments::name_of;
-use crate::feed::{self, Batch, Block as _, Feed, Moment, Remarks, Skipped};
+use crate::arguments::{name_of, names_of};
+use crate::feed::{Block as _, Feed, Moment, Remarks};
 use crate::merge::Merge;
-use crate::net::{self, wire};
-use crate::stop::{Stop, Stoppable};
-use crate::symbol::Symbol;
-use crate::tick::{RawTick, Tick};
+use crate::stop::Stop;
+use crate::tick::Tick;
 use crate::trade_file::TradeFile;
-use anyhow::{Context, Result, ensure};
-use layout::{Holds, Layout};
-use std::path::Path;
-use std::sync::Arc;
-use text::{Lines, Text};
+use anyhow::Result;
+use options::Holds;
+use source::{Opened, Source};
+use std::collections::VecDeque;
+use std::path::PathBuf;
 
 /// What is wrong with a value, to follow it in a message.
 type Problem = &'static str;
 
+#[derive(Default)]
 pub struct Input {
+    /// Those of several files have a line each.
     pub name: String,
-    source: Source,
     /// More may come at any time, and none can be read twice.
     pub is_live: bool,
+    /// Which zone each file is read in, and why.
+    pub zones: Vec<String>,
+    /// What had to be assumed.
+    pub notes: Vec<String>,
+    /// Those that are still to be read, in order.
+    sources: VecDeque<Source>,
     has_live_trades: bool,
-    notes: Vec<String>,
     stop: Stop,
 }
 
-enum Source {
-    File(Box<Text>, Arc<Layout>),
-    Feed(wire::Decoder<Stoppable>),
-    Ended,
-}
-
-pub enum Block {
-    Lines(Lines, Arc<Layout>),
-    Ticks(Vec<RawTick>, Remarks),
-}
-
 impl Input {
-    /// Reads the header, and all the trades if they have a file of their own.
-    pub fn open(path: &Path, options: &InputOptions, stop: &Stop) -> Result<(Self, Merge)> {
-        let opened = Self::alone(path, options, Holds::Quotes, None, stop).and_then(|mut input| {
-            let merge = options.trades.as_ref().map(|trades| input.read_trades(trades, options)).transpose()?;
-            let is_symbol_used = options.symbol.is_none() || input.only_symbol().is_some() || merge.is_some();
-            ensure!(is_symbol_used, "{} names its own symbols, and --symbol is for a file that doesn't", input.name);
-            Ok((input, merge.unwrap_or_default()))
-        });
-        opened.or_else(|error| match stop.is_raised() {
-            true => Ok((Self::new(name_of(path), Source::Ended, true, stop), Merge::default())),
+    /// Reads the headers, and all the trades if they have files of their own.
+    pub fn open(paths: &[PathBuf], options: &InputOptions, stop: &Stop) -> Result<(Self, Merge)> {
+        Self::open_all(paths, options, stop).or_else(|error| match stop.is_raised() {
+            true => Ok((Self { name: names_of(paths), is_live: true, ..Self::default() }, Merge::default())),
             false => Err(error),
         })
     }
 
-    pub fn empty() -> Self {
-        Self::new(String::new(), Source::Ended, false, &Stop::default())
-    }
-
-    fn new(name: String, source: Source, is_live: bool, stop: &Stop) -> Self {
-        Self { name, source, is_live, has_live_trades: false, notes: Vec::new(), stop: stop.clone() }
-    }
-
-    /// `symbol` is that of the quotes, if they have only one.
-    fn alone(path: &Path, options: &InputOptions, holds: Holds, symbol: Option<Symbol>, stop: &Stop) -> Result<Self> {
-        if let Some(address) = net::address_in(path) {
-            let feed = stop.reader(move || wire::subscribe(&address)).map(wire::Decoder::new);
-            let feed = feed.with_context(|| format!("cannot subscribe to {}", name_of(path)))?;
-            return Ok(Self::new(name_of(path), Source::Feed(feed), true, stop));
+    fn open_all(paths: &[PathBuf], options: &InputOptions, stop: &Stop) -> Result<(Self, Merge)> {
+        let open = |paths: &[PathBuf], holds| -> Result<Vec<_>> {
+            // A year of daily files mustn't use up the descriptors.
+            paths.iter().enumerate().map(|(nth, path)| Opened::new(path, options, holds, nth > 0, stop)).collect()
+        };
+        let (mut quotes, mut trades) = (open(paths, Holds::Quotes)?, open(&options.trades, Holds::Trades)?);
+        together::settle_zones(&mut quotes, &mut trades)?;
+        let mut notes = together::settle_symbols(&mut quotes, &mut trades, options)?;
+        let zones = together::zones(quotes.iter().chain(&trades));
+        let mut trades = Self::new(trades, stop);
+        let (mut merge, mut by_name) = (Merge::default(), together::notes_on_names(&quotes, options));
+        if let Some(first) = options.trades.first() {
+            let file = trades.read_trades(&mut merge)?;
+            if file.symbols().next().is_none() {
+                let name = name_of(first);
+                notes.push(format!(
+                    "{name} gave no trades: see its price, type and action columns, and --trades-columns"
+                ));
+            }
+            if let Some(note) = together::adopt_symbol(&mut quotes, &file, options)? {
+                by_name = vec![note];
+            }
+            merge = merge.into_quotes(file);
         }
-        let mut text = Text::new(bytes::open(path, options.shows_progress, stop)?);
-        let layout = Layout::find(&mut text, path, options, holds, symbol)?;
-        let (name, is_live, notes) = (layout.name.clone(), text.is_live(), layout.notes.clone());
-        Ok(Self { notes, ..Self::new(name, Source::File(Box::new(text), Arc::new(layout)), is_live, stop) })
+        let mut input = Self { zones, has_live_trades: trades.is_live, ..Self::new(quotes, stop) };
+        input.notes.extend(by_name.into_iter().chain(trades.notes).chain(notes));
+        Ok((input, merge))
     }
 
-    fn only_symbol(&self) -> Option<Symbol> {
-        match &self.source {
-            Source::File(_, layout) => layout.symbol,
-            Source::Feed(_) | Source::Ended => None,
+    fn new(files: Vec<Opened>, stop: &Stop) -> Self {
+        Self {
+            name: files.iter().map(Opened::name).collect::<Vec<_>>().join("\n"),
+            is_live: files.iter().any(Opened::is_live),
+            notes: files.iter().filter_map(Opened::layout).flat_map(|layout| layout.notes.clone()).collect(),
+            sources: files.into_iter().map(Opened::into_source).collect(),
+            stop: stop.clone(),
+            ..Self::default()
         }
     }
 
-    fn read_trades(&mut self, path: &Path, options: &InputOptions) -> Result<Merge> {
-        let mut input = Self::alone(path, options, Holds::Trades, self.only_symbol(), &self.stop)?;
-        let (mut trades, mut skipped) = (TradeFile::new()?, Skipped::default());
-        while let Some((block, _)) = input.receive()? {
-            let Batch { ticks, remarks } = block.parse();
-            for tick in ticks {
-                if let Tick::Trade(trade) = tick {
-                    trades.add(trade)?;
+    fn read_trades(&mut self, merge: &mut Merge) -> Result<TradeFile> {
+        let mut file = TradeFile::new()?;
+        while let Some((block, _)) = self.receive()? {
+            for tick in merge.ticks(block.parse()) {
+                if let Tick::Trade(trade) = tick? {
+                    file.add(trade)?;
                 }
             }
-            skipped.add(remarks.skipped);
-            remarks.error.map_or(Ok(()), Err)?;
         }
-        self.notes.extend(input.notes);
-        if trades.is_empty() {
-            self.notes.push(format!(
-                "{} gave no trades: see its price, type and action columns, and --trades-columns",
-                input.name
-            ));
-        }
-        self.has_live_trades = input.is_live;
-        Ok(Merge::with_trades(trades, skipped))
-    }
-
-    /// What had to be assumed.
-    pub fn notes(&self) -> &[String] {
-        &self.notes
+        Ok(file)
     }
 
     pub fn is_repeatable(&self) -> bool {
         !self.is_live && !self.has_live_trades
-    }
-
-    fn next_block(&mut self) -> Result<Option<Block>> {
-        match &mut self.source {
-            Source::File(..) if !self.is_live && self.stop.is_raised() => Ok(None),
-            Source::File(text, layout) => {
-                Ok(text.next_lines(layout.dialect)?.map(|lines| Block::Lines(lines, layout.clone())))
-            }
-            Source::Feed(feed) => {
-                let mut ticks = Vec::new();
-                let read = feed.read(&mut ticks).with_context(|| format!("cannot read {}", self.name));
-                match ticks.is_empty() {
-                    true => read.map(|()| None),
-                    false => Ok(Some(Block::Ticks(ticks, Remarks { error: read.err(), ..Remarks::default() }))),
-                }
-            }
-            Source::Ended => Ok(None),
-        }
     }
 }
 
@@ -156,31 +130,22 @@ impl Feed for Input {
     type Block = Block;
 
     fn receive(&mut self) -> Result<Option<(Block, Moment)>> {
-        let block = match self.next_block() {
-            Ok(None) | Err(_) if self.stop.is_raised() => None,
-            Ok(None) if !matches!(std::mem::replace(&mut self.source, Source::Ended), Source::Ended) => {
-                Some(Block::Ticks(Vec::new(), Remarks { is_last: true, ..Remarks::default() }))
+        let Some(source) = self.sources.front_mut() else { return Ok(None) };
+        let block = match source.next_block(&self.stop) {
+            Ok(None) | Err(_) if self.stop.is_raised() => return Ok(None),
+            Ok(None) => {
+                self.sources.pop_front();
+                Block::Ticks(Vec::new(), Remarks { is_last: self.sources.is_empty(), ..Remarks::default() })
             }
-            next => next?,
+            Ok(Some(block)) => block,
+            Err(error) => return Err(error),
         };
-        Ok(block.map(|block| (block, Moment::now())))
+        Ok(Some((block, Moment::now())))
     }
 
     fn options(&self) -> repara::Options {
         let stop = self.stop.clone();
         repara::Options::new().on_stop(move || stop.raise())
-    }
-}
-
-impl feed::Block for Block {
-    type Ticks = std::vec::IntoIter<RawTick>;
-
-    fn parse(self) -> Batch<std::vec::IntoIter<RawTick>> {
-        let (ticks, remarks) = match self {
-            Self::Lines(lines, layout) => parse::lines(&lines, &layout),
-            Self::Ticks(ticks, remarks) => (ticks, remarks),
-        };
-        Batch { ticks: ticks.into_iter(), remarks }
     }
 }
 

@@ -44,6 +44,11 @@ impl Numbers {
         }
     }
 
+    /// Whether the sample showed a decimal mark, or one was given.
+    pub fn knows_its_mark(self) -> bool {
+        self.decimal.is_some()
+    }
+
     /// For a vendor whose prices may be either plain or in billionths.
     pub fn scaled_as(self, prices: &[&str]) -> Self {
         let given = || prices.iter().filter(|price| !price.is_empty());

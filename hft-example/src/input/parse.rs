@@ -1,59 +1,34 @@
 //! From a block of rows to ticks. It depends on no other block, so blocks can be parsed side by side.
 
+use super::clock_face::SECOND;
 use super::date::in_range;
-use super::layout::{Holds, Layout};
+use super::kinds::{self, Prices, is_one_of, is_set};
+use super::layout::Layout;
 use super::names::Role;
+use super::options::Holds;
 use super::rows::Row;
+use super::sample::unit_of;
+use super::symbols::{self, Known};
 use super::text::Lines;
 use super::time::Clock;
+use super::timekeeping::Basis;
+use super::zone::{self, Converter};
 use super::{Problem, shown};
-use crate::feed::Remarks;
+use crate::feed::{Dependence, LeftOut, Remarks};
 use crate::symbol::{self, Symbol};
 use crate::tick::{RawQuote, RawTick, RawTrade, Tick, Time};
 use anyhow::anyhow;
-use foldhash::HashMap;
 use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::ops::ControlFlow::{Break, Continue};
 
 /// MetaTrader's flags for a new bid or ask, and for a trade.
 const QUOTE_BITS: u32 = 0b110;
 const TRADE_BITS: u32 = 0b111_1000;
-
-/// In a file of trades, the types and Databento's actions that mark a row as something else.
-const OTHER_TYPES: [&str; 5] = ["quote", "q", "correction", "auction", "mkt. condition"];
-const OTHER_ACTIONS: [&str; 6] = ["a", "c", "f", "m", "n", "r"];
+const PARTS_OF_SECONDS: [Role; 3] = [Role::Millis, Role::Micros, Role::Nanos];
 
 thread_local! {
-    /// So that workers don't contend for the table of all symbols.
     static KNOWN: RefCell<Known> = RefCell::default();
-}
-
-#[derive(Default)]
-struct Known {
-    /// Names of under 8 bytes, as numbers.
-    short: HashMap<u64, Symbol>,
-    long: HashMap<Box<[u8]>, Symbol>,
-}
-
-impl Known {
-    #[inline(always)]
-    fn symbol(&mut self, name: &[u8]) -> Result<Symbol, Problem> {
-        let number = (name.len() < 8).then(|| name.iter().fold(1, |number, &byte| number << 8 | u64::from(byte)));
-        match number.map_or_else(|| self.long.get(name), |number| self.short.get(&number)) {
-            Some(&symbol) => Ok(symbol),
-            None => self.learn(name, number),
-        }
-    }
-
-    #[cold]
-    fn learn(&mut self, name: &[u8], number: Option<u64>) -> Result<Symbol, Problem> {
-        let symbol = Symbol::new(as_text(name)?)?;
-        match number {
-            Some(number) => self.short.insert(number, symbol),
-            None => self.long.insert(name.into(), symbol),
-        };
-        Ok(symbol)
-    }
 }
 
 enum Fault {
@@ -64,9 +39,9 @@ enum Fault {
 
 pub fn lines(lines: &Lines, layout: &Layout) -> (Vec<RawTick>, Remarks) {
     let mut ticks = Vec::with_capacity(layout.dialect.lines_in(&lines.text) as usize);
-    let mut remarks = Remarks { repeats_sides: layout.changes.is_some(), ..Remarks::default() };
+    let mut remarks = Remarks::default();
     KNOWN.with_borrow_mut(|known| {
-        let mut parser = Parser { layout, clock: Clock::new(layout.times), known, joined: Vec::new() };
+        let mut parser = Parser::new(layout, known);
         let _ = layout.dialect.split(&lines.text, |row| match parser.row(&row, &mut ticks) {
             Ok(()) => Continue(()),
             Err(_) if holds_no_tick(&row, layout) => Continue(()),
@@ -83,6 +58,8 @@ pub fn lines(lines: &Lines, layout: &Layout) -> (Vec<RawTick>, Remarks) {
                 Break(())
             }
         });
+        remarks.left_out = parser.left_out;
+        remarks.dependence = parser.dependence();
     });
     (ticks, remarks)
 }
@@ -122,9 +99,28 @@ fn describe(fault: &Fault, row: &Row, lines: &Lines, Layout { name, header, dial
 struct Parser<'a> {
     layout: &'a Layout,
     clock: Clock,
+    converter: Converter,
+    /// What the converter's zone was read from, where each row has its own.
+    zone_text: Option<Vec<u8>>,
+    repeats: VecDeque<(usize, Time)>,
     known: &'a mut Known,
-    /// A symbol with its suffix.
-    joined: Vec<u8>,
+    /// Room for a symbol, if it is put together from several columns.
+    joined: Option<Vec<u8>>,
+    has_parts_of_seconds: bool,
+    left_out: LeftOut,
+}
+
+/// The bid and the ask.
+type Sides = [Option<f64>; 2];
+
+/// What a row's price is.
+#[derive(Clone, Copy, PartialEq)]
+enum Sale {
+    None,
+    Trade,
+    Last,
+    /// That of a type of row that isn't read.
+    Other,
 }
 
 /// `None` if the file has no such column.
@@ -146,10 +142,33 @@ fn whole(bytes: &[u8]) -> Result<u32, Problem> {
     if bytes.is_empty() { Ok(0) } else { as_text(bytes)?.parse().map_err(|_| "is not a whole number") }
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
+    fn new(layout: &'a Layout, known: &'a mut Known) -> Self {
+        let has_any = |roles: &[Role]| roles.iter().any(|&role| layout.columns[role].is_some());
+        Self {
+            layout,
+            clock: Clock::new(layout.timekeeping.times),
+            converter: Converter::new(layout.timekeeping.zone.clone()),
+            zone_text: None,
+            repeats: VecDeque::new(),
+            known,
+            joined: has_any(&symbols::PARTS).then(Vec::new),
+            has_parts_of_seconds: has_any(&PARTS_OF_SECONDS),
+            left_out: LeftOut::default(),
+        }
+    }
+
+    fn dependence(self) -> Option<Box<Dependence>> {
+        let Layout { columns, prices, timekeeping, .. } = self.layout;
+        let (repeats_sides, has_total_volume) = (columns[Role::Changes].is_some(), *prices == Prices::WithTotal);
+        let may_repeat = timekeeping.zone.to_fixed_offset().is_err() || self.zone_text.is_some();
+        (repeats_sides || has_total_volume || may_repeat)
+            .then(|| Box::new(Dependence { repeats_sides, has_total_volume, repeats: self.repeats, passed: 0 }))
+    }
+
     #[inline(always)]
     fn row(&mut self, row: &Row, ticks: &mut Vec<RawTick>) -> Result<(), Fault> {
-        let Layout { header, other_width, columns, numbers, .. } = self.layout;
+        let Layout { header, other_width, .. } = self.layout;
         if row.has_stray_quote {
             return Err(Fault::StrayQuote);
         }
@@ -158,15 +177,16 @@ impl Parser<'_> {
         {
             return Err(Fault::Width);
         }
-        let (time, symbol) = (self.time(row)?, self.symbol(row)?);
-        let (bid, ask) = (self.price(row, Role::Bid)?, self.price(row, Role::Ask)?);
-        let (is_trade, is_quote) = self.kind(row, [bid, ask])?;
-        if is_trade {
-            let size = read(row, columns[Role::Size], |text| numbers.number(text))?.flatten();
-            ticks.push(Tick::Trade(RawTrade { symbol, time, price: self.price(row, Role::Price)?, size }));
+        let ((time, repeats_after), symbol, first) = (self.time(row)?, self.symbol(row)?, ticks.len());
+        let (sale, quote) = self.kind(row, [self.price(row, Role::Bid)?, self.price(row, Role::Ask)?])?;
+        if sale != Sale::None {
+            ticks.extend(self.trade(row, sale, symbol, time)?.map(Tick::Trade));
         }
-        if is_quote {
+        if let Some([bid, ask]) = quote {
             ticks.push(Tick::Quote(RawQuote { symbol, time, bid, ask }));
+        }
+        if let Some(later) = repeats_after {
+            self.repeats.extend((first..ticks.len()).map(|place| (place, later)));
         }
         Ok(())
     }
@@ -177,60 +197,125 @@ impl Parser<'_> {
         self.layout.numbers.price(row.field(column)).map_err(|problem| Fault::Field(column, problem))
     }
 
-    /// Whether the row is a trade, and whether it is a quote.
+    /// `None` if it is left out.
+    fn trade(&mut self, row: &Row, sale: Sale, symbol: Symbol, time: Time) -> Result<Option<RawTrade>, Fault> {
+        let Layout { columns, numbers, vendor, .. } = self.layout;
+        let field = |role| columns[role].map_or(&[][..], |column| row.field(column));
+        let count = match sale {
+            Sale::Other if is_one_of(field(Role::Type), "correction") => &mut self.left_out.cancelled,
+            Sale::Other => &mut self.left_out.other_types,
+            Sale::Last => &mut self.left_out.last_sales,
+            _ if read(row, columns[Role::Correction], kinds::is_void)? == Some(true)
+                || read(row, columns[Role::Cancelled], kinds::is_yes)? == Some(true) =>
+            {
+                &mut self.left_out.cancelled
+            }
+            _ if columns[Role::Condition].is_some()
+                && kinds::repeats_an_auction(field(Role::Condition), vendor.conditions) =>
+            {
+                &mut self.left_out.auction_repeats
+            }
+            _ => {
+                let size = read(row, columns[Role::Size], |text| numbers.number(text))?.flatten();
+                return Ok(Some(RawTrade { symbol, time, price: self.price(row, Role::Price)?, size }));
+            }
+        };
+        *count += 1;
+        Ok(None)
+    }
+
+    /// What the row's price is, and its quote if it has one.
     #[inline(always)]
-    fn kind(&self, row: &Row, sides: [Option<f64>; 2]) -> Result<(bool, bool), Fault> {
-        let columns = &self.layout.columns;
-        if let Some(changes) = read(row, self.layout.changes, whole)? {
+    fn kind(&self, row: &Row, sides: Sides) -> Result<(Sale, Option<Sides>), Fault> {
+        let Layout { columns, holds, prices, .. } = self.layout;
+        let field = |role: Role| columns[role].map(|column| row.field(column));
+        let trade_if = |is_trade| if is_trade { Sale::Trade } else { Sale::None };
+        if let Some(changes) = read(row, columns[Role::Changes], whole)? {
             let is_trade = changes & TRADE_BITS != 0;
-            return Ok((is_trade, !is_trade || changes & QUOTE_BITS != 0));
+            return Ok((trade_if(is_trade), (!is_trade || changes & QUOTE_BITS != 0).then_some(sides)));
         }
-        let says = |role: Role, words: &[&str]| {
-            columns[role].map(|column| words.iter().any(|word| row.field(column).eq_ignore_ascii_case(word.as_bytes())))
-        };
-        let has_price = || columns[Role::Price].is_some_and(|price| !row.field(price).is_empty());
-        if self.layout.holds == Holds::Trades {
-            let is_other = [says(Role::Type, &OTHER_TYPES), says(Role::Action, &OTHER_ACTIONS)].contains(&Some(true));
-            return Ok((!is_other && (has_price() || sides == [None; 2]), false));
+        let has_price = field(Role::Price).is_some_and(|price| !price.is_empty());
+        let is_other = |kind: &[u8]| kinds::OTHER_TYPES.iter().any(|other| kind.eq_ignore_ascii_case(other.as_bytes()));
+        Ok(match (field(Role::Type), field(Role::Action)) {
+            (Some(kind), _) if is_one_of(kind, kinds::TRADE_TYPES) => (Sale::Trade, None),
+            (Some(kind), _) if *prices == Prices::ByType => match self.price(row, Role::Price)? {
+                bid if is_one_of(kind, kinds::BID_TYPES) => (Sale::None, Some([bid, None])),
+                ask if is_one_of(kind, kinds::ASK_TYPES) => (Sale::None, Some([None, ask])),
+                _ => (Sale::Other, None),
+            },
+            (Some(kind), _) if is_one_of(kind, "quote q") => (Sale::None, Some(sides)),
+            (Some(kind), _) if is_other(kind) && sides == [None; 2] => (Sale::Other, None),
+            (kind, action) if *holds == Holds::Trades => {
+                let is_other =
+                    kind.is_some_and(is_other) || action.is_some_and(|to| is_one_of(to, kinds::OTHER_ACTIONS));
+                let is_repeat =
+                    *prices == Prices::TradesIfAlone && kind.or(action).is_none() && sides.into_iter().any(is_set);
+                (if is_repeat { Sale::None } else { trade_if(!is_other && (has_price || sides == [None; 2])) }, None)
+            }
+            (None, Some(action)) => (trade_if(is_one_of(action, kinds::TRADE_TYPES)), Some(sides)),
+            _ if !has_price => (Sale::None, Some(sides)),
+            (kind, _) => {
+                let is_priced = self.price(row, Role::Price).is_ok_and(is_set);
+                match (prices, sides.into_iter().any(is_set)) {
+                    (_, has_quote) if !is_priced && (has_quote || sides != [None; 2]) => (Sale::None, Some(sides)),
+                    (Prices::WithTotal, _) => (Sale::Trade, Some(sides)),
+                    (Prices::LastSale, _) | (Prices::TradesIfAlone, true) => (Sale::Last, Some(sides)),
+                    // A type that isn't known may be that of a quote.
+                    (_, has_quote) if kind.is_some() => (Sale::Other, has_quote.then_some(sides)),
+                    (_, has_quote) => (Sale::Trade, has_quote.then_some(sides)),
+                }
+            }
+        })
+    }
+
+    /// With how much later it may be, in an hour that the clocks showed twice.
+    #[inline(always)]
+    fn time(&mut self, row: &Row) -> Result<(Time, Option<Time>), Fault> {
+        let columns = &self.layout.columns;
+        let column = columns[Role::Time].expect("a layout has a time");
+        let day = read(row, columns[Role::Date], |text| self.clock.day(as_text(text)?))?;
+        let stamp = self.clock.time(day, row.field(column)).map_err(|problem| Fault::Field(column, problem))?;
+        let time = if self.has_parts_of_seconds { self.with_parts_of_seconds(row, stamp.time)? } else { stamp.time };
+        if !stamp.is_local {
+            return Ok((time, None));
         }
-        // Some files write 0 for what a row doesn't have.
-        let is_set = |price: Option<f64>| price.is_some_and(|price| price != 0.0);
-        let has_only_price = || match sides {
-            [bid, ask] if is_set(bid) || is_set(ask) => false,
-            [None, None] => has_price(),
-            _ => self.price(row, Role::Price).is_ok_and(is_set),
-        };
-        Ok(match (says(Role::Type, &["trade", "t"]), says(Role::Action, &["trade", "t"])) {
-            (Some(is_trade), _) => (is_trade, !is_trade),
-            (_, Some(is_trade)) => (is_trade, true),
-            _ if has_only_price() => (true, false),
-            _ => (false, true),
+        if let Basis::Rows(column, _) = self.layout.timekeeping.basis
+            && self.zone_text.as_deref() != Some(row.field(column))
+        {
+            let zone = as_text(row.field(column)).and_then(zone::parse);
+            self.converter = Converter::new(zone.map_err(|problem| Fault::Field(column, problem))?);
+            self.zone_text = Some(row.field(column).to_vec());
+        }
+        self.converter.instant(time).map_err(|problem| Fault::Field(column, problem))
+    }
+
+    fn with_parts_of_seconds(&self, row: &Row, written: Time) -> Result<Time, Fault> {
+        PARTS_OF_SECONDS.into_iter().try_fold(written, |time, role| {
+            let add = |text: &[u8]| match i64::from(whole(text)?) * unit_of(role) {
+                SECOND.. => Err("is a second or more, so it is no part of one"),
+                // The column may only repeat what the time has already.
+                part if part == written % SECOND - written % unit_of(role) => Ok(time),
+                part => in_range(i128::from(time) + i128::from(part)),
+            };
+            Ok(read(row, self.layout.columns[role], add)?.unwrap_or(time))
         })
     }
 
     #[inline(always)]
-    fn time(&mut self, row: &Row) -> Result<Time, Fault> {
-        let columns = &self.layout.columns;
-        let day = read(row, columns[Role::Date], |text| self.clock.day(as_text(text)?))?;
-        let time = read(row, columns[Role::Time], |text| self.clock.time(day, text))?.expect("a layout has a time");
-        Ok(read(row, columns[Role::Nanos], |text| in_range(i128::from(time) + i128::from(whole(text)?)))?
-            .unwrap_or(time))
-    }
-
-    #[inline(always)]
     fn symbol(&mut self, row: &Row) -> Result<Symbol, Fault> {
-        let columns = &self.layout.columns;
-        let named = read(row, columns[Role::Symbol], |root| {
-            let name = match columns[Role::Suffix].map(|suffix| row.field(suffix)) {
-                Some(suffix @ [_, ..]) => {
-                    self.joined.clear();
-                    [root, b" ", suffix].iter().for_each(|part| self.joined.extend_from_slice(part));
-                    &self.joined
-                }
-                _ => root,
-            };
-            self.known.symbol(name)
-        })?;
-        Ok(named.or(self.layout.symbol).expect("a layout has a symbol or a column of them"))
+        let Layout { columns, symbol, .. } = self.layout;
+        let (column, named) = match (columns[Role::Symbol], &mut self.joined) {
+            (Some(column), None) => (column, self.known.symbol(row.field(column))),
+            (None, None) => return Ok(symbol.expect("a layout has a symbol or a column of them")),
+            (column, Some(joined)) => {
+                joined.clear();
+                joined.extend(column.map_or(&[][..], |column| row.field(column)));
+                symbol.iter().for_each(|symbol| joined.extend(symbol.name().as_bytes()));
+                symbols::add_parts(joined, row, columns);
+                let part = || symbols::PARTS.into_iter().find_map(|role| columns[role]);
+                (column.or_else(part).unwrap_or_default(), self.known.symbol(joined))
+            }
+        };
+        named.map_err(|problem| Fault::Field(column, problem))
     }
 }

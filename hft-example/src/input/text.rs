@@ -20,6 +20,7 @@ pub struct Text {
     is_live: bool,
     /// Read, but not handed out.
     pending: Lines,
+    position: usize,
     /// Why no more will come. A failure is told once the rows before it have gone.
     end: Option<io::Result<()>>,
 }
@@ -27,7 +28,12 @@ pub struct Text {
 impl Text {
     pub fn new(Bytes { reader, name, is_live }: Bytes) -> Self {
         let pending = Lines { text: Vec::new(), first: 1 };
-        Self { reader: BufReader::with_capacity(BLOCK, reader), name, is_live, pending, end: None }
+        Self { reader: BufReader::with_capacity(BLOCK, reader), name, is_live, pending, position: 0, end: None }
+    }
+
+    /// How many bytes have been handed out.
+    pub fn position(&self) -> usize {
+        self.position
     }
 
     pub fn is_live(&self) -> bool {
@@ -67,6 +73,7 @@ impl Text {
 
     /// Hands out the first `length` bytes.
     pub fn take(&mut self, length: usize, dialect: Dialect) -> Lines {
+        self.position += length;
         let text = self.pending.text.split_off(length);
         let first = self.pending.first + dialect.lines_in(&self.pending.text);
         std::mem::replace(&mut self.pending, Lines { text, first })

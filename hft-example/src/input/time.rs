@@ -1,7 +1,9 @@
-//! Reads times exactly, never through a float. One without an offset is in UTC.
+//! Reads times exactly, never through a float.
 
 use super::Problem;
-use super::clock_face::{DAY, SECOND, clock, date_and_clock, date_of, number, part_of, split, time_of_day, value};
+use super::clock_face::{
+    DAY, SECOND, Stamp, clock, date_and_clock, date_of, number, part_of, split, time_of_day, value,
+};
 use super::date::{self, DateOrder, in_range};
 use crate::tick::Time;
 use jiff::Timestamp;
@@ -12,6 +14,10 @@ const NOT_ON_THE_DATE: Problem = "is neither a time of day, such as 14:30:00.25,
 
 /// 1978. Read as a count since 1970, a time of day in digits is earlier: 235959999 is in 1977.
 const EARLIEST_GUESS: Time = 252_460_800 * SECOND;
+/// 2100.
+const LATEST_GUESS: Time = 4_102_444_800 * SECOND;
+/// Vendors change their unit now and then. A count in another unit is believed if it lands this near to the others.
+const TEN_YEARS: u64 = 3653 * DAY as u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Unit {
@@ -33,8 +39,8 @@ enum Digits {
     /// A count since 1970, in the unit that its size shows.
     #[default]
     BySize,
-    /// The same, and it must be this many nanoseconds.
-    Sized(i64),
+    /// The same, where most have this many nanoseconds in their unit, and one is at this time.
+    Sized(i64, Time),
     /// A count of so many nanoseconds.
     Given(i64),
     /// `HHMMSS` and a fraction, this many digits with the leading zeros.
@@ -52,6 +58,7 @@ pub struct Times {
     pub day: Option<Time>,
 }
 
+#[derive(Clone, Copy, Default)]
 pub struct Hints {
     pub unit: Option<Unit>,
     pub order: Option<DateOrder>,
@@ -63,8 +70,7 @@ pub struct Hints {
 impl Times {
     /// `sample` has the date, if there is such a column, and the time of each of the first rows.
     pub fn learn(Hints { unit, order, day, expects_clock }: Hints, sample: &[(Option<&str>, &str)]) -> Self {
-        let dates = sample.iter().map(|&(date, time)| date.map_or(split(time).0, |date| date_of(date)));
-        let order = order.or_else(|| dates.into_iter().find_map(date::order_shown));
+        let order = order.or_else(|| Self::order_shown(sample));
         let numbers: Vec<_> =
             sample.iter().filter_map(|&(date, time)| Some((date, number(time.as_bytes())?.0))).collect();
         let width = numbers.iter().map(|(_, digits)| digits.len()).max().unwrap_or(0);
@@ -89,7 +95,7 @@ impl Times {
             None if numbers.is_empty() => Digits::BySize,
             None if most(&|_, digits| {
                 [12, 14, 17].contains(&digits.len())
-                    && date_and_clock(digits, b"").is_some_and(|time| time < 4_102_444_800 * SECOND)
+                    && date_and_clock(digits, b"").is_some_and(|time| time < LATEST_GUESS)
             }) =>
             {
                 Digits::DateAndClock
@@ -104,12 +110,22 @@ impl Times {
             None => {
                 let units = [SECOND, 1_000_000, 1000, 1].into_iter();
                 let is_usual = |&unit: &i64| most(&|_, digits| value(digits).map(unit_by_size) == Some(unit));
-                Digits::Sized(
-                    units.into_iter().find(is_usual).unwrap_or(unit_by_size(value(numbers[0].1).unwrap_or(0))),
-                )
+                let mut counts = numbers.iter().filter_map(|(_, digits)| value(digits));
+                let unit =
+                    units.into_iter().find(is_usual).or(counts.clone().next().map(unit_by_size)).unwrap_or(SECOND);
+                Digits::Sized(unit, count(counts.find(|&count| unit_by_size(count) == unit), b"", unit).unwrap_or(0))
             }
         };
         Self { digits, order, day }
+    }
+
+    pub fn order_shown(sample: &[(Option<&str>, &str)]) -> Option<DateOrder> {
+        sample.iter().find_map(|&(date, time)| date::order_shown(date.map_or(split(time).0, |date| date_of(date))))
+    }
+
+    /// Whether the digits are a date and time that nobody would doubt.
+    pub fn shows_its_unit(&self) -> bool {
+        matches!(self.digits, Digits::DateAndClock | Digits::Sized(_, EARLIEST_GUESS..LATEST_GUESS))
     }
 
     /// Whether `text` needs a date from elsewhere.
@@ -123,7 +139,7 @@ impl Times {
 
     /// How many digits `text` has, if only a guess makes it a count since 1970 and that guess is hard to believe.
     pub fn doubtful_digits(&self, text: &str) -> Option<usize> {
-        let (Digits::Sized(unit), Some((digits, _))) = (self.digits, number(text.as_bytes())) else { return None };
+        let (Digits::Sized(unit, _), Some((digits, _))) = (self.digits, number(text.as_bytes())) else { return None };
         count(value(digits), b"", unit).is_ok_and(|time| time < EARLIEST_GUESS).then_some(digits.len())
     }
 
@@ -155,58 +171,73 @@ impl Clock {
 
     /// `date` is from the row's date column, if there is one.
     #[inline(always)]
-    pub fn time(&mut self, date: Option<Time>, text: &[u8]) -> Result<Time, Problem> {
-        if let (None, Digits::Sized(unit)) = (date, self.times.digits)
+    pub fn time(&mut self, date: Option<Time>, text: &[u8]) -> Result<Stamp, Problem> {
+        if let (None, Digits::Sized(unit, _)) = (date, self.times.digits)
             && let Ok(whole) = atoi_simd::parse_pos::<u64, false>(text)
             && unit_by_size(whole) == unit
         {
-            return count(Some(whole), b"", unit);
+            return count(Some(whole), b"", unit).map(|time| Stamp { time, is_local: false });
         }
         self.in_any_form(date, text)
     }
 
     #[inline(never)]
-    fn in_any_form(&mut self, date: Option<Time>, text: &[u8]) -> Result<Time, Problem> {
-        let day = date.or(self.times.day);
-        let on_the_day = |since_midnight: Time| in_range(i128::from(day.unwrap_or(0)) + i128::from(since_midnight));
-        let instant = match (number(text), self.times.digits) {
+    fn in_any_form(&mut self, date: Option<Time>, text: &[u8]) -> Result<Stamp, Problem> {
+        let day = date.or(self.times.day).unwrap_or(0);
+        let (local, absolute) = (|time| Stamp { time, is_local: true }, |time| Stamp { time, is_local: false });
+        let stamp = match (number(text), self.times.digits) {
             (Some((digits, fraction)), Digits::Clock(width)) => {
-                return on_the_day(
-                    clock(digits, fraction, width).ok_or("is not a time of day in digits, as those before it are")?,
-                );
+                let time =
+                    clock(digits, fraction, width).ok_or("is not a time of day in digits, as those before it are");
+                return on(day, local(time?));
             }
-            (Some((digits, fraction)), Digits::DateAndClock) => date_and_clock(digits, fraction).ok_or(NOT_A_TIME)?,
+            (Some((digits, fraction)), Digits::DateAndClock) => {
+                local(date_and_clock(digits, fraction).ok_or(NOT_A_TIME)?)
+            }
             (Some((digits, fraction)), Digits::Given(unit)) => match count(value(digits), fraction, unit)? {
-                since_midnight @ ..=DAY => return on_the_day(since_midnight),
-                instant => instant,
+                since_midnight @ ..=DAY => return on(day, local(since_midnight)),
+                instant => absolute(instant),
             },
             (Some((digits, fraction)), expected) => {
                 let whole = value(digits);
                 let unit = unit_by_size(whole.unwrap_or(0));
-                if whole.is_some() && matches!(expected, Digits::Sized(usual) if usual != unit) {
-                    return Err("is, by its size, in another unit than the other times; if it isn't, give --time-unit");
+                let time = count(whole, fraction, unit);
+                if let Digits::Sized(usual, other) = expected
+                    && whole.is_some()
+                    && usual != unit
+                    && !time.is_ok_and(|time| time >= EARLIEST_GUESS && time.abs_diff(other) < TEN_YEARS)
+                {
+                    return Err(
+                        "is far from the other times, in any unit that its size allows: if it is right, give --time-unit",
+                    );
                 }
-                count(whole, fraction, unit)?
+                absolute(time?)
             }
             (None, _) => {
                 let text = str::from_utf8(text).map_err(|_| NOT_A_TIME)?;
                 match split(text) {
-                    ("", time) => return on_the_day(time_of_day(time).ok_or(NOT_A_TIME)?),
-                    parts => self.instant(text, parts)?,
+                    ("", time) => return on(day, time_of_day(time).ok_or(NOT_A_TIME)?),
+                    parts => self.date_and_time(text, parts)?,
                 }
             }
         };
-        if date.is_none_or(|date| is_near(instant, date)) { Ok(instant) } else { Err(NOT_ON_THE_DATE) }
+        if date.is_none_or(|date| is_near(stamp.time, date)) { Ok(stamp) } else { Err(NOT_ON_THE_DATE) }
     }
 
-    fn instant(&mut self, whole: &str, (date, time): (&str, &str)) -> Result<Time, Problem> {
-        let (day, since_midnight) = (self.day(date), if time.is_empty() { Some(0) } else { time_of_day(time) });
-        match (day, since_midnight) {
-            (Ok(day), Some(since_midnight)) => in_range(i128::from(day) + i128::from(since_midnight)),
+    fn date_and_time(&mut self, whole: &str, (date, time): (&str, &str)) -> Result<Stamp, Problem> {
+        match (self.day(date), time_of_day(if time.is_empty() { "0:00" } else { time })) {
+            (Ok(day), Some(since_midnight)) => on(day, since_midnight),
             (Err(problem @ (date::AMBIGUOUS | date::OUT_OF_RANGE)), Some(_)) => Err(problem),
-            _ => in_range(whole.parse::<Timestamp>().map_err(|_| NOT_A_TIME)?.as_nanosecond()),
+            _ => {
+                let time = in_range(whole.parse::<Timestamp>().map_err(|_| NOT_A_TIME)?.as_nanosecond())?;
+                Ok(Stamp { time, is_local: false })
+            }
         }
     }
+}
+
+fn on(day: Time, since_midnight: Stamp) -> Result<Stamp, Problem> {
+    Ok(Stamp { time: in_range(i128::from(day) + i128::from(since_midnight.time))?, ..since_midnight })
 }
 
 /// An instant beside a date must agree with it, in some time zone.
@@ -243,10 +274,10 @@ mod tests {
             .iter()
             .map(|row| row.split_once('|').map_or((None, *row), |(date, time)| (Some(date), time)))
             .collect();
-        let mut clock = Clock::new(Times::learn(Hints { unit, order: None, day: None, expects_clock: false }, &sample));
+        let mut clock = Clock::new(Times::learn(Hints { unit, ..Hints::default() }, &sample));
         let (date, time) = sample[sample.len() - 1];
         let day = date.map(|date| clock.day(date)).transpose()?;
-        clock.time(day, time.as_bytes())
+        clock.time(day, time.as_bytes()).map(|stamp| stamp.time)
     }
 
     #[test]
@@ -254,7 +285,7 @@ mod tests {
         let forms = "1582381801.096; 1582381801,096; 1582381801096; 1582381801096000; 1582381801096000000; \
             2020-02-22T14:30:01.096Z; 2020-02-22t09:30:01.096-05:00; 2020-02-22 14:30:01.096; 2020-02-22 14:30:01.096+00; \
             2020-02-22T15:30:01.096+01:00[Europe/Paris]; 20200222T153001.096+01:00; 20200222 143001096; 20200222143001096; \
-            20200222143001.096; 20200222-14:30:01.096; 2020.02.22 14:30:01.096; 22.02.2020 20:00:01.096 GMT+0530; \
+            20200222143001.096; 20200222 143001 0960000; 20200222-14:30:01.096; 2020.02.22 14:30:01.096; 22.02.2020 20:00:01.096 GMT+0530; \
             2/22/2020 2:30:01.096 PM; Feb 22, 2020 14:30:01.096 UTC; 22-FEB-2020|14:30:01.096; 2020-02-21|1582381801096; \
             2020-02-22 00:00:00|14:30:01,096; 20200222|143001096; 2020.02.22|9:30:01.096-05:00; 20200222|143001096000000";
         for text in forms.split("; ") {
@@ -293,6 +324,11 @@ mod tests {
         for text in forms.split("; ") {
             assert!(read(None, &[text]).is_err(), "{text}");
         }
-        assert!(read(None, &["1582329601", "1582329601096"]).is_err());
+        assert!(read(None, &["1582329601", "158232960109"]).is_err());
+    }
+
+    #[test]
+    fn the_unit_may_change_within_a_file() {
+        assert_eq!(read(None, &["1582381800000", "1582381801000", "1582381801096000"]), Ok(INSTANT));
     }
 }

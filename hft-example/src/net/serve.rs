@@ -53,7 +53,12 @@ impl From<io::Error> for Fault {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let open = || args.file.as_ref().map(|file| Input::open(file, &args.input, &Stop::default())).transpose();
+    let open = || {
+        args.file
+            .as_ref()
+            .map(|file| Input::open(std::slice::from_ref(file), &args.input, &Stop::default()))
+            .transpose()
+    };
     let (mut opened, generator) = (open()?, args.symbols.generator()?);
     if opened.is_none() && args.input != InputOptions::default() {
         bail!("the options for files need a FILE to replay; for made-up trades there is --trade-share");
@@ -68,7 +73,8 @@ pub fn run(args: &Args) -> Result<()> {
         let served =
             match opened {
                 Some((mut input, mut merge)) => serve(args, &mut input, &mut merge, client).inspect(|()| {
-                    input.notes().iter().for_each(say);
+                    input.zones.iter().for_each(|zone| say(format_args!("the zone of {zone}")));
+                    input.notes.iter().for_each(say);
                     merge.skipped.first.iter().for_each(|first| {
                         say(format_args!("skipped {} bad rows; the first: {first}", merge.skipped.rows))
                     });

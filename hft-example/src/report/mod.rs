@@ -33,10 +33,10 @@ pub struct Args {
 fn refuse_inputs(database: &Connection, Args { db, output, .. }: &Args) -> Result<()> {
     let mut names =
         database.prepare("SELECT input FROM runs UNION SELECT trades FROM runs WHERE trades IS NOT NULL")?;
-    for name in names.query_map([], |row| row.get::<_, String>(0))? {
-        let name = name?;
+    let names: Vec<String> = names.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    for name in names.iter().flat_map(|names| names.lines()) {
         // A run doesn't record its directory, which was most likely this one or the database's.
-        for input in [Path::new(".").join(&name), db.with_file_name(&name)] {
+        for input in [Path::new(".").join(name), db.with_file_name(name)] {
             overwrite::refuse("input of a run", &input, output)?;
         }
     }

@@ -158,7 +158,7 @@ fn counts(Report { counts, .. }: &Report) -> Markup {
 fn label(count: &str) -> String {
     match count.split_once('_') {
         Some((side @ ("bids" | "asks"), why)) => format!("{side} dropped as {}", why.replace('_', "-")),
-        Some(("trades", why @ ("without_price" | "without_volume"))) => {
+        Some(("trades", why @ ("without_price" | "without_volume" | "far_off"))) => {
             format!("trades dropped, {}", why.replace('_', " "))
         }
         Some(("bad", _)) => "bad rows skipped".to_owned(),

@@ -73,7 +73,7 @@ impl Scorer {
 
     fn judge(&mut self, open: &Open, (time, quoted): (Time, Sides)) {
         let errors = open.prices.iter().zip(quoted).filter_map(|(prices, actual)| {
-            let ((forecast, last), actual) = ((*prices)?, actual?);
+            let ((forecast, last), actual) = ((*prices)?, actual.filter(|&actual| actual != 0.0)?);
             Some([forecast, last].map(|price| (f64::from_bits(price) / actual - 1.0).abs() * 1e4))
         });
         let (sides, model, naive) =

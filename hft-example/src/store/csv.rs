@@ -7,6 +7,8 @@ use anyhow::{Context, Result};
 use std::fmt::{Display, Write as _};
 use std::io::{self, Write};
 
+const HEADER: [&str; 11] =
+    ["symbol", "window", "time", "bid", "ask", "status", "vwap", "signal", "last_bid", "last_ask", "target_time"];
 /// A spreadsheet would run text that starts with one of these as a formula. The last is the escape itself.
 const FORMULA_STARTS: [char; 5] = ['=', '+', '-', '@', '\''];
 
@@ -22,7 +24,7 @@ impl<W: Write> CsvStore<W> {
     pub fn new(output: W, name: &str, flushes_each_row: bool) -> Result<Self> {
         let csv = csv::Writer::from_writer(output);
         let mut store = Self { csv, name: name.to_owned(), flushes_each_row, field: String::new() };
-        store.row(&[&"symbol", &"window", &"time", &"bid", &"ask", &"status", &"vwap", &"signal"])?;
+        store.row(&HEADER.each_ref().map(|name| name as &dyn Display))?;
         Ok(store)
     }
 
@@ -65,6 +67,9 @@ impl<W: Write + Send> Store for CsvStore<W> {
             &row.status(),
             &OrEmpty(row.vwap.get()),
             &OrEmpty(row.signal()),
+            &OrEmpty(forecast.quoted.bid),
+            &OrEmpty(forecast.quoted.ask),
+            &timestamp(forecast.target),
         ])
     }
 }

@@ -23,9 +23,9 @@ fn each_run_adds_its_settings_its_counts_and_the_rows_that_it_prints() {
     let outcomes =
         [folder.run(RUN), folder.run(&format!("{RUN} --model reversion --horizon 1ms --variant otf --workers 3"))];
     for (outcome, run) in outcomes.iter().zip(1..) {
-        let printed: Vec<_> = outcome.rows().iter().map(|row| [&row[..2], &row[3..]].concat().join("|")).collect();
+        let printed: Vec<_> = outcome.rows().iter().map(|row| [&row[..2], &row[3..10]].concat().join("|")).collect();
         let stored = format!(
-            "SELECT symbol, window, bid, ask, status, vwap, signal FROM results WHERE run = {run} ORDER BY 1, 2"
+            "SELECT symbol, window, bid, ask, status, vwap, signal, last_bid, last_ask FROM results WHERE run = {run} ORDER BY 1, 2"
         );
         assert_eq!(folder.query(&stored), printed);
     }

@@ -30,7 +30,19 @@ fn the_layout_of_a_file_does_not_matter() {
     let encoded =
         [utf16(clean, u16::to_le_bytes), gzip(&utf16(clean, u16::to_be_bytes)), [gzip(head), gzip(tail)].concat()];
     for text in texts.map(Vec::from).into_iter().chain(encoded) {
-        let expected = [["ZOOZ W", "0", "2005-12-27T14:31:14.908Z", "1234.5", "1235", "flat", "", ""]];
+        let expected = [[
+            "ZOOZ W",
+            "0",
+            "2005-12-27T14:31:14.908Z",
+            "1234.5",
+            "1235",
+            "flat",
+            "",
+            "",
+            "1234.5",
+            "1235",
+            "2005-12-27T14:31:14.908Z",
+        ]];
         assert_eq!(run("run - --window 1", &text).rows(), expected, "{}", text.escape_ascii());
     }
 }
@@ -49,7 +61,8 @@ fn options_settle_what_a_file_does_not_show() {
         ("--time-unit s", "date,time,symbol,bid,ask\n2024-02-01,36000,A,1.5,2", "give --time-unit"),
     ] {
         run("run - --window 1", text).fails_with(refusal);
-        let expected = [["A", "0", "2024-02-01T10:00:00Z", "1.5", "2", "flat", "", ""]];
+        let expected =
+            [["A", "0", "2024-02-01T10:00:00Z", "1.5", "2", "flat", "", "", "1.5", "2", "2024-02-01T10:00:00Z"]];
         assert_eq!(run(&format!("run - --window 1 {options}"), text).rows(), expected, "{options}");
     }
 }
@@ -143,7 +156,7 @@ fn bad_input_names_its_cause() {
         (b"when;symbol;bid;ask\n".to_vec(), "line 1: there is no `time` column in \"when,symbol,bid,ask\""),
         (b"time,symbol,price,size\n1,A,2,3".to_vec(), "give this file to --trades"),
         (b"PK\x03\x04".to_vec(), "is a zip archive"),
-        (vec![0; 3 << 20], "the first row is longer than 1 MiB"),
+        (vec![b'x'; 3 << 20], "the first row is longer than 1 MiB"),
         (
             b"time,symbol,bid,Bid Price,ask\n".to_vec(),
             "columns 3 (\"bid\") and 4 (\"Bid Price\") could both be the bid",
@@ -185,7 +198,7 @@ fn a_row_is_written_while_the_input_is_still_open_and_a_closed_pipe_is_no_error(
         sender.send(row)
     });
     let row = first_row.recv_timeout(Duration::from_secs(60)).expect("the row is held back");
-    assert_eq!(row.unwrap().unwrap(), "A,0,1970-01-01T00:00:01Z,1,2,flat,,");
+    assert_eq!(row.unwrap().unwrap(), "A,0,1970-01-01T00:00:01Z,1,2,flat,,,1,2,1970-01-01T00:00:01Z");
     // Another test's child may hold the pipe open for a moment, so this writes until the command has gone.
     while writeln!(input, "2,A,1,2").is_ok() {}
     let ended = child.wait_with_output().unwrap();

@@ -30,7 +30,7 @@ fn each_forecast_has_the_vwap_of_the_trades_before_its_last_quote() {
 fn the_signal_is_the_distance_past_the_fair_price_and_empty_without_one() {
     let rows = "1,A,9,11,,\n2,A,,,10,0\n2,A,,,10,\n2,A,,,0,5\n2,B,,,7,5\n3,A,9,11,,\n4,A,,,10,5\n5,A,9,11,,\n6,A,9,9.5,,\n7,A,10.25,11,,\n8,A,,9,,";
     let outcome = run("run - --window 1 --slide 1", format!("{HEADER}\n{rows}"));
-    let joined: Vec<_> = outcome.rows().iter().map(|row| row[6..].join(" ")).collect();
+    let joined: Vec<_> = outcome.rows().iter().map(|row| row[6..8].join(" ")).collect();
     assert_eq!(joined, [" ", " ", "10 0", "10 0.5", "10 -0.25", "10 1"]);
     assert!(outcome.said.contains("trades: 1 with no usable price, 2 with no volume"), "{}", outcome.said);
 }

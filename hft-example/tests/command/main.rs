@@ -13,5 +13,8 @@ mod real_data;
 mod reference;
 mod report;
 mod running;
+mod several_files;
 mod support;
+mod trades;
 mod vendors;
+mod zones;

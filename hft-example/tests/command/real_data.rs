@@ -117,18 +117,30 @@ fn every_variant_stores_the_same_rows_from_a_file_and_over_tcp() {
 #[ignore = "reads REPARA_DATA"]
 fn the_other_vendors_files_need_no_option() {
     let folder = Folder::new();
-    folder.write("TRADE_20260401.psv", read("nyse-daily-taq/EQY_US_ALL_TRADE_20250701.psv"));
-    for (file, trades, expected) in [
-        ("taq-monthly/taq.csv", "", "10000 quotes and 0 trades\nquoted     from 2022-02-20T06:24:34Z"),
-        ("histdata/quote_tick_data.csv", "", "9500 quotes and 0 trades\nquoted     from 2020-01-01T17:00:00.065Z"),
+    for (file, expected) in [
+        ("taq-monthly/taq.csv", "10000 quotes and 0 trades\nquoted     from 2022-02-20T11:24:34Z"),
+        ("histdata/quote_tick_data.csv", "9500 quotes and 0 trades\nquoted     from 2020-01-01T22:00:00.065Z"),
         (
             "nyse-daily-taq/EQY_US_ALL_BBO_20260401.head.psv",
-            "--trades TRADE_20260401.psv",
-            "68 quotes and 113 trades\nquoted     from 2026-04-01T03:59:00.016426629Z",
+            "68 quotes and 0 trades\nquoted     from 2026-04-01T07:59:00.016426629Z",
         ),
     ] {
         let name = file.split_once('/').unwrap().1;
-        let outcome = folder.write(name, read(file)).run(&format!("run {name} {trades} --window 3"));
+        let outcome = folder.write(name, read(file)).run(&format!("run {name} --window 3 --db results.db"));
+        assert!(folder.run("report results.db").succeeded);
         assert!(!outcome.rows().is_empty() && outcome.said.contains(expected), "{}", outcome.said);
     }
+}
+
+/// The expected price is that of ZEXIT's seven trades that were neither cancelled nor repeats.
+#[test]
+#[ignore = "reads REPARA_DATA"]
+fn the_vwap_of_the_nyse_file_has_only_trades_that_stand() {
+    let folder = Folder::new();
+    folder.write("TRADE_20250701.psv", read("nyse-daily-taq/EQY_US_ALL_TRADE_20250701.psv"));
+    folder.write("q.csv", "time,symbol,bid,ask\n2025-07-01T13:29:00Z,ZEXIT,10,11\n2025-07-01T23:00:00Z,ZEXIT,10,11\n");
+    let outcome = folder.run("run q.csv --trades TRADE_20250701.psv --window 1 --slide 1");
+    let rows = outcome.rows();
+    assert!(rows[0][6].is_empty() && (rows[1][6].parse::<f64>().unwrap() - 10.1392).abs() < 5e-5, "{rows:?}");
+    assert!(outcome.said.contains("left out   3 cancelled trades"), "{}", outcome.said);
 }

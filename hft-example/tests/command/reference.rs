@@ -49,11 +49,30 @@ pub fn check_parabolas(rows: &[Vec<&str>], quotes: &[Quote], size: usize, slide:
         let (first, last) = (window[0].time, window[size - 1].time);
         let time = row[2].parse::<jiff::Timestamp>().unwrap().as_nanosecond();
         assert_eq!((row[0], row[1].parse(), time), (window[0].symbol.as_str(), Ok(index), last.into()));
-        let at = exact(last - first) * exact((size + slide) as i64) / exact(size as i64);
+        // The first quote since the last break, and the time without the breaks.
+        let gaps: Vec<i64> = window.windows(2).map(|pair| pair[1].time - pair[0].time).collect();
+        let is_break = |&gap: &i64| {
+            let shorter: Vec<i64> = gaps.iter().copied().filter(|&other| other < gap).collect();
+            let (minutes, means) =
+                (gap / 60_000_000_000, gap as f64 * shorter.len() as f64 / shorter.iter().sum::<i64>() as f64);
+            2 * shorter.len() >= gaps.len() && (minutes >= 4 && means > 100.0 || minutes >= 30 && means > 20.0)
+        };
+        let shortest =
+            gaps.iter().copied().filter(|&gap| gap > 60_000_000_000).filter(is_break).min().unwrap_or(i64::MAX);
+        let start = gaps.iter().rposition(|&gap| gap >= shortest).map_or(0, |before| before + 1);
+        let open: i64 = gaps.iter().filter(|&&gap| gap < shortest).sum();
+        let at = exact(last - first) + exact(open) * exact(slide as i64) / exact(size as i64);
         for side in 0..2 {
             let points: Vec<_> =
-                window.iter().filter_map(|quote| Some((quote.time - first, quote.prices[side]?))).collect();
-            let error = (row[3 + side].parse::<f64>().unwrap() / polynomial_at(&points, &at) - 1.0).abs();
+                window[start..].iter().filter_map(|quote| Some((quote.time - first, quote.prices[side]?))).collect();
+            let prices = || points.iter().map(|&(_, price)| price);
+            let (low, high, curve) =
+                (prices().fold(f64::MAX, f64::min), prices().fold(0.0, f64::max), polynomial_at(&points, &at));
+            let excess = (low - curve).max(curve - high) - 2.0 * (high - low);
+            let has_run_away = row[5].split('/').cycle().nth(side) == Some("runaway");
+            assert!(has_run_away == (excess > 0.0) || excess.abs() < 1e-9, "{row:?}, where the curve gives {curve}");
+            let expected = if has_run_away { points[points.len() - 1].1 } else { curve };
+            let error = (row[3 + side].parse::<f64>().unwrap() / expected - 1.0).abs();
             assert!(error < 1e-6, "{row:?} is off by {error:e}");
             worst = worst.max(error);
         }

@@ -101,7 +101,7 @@ impl Outcome {
     pub fn rows(&self) -> Vec<Vec<&str>> {
         assert!(self.succeeded, "{}", self.said);
         let mut lines = self.out.lines();
-        assert_eq!(lines.next(), Some("symbol,window,time,bid,ask,status,vwap,signal"));
+        assert_eq!(lines.next(), Some("symbol,window,time,bid,ask,status,vwap,signal,last_bid,last_ask,target_time"));
         let mut rows: Vec<Vec<&str>> = lines.map(|line| line.split(',').collect()).collect();
         rows.sort_by_key(|row| row[0]);
         rows
