@@ -47,7 +47,7 @@ pub fn refuse_binary(name: &str, start: &[u8], file: Option<&Path>) -> Result<()
         let members = file.and_then(members_of).unwrap_or_default();
         ensure!(members.iter().all(|(_, member)| member != "[Content_Types].xml"), "{name} is {WORKBOOK}");
         bail!(
-            "{name} is a zip archive: pipe it in with `{} {}`",
+            "{name} is a zip archive: pipe it in with `{} {}`, and give --symbol if its rows name none",
             with_name("unzip -p FILE", name),
             tables_in(&members)
         );
