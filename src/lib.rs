@@ -16,14 +16,14 @@
 //! assert_eq!(checksums(&["3", "100"]), Ok(vec![6, 5050]));
 //! ```
 //!
-//! Here the loop's header runs on the calling thread, the `#[farm]` statement on several workers, and the `push` on one
-//! more thread, in the original order, unless running it all inline is faster. Delete the attributes, and the program
+//! Here the loop's header runs on the calling thread, the `#[farm]` statement on several workers, and the `push` for one
+//! item at a time, in the original order, unless running it all inline is faster. Delete the attributes, and the program
 //! gives the same result.
 //!
 //! # From a plain loop to a keyed farm
 //!
-//! **1. Mark the loop**, and cut its body into stages with `#[kernel]`. Each stage gets a thread, and the variables that
-//! later stages use travel with the item. A stage may change outer variables that no other stage touches, and `?` works
+//! **1. Mark the loop**, and cut its body into stages with `#[kernel]`. The stages overlap, and an iteration's
+//! variables go with it from one to the next. A stage may change outer variables that no other stage touches, and `?` works
 //! everywhere.
 //!
 //! ```
@@ -49,8 +49,8 @@
 //! **2. Find the slow stage.** Run the program with `REPARA_PROFILE=1`, and it names it.
 //!
 //! **3. Farm it.** `#[farm]` runs one statement, or one block, on several workers. They can't all change `accounts`, and
-//! the compiler says so. But each item touches only its own name's entry. So `hash(name)` sends all the items of a name to
-//! one worker, and `state(accounts)` gives that worker the name's entry, and puts the map together again afterwards.
+//! the compiler says so. But each item touches only its own name's entry. So `hash(name)` gives a name's items to one
+//! worker at a time, and `state(accounts)` gives that worker the name's entry, and puts the map together again afterwards.
 //!
 //! ```
 //! # use std::{collections::HashMap, error::Error};
@@ -93,7 +93,7 @@ pub use repara_macros::pipeline;
 pub use repara_runtime::cluster;
 #[cfg(feature = "fit")]
 pub use repara_runtime::fit;
-pub use repara_runtime::{Error, Options, Partition, Pinning, Wait, builder, profile, rate, window};
+pub use repara_runtime::{Error, ErrorKind, Options, Partition, Pinning, Wait, builder, profile, rate, window};
 
 #[doc(hidden)]
 pub use repara_runtime::expansion as __private;

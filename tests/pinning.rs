@@ -36,7 +36,8 @@ fn pinning() {
     let (first, last) = (allowed[0], allowed[allowed.len() - 1]);
     let unpinned = (allowed.clone(), allowed.clone(), ());
 
-    assert_eq!(masks(Options::new().pinning(Pinning::Off), || ()), unpinned);
+    assert_eq!(masks(Options::new(), || ()), unpinned, "nothing is pinned unless asked");
+    let auto = || Options::new().pinning(Pinning::Auto);
     assert_eq!(masks(Options::new().pin("source", [last]).pin("look", [first]), || ()), (vec![last], vec![first], ()));
     assert_eq!(mask(), allowed, "the caller's mask is restored");
     assert_eq!(
@@ -45,7 +46,7 @@ fn pinning() {
         "a stage doesn't inherit the caller's pin"
     );
     assert_eq!(worker_masks(Options::new().pin("mask", [last, first]), 3), [[last], [first], [last]]);
-    assert!(worker_masks(Options::new(), allowed.len()).iter().all(|mask| *mask == allowed), "too many threads to pin");
+    assert!(worker_masks(auto(), allowed.len()).iter().all(|mask| *mask == allowed), "too many threads to pin");
 
     let nested = masks(Options::new().pin("look", [first]), || masks(Options::new().pinning(Pinning::Off), || ())).2;
     assert_eq!(nested.1, allowed, "a nested pipeline sees every core");
@@ -56,12 +57,12 @@ fn pinning() {
     if std::thread::available_parallelism().unwrap().get() >= 2 {
         // Twice, since the first run must give its cores back.
         for _ in 0..2 {
-            let (source, kernel, (_, second, ())) = masks(Options::new(), || masks(Options::new(), || ()));
+            let (source, kernel, (_, second, ())) = masks(auto(), || masks(auto(), || ()));
             assert!(source.len() == 1 && kernel.len() == 1 && source != kernel, "{source:?} {kernel:?}");
             assert!(second != source && second != kernel, "a second pipeline piled onto {second:?}");
         }
     }
 
     assert!(core_affinity::set_for_current(core_affinity::CoreId { id: last }));
-    assert_eq!(masks(Options::new(), || ()), (vec![last], vec![last], ()), "only allowed cores are used");
+    assert_eq!(masks(auto(), || ()), (vec![last], vec![last], ()), "only allowed cores are used");
 }

@@ -133,19 +133,17 @@ pub fn serve_as_busy_process() {
     }
 }
 
-pub fn start_and_end(criterion: &mut Criterion) {
-    const LOOPS: u32 = 100;
-    let (work, mut race) = (Work::of_nanoseconds(1e2), Race::new("10 items"));
-    let each = |run: &dyn Fn()| timed(|| (0..LOOPS).for_each(|_| run())).1 / f64::from(LOOPS);
-    // The workers and the sink.
-    race.enter("threads", move || {
-        each(&|| [(); CORES + 1].map(|()| thread::spawn(|| ())).into_iter().for_each(|thread| thread.join().unwrap()))
-    });
-    race.enter("repara", move || each(&|| assert_eq!(annotated(work, 10, AUTO), work.sequential(10))));
-    row(
-        "a loop of 10 items",
-        "time over that to spawn and join its threads",
-        race.run(criterion).speed("threads", "repara"),
-        Target::AtMost(2.0),
-    );
+/// A function that is called again and again.
+pub fn short_calls(criterion: &mut Criterion) {
+    let work = Work::of_nanoseconds(1e2);
+    for (items, target) in [(10, 0.5), (1000, 0.95)] {
+        let (name, calls) = (format!("calls of {items} items of 100 ns"), 500_000 / items);
+        let (expected, mut race) = (work.sequential(items), Race::new(&name));
+        let each = move |run: &dyn Fn(u64) -> u64| {
+            timed(|| (0..calls).for_each(|_| assert_eq!(run(black_box(items)), expected))).1 / calls as f64
+        };
+        race.enter("sequential", move || each(&|items| work.sequential(items)));
+        race.enter("repara", move || each(&|items| annotated(work, items, AUTO)));
+        row(&name, "over sequential", race.run(criterion).speed("repara", "sequential"), Target::AtLeast(target));
+    }
 }

@@ -34,7 +34,7 @@ impl Runner {
     /// The rows, each symbol's together, and the seconds for each quote.
     fn lap(&mut self, variant: Variant, quotes: usize) -> (Vec<Row>, f64) {
         let run = timing::run(&mut self.job, variant, CORES, self.feed.by_ref().take(quotes), None).unwrap();
-        // Each lap starts its threads afresh, and `otf` then sends every window whole once, which a long run doesn't feel.
+        // Each lap begins with small batches and moves its keys into shards, which a long run doesn't feel.
         let seconds = run.settled_pace(run.arrivals.len() / 4) * run.arrivals.len() as f64 / quotes as f64;
         (run.into_rows(), seconds)
     }

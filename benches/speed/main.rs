@@ -30,12 +30,11 @@ type Group = fn(&mut Criterion);
 fn main() {
     farm::serve_as_busy_process();
     cluster::serve_as_worker();
-    let groups: [(&str, Group); 17] = [
+    let groups: [(&str, Group); 16] = [
         ("farm", farm::grains),
         ("crowded", farm::crowded),
-        ("start", farm::start_and_end),
+        ("short", farm::short_calls),
         ("hop", hop::hop),
-        ("roles", hop::emitter_and_collector),
         ("latency", latency::paced),
         ("idle", latency::idle),
         ("map", map::against_rayon),

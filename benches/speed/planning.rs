@@ -106,7 +106,7 @@ pub fn closed_loop(criterion: &mut Criterion) {
     }
     let (name, items) = ("plan, six tiny kernels", 3_000_000);
     let run = |options: &Options| tiny(options, items);
-    let results = race(name, items, &run, vec![Options::new()], planned(&run).0).run(criterion);
+    let results = race(name, items, &run, vec![Options::new().separate("a")], planned(&run).0).run(criterion);
     row(name, "over a thread for each", results.speed("ours", "other"), Target::AtLeast(1.5));
 }
 

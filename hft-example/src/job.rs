@@ -9,14 +9,14 @@ use crate::store::{Row, Store};
 use crate::symbol::Symbol;
 use crate::tick::Point;
 use anyhow::Result;
-use repara::pipeline;
 use repara::window::Windows;
+use repara::{Pinning, pipeline};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Variant {
     /// The plain loop
     Sequential,
-    /// A thread for each stage
+    /// A thread for each stage, pinned if there are enough cores
     Pipeline,
     /// Whole windows go to an ordered farm
     Farm,
@@ -93,7 +93,7 @@ impl Job {
     #[pipeline]
     fn pipeline(&mut self, feed: &mut impl Feed, store: &mut impl Store) -> Result<()> {
         let mut model = Forecaster::new(self.settings);
-        #[stream(with = feed.options())]
+        #[stream(with = feed.options().pinning(Pinning::Auto))]
         while let Some((block, received)) = feed.receive()? {
             #[kernel]
             let batch = block.parse();

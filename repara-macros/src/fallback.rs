@@ -1,6 +1,6 @@
 //! On an error the function is still emitted, without its attributes, so that the error comes alone.
 
-use crate::attr::Marker;
+use crate::parse::attr::Marker;
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 
 pub fn report(error: &syn::Error, item: TokenStream) -> TokenStream {

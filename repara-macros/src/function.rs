@@ -1,12 +1,17 @@
 //! Finds the annotated loops of a function, innermost first, and deals with all that lies outside them.
 
-use crate::attr::{Marker, StreamAttr};
-use crate::flatten::{self, Markers};
-use crate::jumps::{Label, Labelled};
-use crate::names::{self, same};
-use crate::stream::{self, Borrowed, Stream, Use};
-use crate::variables::Variables;
-use crate::{check, cluster, expand, flow, late_exits, macro_call, map, on_the_fly};
+use crate::analyze::scope::{Binding, Declared, Known, Surroundings};
+use crate::analyze::variables::Variables;
+use crate::analyze::{clones, cluster, flow, late_exits, loans, on_the_fly, segments};
+use crate::check;
+use crate::expand::{self, Analysed, environment};
+use crate::parse::attr::{Marker, StreamAttr};
+use crate::parse::map;
+use crate::parse::markers::{self, Markers};
+use crate::parse::stream::{Borrowed, Stream, Use};
+use crate::syntax::ident::{is_capitalized, name_of, same};
+use crate::syntax::jumps::{Label, Labelled};
+use crate::syntax::{macro_call, names};
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote};
 use std::mem;
@@ -54,8 +59,10 @@ pub fn expand(args: &TokenStream, item: TokenStream) -> Result<TokenStream> {
 struct Finder {
     function: String,
     variables: Variables,
-    /// The variables that are bound at the point reached.
-    in_scope: Vec<Ident>,
+    /// What is declared at the point reached.
+    around: Surroundings,
+    /// The statements of the farms around that point, by their addresses, with the variables that their workers keep.
+    farms: Vec<(*const Stmt, Vec<Ident>)>,
     labels: Vec<Label>,
     in_async: bool,
     /// How many have been expanded.
@@ -71,12 +78,23 @@ impl Finder {
     fn new(function: &mut ItemFn) -> Self {
         let variables = Variables::of(function);
         let parameters = function.sig.inputs.iter().flat_map(|parameter| match parameter {
-            FnArg::Typed(typed) => names::bound_by(&typed.pat).into_iter().map(|binding| binding.ident).collect(),
-            FnArg::Receiver(this) => vec![Ident::from(this.self_token)],
+            FnArg::Typed(typed) => declared_by(&typed.pat, Known::of_type(&typed.ty)),
+            FnArg::Receiver(this) => {
+                let (is_mut, known) = match &this.kind {
+                    ReceiverKind::Reference(_, _, Some(_)) => (false, Known::MutableReference),
+                    ReceiverKind::Reference(..) => (false, Known::NoMutableReference),
+                    ReceiverKind::Typed(_, ty) => (this.mutability.is_some(), Known::of_type(ty)),
+                    _ => (this.mutability.is_some(), Known::Nothing),
+                };
+                let binding = if matches!(this.kind, ReceiverKind::Value) { Binding::Alone } else { Binding::Other };
+                vec![Declared { name: this.self_token.into(), is_mut, known, binding }]
+            }
         });
-        let (in_scope, function) = (parameters.collect(), names::name_of(&function.sig.ident));
+        let (around, function) =
+            (Surroundings { variables: parameters.collect(), ..Surroundings::default() }, name_of(&function.sig.ident));
         Self {
-            in_scope,
+            around,
+            farms: Vec::new(),
             function,
             variables,
             labels: Vec::new(),
@@ -101,7 +119,7 @@ impl Finder {
             _ => None,
         };
         let label = label.map(|(label, on)| Label { name: label.name.clone(), on });
-        let outside = (self.labels.clone(), self.in_async);
+        let outside = (self.labels.clone(), self.in_async, self.around.captured);
         self.labels.retain(|outer| label.as_ref().is_none_or(|label| label.name != outer.name));
         self.labels.extend(label);
         match expr {
@@ -109,13 +127,16 @@ impl Finder {
             Expr::Async(_) => self.in_async = true,
             _ => {}
         }
-        let bound_outside = self.in_scope.len();
+        let bound_outside = self.around.variables.len();
+        if matches!(expr, Expr::Closure(_) | Expr::Async(_)) {
+            self.around.captured = bound_outside;
+        }
         visit_mut::visit_expr_mut(self, expr);
         // What a `let` in a condition binds lasts to the end of the `if` or `while`.
         if !matches!(expr, Expr::Let(_) | Expr::Binary(_)) {
-            self.in_scope.truncate(bound_outside);
+            self.around.variables.truncate(bound_outside);
         }
-        (self.labels, self.in_async) = outside;
+        (self.labels, self.in_async, self.around.captured) = outside;
     }
 
     /// `read` takes the attributes out of the loop.
@@ -137,27 +158,48 @@ impl Finder {
         }
         let as_written = Stream::new(as_written, attr, markers, &self.function, &self.labels)?;
         let (attr, markers) = read(expr)?;
-        self.visit_inside(expr);
+        self.expand_loops_inside(expr, &markers);
         if self.error.is_some() {
             return Ok(());
         }
         let mut stream = Stream::new(expr.clone(), attr, markers, &self.function, &self.labels)?;
         check::reductions(&as_written)?;
         check::inner_loops(&stream, &flow::analyse(&stream))?;
-        flatten::clone_what_crosses(&mut stream);
+        clones::clone_what_cannot_be_shared(&mut stream);
         let as_written = flow::analyse(&stream);
         check::stream(&stream, &as_written, &self.variables)?;
         let late_exits = late_exits::postpone(&mut stream, &as_written, &self.variables, self.loops);
-        on_the_fly::hoist_pushes(&mut stream)?;
+        on_the_fly::hoist_pushes(&mut stream, environment::emitter)?;
         self.unresolved.extend(stream.borrowed());
         let flow = flow::analyse(&stream);
-        cluster::find_what_is_read(&mut stream, &flow, &self.in_scope);
-        let expansion =
-            late_exits::around(expand::stream(&stream, &flow, self.loops), &late_exits, stream.attr.span, self.loops);
+        cluster::find_what_is_read(&mut stream, &flow, &self.around);
+        let mut segments = segments::split(&stream, &self.around);
+        let loans = loans::find(&stream, &mut segments, &self.around);
+        let made_mut = loans.iter().filter(|loan| loan.needs_mut);
+        self.unresolved.extend(made_mut.map(|loan| Borrowed { name: loan.place.root.clone(), how: Use::Lent }));
+        let analysed =
+            Analysed { stream: &stream, flow: &flow, loans: &loans, variables: &self.variables, around: &self.around };
+        let expansion = late_exits::around(
+            expand::stream(analysed, segments, self.loops),
+            &late_exits,
+            stream.attr.span,
+            self.loops,
+        );
         let attrs = &stream.attrs;
         *expr = syn::parse2(quote!(#(#attrs)* #expansion))?;
         self.loops += 1;
         Ok(())
+    }
+
+    fn expand_loops_inside(&mut self, expr: &mut Expr, markers: &Markers) {
+        let (farms, captured) = (self.farms.len(), self.around.captured);
+        self.farms.extend(markers.farms(expr).into_iter().map(|(statement, attr)| {
+            (statement, attr.farm.iter().flat_map(|farm| farm.locals()).map(|place| place.root).collect())
+        }));
+        self.around.captured = self.around.variables.len();
+        self.visit_inside(expr);
+        self.farms.truncate(farms);
+        self.around.captured = captured;
     }
 
     /// Checks the statements after `at` against what the loop in it has used up, and looks for the declaration before.
@@ -190,6 +232,24 @@ impl Finder {
     }
 }
 
+/// The variables of a `let` or a parameter. `known` is what its value or its type says of the whole.
+fn declared_by(pattern: &Pat, known: Known) -> Vec<Declared> {
+    match pattern {
+        Pat::Type(typed) => declared_by(
+            &typed.pat,
+            Some(Known::of_type(&typed.ty)).filter(|&of_type| of_type != Known::Nothing).unwrap_or(known),
+        ),
+        Pat::Ident(binding) if binding.by_ref.is_none() && binding.subpat.is_none() => {
+            vec![Declared { known, binding: Binding::Alone, ..Declared::of(binding) }]
+        }
+        _ => {
+            let binding = if matches!(pattern, Pat::Struct(_)) { Binding::Other } else { Binding::Among };
+            let variables = names::bound_by(pattern).into_iter().filter(|variable| !is_capitalized(&variable.ident));
+            variables.map(|variable| Declared { binding, ..Declared::of(&variable) }).collect()
+        }
+    }
+}
+
 /// If `pattern` declares the variable, fits its `mut` to the loop's use of it.
 fn declare(borrowed: &Borrowed, pattern: &mut Pat, attrs: &mut Vec<Attribute>) -> bool {
     // In a struct pattern the binding is usually a reference already, and `mut` would make it a move.
@@ -209,7 +269,7 @@ fn declare(borrowed: &Borrowed, pattern: &mut Pat, attrs: &mut Vec<Attribute>) -
 
 impl VisitMut for Finder {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
-        let expanded = match (stream::take_attribute(expr), map::take_attributes(expr)) {
+        let expanded = match (markers::take_attribute(expr), map::take_attributes(expr)) {
             (None, None) => return self.visit_inside(expr),
             (Some(attribute), None) => {
                 self.expand_loop(expr, |expr| Ok((StreamAttr::parse(&attribute)?, Markers::take(expr)?)))
@@ -228,8 +288,8 @@ impl VisitMut for Finder {
 
     fn visit_pat_ident_mut(&mut self, binding: &mut PatIdent) {
         // The others are constants and unit variants.
-        if !names::name_of(&binding.ident).starts_with(char::is_uppercase) {
-            self.in_scope.push(binding.ident.clone());
+        if !is_capitalized(&binding.ident) {
+            self.around.variables.push(Declared::of(binding));
         }
         visit_mut::visit_pat_ident_mut(self, binding);
     }
@@ -237,11 +297,22 @@ impl VisitMut for Finder {
     fn visit_local_mut(&mut self, local: &mut Local) {
         local.attrs.iter_mut().for_each(|attribute| self.visit_attribute_mut(attribute));
         local.init.iter_mut().for_each(|init| self.visit_local_init_mut(init));
-        self.visit_pat_mut(&mut local.pat);
+        let known = local.init.as_ref().map_or(Known::Nothing, |init| Known::of_value(&init.expr));
+        self.around.variables.extend(declared_by(&local.pat, known));
+    }
+
+    fn visit_stmt_mut(&mut self, statement: &mut Stmt) {
+        let Some((_, own)) = self.farms.iter().find(|&&(farm, _)| std::ptr::eq(farm, statement)) else {
+            return visit_mut::visit_stmt_mut(self, statement);
+        };
+        let outside = (self.around.outside_farm, mem::replace(&mut self.around.own_of_farm, own.clone()));
+        self.around.outside_farm = self.around.captured;
+        visit_mut::visit_stmt_mut(self, statement);
+        (self.around.outside_farm, self.around.own_of_farm) = outside;
     }
 
     fn visit_block_mut(&mut self, block: &mut Block) {
-        let bound_outside = self.in_scope.len();
+        let (bound_outside, macros_outside) = (self.around.variables.len(), self.around.macros.len());
         for at in 0..block.stmts.len() {
             let earlier = mem::take(&mut self.unresolved);
             self.visit_stmt_mut(&mut block.stmts[at]);
@@ -249,7 +320,8 @@ impl VisitMut for Finder {
                 self.resolve(borrowed, &mut block.stmts, at);
             }
         }
-        self.in_scope.truncate(bound_outside);
+        self.around.variables.truncate(bound_outside);
+        self.around.macros.truncate(macros_outside);
     }
 
     /// Those in their right places have been taken out by now.
@@ -267,5 +339,11 @@ impl VisitMut for Finder {
     }
 
     /// A nested function has a `#[pipeline]` of its own.
-    fn visit_item_mut(&mut self, _: &mut Item) {}
+    fn visit_item_mut(&mut self, item: &mut Item) {
+        if let Item::Macro(definition @ syn::ItemMacro { ident: Some(_), .. }) = item {
+            // A stage that calls it may get a copy.
+            definition.attrs.push(parse_quote!(#[allow(unused_macros)]));
+            self.around.macros.push((definition.clone(), self.around.variables.len()));
+        }
+    }
 }

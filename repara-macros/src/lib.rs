@@ -1,30 +1,24 @@
 //! The `#[pipeline]` attribute of [`repara`](https://docs.rs/repara). Depend on that crate, which re-exports it.
 //!
-//! `function` finds the loops. Each is then split into stages (`stream`), checked (`check`), analysed for the variables
-//! that cross each cut (`flow`), and turned into calls of the runtime (`expand`).
+//! `function` finds the loops. Each is then split into stages (`parse`), analysed for what each stage uses (`analyze`),
+//! checked (`check`), and written out as one `async` block and a call of the runtime (`expand`).
 
-mod args;
-mod attr;
+// Each module uses only those above it. The blank lines keep rustfmt from sorting them.
+
+mod syntax;
+
+mod parse;
+
+mod analyze;
+
 mod check;
-mod cluster;
 mod expand;
 mod fallback;
-mod flatten;
-mod flow;
+
 mod function;
-mod groups;
-mod jumps;
-mod late_exits;
-mod macro_call;
-mod map;
-mod names;
-mod on_the_fly;
-mod place;
-mod statics;
-mod stream;
-mod variables;
 
 use proc_macro2::TokenStream;
+use syntax::groups;
 
 /// Runs the `#[stream]` loops of a function or method in parallel.
 ///
@@ -50,7 +44,7 @@ fn expand_or_report(args: &TokenStream, item: TokenStream) -> TokenStream {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn the_expansion_stays_a_short_chain_of_calls() {
+    fn an_iteration_is_one_async_block() {
         let function = quote::quote! {
             fn forecast(feed: &mut Feed, store: &mut Store, nw: usize) -> io::Result<()> {
                 let mut windows = Windows::count(1000, 25);

@@ -6,6 +6,7 @@
 pub mod analysis;
 pub mod explain;
 pub mod model;
+#[cfg(feature = "read")]
 mod read;
 mod response;
 pub mod search;
@@ -14,5 +15,6 @@ mod table;
 pub mod units;
 mod write;
 
+#[cfg(feature = "read")]
 pub use read::FileError;
 pub use table::aligned;

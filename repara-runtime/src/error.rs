@@ -1,6 +1,9 @@
+//! Why a loop could not run.
+
+use crate::sys::unwind;
 use std::cell::Cell;
+use std::fmt;
 use std::panic::resume_unwind;
-use std::{fmt, io};
 
 /// Why a pipeline could not start, in which case no item has been read, or how it lost a host of its cluster.
 ///
@@ -12,11 +15,46 @@ pub struct Error {
     pub(crate) fault: Fault,
 }
 
+/// What an [`Error`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The options, a stage's name or a number of workers don't fit the loop or the machine.
+    Options,
+    /// A `REPARA_` variable has a value that means nothing.
+    Environment,
+    /// The plan can't be read, or is for another loop or a larger machine.
+    Plan,
+    /// A cluster's host could not be reached, or refused the loop.
+    Cluster,
+    /// A cluster failed while the loop ran. This is the only kind that comes after items have been read.
+    Lost,
+}
+
+/// An error, before it is known whose.
+#[derive(Clone, Debug)]
+pub(crate) struct Fault {
+    kind: ErrorKind,
+    cause: String,
+}
+
+impl ErrorKind {
+    pub(crate) fn because(self, cause: impl Into<String>) -> Fault {
+        Fault { kind: self, cause: cause.into() }
+    }
+}
+
 thread_local! {
     static IS_CAUGHT: Cell<bool> = const { Cell::new(false) };
 }
 
 impl Error {
+    /// What it is about.
+    #[must_use]
+    pub fn kind(&self) -> ErrorKind {
+        self.fault.kind
+    }
+
     /// Runs `job`, and returns the error of a loop that it ran on this thread, with no panic message.
     ///
     /// The loop's function is left as by a panic, so with `panic = "abort"` nothing is caught. Other panics go on.
@@ -33,7 +71,7 @@ impl Error {
     /// The first that a loop came to.
     pub fn catch<T>(job: impl FnOnce() -> T) -> Result<T, Self> {
         let was_caught = IS_CAUGHT.replace(cfg!(panic = "unwind"));
-        let outcome = crate::halt::catch(job);
+        let outcome = unwind::catch(job);
         IS_CAUGHT.set(was_caught);
         outcome.map_err(|payload| *payload.downcast().unwrap_or_else(|other| resume_unwind(other)))
     }
@@ -44,71 +82,10 @@ impl Error {
     }
 }
 
-#[derive(Debug)]
-pub enum Fault {
-    UnknownStage {
-        stage: String,
-        known: Vec<String>,
-    },
-    BadName(String),
-    RepeatedName(String),
-    CoreNotAllowed {
-        stage: String,
-        core: usize,
-        allowed: Vec<usize>,
-    },
-    NoCores(String),
-    PinsFusedStage(String),
-    FusesFixedStage(String),
-    OutOfRange {
-        what: String,
-        value: usize,
-        least: usize,
-        most: usize,
-    },
-    BadVariable {
-        name: &'static str,
-        value: String,
-    },
-    Plan(String),
-    NotAFarm(String),
-    Spawn {
-        thread: String,
-        cause: io::Error,
-    },
-    Cluster(String),
-    /// The only one that comes after the start.
-    Lost(String),
-}
-
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = if let Fault::Lost(_) = self.fault { "has failed" } else { "cannot start" };
-        write!(f, "pipeline `{}` {what}: ", self.pipeline)?;
-        match &self.fault {
-            Fault::UnknownStage { stage, known } => {
-                write!(f, "the options name a stage `{stage}`, but its stages are `{}`", known.join("`, `"))
-            }
-            Fault::BadName(stage) => write!(f, "the stage name {stage:?} is empty or holds a control character"),
-            Fault::RepeatedName(stage) => write!(f, "two stages are named `{stage}`"),
-            Fault::CoreNotAllowed { stage, core, allowed } => {
-                write!(f, "stage `{stage}` is pinned to core {core}, but the cores allowed are {allowed:?}")
-            }
-            Fault::NoCores(stage) => write!(f, "stage `{stage}` is pinned to an empty list of cores"),
-            Fault::PinsFusedStage(stage) => {
-                write!(f, "stage `{stage}` is pinned or has a priority, but it is fused and has no thread of its own")
-            }
-            Fault::FusesFixedStage(stage) => {
-                write!(f, "stage `{stage}` cannot be fused: the source and a `caller` stage each keep a thread")
-            }
-            Fault::OutOfRange { what, value, least, most } => {
-                write!(f, "{what} must be from {least} to {most}, not {value}")
-            }
-            Fault::BadVariable { name, value } => write!(f, "{name} must be 0 or 1, not {value:?}"),
-            Fault::Plan(problem) | Fault::Cluster(problem) | Fault::Lost(problem) => f.write_str(problem),
-            Fault::NotAFarm(stage) => write!(f, "stage `{stage}` is given workers, but it is no farm"),
-            Fault::Spawn { thread, cause } => write!(f, "thread `{thread}` could not be spawned: {cause}"),
-        }
+        let what = if self.kind() == ErrorKind::Lost { "has failed" } else { "cannot start" };
+        write!(f, "pipeline `{}` {what}: {}", self.pipeline, self.fault.cause)
     }
 }
 

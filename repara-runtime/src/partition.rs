@@ -1,3 +1,6 @@
+//! Keyed state.
+
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
 
@@ -42,6 +45,18 @@ pub trait Partition: Sized {
 
     /// Moves every entry to `parts[part_of(key)]`. This serves both to split and to merge.
     fn move_entries(&mut self, parts: &mut [Self], part_of: impl FnMut(&Self::Key) -> usize);
+
+    /// Moves the entry of one key to `to`, if there is one, and returns how many entries are left.
+    ///
+    /// With this, a short loop over a large state costs only what it touches. Without it, as by default, the answer is
+    /// `None`, and the whole state is split as soon as the loop has helpers.
+    fn move_entry<Q: Hash + Eq + ?Sized>(&mut self, key: &Q, to: &mut Self) -> Option<usize>
+    where
+        Self::Key: Borrow<Q>,
+    {
+        let _ = (key, to);
+        None
+    }
 }
 
 fn deal<C, E>(whole: &mut C, parts: &mut [C], mut part_of: impl FnMut(&E) -> usize)
@@ -63,6 +78,14 @@ impl<K: Hash + Eq, V, S: BuildHasher + Clone> Partition for HashMap<K, V, S> {
     fn move_entries(&mut self, parts: &mut [Self], mut part_of: impl FnMut(&K) -> usize) {
         deal(self, parts, |(key, _)| part_of(key));
     }
+
+    fn move_entry<Q: Hash + Eq + ?Sized>(&mut self, key: &Q, to: &mut Self) -> Option<usize>
+    where
+        K: Borrow<Q>,
+    {
+        to.extend(self.remove_entry(key));
+        Some(self.len())
+    }
 }
 
 impl<K: Hash + Eq, S: BuildHasher + Clone> Partition for HashSet<K, S> {
@@ -74,6 +97,14 @@ impl<K: Hash + Eq, S: BuildHasher + Clone> Partition for HashSet<K, S> {
 
     fn move_entries(&mut self, parts: &mut [Self], part_of: impl FnMut(&K) -> usize) {
         deal(self, parts, part_of);
+    }
+
+    fn move_entry<Q: Hash + Eq + ?Sized>(&mut self, key: &Q, to: &mut Self) -> Option<usize>
+    where
+        K: Borrow<Q>,
+    {
+        to.extend(self.take(key));
+        Some(self.len())
     }
 }
 

@@ -33,6 +33,7 @@ same_when_erased! { names_in_inner_scopes_do_not_travel ():
         for n in 0..30u32 {
             let local = std::rc::Rc::new(n);
             let r#type = *local;
+            drop(local);
             #[farm(2)]
             let value = match Some(n) {
                 local if matches!(local, Some(local) if local > 20) => 0,

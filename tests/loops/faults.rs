@@ -1,6 +1,5 @@
 use crate::support::{Gate, panic_message, watched};
 use repara::Options;
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -13,7 +12,7 @@ struct Scene {
     panics: bool,
     /// If not, the source waits for each item to arrive.
     is_full: bool,
-    /// Each item has a clone, and so has each thread that has run a stage.
+    /// Each item has a clone.
     token: Arc<()>,
     made: Gate,
     arrived: Gate,
@@ -28,10 +27,6 @@ struct Item<'a> {
 
 impl Item<'_> {
     fn at(&self, place: &str) -> u32 {
-        thread_local!(static RUNNING: RefCell<Option<Arc<()>>> = const { RefCell::new(None) });
-        if ["worker", "copy", "kernel", "sink"].contains(&place) {
-            RUNNING.set(Some(self.scene.token.clone()));
-        }
         assert!(!self.scene.panics || self.tried(place).is_ok(), "{place} failed");
         self.n
     }
@@ -90,11 +85,12 @@ fn run(options: &Options, scene: &Scene, counts: &mut HashMap<u32, u32>, out: &m
 }
 
 #[test]
-fn a_fault_anywhere_arrives_after_earlier_items_with_all_joined_dropped_and_merged() {
+fn a_fault_anywhere_arrives_after_earlier_items_with_all_dropped_and_merged() {
     let stages = ["source", "worker", "copy", "kernel", "sink"];
     let panics = stages.into_iter().chain(["key", "route", "clone", "drop"]).map(|place| (place, true));
     for (place, panics) in panics.chain(stages.map(|place| (place, false))) {
-        for (is_full, options) in [(false, Options::new()), (true, Options::new()), (true, Options::new().capacity(1))]
+        for (is_full, options) in
+            [(false, Options::new()), (true, Options::new().capacity(16)), (true, Options::new().capacity(1))]
         {
             watched(move || {
                 let scene = Scene { place, panics, is_full, ..Scene::default() };
@@ -102,7 +98,7 @@ fn a_fault_anywhere_arrives_after_earlier_items_with_all_joined_dropped_and_merg
                 let mut run = || run(&options, &scene, &mut counts, &mut out);
                 let message = if panics { panic_message(run) } else { run().unwrap_err() };
                 assert_eq!((message, out), (format!("{place} failed"), (0..FAILING).collect()));
-                assert_eq!(Arc::strong_count(&scene.token), 1, "{place}: an item or a thread lives on");
+                assert_eq!(Arc::strong_count(&scene.token), 1, "{place}: an item lives on");
                 assert!(counts[&77] == 7 && (0..5).all(|key| counts[&key] >= 8), "{place}: {counts:?}");
             });
         }
@@ -110,13 +106,16 @@ fn a_fault_anywhere_arrives_after_earlier_items_with_all_joined_dropped_and_merg
 }
 
 #[test]
-fn a_thread_that_cannot_be_spawned_is_a_clear_panic_and_state_is_kept() {
-    let (message, counts) = watched(|| {
-        let (options, mut counts) = (Options::new().stack_size(1 << 60), HashMap::from([(1, 1), (2, 2)]));
-        (panic_message(|| run(&options, &Scene::default(), &mut counts, &mut Vec::new())), counts)
-    });
-    assert!(message.starts_with("pipeline `run` cannot start: thread `sink` could not be spawned: "), "{message}");
-    assert_eq!(counts, HashMap::from([(1, 1), (2, 2)]));
+fn if_no_thread_can_be_started_the_loop_runs_on_its_caller() {
+    for options in [Options::new(), Options::new().separate("sink")] {
+        let (counts, out) = watched(|| {
+            let (options, mut counts, mut out) = (options.stack_size(1 << 60), HashMap::from([(77, 7)]), Vec::new());
+            run(&options, &Scene::default(), &mut counts, &mut out).unwrap();
+            (counts, out)
+        });
+        assert_eq!(out, Vec::from_iter(0..=FAILING));
+        assert_eq!(counts, HashMap::from([(0, 9), (1, 8), (2, 8), (3, 8), (4, 8), (77, 7)]));
+    }
 }
 
 #[test]
@@ -158,7 +157,7 @@ fn after_an_unordered_farm_earlier_items_still_finish() {
         }
         out
     }
-    let mut out = watched(run);
-    assert_eq!(out.pop(), Some(0));
-    assert!([1, 2, 3].iter().all(|n| out.contains(n)), "{out:?}");
+    let out = watched(run);
+    let place = |n| out.iter().position(|&other| other == n);
+    assert!((0..4).all(|n| place(n).is_some()) && place(0) > place(3), "{out:?}");
 }

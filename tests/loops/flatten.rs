@@ -8,12 +8,10 @@ same_when_erased! { the_source_flattens_what_is_not_send ("a b\n\nc d e", false)
         let mut out = Vec::new();
         #[stream(with = Options::new().sequential(sequential))]
         for (number, line) in text.lines().enumerate() {
-            let line: Rc<str> = line.into();
-            let mut position = 0;
+            let (mut position, lengths) = (0, Rc::<str>::from(line).len());
             #[stream(flatten)]
-            for word in line.split_whitespace() {
+            for word in Rc::<str>::from(&line[..lengths]).split_whitespace().map(str::to_owned) {
                 position += 1;
-                let word = word.to_owned();
                 #[farm(3)]
                 let word = word.to_uppercase();
                 out.push(format!("{number}.{position} {word}"));
@@ -196,7 +194,7 @@ fn an_inner_exit_wins_over_a_later_outer_one_that_happened_first() {
     fn run() {
         let later_left = Arc::new(Gate::default());
         let opens = later_left.clone();
-        #[stream(with = Options::new().on_stop(move || opens.pass()))]
+        #[stream(with = Options::new().capacity(5).on_stop(move || opens.pass()))]
         for a in 0..2 {
             #[kernel]
             assert!(a == 0, "outer");

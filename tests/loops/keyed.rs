@@ -68,8 +68,9 @@ same_when_erased! { on_the_fly_takes_over_and_hands_back_its_windows (1, 5, 2)(2
 #[test]
 fn on_the_fly_spreads_one_key_and_runs_once_for_each_item() {
     #[repara::pipeline]
-    fn run() -> (usize, Vec<(String, u32)>) {
-        let (mut windows, runs, mut out) = (Windows::count(8, 2), Gate::default(), Vec::new());
+    fn run() -> (usize, Vec<u32>) {
+        let (mut windows, mut out) = (Windows::count(8, 2), Vec::new());
+        let (runs, fitting) = (Gate::default(), Gate::default());
         #[stream]
         for n in 0..100 {
             let tick = Tick { symbol: "hot".to_owned(), price: n };
@@ -78,15 +79,16 @@ fn on_the_fly_spreads_one_key_and_runs_once_for_each_item() {
                 let window = windows.push(tick.symbol.clone(), tick);
                 runs.pass();
                 let Some(window) = window else { continue };
-                (thread::current().name().unwrap().to_owned(), window[0].price)
+                // Four windows of the one key are in the farm at once.
+                fitting.pass();
+                fitting.wait_for(4);
+                window[0].price
             };
             out.push(row);
         }
         (runs.passes(), out)
     }
-    let (runs, rows) = watched(run);
-    let (workers, firsts): (BTreeSet<_>, Vec<_>) = rows.into_iter().unzip();
-    assert_eq!((runs, workers.len(), firsts), (100, 4, (0..=92).step_by(2).collect()));
+    assert_eq!(watched(run), (100, (0..=92).step_by(2).collect()));
 }
 
 #[test]
@@ -94,7 +96,7 @@ fn windows_stay_whole_when_on_the_fly_is_left_early() {
     #[repara::pipeline]
     fn run() {
         let (mut windows, read) = (Windows::count(10, 3), Gate::default());
-        #[stream]
+        #[stream(with = repara::Options::new().capacity(16))]
         for n in 0u64.. {
             read.pass();
             #[farm(3, on_the_fly(0), state(windows))]
@@ -134,7 +136,7 @@ fn a_multicast_runs_on_each_listed_worker_and_hands_on_the_first_result() {
     #[repara::pipeline]
     fn run() -> (Vec<String>, Vec<(u32, String)>) {
         let (ran, mut out) = (Mutex::new(Vec::new()), Vec::new());
-        #[stream]
+        #[stream(with = repara::Options::new().separate("w"))]
         for n in 0..3u32 {
             let passing = NotClone(n);
             #[farm(3, name = "w", route(|workers| (passing.0 as usize..workers).rev()))]

@@ -20,9 +20,13 @@ mod flatten;
 mod keyed;
 mod liveness;
 mod maps;
+mod ownership;
 mod pitfalls;
 mod placement;
 mod plans;
 mod profiles;
 mod reductions;
+mod resources;
+#[path = "../common/shuffled.rs"]
+mod shuffled;
 mod topologies;

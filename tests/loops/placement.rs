@@ -30,11 +30,11 @@ fn threads(options: Options) -> String {
 #[test]
 fn stages_are_fused_and_separated_at_start_up() {
     for (options, expected) in [
-        (Options::new(), "parse parse fit.0+fit.1 for_each"),
-        (Options::new().fuse("parse"), "caller caller fit.0+fit.1 for_each"),
-        (Options::new().separate("fit").separate("for_each"), "parse fit.emitter fit.0+fit.1 for_each"),
-        (Options::new().fuse("fit"), "parse - parse for_each"),
-        (Options::new().fuse("fit").fuse("for_each"), "parse - parse parse"),
+        (Options::new().separate("parse"), "parse parse fit.0+fit.1 for_each"),
+        (Options::new().fuse("parse").separate("for_each"), "caller caller fit.0+fit.1 for_each"),
+        (Options::new().separate("fit").separate("for_each"), "parse parse fit.0+fit.1 for_each"),
+        (Options::new().separate("parse").fuse("fit"), "parse - parse for_each"),
+        (Options::new().separate("parse").fuse("fit").fuse("for_each"), "parse - parse parse"),
         (Options::new().sequential(true), "caller - caller caller"),
     ] {
         assert_eq!(watched(|| threads(options)), expected);

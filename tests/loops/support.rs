@@ -38,6 +38,10 @@ pub fn watched<R: Send + 'static>(test: impl FnOnce() -> R + Send + 'static) -> 
     thread.join().unwrap_or_else(|payload| resume_unwind(payload))
 }
 
+pub fn is_shuffled() -> bool {
+    std::env::var_os("REPARA_SHUFFLE").is_some()
+}
+
 pub fn panic_message<R>(run: impl FnOnce() -> R) -> String {
     let Err(payload) = catch_unwind(AssertUnwindSafe(run)) else { panic!("there was no panic") };
     let text = payload.downcast_ref::<String>().cloned();

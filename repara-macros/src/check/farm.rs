@@ -1,11 +1,13 @@
 use super::{inspect, is_outer, is_outer_variable, written};
-use crate::args;
-use crate::attr::{FARM_FORMS, Farm, Operator};
-use crate::flow::Flow;
-use crate::names::{self, same};
-use crate::place::Place;
-use crate::stream::{Stage, Stream};
-use crate::variables::Variables;
+use crate::analyze::flow::Flow;
+use crate::analyze::uses::CHANGING;
+use crate::analyze::variables::Variables;
+use crate::parse::args;
+use crate::parse::attr::{FARM_FORMS, Farm, Operator};
+use crate::parse::stream::{Stage, Stream};
+use crate::syntax::ident::same;
+use crate::syntax::names::{self};
+use crate::syntax::place::Place;
 use proc_macro2::Ident;
 use syn::{Error, Expr, Result};
 
@@ -14,9 +16,6 @@ const WHOLE_COLLECTION: &str = "append capacity clear clone clone_from close_all
     first_entry first_key_value intersection into_iter into_keys into_values is_disjoint is_empty is_subset is_superset \
     iter iter_mut keys last last_entry last_key_value len ne pop_first pop_last range range_mut retain split_off \
     symmetric_difference to_owned union values values_mut";
-
-/// The standard collections' usual ways to change. The borrow checker finds the others, in its own words.
-const CHANGING: &str = "clear entry extend extend_from_slice get_mut insert pop push push_back push_str remove";
 
 pub fn check(stream: &Stream, at: usize, farm: &Farm, flow: &Flow, variables: &Variables) -> Result<()> {
     let (stage, locals) = (&stream.stages[at], farm.locals());

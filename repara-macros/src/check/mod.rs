@@ -6,16 +6,17 @@ mod farm;
 mod inner_loops;
 mod reduce;
 
-pub use inner_loops::{inner_loops, items_stay_inside};
+pub use inner_loops::inner_loops;
 
-use crate::flow::{Flow, Origin};
-use crate::names::{self, Scope, same};
-use crate::place::Place;
-use crate::stream::{Header, Stage, Stream};
-use crate::variables::Variables;
+use crate::analyze::flow::{Flow, Origin};
+use crate::analyze::variables::Variables;
+use crate::parse::stream::{Header, Stage, Stream};
+use crate::syntax::ident::same;
+use crate::syntax::names::{self, Scope};
+use crate::syntax::place::Place;
 use proc_macro2::{Ident, Span};
 use syn::spanned::Spanned;
-use syn::{BinOp, Error, Expr, Item, Result};
+use syn::{Error, Expr, Result};
 
 /// `variables` are all the names that the function binds.
 pub fn stream(stream: &Stream, flow: &Flow, variables: &Variables) -> Result<()> {
@@ -26,7 +27,6 @@ pub fn stream(stream: &Stream, flow: &Flow, variables: &Variables) -> Result<()>
         ));
     }
     no_await(stream)?;
-    items_hide_nothing(stream)?;
     for (at, stage) in stream.stages.iter().enumerate() {
         inputs(stage, at, flow)?;
         outputs(stage, at, flow)?;
@@ -56,14 +56,14 @@ fn inspect(stage: &Stage, mut find: impl FnMut(&Expr, &Scope) -> Result<bool>) -
 
 /// A `while`'s condition, as if it were a stage.
 fn condition_of(stream: &Stream) -> Stage {
-    let mut source = Stage::new(crate::attr::StageAttr::plain(Span::call_site()));
+    let mut source = Stage::new(crate::parse::attr::StageAttr::plain(Span::call_site()));
     if let Header::While { condition, .. } = &stream.header {
         source.statements.push(syn::Stmt::Expr((**condition).clone(), None));
     }
     source
 }
 
-/// A stage is an `async` block, in which a stray `.await` would compile and then lose the item.
+/// An iteration is an `async` block, in which a stray `.await` would compile and then lose the item.
 fn no_await(stream: &Stream) -> Result<()> {
     stream.stages.iter().chain([&condition_of(stream)]).try_for_each(|stage| {
         inspect(stage, |expr, scope| match expr {
@@ -75,24 +75,6 @@ fn no_await(stream: &Stream) -> Result<()> {
             _ => Ok(matches!(expr, Expr::Async(_))),
         })
     })
-}
-
-/// The body's items are moved out to where a `while`'s condition would see them too.
-fn items_hide_nothing(stream: &Stream) -> Result<()> {
-    let Header::While { condition, .. } = &stream.header else { return Ok(()) };
-    let declared = stream.items.iter().filter_map(|item| match item {
-        Item::Const(item) => Some(&item.ident),
-        Item::Static(item) => Some(&item.ident),
-        Item::Fn(item) => Some(&item.sig.ident),
-        _ => None,
-    });
-    let used = names::free_in_expr(condition);
-    match declared.into_iter().find(|name| used.iter().any(|other| same(other, name))) {
-        Some(name) => {
-            Err(Error::new_spanned(name, format!("the loop's condition uses another `{name}`: rename this one")))
-        }
-        None => Ok(()),
-    }
 }
 
 fn is_outer(place: &Place, stage: usize, flow: &Flow) -> Result<()> {
@@ -107,35 +89,35 @@ fn is_outer(place: &Place, stage: usize, flow: &Flow) -> Result<()> {
 
 fn inputs(stage: &Stage, at: usize, flow: &Flow) -> Result<()> {
     let Some(listed) = &stage.attr.inputs else { return Ok(()) };
-    if let Some(name) =
-        listed.names.iter().find(|name| !flow.entering(at).any(|(_, variable)| same(&variable.name, name)))
-    {
+    if let Some(name) = listed.names.iter().find(|name| !goes_into(at, name, flow)) {
         let message = format!("no variable `{name}` comes into this stage with the item: remove it from `in(..)`");
         return Err(Error::new_spanned(name, message));
     }
-    let mut used = flow.entering(at).filter(|(_, variable)| variable.used_in.contains(&at));
-    match used.find(|(_, variable)| !listed.names.iter().any(|name| same(name, &variable.name))) {
-        Some((_, variable)) => {
+    match flow.used_by(at).find(|variable| !listed.names.iter().any(|name| same(name, &variable.name))) {
+        Some(variable) => {
             Err(Error::new(listed.span, format!("this stage also uses `{}`: add it to `in(..)`", variable.name)))
         }
         None => Ok(()),
     }
 }
 
+/// One that nothing mentions is there for its `Drop`, and so counts.
+fn goes_into(stage: usize, name: &Ident, flow: &Flow) -> bool {
+    flow.find(name, stage).is_some_and(|variable| {
+        variable.dies >= stage || variable.used_in.is_empty() && variable.origin != Origin::Macro
+    })
+}
+
 fn outputs(stage: &Stage, at: usize, flow: &Flow) -> Result<()> {
     let Some(listed) = &stage.attr.outputs else { return Ok(()) };
-    if let Some(name) =
-        listed.names.iter().find(|name| !flow.entering(at + 1).any(|(_, variable)| same(&variable.name, name)))
-    {
+    if let Some(name) = listed.names.iter().find(|name| !goes_into(at + 1, name, flow)) {
         let message = format!("no variable `{name}` goes from this stage to a later one: remove it from `out(..)`");
         return Err(Error::new_spanned(name, message));
     }
-    let made: Vec<_> =
-        flow.entering(at + 1).map(|(_, variable)| variable).filter(|variable| variable.born == at).collect();
+    let made: Vec<_> = flow.entering(at + 1).filter(|variable| variable.born == at).collect();
     // A list that declares a macro's bindings needn't repeat the others.
     let declares = made.iter().any(|variable| variable.origin == Origin::Macro);
-    match made.iter().find(|variable| !variable.is_kept && !listed.names.iter().any(|name| same(name, &variable.name)))
-    {
+    match made.iter().find(|variable| !listed.names.iter().any(|name| same(name, &variable.name))) {
         Some(variable) if !declares => {
             Err(Error::new(listed.span, format!("a later stage also uses `{}`: add it to `out(..)`", variable.name)))
         }
@@ -143,32 +125,12 @@ fn outputs(stage: &Stage, at: usize, flow: &Flow) -> Result<()> {
     }
 }
 
-pub fn is_update(operator: BinOp) -> bool {
-    use BinOp::{
-        AddAssign, BitAndAssign, BitOrAssign, BitXorAssign, DivAssign, MulAssign, RemAssign, ShlAssign, ShrAssign,
-        SubAssign,
-    };
-    matches!(
-        operator,
-        AddAssign(_)
-            | SubAssign(_)
-            | MulAssign(_)
-            | DivAssign(_)
-            | RemAssign(_)
-            | BitXorAssign(_)
-            | BitAndAssign(_)
-            | BitOrAssign(_)
-            | ShlAssign(_)
-            | ShrAssign(_)
-    )
-}
-
 /// What `expr` plainly writes to. Inside a macro, `=` may mean anything.
 fn written<'a>(expr: &'a Expr, scope: &Scope) -> Option<&'a Expr> {
     match expr {
         _ if scope.in_macro => None,
         Expr::Assign(assignment) => Some(&assignment.left),
-        Expr::Binary(update) if is_update(update.op) => Some(&update.left),
+        Expr::Binary(update) if names::is_update(update.op) => Some(&update.left),
         Expr::Reference(reference) if reference.mutability.is_some() => Some(&reference.expr),
         _ => None,
     }

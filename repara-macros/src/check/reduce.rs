@@ -1,10 +1,10 @@
 //! A worker holds only a part of a reduction, so reading it would give a wrong value.
 
 use super::inspect;
-use crate::attr::{Operator, Reduction};
-use crate::place::Place;
-use crate::stream::Stage;
-use crate::{jumps, names};
+use crate::parse::attr::{Operator, Reduction};
+use crate::parse::stream::Stage;
+use crate::syntax::place::Place;
+use crate::syntax::{jumps, names};
 use proc_macro2::Span;
 use quote::ToTokens;
 use syn::spanned::Spanned;
@@ -56,7 +56,7 @@ pub fn only_updates(stage: &Stage, reduction: &Reduction) -> Result<()> {
 
 /// `&=` and `|=` also serve `&&` and `||`.
 fn is_update_by(update: syn::BinOp, operator: &str) -> bool {
-    super::is_update(update) && update.to_token_stream().to_string() == format!("{}=", &operator[..1])
+    names::is_update(update) && update.to_token_stream().to_string() == format!("{}=", &operator[..1])
 }
 
 /// Where `place` is among the operands that `expr` combines with `operator`.

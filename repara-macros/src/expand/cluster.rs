@@ -1,137 +1,186 @@
-//! What is added for `target(cluster)`. The statement's closure must capture nothing, so all that it uses from outside
-//! is passed among the workers' locals. A second closure joins its result with the variables that stayed at home.
+//! A farm with `target(cluster)`. Its statement is a closure that captures nothing: it is given the item's variables that
+//! it uses, and all that it reads from outside is among the workers' locals.
 
-use super::farm::{list, workers_of};
-use super::item::{self, Numbered};
-use super::{Expansion, hidden, nth_local, rewrite};
-use crate::attr::Farm;
-use crate::cluster::Cluster;
-use crate::place::Place;
-use proc_macro2::{Ident, Span, TokenStream};
+use super::rewrite::{self, Rewrite};
+use super::{Expansion, environment, list, nth_local, set_up};
+use crate::analyze::flow::Variable;
+use crate::analyze::on_the_fly::{self, WINDOW};
+use crate::analyze::statics::same_on_every_host;
+use crate::parse::attr::{Cluster, Farm, Routing};
+use crate::syntax::ident::{hidden, local};
+use crate::syntax::names;
+use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Stmt, parse_quote_spanned};
 
-fn must_cross(place: Span) -> TokenStream {
-    quote_spanned!(hidden(place)=> .must_be_serialize_and_deserialize_owned_to_cross_the_network())
+/// `value`, which stands for `place`, with the check that it can cross the network.
+pub fn checked(value: TokenStream, place: &impl ToTokens) -> TokenStream {
+    quote_spanned!(hidden(place.span())=> #value.must_be_serialize_and_deserialize_owned_to_cross_the_network())
 }
 
-/// Goes after the state or the reduction of `place`.
-pub fn check(farm: &Farm, place: &Place) -> Option<TokenStream> {
-    farm.cluster.as_ref().map(|_| must_cross(place.span()))
+/// A tuple of the variables, which are moved into it.
+fn sent(variables: &[&Variable], span: Span) -> TokenStream {
+    let each = variables
+        .iter()
+        .map(|Variable { name, .. }| checked(quote_spanned!(hidden(name.span())=> __rt::cluster::Sent(#name)), name));
+    // Only the other side may need the `mut`.
+    let mutable = variables.iter().filter(|variable| variable.is_mut).map(|variable| &variable.name);
+    let tuple = (!variables.is_empty()).then(|| quote_spanned!(span=> (#(#each,)*)));
+    quote_spanned!(span=> { #(let _ = &mut #mutable;)* #tuple })
 }
 
-pub fn same_on_every_host(read: &impl ToTokens) -> Stmt {
-    parse_quote_spanned!(hidden(read.span())=> __rt::cluster::same_on_every_host((&&__rt::Witness::of(&#read)).__constancy());)
-}
-
-pub fn sent((_, variable): Numbered, value: &TokenStream) -> TokenStream {
-    let check = must_cross(variable.name.span());
-    quote_spanned!(hidden(variable.name.span())=> __rt::cluster::Sent(#value) #check)
+fn received(variables: &[&Variable], span: Span) -> TokenStream {
+    let each = variables
+        .iter()
+        .map(|Variable { name, is_mut, .. }| if *is_mut { quote_spanned!(span=> mut #name) } else { quote!(#name) });
+    quote_spanned!(span=> (#(#each,)*))
 }
 
 impl Expansion<'_> {
-    /// `value`, with a check if the variable is sent to `stage`.
-    pub fn checked_for(&self, stage: usize, numbered @ (_, variable): Numbered, value: TokenStream) -> TokenStream {
-        let is_sent = variable.used_in.contains(&stage) || item::is_pushed(variable);
-        if is_sent && self.stream.cluster(stage).is_some() { sent(numbered, &value) } else { value }
-    }
-
-    /// The variables that come back, if the stage is a cluster farm.
-    pub fn made_on_cluster(&self, at: usize) -> Option<Vec<Numbered<'_>>> {
-        let made =
-            self.flow.entering(at + 1).filter(|(_, variable)| variable.born == at || variable.used_in.contains(&at));
-        self.stream.cluster(at).map(|_| made.collect())
-    }
-
-    pub fn set_up_cluster(&self, at: usize, cluster: &Cluster, count: &TokenStream) -> TokenStream {
-        let stage = &self.stream.stages[at];
-        let (name, workers, hosts) = (&stage.name, workers_of(at), nth_local("hosts", at));
-        let checks = cluster.shared.iter().map(same_on_every_host);
-        quote_spanned! {hidden(stage.attr.span)=>
-            #(#checks)*
-            let (#workers, #hosts) = __rt::cluster::hosts(&__setup, #name, #count);
-        }
-    }
-
-    /// As `privates`.
-    pub fn cluster_locals(
+    /// `windows` is the farm's `OnTheFly`, and `states` the list of its other state.
+    pub fn declare_cluster_farm(
         &self,
         at: usize,
         farm: &Farm,
         cluster: &Cluster,
-        reductions: Vec<TokenStream>,
-    ) -> (TokenStream, TokenStream) {
+        windows: Option<TokenStream>,
+        states: &TokenStream,
+    ) -> TokenStream {
         let span = hidden(self.stream.stages[at].attr.span);
-        let (mut names, mut locals): (Vec<Ident>, _) =
-            (farm.reductions.iter().map(|reduction| rewrite::reference(&reduction.place)).collect(), reductions);
-        for (nth, private) in farm.private.iter().enumerate() {
-            let name = &private.name;
-            names.push(nth_local("slot", nth));
-            locals.push(quote_spanned!(span=> __rt::cluster::made_by_each_worker(&#name)));
-        }
-        for (witness, way) in self.exits.passages(at) {
-            names.push(witness);
-            locals.push(quote_spanned!(span=> #way.there()));
-        }
-        let mut views = TokenStream::new();
-        for (nth, place) in cluster.shared.iter().enumerate() {
-            let (shared, text, check) = (nth_local("shared", nth), place.to_string(), must_cross(place.span()));
-            let (value, reference) = (nth_local("value", nth), rewrite::reference(place));
-            locals.push(quote_spanned!(hidden(place.span())=> (&&__rt::cluster::Outer(&#place)).__share(#text) #check));
-            views.extend(quote_spanned! {span=>
-                let #value = #shared.get();
-                #[allow(unused_variables)]
-                let #reference = #shared.view(&#value);
-            });
-            names.push(shared);
-        }
-        let pattern = list(span, names.iter().map(ToTokens::to_token_stream));
-        let prologue = quote_spanned! {span=>
-            let __item = __item.0;
-            #[allow(unused_variables)]
-            let #pattern = __private;
-            #views
-        };
-        (list(span, locals.into_iter()), prologue)
-    }
-
-    /// Checks the statics, makes a worker's private values at its first item, and names them.
-    pub fn before_statement_on_cluster(&self, at: usize) -> TokenStream {
-        let stage = &self.stream.stages[at];
-        let Some(Farm { private, cluster: Some(cluster), .. }) = &stage.attr.farm else { return quote!() };
-        let (span, slots) =
-            (hidden(stage.attr.span), Vec::from_iter((0..private.len()).map(|nth| nth_local("slot", nth))));
-        let names = private.iter().map(|private| &private.name);
-        let values = private.iter().map(|private| {
-            let mut value = private.value_or_clone();
-            rewrite::to_references(&mut value, cluster.shared.iter().cloned());
-            value
+        let (workers, keyed, checks) =
+            (nth_local("workers", at), nth_local("keyed", at), cluster.shared.iter().map(same_on_every_host));
+        let reductions = farm.reductions.iter().map(|reduction| checked(set_up::reduce(reduction), &reduction.place));
+        let private = farm
+            .private
+            .iter()
+            .map(|private| &private.name)
+            .map(|name| quote_spanned!(span=> __rt::cluster::made_by_each_worker(&#name)));
+        let ways = Vec::from_iter(self.exits.passages(at).into_iter().map(|(_, way)| way));
+        let witnesses = ways.iter().map(|way| quote_spanned!(span=> #way.there()));
+        let shared = cluster.shared.iter().map(|place| {
+            let text = place.to_string();
+            checked(quote_spanned!(hidden(place.span())=> (&&__rt::cluster::Outer(&#place)).__share(#text)), place)
         });
-        let checks = &cluster.checks;
+        let locals = list(span, reductions.chain(private).chain(witnesses).chain(shared));
+        let way = ways.iter().rev().cloned().reduce(|outer, way| quote_spanned!(span=> #way.or(#outer)));
+        let replicas = windows.map_or(
+            quote_spanned!(span=> __rt::cluster::Replicas::NONE),
+            |windows| quote_spanned!(span=> unsafe { __rt::cluster::Replicas::of(#windows) }),
+        );
         quote_spanned! {span=>
             #(#checks)*
-            #(if #slots.is_none() { *#slots = __rt::Some(#values); })*
-            #(#[allow(unused_variables)] let __rt::Some(#names) = #slots.as_mut() else { __rt::impossible() };)*
+            let __states = #states;
+            let #keyed = __rt::Witness::of(&__states);
+            let #workers = __rt::cluster::ClusterFarm::new(&__setup, #at, #replicas, (__states, #locals), #way);
         }
     }
 
-    /// The call that finishes the farm.
-    pub fn on_cluster(&self, at: usize, windows: Option<TokenStream>, work: &TokenStream) -> TokenStream {
-        let (span, hosts) = (hidden(self.stream.stages[at].attr.span), nth_local("hosts", at));
-        let ways = self.exits.passages(at).into_iter().rev().map(|(_, way)| way);
-        let way = ways.reduce(|outer, way| quote_spanned!(span=> #way.or(#outer)));
-        let part = |(index, variable): Numbered| match variable.dies > at {
-            true => nth_local("part", index).into_token_stream(),
-            false => quote!(_),
-        };
-        let made = item::tuple(span, &self.made_on_cluster(at).unwrap_or_default(), part);
-        let at_home = item::tuple(span, &self.item(at).at_home.unwrap_or_default(), part);
-        let next = self.item(at + 1).whole(span, |numbered| self.checked_for(at + 1, numbered, part(numbered)));
-        let arguments = quote_spanned!(span=> #hosts, #way, #work, |#made, #at_home| #next, |__statement| __statement);
-        match windows {
-            Some(windows) => quote_spanned!(span=> .on_the_fly_on_cluster(#windows, #arguments)),
-            None => quote_spanned!(span=> .work_on_cluster(#arguments)),
+    /// Sends the job, waits for its result, and binds the variables that come back.
+    pub fn on_cluster(&self, at: usize, farm: &Farm, cluster: &Cluster) -> TokenStream {
+        let span = hidden(self.stream.stages[at].attr.span);
+        let used = Vec::from_iter(self.flow.used_by(at));
+        let made = Vec::from_iter(
+            self.flow.entering(at + 1).filter(|variable| variable.born == at || variable.used_in.contains(&at)),
+        );
+        let (job, results, statement) =
+            (sent(&used, span), received(&made, span), self.statement(at, farm, cluster, &used, &made));
+        let (workers, call) = (environment::workers(at, span), self.call(at));
+        quote_spanned! {span=>
+            let __job = #job;
+            #workers.define(&__job, #statement, |__statement| __statement);
+            #[allow(unused_mut, unused_variables)]
+            let #results = #call;
         }
+    }
+
+    /// The same for a multicast's copy, whose result is dropped.
+    pub fn copy_on_cluster(&self, at: usize) -> TokenStream {
+        let span = hidden(self.stream.stages[at].attr.span);
+        let (job, call) = (sent(&Vec::from_iter(self.flow.used_by(at)), span), self.call(at));
+        quote_spanned!(span=> let __job = #job; let _ = #call;)
+    }
+
+    /// What the statement makes of `__job`, here or on a host.
+    fn call(&self, at: usize) -> TokenStream {
+        let stage = &self.stream.stages[at];
+        let (span, has_windows) = (
+            hidden(stage.attr.span),
+            stage.attr.farm.as_ref().is_some_and(|farm| matches!(farm.routing, Routing::Pushed)),
+        );
+        let view =
+            if has_windows { on_the_fly::view(at).into_token_stream() } else { quote_spanned!(span=> __rt::None) };
+        let workers = environment::workers(at, span);
+        quote_spanned! {span=>
+            match '__called: {
+                if let __rt::Some(__flow) = unsafe { #workers.send(__step, __job, &#view) } { break '__called __flow; }
+                __step = unsafe { #workers.wait(__step) }.await;
+                unsafe { #workers.receive(__step) }
+            } {
+                __rt::Flow::Next(__made) => __made,
+                __rt::Flow::Stop(__exit) => break '__left __rt::End::Left(__exit),
+                _ => break '__ended __rt::End::Skipped,
+            }
+        }
+    }
+
+    fn statement(
+        &self,
+        at: usize,
+        farm: &Farm,
+        cluster: &Cluster,
+        used: &[&Variable],
+        made: &[&Variable],
+    ) -> TokenStream {
+        let span = hidden(self.stream.stages[at].attr.span);
+        let states = Vec::from_iter(
+            farm.state.iter().filter(|_| !matches!(farm.routing, Routing::Pushed)).map(rewrite::reference),
+        );
+        let slots = Vec::from_iter((0..farm.private.len()).map(|nth| nth_local("slot", nth)));
+        let shared = Vec::from_iter((0..cluster.shared.len()).map(|nth| nth_local("shared", nth)));
+        let reductions = farm.reductions.iter().map(|reduction| rewrite::reference(&reduction.place));
+        let witnesses = self.exits.passages(at).into_iter().map(|(witness, _)| witness);
+        let locals =
+            Vec::from_iter(reductions.chain(slots.iter().cloned()).chain(witnesses).chain(shared.iter().cloned()));
+        let [state_names, locals] =
+            [&states, &locals].map(|names| list(span, names.iter().map(ToTokens::to_token_stream)));
+        let (values, references) = (
+            Vec::from_iter((0..shared.len()).map(|nth| nth_local("value", nth))),
+            cluster.shared.iter().map(rewrite::reference),
+        );
+
+        // A worker makes its private values at its first item.
+        let private = farm.private.iter().map(|private| &private.name);
+        let private_values = farm.private.iter().map(|private| {
+            let mut value = private.value_or_clone();
+            names::walk_expr(&mut value, &mut Rewrite::to_references(cluster.shared.iter().cloned()));
+            value
+        });
+        let (job, results, checks, statements) =
+            (received(used, span), sent(made, span), &cluster.checks, self.statements_of_farm(at, farm));
+        let body = self.exits.around_closure(
+            at,
+            &quote_spanned! {span=>
+                #[allow(unused_mut, unused_variables)]
+                let __rt::Some(#job) = __item.take() else { break '__stage __rt::Flow::Skip };
+                #(#checks)*
+                #(if #slots.is_none() { *#slots = __rt::Some(#private_values); })*
+                #(#[allow(unused_variables)] let __rt::Some(#private) = #slots.as_mut() else { __rt::impossible() };)*
+                #(#statements)*
+                #[allow(unreachable_code)]
+                break '__stage __rt::Flow::Next(#results);
+            },
+        );
+        let window = local(WINDOW, span);
+        self.closure(
+            at,
+            &quote_spanned!(span=> __item, #[allow(unused_mut, unused_variables)] mut #window, __locals),
+            &quote_spanned! {span=>
+                #[allow(unused_variables)]
+                let (#state_names, #locals) = __locals;
+                #(#[allow(unused_mut, unused_variables)] let mut #states = #states;)*
+                #(let #values = #shared.get(); #[allow(unused_variables)] let #references = #shared.view(&#values);)*
+                #body
+            },
+        )
     }
 }

@@ -1,14 +1,17 @@
-//! The ways out of a stage: the loop itself, each label outside it that the body names, and the function.
+//! The ways out of an iteration: the loop itself, each label outside it that the body names, and the function.
 //!
-//! Inside a stage, each of those loops is declared again as a loop that runs once, so the user's jumps keep their
+//! Inside the iteration, each of those loops is declared again as a loop that runs once, so the user's jumps keep their
 //! meaning untouched. After the run, the jump that won is made for real.
 
-use super::{hidden, local};
-use crate::jumps::{self, Labelled};
-use crate::stream::{Header, Stage, Stream};
+use super::environment;
+use crate::parse::stream::{Header, Stage, Stream};
+use crate::syntax::ident::{hidden, local};
+use crate::syntax::jumps::{self, Labelled};
+use crate::syntax::names::{self, Scope};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
-use syn::Lifetime;
+use syn::spanned::Spanned;
+use syn::{Expr, Lifetime};
 
 struct Target {
     label: Option<Lifetime>,
@@ -63,12 +66,19 @@ impl<'a> Exits<'a> {
         local(&format!("__{target}_{stem}"), self.span)
     }
 
-    /// Stands for the type that `stage` leaves a target with. Off the calling thread, that must be `Send`.
+    /// Stands for the type that a statement in a closure leaves a target with.
     fn witness(&self, depth: usize, stage: usize) -> Ident {
-        match self.stream.cluster(stage) {
-            Some(_) => self.name("abroad", depth),
-            None => self.name(if stage == self.stream.home() { "home" } else { "away" }, depth),
-        }
+        self.name(if self.stream.cluster(stage).is_some() { "abroad" } else { "away" }, depth)
+    }
+
+    /// The same for an iteration: the type that must be `Send`, or else the one that the calling thread has.
+    fn witness_in_iteration(&self, depth: usize, is_home: bool) -> TokenStream {
+        environment::witness(2 * depth + usize::from(is_home), self.span)
+    }
+
+    pub fn witnesses_for_environment(&self) -> TokenStream {
+        let all = (0..=self.targets.len()).flat_map(|depth| [self.name("away", depth), self.name("home", depth)]);
+        quote!((#(#all,)*))
     }
 
     /// For a cluster farm, each target's witness inside it, and the way that its value comes back.
@@ -105,10 +115,14 @@ impl<'a> Exits<'a> {
             Header::While { condition, .. } if self.stream.home() != 0 => Some(condition),
             _ => None,
         };
+        let condition = condition.map(|condition| quote!(if #condition {}));
         let code = quote!(#condition #(#stages)*);
         match self.targets.get(depth) {
             None => jumps::may_return(code),
             Some(Target { label: Some(label), .. }) if depth > 0 => jumps::to_label(code, label).breaks,
+            Some(Target { value: Value::Any, label, .. }) => {
+                jumps::may_break(&syn::parse_quote!({ #code }), label.as_ref())
+            }
             Some(_) => true,
         }
     }
@@ -133,6 +147,7 @@ impl<'a> Exits<'a> {
             };
             let crossing = match self.is_left_from_away(depth) {
                 true => quote_spanned!(self.span=> (&&&&&&&#home).__crossing()),
+                false if self.stream.attr.is_map => quote_spanned!(self.span=> #home.never_left()),
                 false => quote_spanned!(self.span=> #home.at_home_only()),
             };
             quote_spanned! {self.span=>
@@ -179,30 +194,143 @@ impl<'a> Exits<'a> {
         quote_spanned!(self.span=> #[allow(unreachable_code, clippy::diverging_sub_expression)] match __exit { #(#arms)* #returned => return __value })
     }
 
-    /// A stage's closure body, which runs `once` with all the targets around it. `before` may read `__item`, and runs
-    /// outside the loop that a `continue` restarts.
-    pub fn around(&self, stage: usize, before: &TokenStream, once: &TokenStream) -> TokenStream {
+    /// Turns what an iteration returns into an exit.
+    pub fn returned(&self) -> TokenStream {
+        let exit = self.nest(self.targets.len(), quote_spanned!(self.span=> __value));
+        quote_spanned!(self.span=> |__value| #exit)
+    }
+
+    /// Gives an `async` block the type that the function returns.
+    pub fn declare_return(&self) -> TokenStream {
+        let witness = self.witness_in_iteration(self.targets.len(), false);
+        quote_spanned!(self.span=> return #witness.conjure();)
+    }
+
+    /// Puts the loops that an iteration of `level` may leave around its `body`. Each jump ends in a `break` with an `End`,
+    /// out of `'__ended` if the loop goes on, and else out of `'__left`. `first_stage` is a variable that a `break` uses.
+    pub fn around_iteration(&self, level: usize, body: &TokenStream, first_stage: Option<&Ident>) -> TokenStream {
+        let span = self.span;
+        let loops = |count: usize| match count as u8 {
+            0 => quote_spanned!(span=> break '__ended __rt::End::Skipped),
+            count => quote_spanned!(span=> break '__left __rt::End::Loops(#count)),
+        };
+        let left = |depth, jump| {
+            let exit = self.nest(depth, quote_spanned!(span=> __rt::Jump::#jump));
+            quote_spanned!(span=> break '__left __rt::End::Left(#exit))
+        };
+        let inner = self.stream.fans_before(self.stream.stages.len()).take(level).collect::<Vec<_>>();
+        let inner =
+            inner.into_iter().rev().enumerate().map(|(out, fan)| (&fan.label, quote!(()), loops(out + 1), loops(out)));
+        let outer = self.targets.iter().enumerate().map(|(depth, target)| {
+            let witness = self.witness_in_iteration(depth, false);
+            let continued = if depth == 0 { loops(level) } else { left(depth, quote_spanned!(span=> Continue)) };
+            (
+                &target.label,
+                quote_spanned!(span=> #witness.conjure()),
+                left(depth, quote_spanned!(span=> Break(__value))),
+                continued,
+            )
+        });
+        let mut body = body.clone();
+        for (nth, (label, value, broken, continued)) in
+            inner.chain(outer).enumerate().filter(|(nth, (label, ..))| *nth == 0 || label.is_some())
+        {
+            let (declared, first_stage) = (label.iter(), first_stage.filter(|_| nth == 0));
+            let pattern = first_stage.map(|name| quote_spanned!(name.span()=> mut #name));
+            let declare = pattern.map(|pattern| quote_spanned!(span=> #[allow(unused_mut)] let #pattern;));
+            let restart = first_stage.map(|name| quote_spanned!(span=> #name = __rt::FirstStage;));
+            let after_break = first_stage.map(|name| quote_spanned!(span=> __rt::consume(#name);));
+            body = quote_spanned! {span=>
+                #declare
+                let __value = #(#declared:)* loop {
+                    if __input.is_taken() { #continued; }
+                    #restart
+                    #[allow(unreachable_code, clippy::diverging_sub_expression, clippy::unused_unit)]
+                    if false { break #label #value; }
+                    #body
+                };
+                #[allow(unreachable_code)]
+                { #after_break #broken; }
+            };
+        }
+        body
+    }
+
+    /// An iteration has one type for each exit, which must be `Send` if another thread may take it. So the jumps that are
+    /// written in the calling thread's stage leave their values with the stream instead, in the types that they had.
+    pub fn keep_at_home(&self, expr: &mut Expr, scope: &Scope, level: usize) -> bool {
+        let (returns, span) = (self.targets.len(), hidden(expr.span()));
+        let is_both = |depth: usize| {
+            self.targets.get(depth).is_none_or(|target| target.value == Value::Any) && self.is_left_from_away(depth)
+        };
+        let leave = |depth: usize, value: TokenStream| {
+            let (stream, witness) = (environment::stream(span), self.witness_in_iteration(depth, true));
+            let value = quote_spanned!(span=> #witness.#value);
+            let exit = self
+                .nest(depth, if depth == returns { value } else { quote_spanned!(span=> __rt::Jump::Break(#value)) });
+            quote_spanned!(span=> { let __exit = #exit; unsafe { #stream.leave_at_home(__step, __exit) }; break '__left __rt::End::LeftAtHome })
+        };
+        let (depth, value) = match &mut *expr {
+            Expr::Closure(_) | Expr::Async(_) | Expr::Const(_) => return true,
+            Expr::Try(syn::ExprTry { expr: value, .. }) | Expr::Return(syn::ExprReturn { expr: Some(value), .. }) => {
+                (Some(returns), value)
+            }
+            Expr::Break(syn::ExprBreak { label: None, expr: Some(value), .. }) => {
+                ((scope.loops == 0 && level == 0).then_some(0), value)
+            }
+            Expr::Break(syn::ExprBreak { label, expr: Some(value), .. })
+                if !label.as_ref().is_some_and(|label| scope.has_label(label)) =>
+            {
+                (self.targets.iter().position(|target| target.label == *label), value)
+            }
+            _ => return false,
+        };
+        let Some(depth) = depth.filter(|&depth| is_both(depth)) else { return false };
+        names::walk_in(scope, value, &mut |expr: &mut Expr, scope: &Scope| self.keep_at_home(expr, scope, level));
+        let value = value.clone();
+        let rewritten = match expr {
+            Expr::Try(syn::ExprTry { question_token, .. }) => {
+                let leave =
+                    leave(depth, quote_spanned!(span=> convert(|| { __residual #question_token; __rt::impossible() })));
+                quote_spanned! {span=>
+                    (match __rt::Branch::branch(#value) {
+                        __rt::ControlFlow::Continue(__value) => __value,
+                        #[allow(unreachable_code)]
+                        __rt::ControlFlow::Break(__residual) => #leave,
+                    })
+                }
+            }
+            _ => {
+                let leave = leave(depth, quote_spanned!(span=> check(#value)));
+                quote_spanned!(span=> (#leave))
+            }
+        };
+        *expr = Expr::Verbatim(rewritten);
+        true
+    }
+
+    /// The body of a closure that runs `once`, a `#[map]`'s or a cluster farm's statement, with all the targets around it.
+    /// `once` takes its input out of the option `__item`, and ends in a `break` out of `'__stage`.
+    pub fn around_closure(&self, stage: usize, once: &TokenStream) -> TokenStream {
         let span = hidden(self.stream.stages[stage].attr.span);
-        let mut body = quote!(#before);
+        let mut body = once.clone();
+        if let Some(inner) = self.stream.fans_before(stage).next_back() {
+            let label = Vec::from_iter(&inner.label);
+            body = quote_spanned! {span=>
+                let _: __rt::cluster::ALaterStageCannotEndOnlyTheInnerLoop = #(#label:)* loop { #(if false { continue #label })* #body };
+            };
+        }
         for (depth, Target { label, .. }) in self.targets.iter().enumerate() {
             let (witness, declared) = (self.witness(depth, stage), label.iter());
             let [broken, continued] = [quote_spanned!(span=> Break(__value)), quote_spanned!(span=> Continue)]
                 .map(|jump| self.nest(depth, quote_spanned!(span=> __rt::Jump::#jump)));
-            let (before, inside) = match depth {
-                0 => (body, quote!(#once)),
-                _ => (
-                    quote_spanned!(span=> let mut __item = __rt::Some(__item);),
-                    quote_spanned! {span=>
-                        let __rt::Some(__item) = __item.take() else { break '__stage __rt::Flow::Stop(#continued) };
-                        #body
-                    },
-                ),
-            };
+            let on_continue = (depth > 0)
+                .then(|| quote_spanned!(span=> if __item.is_none() { break '__stage __rt::Flow::Stop(#continued); }));
             body = quote_spanned! {span=>
-                #before
                 let __value = #(#declared:)* loop {
                     #[allow(unreachable_code, clippy::diverging_sub_expression)] if false { break #label #witness.conjure(); }
-                    #inside
+                    #on_continue
+                    #body
                 };
                 #[allow(unreachable_code)]
                 break '__stage __rt::Flow::Stop(#broken);
@@ -211,21 +339,18 @@ impl<'a> Exits<'a> {
         let returns = self.witness(self.targets.len(), stage);
         let returned = self.nest(self.targets.len(), quote_spanned!(span=> __value));
         // The borrow checker's messages can't be reworded, but they do print this name.
-        let next = self.stream.stages.get(stage + 1).map_or(span, |next| next.attr.span);
-        let slot = local("an_item_cannot_borrow_from_itself_so_send_an_owned_value", next);
-        let assign = quote_spanned!(hidden(next)=> #slot = __flow;);
+        let result = local("a_cluster_farm_cannot_hand_on_a_borrow_so_make_an_owned_value", span);
         quote_spanned! {span=>
-            let mut #slot = __rt::Flow::Skip;
+            let (mut __item, mut #result) = (__rt::Some(__item), __rt::Flow::Skip);
             let __returned = #returns.poll_once(#[cfg_attr(not(debug_assertions), inline(always))] async {
                 #[allow(unreachable_code, clippy::diverging_sub_expression)] if false { return #returns.conjure(); }
-                let __flow = '__stage: { #body };
-                #assign
+                #result = '__stage: { #body };
                 __rt::pending().await
             });
             match __returned {
                 #[allow(unreachable_code)]
                 __rt::Some(__value) => __rt::Flow::Stop(#returned),
-                __rt::None => #slot,
+                __rt::None => #result,
             }
         }
     }

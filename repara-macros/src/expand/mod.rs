@@ -1,122 +1,162 @@
-//! Turns a loop into a chain of calls on the runtime's builder. Each closure's input type is then known before its body
-//! is checked, so inference works as in the plain loop.
+//! Turns a loop into a call of the runtime, with its body as one `async` block. The test in `lib.rs` has a sample.
 
 mod cluster;
+mod drops;
+pub mod environment;
 mod exits;
 mod farm;
-mod item;
+mod iteration;
+mod lend;
 mod rewrite;
-mod stage;
+mod routing;
+mod set_up;
 
-pub use cluster::same_on_every_host;
-
-use crate::flow::Flow;
-use crate::stream::{Header, Stage, Stream};
+use crate::analyze::flow::Flow;
+use crate::analyze::loans::Loan;
+use crate::analyze::scope::Surroundings;
+use crate::analyze::segments::Segment;
+use crate::analyze::variables::Variables;
+use crate::parse::stream::{Header, Stream};
+use crate::syntax::ident::{hidden, local, runtime};
 use exits::Exits;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 
-/// A span that reports at `place`, but whose names can't meet the user's.
-pub fn hidden(place: Span) -> Span {
-    Span::mixed_site().located_at(place)
-}
-
-/// A variable of the generated code.
-pub fn local(name: &str, place: Span) -> Ident {
-    Ident::new(name, hidden(place))
-}
-
-/// One of a series of such variables.
-fn nth_local(stem: &str, nth: usize) -> Ident {
-    local(&format!("__{stem}{nth}"), Span::call_site())
-}
-
-pub fn runtime(place: Span) -> TokenStream {
-    let name = match proc_macro_crate::crate_name("repara") {
-        Ok(proc_macro_crate::FoundCrate::Name(renamed)) => Ident::new(&renamed, hidden(place)),
-        _ => Ident::new("repara", hidden(place)),
-    };
-    quote_spanned!(hidden(place)=> ::#name::__private)
+/// A loop, and all that the analysis has found out about it.
+pub struct Analysed<'a> {
+    pub stream: &'a Stream,
+    pub flow: &'a Flow,
+    pub loans: &'a [Loan],
+    pub variables: &'a Variables,
+    pub around: &'a Surroundings,
 }
 
 struct Expansion<'a> {
     stream: &'a Stream,
     flow: &'a Flow,
+    loans: &'a [Loan],
+    variables: &'a Variables,
+    around: &'a Surroundings,
     exits: Exits<'a>,
 }
 
+/// One of a series of variables of the generated code.
+fn nth_local(stem: &str, nth: usize) -> Ident {
+    local(&format!("__{stem}{nth}"), Span::call_site())
+}
+
+/// `(a, (b, ()))`, as an expression or a pattern.
+fn list(span: Span, parts: impl DoubleEndedIterator<Item = TokenStream>) -> TokenStream {
+    parts.rfold(quote_spanned!(span=> ()), |rest, part| quote_spanned!(span=> (#part, #rest)))
+}
+
 /// `nth` counts the function's loops.
-pub fn stream(stream: &Stream, flow: &Flow, nth: usize) -> TokenStream {
-    let expansion = Expansion { stream, flow, exits: Exits::of(stream) };
+pub fn stream(
+    Analysed { stream, flow, loans, variables, around }: Analysed,
+    segments: Vec<Segment>,
+    nth: usize,
+) -> TokenStream {
+    let expansion = Expansion { stream, flow, loans, variables, around, exits: Exits::of(stream) };
     let span = hidden(stream.attr.span);
-    let Stream { name, items, .. } = stream;
-    let options = stream
-        .attr
-        .options
-        .as_ref()
-        .map_or(quote_spanned!(span=> __rt::Options::new()), |options| quote_spanned!(span=> (#options)));
-    let farms = stream.farms().map(|(at, farm)| expansion.set_up_farm(at, farm));
-    let buffers = stream.attr.buffers.iter().enumerate().map(|(nth, buffer)| {
-        let spare = item::spare(nth);
-        quote_spanned!(hidden(buffer.span())=> let mut #spare = __rt::buffers(&#buffer);)
-    });
-
-    let returns = (0..stream.stages.len()).map(|at| expansion.set_up_returns(at));
-
-    let source = expansion.closure(0, quote_spanned!(span=> __items), quote!());
-    let method = |stage: &Stage, role: &str| {
-        let prefix = if stage.fans.is_empty() { "" } else { "flat_" };
-        Ident::new(&format!("{prefix}{role}"), hidden(stage.attr.span))
+    let items = match &stream.header {
+        Header::For { items, .. } => quote_spanned!(span=> ::core::iter::IntoIterator::into_iter(#items)),
+        Header::While { .. } | Header::Loop { .. } => quote_spanned!(span=> __rt::endless()),
     };
-    let begin = method(&stream.stages[0], "source");
-    let stages = stream.stages.iter().enumerate().skip(1).map(|(at, stage)| {
-        let name = &stage.name;
-        let method = method(stage, if stage.attr.caller.is_some() { "caller" } else { "kernel" });
-        let sequential = || {
-            let work = expansion.closure(at, quote_spanned!(hidden(stage.attr.span)=> __item), quote!());
-            quote!(.#method(#name, #work))
-        };
-        stage.attr.farm.as_ref().map_or_else(sequential, |farm| expansion.farm(at, farm))
-    });
-    let (witnesses, bring_home, leave) =
-        (expansion.exits.witnesses(), expansion.exits.bring_home(), expansion.exits.leave());
-    let iterator = if let Header::For { .. } = stream.header { quote_spanned!(span=> __items) } else { quote!(()) };
-    let exit = match stream.farms().find(|_| stream.attr.is_map) {
-        Some((at, farm)) => {
-            let map = expansion.map(at, farm);
-            quote_spanned!(span=> #map.map_or(__rt::Jump::Break(()), #bring_home))
-        }
-        None => quote_spanned!(span=> __rt::#begin(__setup, #iterator, #source) #(#stages)* .run_loop(#bring_home)),
-    };
-    let mut run = quote_spanned! {span=>
-        #(#items)*
-        let __exit = #exit;
-        #leave
-    };
-    if let Header::For { items, .. } = &stream.header {
-        // As in a `for`, a `match` keeps the expression's temporaries alive.
-        run = quote_spanned! {span=>
-            match ::core::iter::IntoIterator::into_iter(#items) { __items => { #run } }
-        };
-    } else if !items.is_empty() {
-        run = quote_spanned!(span=> { #run });
-    }
-    let setup = if stream.attr.is_map {
-        quote_spanned!(span=> unplanned(#name, #nth))
-    } else {
-        quote_spanned!(span=> new(#name, #nth, &#options))
-    };
-    let (rt, label) = (runtime(stream.attr.span), expansion.exits.own_label());
+    let run = if stream.attr.is_map { expansion.map() } else { expansion.run(segments) };
+    let (rt, exits) = (runtime(stream.attr.span), &expansion.exits);
+    let (label, witnesses, leave, setup) = (exits.own_label(), exits.witnesses(), exits.leave(), expansion.setup(nth));
+    // As in a `for`, a `match` keeps the expression's temporaries alive.
     quote_spanned! {span=>
         #label {
             #[allow(unused_imports)]
             use #rt::{self as __rt, methods::*};
+            static __SITE: __rt::Site = __rt::Site::new();
             #witnesses
-            let __setup = __rt::Setup::#setup;
-            #(#farms)*
-            #(#buffers)*
-            #(#returns)*
-            #run
+            #setup
+            match #items {
+                __items => {
+                    let __exit = #run;
+                    #leave
+                }
+            }
         }
+    }
+}
+
+impl Expansion<'_> {
+    /// A block whose value is the exit.
+    fn run(&self, segments: Vec<Segment>) -> TokenStream {
+        let span = hidden(self.stream.attr.span);
+        let set_up::Farms { declarations, parts, kept, offers } = self.farms();
+        let lend::Lending { declarations: reborrowed, borrows, lent, end } = lend::before_loop(self.loans, 0);
+        let (witnesses, returned, bring_home) =
+            (self.exits.witnesses_for_environment(), self.exits.returned(), self.exits.bring_home());
+        let buffers = self.stream.attr.buffers.iter().map(|buffer| {
+            quote_spanned!(hidden(buffer.span())=> __rt::Buffer::new(&#buffer, (&&__rt::Witness::of(&#buffer)).__life()))
+        });
+        let (buffers, environment, stream) = (list(span, buffers), environment::name(0), environment::stream(span));
+        let make =
+            self.make_iteration(&mut segments.into_iter().enumerate().collect(), &quote_spanned!(span=> __buffers));
+        let may_move = self.stream.stages[self.stream.home()].attr.caller.map(
+            |caller| quote_spanned!(hidden(caller)=> __rt::the_source_moves_to_another_thread(&__items, &__buffers);),
+        );
+        let serve = (!offers.is_empty())
+            .then(|| quote_spanned!(span=> __rt::cluster::serve_if_asked(&__setup, &[#(#offers),*]);));
+        let ended = match self.stream.header {
+            Header::For { .. } => quote_spanned!(span=> __exit.unwrap_or(__rt::Jump::Break(()))),
+            Header::While { .. } | Header::Loop { .. } => {
+                quote_spanned!(span=> __exit.unwrap_or_else(|| __rt::impossible()))
+            }
+        };
+        let parts = quote!([#(#parts),*]);
+        quote_spanned! {span=> {
+            #declarations
+            #reborrowed
+            #borrows
+            let (__parts, __buffers) = (#parts, #buffers);
+            let __stream = __rt::Stream::new(&__SITE, &__setup, &__parts, #returned, #bring_home);
+            let #environment = unsafe { __rt::Environment::new((&__stream, #witnesses, (#(#kept,)*), #lent)) };
+            let __make = #make;
+            #may_move
+            #serve
+            let __exit = unsafe { #stream.run(__items, __buffers, __make) };
+            #end
+            #ended
+        }}
+    }
+
+    fn map(&self) -> TokenStream {
+        let span = hidden(self.stream.attr.span);
+        let (farm, bring_home) =
+            (self.stream.stages[1].attr.farm.as_ref().expect("a map is a farm"), self.exits.bring_home());
+        let (locals, names) = (self.locals(1, farm), self.names_of_locals(farm));
+        let (statements, body) = (self.statements_of_farm(1, farm), local("__piece", span));
+        let body = self.exits.around_closure(
+            1,
+            &quote_spanned! {span=>
+                let __rt::Some(mut #body) = __item.take() else { break '__stage __rt::Flow::Skip };
+                #(#statements)*
+                #[allow(unreachable_code)]
+                break '__stage __rt::Flow::Next(());
+            },
+        );
+        let work = self.closure(
+            1,
+            &quote_spanned!(span=> __item, __locals),
+            &quote_spanned!(span=> #[allow(unused_variables)] let #names = __locals; #body),
+        );
+        quote_spanned! {span=>
+            __rt::map(&__SITE, &__setup, (&&__rt::Witness::of(&__items)).__cutter()(__items), #locals, #work)
+                .map_or(__rt::Jump::Break(()), #bring_home)
+        }
+    }
+
+    /// It reaches from the stage's attribute to its last statement, so that an error about it shows the stage.
+    fn closure(&self, at: usize, parameters: &TokenStream, body: &TokenStream) -> TokenStream {
+        let stage = &self.stream.stages[at];
+        let last = stage.statements.last().and_then(|last| quote!(#last).into_iter().last());
+        let body = quote_spanned!(hidden(last.map_or(stage.attr.span, |token| token.span()))=> { #body });
+        // Unless it is inlined, its result is copied through the stack, and that waits for the user's last cache miss.
+        quote_spanned!(hidden(stage.attr.span)=> #[cfg_attr(not(debug_assertions), inline(always))] |#parameters| #body)
     }
 }

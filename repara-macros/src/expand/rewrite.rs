@@ -1,21 +1,112 @@
 //! Where the generated code has a reference to what the user wrote as a variable, uses of it become `(*reference)`, so
 //! that they have the type that they had.
 
-use super::{hidden, local};
-use crate::attr::Farm;
-use crate::macro_call;
-use crate::names::{self, Observer, Scope};
-use crate::place::Place;
+use crate::parse::attr::Farm;
+use crate::syntax::ident::{hidden, local};
+use crate::syntax::macro_call;
+use crate::syntax::names::{self, Observer, Scope};
+use crate::syntax::place::Place;
 use proc_macro2::{Group, Ident, TokenStream, TokenTree};
 use quote::{ToTokens, quote_spanned};
 use syn::{Expr, Macro, Stmt};
 
-/// The reference to a worker's own `place`. It keeps a variable's name, for format strings and macros to find.
+/// The name of what stands for `place`. It is a variable's own, for format strings and macros to find.
 pub fn reference(place: &Place) -> Ident {
     // `a.b_c` and `a_b.c` must not meet.
     let spelt = place.to_string().replace('_', "_u").replace('.', "_d").replace('*', "_s").replace('#', "_h");
     let made_up = || local(&format!("__{spelt}"), place.root.span());
     place.variable().filter(|name| *name != "self").cloned().unwrap_or_else(made_up)
+}
+
+/// What stands for a place.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Through {
+    Reference,
+    /// A reference to the runtime's `Handle`.
+    Handle,
+    /// The runtime's `Dropped`.
+    Wrapper,
+}
+
+pub struct Rewrite<'a> {
+    pub places: Vec<(Place, Through)>,
+    /// Says whether a variable that is a whole argument of a macro that we don't know may become an expression.
+    pub takes_expression: &'a dyn Fn(&Macro, &Ident) -> bool,
+}
+
+impl Rewrite<'_> {
+    pub fn to_references(places: impl IntoIterator<Item = Place>) -> Self {
+        Self {
+            places: places.into_iter().map(|place| (place, Through::Reference)).collect(),
+            takes_expression: &|_, _| false,
+        }
+    }
+
+    /// A `move` closure would take the reference, where the user's takes a copy of the value.
+    fn copy_into(&mut self, closure: &mut Expr, scope: &Scope) {
+        let mentioned = names::free_in_expr(closure);
+        let is_copied = |(place, through): &(Place, Through)| {
+            *through != Through::Wrapper
+                && place
+                    .variable()
+                    .is_some_and(|name| name != "self" && scope.is_free(name) && mentioned.contains(name))
+        };
+        let (copied, others): (Vec<_>, Vec<_>) = self.places.iter().cloned().partition(is_copied);
+        let (names, values): (Vec<_>, Vec<_>) =
+            copied.iter().map(|(place, through)| (&place.root, stand_in(place, *through))).unzip();
+        let mut inside =
+            Self { places: others.into_iter().filter(|(place, _)| scope.is_free(&place.root)).collect(), ..*self };
+        match &mut *closure {
+            Expr::Closure(inner) => {
+                let parameters = inner.inputs.iter().flat_map(names::bound_by).map(|binding| binding.ident).collect();
+                syn::visit_mut::VisitMut::visit_expr_mut(&mut names::walker(parameters, &mut inside), &mut inner.body);
+            }
+            Expr::Async(inner) => names::walk(&mut inner.block.stmts, &mut inside),
+            _ => {}
+        }
+        if let Some(first) = names.first() {
+            *closure = syn::parse_quote_spanned!(hidden(first.span())=> ({ #(#[allow(unused_mut)] let mut #names = #values;)* #closure }));
+        }
+    }
+}
+
+/// `used` is the place as the user's code has it, so that errors point there.
+fn stand_in(used: &Place, through: Through) -> TokenStream {
+    let (name, span) = (reference(used), hidden(used.root.span()));
+    match through {
+        Through::Reference => quote_spanned!(span=> (*#name)),
+        Through::Handle => quote_spanned!(span=> (**#name)),
+        Through::Wrapper => quote_spanned!(span=> #name.0),
+    }
+}
+
+impl Observer for Rewrite<'_> {
+    fn expr(&mut self, expr: &mut Expr, scope: &Scope) -> bool {
+        if let Expr::Closure(syn::ExprClosure { capture: Some(_), .. })
+        | Expr::Async(syn::ExprAsync { capture: Some(_), .. }) = expr
+        {
+            self.copy_into(expr, scope);
+            return true;
+        }
+        let through = self.places.iter().find(|(place, _)| scope.refers_to(expr, place)).map(|&(_, through)| through);
+        Place::of(expr).zip(through).map(|(used, through)| *expr = Expr::Verbatim(stand_in(&used, through))).is_some()
+    }
+
+    fn macro_argument(&mut self, call: &Macro, _: usize, argument: &mut Expr, scope: &Scope) -> bool {
+        let variable = Place::of(argument).and_then(|place| place.variable().cloned());
+        !macro_call::is_standard(call)
+            && variable.is_some_and(|name| name == "self" || (self.takes_expression)(call, &name))
+            && self.expr(argument, scope)
+    }
+
+    fn opaque(&mut self, call: &mut Macro, scope: &Scope) {
+        let is_definition = macro_call::name(call) == "macro_rules";
+        for (place, through) in self.places.iter().filter(|(place, _)| scope.is_free(&place.root)) {
+            if is_definition || place.variable().is_none_or(|name| name == "self") {
+                call.tokens = replace_tokens(call.tokens.clone(), place, *through);
+            }
+        }
+    }
 }
 
 pub fn to_locals(statements: &mut [Stmt], farm: &Farm) {
@@ -25,53 +116,15 @@ pub fn to_locals(statements: &mut [Stmt], farm: &Farm) {
     // What a worker has its own of is sent only for a private value to be made of it.
     let shared = farm.cluster.iter().flat_map(|cluster| &cluster.shared);
     others.extend(shared.filter(|place| !farm.locals().iter().any(|own| own.holds(place))).cloned());
-    names::walk(statements, &mut Rewrite(others));
-    let mut state = Rewrite(state);
+    names::walk(statements, &mut Rewrite::to_references(others));
+    let mut state = Rewrite::to_references(state);
     names::walk(statements, &mut |expr: &mut Expr, scope: &Scope| match expr {
         Expr::Reference(borrow) if matches!(*borrow.expr, Expr::Path(_)) => state.expr(&mut borrow.expr, scope),
         _ => false,
     });
 }
 
-pub fn to_references(expr: &mut Expr, places: impl Iterator<Item: Into<Place>>) {
-    names::walk_expr(expr, &mut Rewrite(places.map(Into::into).collect()));
-}
-
-struct Rewrite(Vec<Place>);
-
-/// `used` is the place as the user's code has it, so that errors point there.
-fn through_reference(used: &Place) -> TokenStream {
-    let reference = reference(used);
-    quote_spanned!(hidden(used.root.span())=> (*#reference))
-}
-
-impl Observer for Rewrite {
-    fn expr(&mut self, expr: &mut Expr, scope: &Scope) -> bool {
-        let is_variable = |expr: &Expr| {
-            self.0
-                .iter()
-                .any(|place| place.variable().is_some_and(|name| name != "self") && scope.refers_to(expr, place))
-        };
-        // `assert!` quotes its argument, and a method finds its receiver without help.
-        if let Expr::MethodCall(call) = expr
-            && scope.in_macro
-            && call.args.is_empty()
-            && is_variable(&call.receiver)
-        {
-            return true;
-        }
-        let used = Place::of(expr).filter(|_| self.0.iter().any(|place| scope.refers_to(expr, place)));
-        used.map(|used| *expr = Expr::Verbatim(through_reference(&used))).is_some()
-    }
-
-    fn opaque(&mut self, call: &mut Macro, scope: &Scope) {
-        for place in self.0.iter().filter(|place| place.variable().is_none() && scope.is_free(&place.root)) {
-            call.tokens = replace_tokens(call.tokens.clone(), place);
-        }
-    }
-}
-
-fn replace_tokens(tokens: TokenStream, place: &Place) -> TokenStream {
+fn replace_tokens(tokens: TokenStream, place: &Place, through: Through) -> TokenStream {
     let wanted: Vec<String> = place.to_token_stream().into_iter().map(|token| token.to_string()).collect();
     let tokens: Vec<TokenTree> = tokens.into_iter().collect();
     let (mut replaced, mut at) = (TokenStream::new(), 0);
@@ -79,12 +132,12 @@ fn replace_tokens(tokens: TokenStream, place: &Place) -> TokenStream {
         let is_place = tokens[at..].iter().map(ToString::to_string).take(wanted.len()).eq(wanted.iter().cloned());
         match token {
             TokenTree::Group(group) => {
-                let mut inside = Group::new(group.delimiter(), replace_tokens(group.stream(), place));
+                let mut inside = Group::new(group.delimiter(), replace_tokens(group.stream(), place, through));
                 inside.set_span(group.span());
                 inside.to_tokens(&mut replaced);
             }
             _ if is_place && macro_call::stands_alone(&tokens, at) => {
-                replaced.extend(through_reference(place));
+                replaced.extend(stand_in(place, through));
                 at += wanted.len() - 1;
             }
             _ => token.to_tokens(&mut replaced),

@@ -7,7 +7,7 @@
 
 use super::link::Link;
 use super::wire::{Message, Result};
-use crate::halt::catch;
+use crate::sys::unwind::catch;
 use std::cell::RefCell;
 use std::io::{self, Cursor, Read, Write};
 use std::net::Shutdown;

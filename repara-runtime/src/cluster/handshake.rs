@@ -6,7 +6,7 @@
 //! ```
 
 use super::wire::Result;
-use crate::os;
+use crate::sys::os;
 use blake3::{Hash, Hasher};
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};

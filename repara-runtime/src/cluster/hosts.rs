@@ -3,7 +3,7 @@
 use super::handshake::{Credentials, Greeted};
 use super::link::Connection;
 use super::wire::{self, Opening, Result};
-use crate::options::Options;
+use crate::setup::Options;
 use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};

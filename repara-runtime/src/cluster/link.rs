@@ -4,12 +4,12 @@
 //! taken for a dead peer. They share the socket with the items, so they vouch for the very path that the items take.
 
 use super::wire::Result;
-use crate::halt::lock;
+use crate::sys::sync::Lock;
 use crossbeam_channel::{RecvTimeoutError, Sender};
 use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -35,15 +35,15 @@ pub(crate) enum End {
 
 pub(crate) struct Link {
     socket: TcpStream,
-    reader: Mutex<BufReader<TcpStream>>,
-    writer: Mutex<BufWriter<TcpStream>>,
+    reader: Lock<BufReader<TcpStream>>,
+    writer: Lock<BufWriter<TcpStream>>,
     end: OnceLock<End>,
 }
 
 impl Link {
     /// A fault shows at the next `receive`.
     pub fn send(&self, frame: &[u8]) {
-        let mut writer = lock(&self.writer);
+        let mut writer = self.writer.lock();
         let sent = writer.write_all(&(frame.len() as u64).to_le_bytes()).and_then(|()| writer.write_all(frame));
         if let Err(error) = sent.and_then(|()| writer.flush()) {
             self.sever(describe(&error));
@@ -52,7 +52,7 @@ impl Link {
 
     /// Replaces `frame` by the next one that isn't a heartbeat.
     pub fn receive(&self, frame: &mut Vec<u8>) -> Result<()> {
-        let mut reader = lock(&self.reader);
+        let mut reader = self.reader.lock();
         frame.clear();
         let mut read_frame = || {
             while frame.is_empty() {
@@ -109,8 +109,8 @@ impl Connection {
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(SILENCE))?;
         socket.set_write_timeout(Some(SILENCE))?;
-        let reader = Mutex::new(BufReader::with_capacity(BUFFER, socket.try_clone()?));
-        let writer = Mutex::new(BufWriter::with_capacity(BUFFER, socket.try_clone()?));
+        let reader = Lock::new(BufReader::with_capacity(BUFFER, socket.try_clone()?));
+        let writer = Lock::new(BufWriter::with_capacity(BUFFER, socket.try_clone()?));
         let link = Arc::new(Link { socket, reader, writer, end: OnceLock::new() });
         let ((stop, stopped), own) = (crossbeam_channel::bounded(0), link.clone());
         let beat = move || {

@@ -4,9 +4,8 @@ use super::handshake::Credentials;
 use super::link::Connection;
 use super::session::{self, Offer};
 use super::wire::{self, Identity, Opening, Result};
-use crate::cores::Allowed;
-use crate::crew::MAIN_THREAD_STACK;
-use crate::profile::warn;
+use crate::sys::cores::{Allowed, MAIN_THREAD_STACK};
+use crate::sys::warn;
 use crossbeam_channel::{Sender, bounded, unbounded};
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
@@ -90,9 +89,6 @@ pub(crate) fn is_worker() -> bool {
 /// Returns only if this thread is to run the loop itself.
 pub(crate) fn serve_if_asked(offers: &[Offer]) -> Result<()> {
     static IS_LISTENING: AtomicBool = AtomicBool::new(false);
-    if offers.is_empty() {
-        return Ok(());
-    }
     let (caller, calls) = unbounded();
     let stall = (offers.iter().map(|offer| offer.identity.clone()).collect(), caller);
     match (MARKET.take(), address_to_listen_on()) {

@@ -1,13 +1,14 @@
 //! Farms whose workers run on other hosts: `#[farm(target(cluster))]`.
 
-// This module moves bytes, and knows no user type. `farm::remote` makes a stage of it.
+// The other files move bytes, and know no user type. `farm` makes a stage of it.
 
-pub(crate) mod dataflow;
+mod dataflow;
+pub(crate) mod farm;
 mod handshake;
-pub(crate) mod hosts;
-pub(crate) mod link;
-pub(crate) mod listener;
-pub(crate) mod session;
-pub(crate) mod wire;
+mod hosts;
+mod link;
+mod listener;
+mod session;
+mod wire;
 
 pub use listener::serve;

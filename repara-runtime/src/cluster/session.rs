@@ -7,13 +7,13 @@ use super::dataflow::{Dataflow, Side};
 use super::link::{Connection, Link};
 use super::listener::{self, Call};
 use super::wire::{self, Identity, Message, Opening, Outcome, Result, Ticket};
-use crate::halt::{Payload, catch, lock};
-use crate::profile::warn;
+use crate::sys::sync::Lock;
+use crate::sys::unwind::{Payload, catch};
+use crate::sys::warn;
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use crossbeam_utils::CachePadded;
 use crossbeam_utils::sync::{Parker, Unparker};
 use serde_bytes::ByteBuf;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 use std::{mem, thread};
@@ -94,10 +94,10 @@ fn work(team: &mut dyn Team, connection: &Connection, stack_size: usize) -> Resu
 /// What the workers share with the thread that steps the dataflow.
 struct Floor {
     cutoff: CachePadded<AtomicU64>,
-    outboxes: Vec<CachePadded<Mutex<Vec<u8>>>>,
+    outboxes: Vec<CachePadded<Lock<Vec<u8>>>>,
     /// Batches that have come and aren't finished.
     unfinished: AtomicUsize,
-    failure: Mutex<Option<String>>,
+    failure: Lock<Option<String>>,
     bell: Unparker,
 }
 
@@ -114,7 +114,7 @@ impl Floor {
         };
         while let Ok(batch) = next() {
             if let Err(cause) = guarded(|| self.run_batch(worker, &mut runner, &batch, &mut value)) {
-                lock(&self.failure).get_or_insert(cause);
+                self.failure.lock().get_or_insert(cause);
                 return self.bell.unpark();
             }
             self.unfinished.fetch_sub(1, SeqCst);
@@ -132,9 +132,7 @@ impl Floor {
             if matches!(outcome, Outcome::Stop | Outcome::Panic) {
                 self.cutoff.fetch_min(number, SeqCst);
             }
-            let mut outbox = lock(&self.outboxes[worker]);
-            outcome.put(slot, &mut outbox);
-            outbox.extend_from_slice(value);
+            wire::put_result(slot, outcome, value, &mut self.outboxes[worker].lock());
         }
         Ok(())
     }
@@ -152,7 +150,7 @@ impl Relay<'_> {
             cutoff: AtomicU64::new(u64::MAX).into(),
             outboxes: runners.iter().map(|_| CachePadded::default()).collect(),
             unfinished: 0.into(),
-            failure: Mutex::default(),
+            failure: Lock::default(),
             bell: self.parker.unparker().clone(),
         };
         thread::scope(|scope| {
@@ -184,7 +182,7 @@ impl Relay<'_> {
         loop {
             let (has_ended, mut is_idle) = (self.link.has_ended(), floor.unfinished.load(SeqCst) == 0);
             let mut results = Vec::new();
-            floor.outboxes.iter().for_each(|outbox| results.append(&mut lock(outbox)));
+            floor.outboxes.iter().for_each(|outbox| results.append(&mut outbox.lock()));
             if !results.is_empty() {
                 self.dataflow.send(Message::Results(results.into()));
             }
@@ -201,7 +199,7 @@ impl Relay<'_> {
                     Message::Results(_) | Message::Parts(_) | Message::Failed(_) => unreachable!("only a host says so"),
                 }
             }
-            match (mem::take(&mut *lock(&floor.failure)), is_idle) {
+            match (mem::take(&mut *floor.failure.lock()), is_idle) {
                 (Some(cause), _) => return Err(cause),
                 (None, true) if has_all_jobs => return Ok(()),
                 _ if has_ended => return Err(self.link.why_ended()),

@@ -34,9 +34,13 @@ fn field<const N: usize>(input: &mut &[u8]) -> Result<[u8; N]> {
     Ok(*field)
 }
 
+/// A job's type begins with its window's, which most farms don't have.
 #[cold]
 fn name_of<T: ?Sized>() -> String {
-    type_name::<T>().replace("repara_runtime::farm::remote::statement::Split", "Item")
+    let name = type_name::<T>();
+    let starts =
+        ["(core::option::Option<((), usize, alloc::vec::Vec<()>)>, ", "(core::option::Option<(&(), usize, &[()])>, &"];
+    starts.iter().find_map(|start| name.strip_prefix(start)?.strip_suffix(')')).unwrap_or(name).to_owned()
 }
 
 #[cold]
@@ -90,7 +94,7 @@ pub(crate) enum Message {
     /// The loop was left at this item.
     Cutoff(u64),
     NoMoreJobs,
-    /// Each result is a slot, an [`Outcome`], and a value unless it was skipped.
+    /// Each result is a slot, an [`Outcome`], and its value's bytes.
     Results(ByteBuf),
     /// What each worker ended with. It is the host's last message.
     Parts(Vec<ByteBuf>),
@@ -125,17 +129,17 @@ pub(crate) enum Outcome {
     Panic,
 }
 
-impl Outcome {
-    #[inline]
-    pub fn put(self, slot: u32, out: &mut Vec<u8>) {
-        out.extend(slot.to_le_bytes());
-        out.push(self as u8);
-    }
+#[inline]
+pub(crate) fn put_result(slot: u32, outcome: Outcome, value: &[u8], out: &mut Vec<u8>) {
+    out.extend(slot.to_le_bytes());
+    out.push(outcome as u8);
+    out.extend((value.len() as u64).to_le_bytes());
+    out.extend_from_slice(value);
+}
 
-    /// With its slot.
-    #[inline]
-    pub fn take(input: &mut &[u8]) -> Result<(u32, Self)> {
-        let (slot, [tag]) = (u32::from_le_bytes(field(input)?), field(input)?);
-        Ok((slot, [Self::Next, Self::Skip, Self::Stop, Self::Panic][usize::from(tag)]))
-    }
+#[inline]
+pub(crate) fn take_result<'a>(input: &mut &'a [u8]) -> Result<(u32, Outcome, &'a [u8])> {
+    let (slot, [tag], length) = (u32::from_le_bytes(field(input)?), field(input)?, u64::from_le_bytes(field(input)?));
+    let outcome = [Outcome::Next, Outcome::Skip, Outcome::Stop, Outcome::Panic][usize::from(tag)];
+    Ok((slot, outcome, input.split_off(..length as usize).ok_or_else(cut_short)?))
 }

@@ -1,26 +1,13 @@
 //! Cuts pieces off the front of an iterator.
 //!
 //! Ranges and slices are cut in place. The standard adaptors hide what they wrap, so the macro puts those below in place
-//! of `enumerate`, `zip` and the `chunks` family. Any other iterator is run ahead into a buffer.
+//! of `enumerate`, `zip` and the `chunks` family. Any other iterator is read as a stream.
 
 #![allow(missing_docs, reason = "only generated code names these")]
 
 use super::plain_slice::{PlainSlice, PlainSliceMut};
-use crate::expansion::Witness;
-use crate::halt::{Payload, catch};
 use std::ops::{Range, RangeInclusive};
-use std::{iter, mem, slice, vec};
-
-pub trait Pieces {
-    type Piece: Iterator;
-    const LONGEST: usize = usize::MAX;
-
-    /// No more items than this are left.
-    fn most(&self) -> usize;
-
-    /// Up to `length` items, and how the iterator ended, if it has.
-    fn cut(&mut self, length: usize) -> (Self::Piece, Option<Result<(), Payload>>);
-}
+use std::{iter, mem, slice};
 
 /// An iterator that knows its length, and runs none of the user's code.
 pub trait InPlace: Iterator {
@@ -29,56 +16,6 @@ pub trait InPlace: Iterator {
     /// `length` is at most what is left, and 0 only at the end.
     fn front(&mut self, length: usize) -> Self::Piece;
 }
-
-pub struct Cut<I>(I);
-
-impl<I: InPlace> Pieces for Cut<I> {
-    type Piece = I::Piece;
-
-    fn most(&self) -> usize {
-        self.0.size_hint().0
-    }
-
-    fn cut(&mut self, length: usize) -> (I::Piece, Option<Result<(), Payload>>) {
-        (self.0.front(length.min(self.most())), (self.most() == 0).then_some(Ok(())))
-    }
-}
-
-pub struct Buffered<I>(I);
-
-impl<I: Iterator> Pieces for Buffered<I> {
-    type Piece = vec::IntoIter<I::Item>;
-    const LONGEST: usize = 4096;
-
-    fn most(&self) -> usize {
-        self.0.size_hint().1.unwrap_or(usize::MAX)
-    }
-
-    /// The items before a panic in `next` are still run.
-    fn cut(&mut self, length: usize) -> (Self::Piece, Option<Result<(), Payload>>) {
-        let mut items = Vec::new();
-        let read = catch(|| items.extend(self.0.by_ref().take(length)));
-        let has_ended = items.len() < length || read.is_err();
-        (items.into_iter(), has_ended.then_some(read))
-    }
-}
-
-/// `(&&witness).__cutter()` takes the first of these that applies.
-pub trait CutsInPlace<I> {
-    fn __cutter(&self) -> fn(I) -> Cut<I> {
-        Cut
-    }
-}
-
-impl<I: InPlace> CutsInPlace<I> for &Witness<I> {}
-
-pub trait CutsIntoBuffers<I> {
-    fn __cutter(&self) -> fn(I) -> Buffered<I> {
-        Buffered
-    }
-}
-
-impl<I> CutsIntoBuffers<I> for Witness<I> {}
 
 impl<T: Clone> InPlace for Range<T>
 where

@@ -2,7 +2,7 @@
 
 use super::report::StageReport;
 use super::tally::Tally;
-use crate::setup::Routing;
+use crate::route::Routing;
 use repara_plan::units::percent;
 
 /// Stages that cost less than this many nanoseconds for each item gain nothing from a thread.
@@ -27,7 +27,7 @@ pub(super) fn of(tally: &Tally, reports: &[StageReport]) -> String {
         reports.iter().zip(&tally.stages).map(|(report, stage)| report.load * stage.shape.workers as f64).sum();
     let hops: u64 = tally.stages[1..].iter().filter(|stage| !stage.shape.is_fused).map(|stage| stage.items_in).sum();
     let source_waited = tally.stages[0].samples.stalls.mean() * reports[0].items_in as f64 / elapsed;
-    let remedy = match stage.shape.routing {
+    let remedy = match stage.shape.farm {
         _ if reports[0].items_in == 0 => return "There was no item.".to_owned(),
         _ if source_waited > 0.5 && on_cpus < 0.5 && busiest_thread(at) < 0.5 => {
             return "The source mostly waits for its input, so the loop keeps up.".to_owned();
@@ -40,7 +40,7 @@ pub(super) fn of(tally: &Tally, reports: &[StageReport]) -> String {
         }
         None if at == 0 => "try moving work from the source to a `#[farm]`".to_owned(),
         None => "try `#[farm]`, with `hash(key)` and `state(..)` if it keeps state".to_owned(),
-        Some(Routing::Keyed) if stage.hottest_share() * stage.shape.workers as f64 > 1.0 => {
+        Some((Routing::Hash, _)) if stage.hottest_share() * stage.shape.workers as f64 > 1.0 => {
             format!("one key has {} of its items, so try a finer key or `on_the_fly`", percent(stage.hottest_share()))
         }
         Some(_) => "try more workers".to_owned(),

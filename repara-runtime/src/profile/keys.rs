@@ -1,8 +1,7 @@
 //! Finds the share of a farm's commonest key, by Misra and Gries's counters over a sample.
 
-use super::sampler::Dice;
-use crate::halt::lock;
-use std::sync::{Arc, Mutex};
+use crate::engine::Dice;
+use crate::sys::sync::Lock;
 
 /// The share that is found is low by at most one part in this many.
 const COUNTERS: usize = 64;
@@ -21,24 +20,22 @@ impl KeyCounts {
     }
 }
 
-pub(crate) struct KeyCounter {
-    counts: Arc<Mutex<KeyCounts>>,
+pub(super) struct KeyCounter {
     dice: Dice,
     to_skip: u64,
 }
 
 impl KeyCounter {
-    pub(super) fn new(counts: Arc<Mutex<KeyCounts>>) -> Self {
-        Self { counts, dice: Dice::new(0), to_skip: 0 }
+    pub fn new() -> Self {
+        Self { dice: Dice::new(0), to_skip: 0 }
     }
 
-    #[inline(never)]
-    pub fn note(&mut self, hash: u64) {
+    pub fn note(&mut self, hash: u64, counts: &Lock<KeyCounts>) {
         if self.to_skip > 0 {
             return self.to_skip -= 1;
         }
         self.to_skip = self.dice.around(ONE_IN) - 1;
-        let KeyCounts { counts, sampled } = &mut *lock(&self.counts);
+        let KeyCounts { counts, sampled } = &mut *counts.lock();
         *sampled += 1;
         match counts.iter().position(|&(other, _)| other == hash) {
             Some(at) => counts[at].1 += 1,

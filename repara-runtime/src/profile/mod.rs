@@ -16,37 +16,38 @@
 
 mod advice;
 mod keys;
+mod loop_id;
 mod meter;
 mod model;
 mod report;
 mod sampler;
 mod tally;
-mod waits;
 mod watch;
 
-pub(crate) use keys::KeyCounter;
-pub(crate) use meter::Meter;
+pub(crate) use loop_id::LoopId;
 pub use report::{Report, StageReport, Times};
-pub(crate) use waits::{Waiting, Waits};
-pub(crate) use watch::Watch;
+pub(crate) use tally::Shape;
 
-use crate::halt::lock;
-use crate::layout::Layout;
-use crate::setup::{Setup, Site};
+use crate::engine::Observer;
+use crate::sys::sync::Lock;
+use crate::sys::warn;
+use meter::Meters;
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 use std::{env, fmt, fs};
 use tally::Tally;
+use watch::Watch;
 
 /// Gathers the figures of the loops that it is [given to](crate::Options::profile). Its clones share them, so another
 /// thread can read them while a loop runs.
 #[derive(Clone, Default)]
-pub struct Profile(Arc<Mutex<Vec<Loop>>>);
+pub struct Profile(Arc<Lock<Vec<Loop>>>);
 
 /// All the runs of one loop.
 struct Loop {
-    site: Site,
+    id: LoopId<'static>,
     /// With a number, if another loop had it first.
     name: String,
     finished: Tally,
@@ -69,23 +70,23 @@ impl Profile {
     /// One for each loop that has started, over all its runs so far.
     #[must_use]
     pub fn reports(&self) -> Vec<Report> {
-        lock(&self.0).iter().map(|each| Report::of(&each.name, &each.tally())).collect()
+        self.0.lock().iter().map(|each| Report::of(&each.name, &each.tally())).collect()
     }
 
     /// The text of a model file for the `repara` command, as `REPARA_PROFILE=model.toml` writes it.
     #[must_use]
     pub fn model(&self) -> String {
-        let tallies: Vec<_> = lock(&self.0).iter().map(|each| (each.name.clone(), each.tally())).collect();
+        let tallies: Vec<_> = self.0.lock().iter().map(|each| (each.name.clone(), each.tally())).collect();
         model::text(&tallies)
     }
 
     /// Returns the loop's place in the list.
-    fn begin(&self, setup: &Setup, watch: &Arc<Watch>) -> usize {
-        let (mut loops, nothing) = (lock(&self.0), watch.empty_tally());
-        let found = loops.iter().position(|each| each.site == setup.site && each.finished.has_stages_of(&nothing));
+    fn begin(&self, id: &LoopId<'static>, watch: &Arc<Watch>) -> usize {
+        let (mut loops, nothing) = (self.0.lock(), watch.empty_tally());
+        let found = loops.iter().position(|each| each.id == *id && each.finished.has_stages_of(&nothing));
         let at = found.unwrap_or_else(|| {
-            let name = setup.site.name_after(loops.iter().map(|each| &each.site));
-            loops.push(Loop { site: setup.site.clone(), name, finished: nothing, running: Vec::new() });
+            let name = id.name_after(loops.iter().map(|each| &each.id));
+            loops.push(Loop { id: id.clone(), name, finished: nothing, running: Vec::new() });
             loops.len() - 1
         });
         loops[at].running.push(watch.clone());
@@ -93,7 +94,7 @@ impl Profile {
     }
 
     fn end(&self, at: usize, watch: &Arc<Watch>) {
-        let each = &mut lock(&self.0)[at];
+        let each = &mut self.0.lock()[at];
         each.running.retain(|other| !Arc::ptr_eq(other, watch));
         each.finished = each.finished.clone().plus(watch.tally());
     }
@@ -107,48 +108,79 @@ impl fmt::Debug for Profile {
 
 /// What `REPARA_PROFILE` asks for: a table, or else a model in this file.
 static ASKED: LazyLock<Option<(Profile, Option<PathBuf>)>> = LazyLock::new(|| {
-    let value = env::var_os("REPARA_PROFILE").filter(|value| !value.is_empty() && value != "0" && value != "false")?;
+    let value = asked_value().filter(|_| cfg!(feature = "profile"))?;
     Some((Profile::new(), (value != "1" && value != "true").then(|| value.into())))
 });
+
+fn asked_value() -> Option<std::ffi::OsString> {
+    env::var_os("REPARA_PROFILE").filter(|value| !value.is_empty() && value != "0" && value != "false")
+}
 
 fn is_the_plan(file: &std::path::Path) -> bool {
     let plan = env::var_os("REPARA_PLAN").and_then(|plan| fs::canonicalize(plan).ok());
     plan.is_some() && plan == fs::canonicalize(file).ok()
 }
 
-pub(crate) fn is_asked_for() -> bool {
-    ASKED.is_some()
+/// It is the function `watch`. A program that never names that doesn't carry the code of this module.
+pub(crate) type Watcher = fn(Description) -> Box<dyn Session>;
+
+#[cfg(feature = "profile")]
+pub(crate) fn asked_for() -> Option<Watcher> {
+    ASKED.is_some().then_some(watch)
 }
 
-pub(crate) fn warn(message: fmt::Arguments) {
-    let _ = writeln!(io::stderr(), "repara: {message}");
+#[cfg(not(feature = "profile"))]
+pub(crate) fn asked_for() -> Option<Watcher> {
+    static WARNING: std::sync::Once = std::sync::Once::new();
+    let refuse =
+        || warn(format_args!("REPARA_PROFILE is set, but this program was built without repara's feature `profile`"));
+    WARNING.call_once(|| asked_value().map_or((), |_| refuse()));
+    None
+}
+
+/// A run that is to be watched.
+pub(crate) struct Description {
+    pub id: LoopId<'static>,
+    pub stages: Vec<Shape>,
+    pub deadline: Option<Duration>,
+    pub cpus: usize,
+    pub is_pinned: bool,
+    pub profile: Option<Profile>,
 }
 
 /// One run that is watched. It reports when it is dropped, so also after a panic.
-pub(crate) struct Session {
-    pub watch: Arc<Watch>,
+pub(crate) trait Session: Send {
+    fn observer(&self) -> Arc<dyn Observer>;
+}
+
+struct Watching {
+    watch: Arc<Watch>,
     name: String,
     /// With the loop's place in each.
     given: Option<(Profile, usize)>,
     asked: Option<usize>,
 }
 
-impl Session {
-    pub fn begin(setup: &Setup, layout: &Layout) -> Self {
-        let watch = Arc::new(Watch::new(setup, layout));
-        let given = setup.options.profile.as_ref().map(|profile| (profile.clone(), profile.begin(setup, &watch)));
-        let asked = ASKED.as_ref().map(|(profile, _)| profile.begin(setup, &watch));
-        Self { watch, name: setup.site.name.clone(), given, asked }
+pub(crate) fn watch(Description { id, stages, deadline, cpus, is_pinned, profile }: Description) -> Box<dyn Session> {
+    let watch = Arc::new(Watch::new(stages, deadline, cpus, is_pinned));
+    let given = profile.map(|profile| (profile.clone(), profile.begin(&id, &watch)));
+    let asked = ASKED.as_ref().map(|(profile, _)| profile.begin(&id, &watch));
+    Box::new(Watching { watch, name: id.name.into_owned(), given, asked })
+}
+
+impl Session for Watching {
+    fn observer(&self) -> Arc<dyn Observer> {
+        Arc::new(Meters::new(self.watch.clone()))
     }
 }
 
-impl Drop for Session {
+impl Drop for Watching {
     fn drop(&mut self) {
         self.given.iter().for_each(|(profile, at)| profile.end(*at, &self.watch));
         let mut is_told = self.given.is_some();
         if let Some((at, (profile, file))) = self.asked.zip(ASKED.as_ref()) {
-            static WRITING: Mutex<()> = Mutex::new(());
-            let _alone = lock(&WRITING);
+            static WRITING: Lock<()> = Lock::new(());
+            let _alone = WRITING.lock();
             profile.end(at, &self.watch);
             is_told |= file.is_none();
             match file {

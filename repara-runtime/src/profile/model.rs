@@ -2,39 +2,17 @@
 
 use super::report::StageReport;
 use super::tally::{StageTally, Tally};
-use crate::options::Options;
-use crate::os;
-use crate::queue::Settings;
-use crate::setup::Routing;
+use crate::engine;
+use crate::route::Routing;
 use repara_plan::model::{App, Model, Stage};
 use repara_plan::units::LONGEST;
 use std::sync::LazyLock;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const PREAMBLE: &str =
     "# Measured CPU times: `cost` is the 99th percentile, and `mean_cost` the mean. `rate` is what the run had.\n";
 
-/// The CPU time of both ends for each item of 64 bytes, through a queue that is kept busy. It is the median of a few tries.
-static HOP: LazyLock<u64> = LazyLock::new(|| {
-    const ITEMS: u64 = 100_000;
-    let timed = |work: &mut dyn FnMut()| {
-        let (start, on_cpu) = (Instant::now(), os::thread_time());
-        work();
-        os::thread_time().zip(on_cpu).map_or(start.elapsed(), |(now, then)| now - then)
-    };
-    let once = || {
-        let (mut sender, mut inbox) = Settings::of(&Options::new(), true).channel();
-        let receive = move || timed(&mut || inbox.by_ref().for_each(|item| _ = std::hint::black_box::<[u64; 8]>(item)));
-        let receiver = thread::Builder::new().name("hop".to_owned()).spawn(receive).ok()?;
-        let sending = timed(&mut || (0..ITEMS).for_each(|item| sender.send([item; 8])));
-        drop(sender);
-        Some(sending + receiver.join().ok()?)
-    };
-    let mut times: Vec<_> = (0..3).filter_map(|_| once()).collect();
-    times.sort_unstable();
-    times.get(times.len() / 2).map_or(0, |time| time.as_nanos() as u64 / ITEMS)
-});
+static HOP: LazyLock<u64> = LazyLock::new(engine::hop);
 
 fn nanoseconds(time: Duration) -> u64 {
     (time.as_nanos() as u64).min(LONGEST)
@@ -58,7 +36,7 @@ fn stage(at: usize, tally: &StageTally) -> Stage {
             to_four_digits(tally.items_out as f64 / tally.items_in as f64).clamp(1e-9, 1e9)
         },
         // The workers of a farm that blocks aren't there for the CPUs, and a route may count on their number.
-        replicable: shape.routing.is_some_and(|routing| routing != Routing::Custom)
+        replicable: shape.farm.is_some_and(|(routing, _)| routing != Routing::Directed)
             && (waits < nanoseconds(cost.mean).max(1) || shape.workers == 1),
         hottest: (tally.hottest_share() * 1000.0).round() / 1000.0,
         caller: shape.is_caller,

@@ -1,5 +1,8 @@
+//! A profile's figures, as users see them.
+
 use super::advice;
 use super::tally::{Spread, StageTally, Tally};
+use crate::route::{Order, Routing};
 use repara_plan::aligned;
 use repara_plan::units::{percent, show_rate, show_time};
 use std::{fmt, time::Duration};
@@ -30,7 +33,7 @@ pub struct Report {
 pub struct StageReport {
     /// As in [`Options`](crate::Options).
     pub name: String,
-    /// The threads that it has to itself or starts. It is 0 if it is fused with the stage before.
+    /// How many threads may run it at once. It is 0 if it is fused with the stage before.
     pub threads: usize,
     /// The items that it has taken.
     pub items_in: u64,
@@ -40,14 +43,16 @@ pub struct StageReport {
     pub cost: Times,
     /// The share of the time that it kept its thread busy, or a worker on average.
     pub load: f64,
-    /// How long its thread, or a worker on average, waited for room in the next queue.
+    /// How long it ran nothing, for want of room in the next queue.
     pub blocked: Duration,
-    /// How long it waited for items.
+    /// How long it ran nothing, for want of items.
     pub starved: Duration,
     /// The mean number of items that waited for it.
     pub queued: f64,
     /// Where its threads last ran.
     pub cores: Vec<usize>,
+    /// For a farm that has workers, what its emitter and its collector do.
+    pub farm: Option<String>,
 }
 
 /// A spread of times, to two digits.
@@ -78,6 +83,22 @@ fn shown(time: Duration) -> String {
     show_time(time.as_nanos() as u64)
 }
 
+fn roles(routing: Routing, workers: usize, order: Order) -> String {
+    let emitter = match routing {
+        Routing::OnDemand => "on demand",
+        Routing::RoundRobin => "in turn",
+        Routing::Hash => "by key",
+        Routing::Directed => "by its route",
+    };
+    let collector = match order {
+        Order::Total => "in order",
+        Order::ByKey => "in order within each key",
+        Order::Any => "as they come",
+    };
+    let plural = if workers == 1 { "" } else { "s" };
+    format!("the emitter deals {emitter} to {workers} worker{plural}, and the collector hands results on {collector}")
+}
+
 impl StageReport {
     pub(super) fn of(stage: &StageTally, elapsed: Duration) -> Self {
         let StageTally { shape, samples, items_in, items_out, blocked, starved, .. } = stage;
@@ -93,6 +114,7 @@ impl StageReport {
             starved: *starved,
             queued: samples.queued.0 as f64 / samples.queued.1.max(1) as f64,
             cores: stage.cores.clone(),
+            farm: shape.farm.filter(|_| !shape.is_fused).map(|(routing, order)| roles(routing, shape.workers, order)),
         }
     }
 }
@@ -134,6 +156,9 @@ impl fmt::Display for Report {
                 .concat()
         });
         f.write_str(&aligned(&[header].into_iter().chain(rows).collect::<Vec<_>>()))?;
+        for stage in &self.stages {
+            stage.farm.iter().try_for_each(|roles| writeln!(f, "`{}`: {roles}", stage.name))?;
+        }
         if let Some([mean, p99, max]) = self.latency.map(Times::shown) {
             let misses = self.deadline_misses.map_or(String::new(), |misses| format!("; {misses} missed the deadline"));
             writeln!(f, "latency: mean {mean}, p99 {p99}, max {max}{misses}")?;

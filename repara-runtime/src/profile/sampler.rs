@@ -4,30 +4,17 @@
 //! quick stream they come in bursts, of which the first few only warm the timing code up: cold, it would cost more than a
 //! small stage does. The thread's CPU clock, which takes a system call, tells work from waiting and from being pre-empted.
 
-use crate::os;
+use crate::engine::Dice;
+use crate::sys::os;
 use std::time::{Duration, Instant};
 
 /// A stretch shorter than this was all work.
 const SHORT: Duration = Duration::from_micros(3);
 /// About what the calls around a stretch add to it, beside the clock.
-const AROUND: Duration = Duration::from_nanos(4);
+const AROUND: Duration = Duration::from_nanos(15);
 const WARM_UP: u64 = 3;
 const BURST: u64 = 8;
 const RAREST: u64 = 1 << 18;
-
-pub(super) struct Dice(u64);
-
-impl Dice {
-    pub fn new(seed: usize) -> Self {
-        Self(seed as u64)
-    }
-
-    /// From 1 to twice `mean`, less 1.
-    pub fn around(&mut self, mean: u64) -> u64 {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        1 + (self.0 >> 33) % (2 * mean - 1)
-    }
-}
 
 pub(super) struct Sample {
     pub cost: Duration,
@@ -36,8 +23,6 @@ pub(super) struct Sample {
 }
 
 pub(super) struct Sampler {
-    /// The stretches until the next that is timed.
-    to_come: u64,
     started: Option<Instant>,
     /// The CPU clock as it was last read, and whether to read it before the next stretch.
     on_cpu: Option<Duration>,
@@ -54,10 +39,9 @@ pub(super) struct Sampler {
 
 impl Sampler {
     /// Bursts are about `spacing` apart.
-    pub fn new(spacing: Duration, seed: usize) -> Self {
+    pub fn new(spacing: Duration, seed: u64) -> Self {
         let (samples, last_burst, dice) = (Vec::new(), Instant::now(), Dice::new(seed));
         Self {
-            to_come: 1,
             started: None,
             on_cpu: None,
             wants_cpu: true,
@@ -71,21 +55,8 @@ impl Sampler {
         }
     }
 
-    #[inline]
-    pub fn start(&mut self) {
-        self.to_come = self.to_come.saturating_sub(1);
-        if self.to_come == 0 {
-            self.start_clocks();
-        }
-    }
-
-    #[inline]
-    pub fn is_timing(&self) -> bool {
-        self.started.is_some()
-    }
-
     #[inline(never)]
-    fn start_clocks(&mut self) {
+    pub fn start(&mut self) {
         if self.wants_cpu {
             self.on_cpu = os::thread_time();
         }
@@ -98,7 +69,8 @@ impl Sampler {
     }
 
     /// Ends a stretch that is being timed. At the end of a burst, `keep` gets its samples and the weight of each.
-    pub fn stop(&mut self, keep: impl FnOnce(&[Sample], u64)) {
+    /// Returns how many stretches to pass over before the next `start`.
+    pub fn stop(&mut self, keep: impl FnOnce(&[Sample], u64)) -> u64 {
         let passed = self.stop_clock();
         self.wants_cpu = passed >= SHORT;
         let on_cpu =
@@ -109,23 +81,25 @@ impl Sampler {
         if self.burst.0 == 0 {
             self.wants_cpu = false;
             let mut empty = [(); 3].map(|()| {
-                self.start_clocks();
+                self.start();
                 self.stop_clock()
             });
             empty.sort_unstable();
             self.samples.iter_mut().for_each(|sample| sample.cost = sample.cost.saturating_sub(empty[1] + AROUND));
             keep(&self.samples, self.gap.div_ceil(self.burst.1));
-            self.schedule();
+            return self.schedule();
         }
+        0
     }
 
-    fn schedule(&mut self) {
+    fn schedule(&mut self) -> u64 {
         let now = Instant::now();
         let at_this_pace = (self.gap as f64 * self.spacing.div_duration_f64(now - self.last_burst)) as u64;
         self.mean_gap = ((7 * self.mean_gap + at_this_pace.min(4 * self.mean_gap + 8)) / 8).clamp(1, RAREST);
         self.burst = if self.mean_gap < 8 * BURST { (1, 1) } else { (BURST, BURST - WARM_UP) };
-        self.to_come = self.dice.around(self.mean_gap);
-        (self.gap, self.last_burst, self.wants_cpu) = (self.to_come + self.burst.0 - 1, now, true);
+        let to_come = self.dice.around(self.mean_gap);
+        (self.gap, self.last_burst, self.wants_cpu) = (to_come + self.burst.0 - 1, now, true);
         self.samples.clear();
+        to_come - 1
     }
 }

@@ -1,6 +1,6 @@
 //! Figures that can be added up, over workers and over runs.
 
-use crate::setup::Routing;
+use crate::route::{Order, Routing};
 use hdrhistogram::Histogram;
 use std::time::Duration;
 
@@ -66,14 +66,17 @@ impl Samples {
 
 /// How a stage was declared and laid out.
 #[derive(Clone, Default)]
-pub(super) struct Shape {
+pub(crate) struct Shape {
     pub name: String,
     /// For a farm.
-    pub routing: Option<Routing>,
+    pub farm: Option<(Routing, Order)>,
+    /// No report shows it.
+    pub is_hidden: bool,
     pub is_caller: bool,
     pub is_fused: bool,
     pub fans_out: bool,
     pub workers: usize,
+    pub min_gap: Option<Duration>,
 }
 
 #[derive(Clone, Default)]
@@ -82,7 +85,7 @@ pub(super) struct StageTally {
     pub items_in: u64,
     pub items_out: u64,
     pub samples: Samples,
-    /// For one of its threads, on average.
+    /// The time in which it ran nothing, for want of room and of items.
     pub blocked: Duration,
     pub starved: Duration,
     pub cores: Vec<usize>,

@@ -3,16 +3,18 @@
 #[cfg(feature = "cluster")]
 mod serialize;
 mod series;
+pub(crate) mod shared;
 mod timed;
 mod timeline;
 
 pub use timed::{Late, TimeWindows};
 pub use timeline::TimeWindow;
 
-use crate::Partition;
+use crate::partition::Partition;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use series::{Series, Shape};
+use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
 use std::{fmt, ops::Deref};
 
@@ -54,7 +56,7 @@ impl<K, T> Windows<K, T> {
         Self { shape: Shape { size, slide }, hasher: RandomState::default(), table: HashTable::new() }
     }
 
-    #[inline]
+    #[cfg(feature = "cluster")]
     pub(crate) fn size_and_slide(&self) -> (usize, usize) {
         (self.shape.size, self.shape.slide)
     }
@@ -114,6 +116,17 @@ impl<K: Hash + Eq, T> Partition for Windows<K, T> {
         for (key, series) in std::mem::take(&mut self.table) {
             parts[part_of(&key)].entry(key).1 = series;
         }
+    }
+
+    fn move_entry<Q: Hash + Eq + ?Sized>(&mut self, key: &Q, to: &mut Self) -> Option<usize>
+    where
+        K: Borrow<Q>,
+    {
+        if let Ok(found) = self.table.find_entry(self.hasher.hash_one(key), |(other, _)| other.borrow() == key) {
+            let ((key, series), _) = found.remove();
+            to.entry(key).1 = series;
+        }
+        Some(self.table.len())
     }
 }
 

@@ -1,6 +1,6 @@
 //! One key's items.
 
-use crate::prefetch::prefetch;
+use crate::sys::prefetch::prefetch;
 
 /// Window `w` holds a key's items `w * slide .. w * slide + size`.
 #[derive(Clone, Copy)]
@@ -27,13 +27,34 @@ impl<T> Series<T> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn append(&mut self, item: T, shape: Shape) {
-        if self.items.len() == self.items.capacity() {
+        if self.is_full() {
             self.make_room(shape);
         }
         self.items.push(item);
         self.seen += 1;
         // With many keys, the next cache line would otherwise come from main memory while a store waits for it.
         prefetch(self.items.as_ptr_range().end.wrapping_byte_add(64));
+    }
+
+    /// Whether the next item will move the others.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn is_full(&self) -> bool {
+        self.items.len() == self.items.capacity()
+    }
+
+    /// Tells its buffer from that of every other series, unless the items have no size.
+    pub fn address(&self) -> usize {
+        self.items.as_ptr().addr()
+    }
+
+    /// Goes on in a new buffer, and returns the old one unchanged.
+    pub fn renew(&mut self, shape: Shape) -> Vec<T>
+    where
+        T: Clone,
+    {
+        let mut items = Vec::with_capacity(shape.size.saturating_add(shape.size / 2));
+        items.extend_from_slice(&self.items[self.items.len().saturating_sub(shape.size - 1)..]);
+        std::mem::replace(&mut self.items, items)
     }
 
     /// With half a window to spare, keeping the items contiguous costs two moves for each.

@@ -1,5 +1,5 @@
 use super::timeline::{Span, TimeWindow, Timeline};
-use crate::Partition;
+use crate::partition::Partition;
 use foldhash::fast::RandomState;
 use hashbrown::{HashTable, hash_table::Entry};
 use std::borrow::Borrow;
@@ -185,6 +185,17 @@ impl<K: Hash + Eq, T> Partition for TimeWindows<K, T> {
         for (key, timeline) in std::mem::take(&mut self.table) {
             parts[part_of(&key)].entry(&key).insert((key, timeline));
         }
+    }
+
+    fn move_entry<Q: Hash + Eq + ?Sized>(&mut self, key: &Q, to: &mut Self) -> Option<usize>
+    where
+        K: Borrow<Q>,
+    {
+        if let Ok(found) = self.table.find_entry(self.hasher.hash_one(key), |(other, _)| other.borrow() == key) {
+            let ((key, timeline), _) = found.remove();
+            to.entry(&key).insert((key, timeline));
+        }
+        Some(self.table.len())
     }
 }
 

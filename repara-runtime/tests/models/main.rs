@@ -1,41 +1,69 @@
-//! The runtime's own rings and its bell, compiled against loom, which tries every interleaving and memory order.
+//! The runtime's own pool and engine, compiled against loom, which tries every interleaving and memory order.
 
-#![allow(dead_code, clippy::type_complexity, reason = "the models use only part of each file, out of its crate")]
+#![allow(dead_code, unused_imports, reason = "the models use only part of each module, out of its crate")]
 
-#[path = "../../src/bell.rs"]
-mod bell;
-#[path = "../../src/prefetch.rs"]
-mod prefetch;
-#[path = "../../src/ring.rs"]
-mod ring;
-#[path = "../../src/farm/belt/slots.rs"]
-mod slots;
+#[path = "../../src/engine/mod.rs"]
+mod engine;
+#[path = "../../src/pool/mod.rs"]
+mod pool;
+#[path = "../../src/route/mod.rs"]
+mod route;
+#[path = "../../src/map/team.rs"]
+mod team;
 
-mod bell_models;
-mod belt_models;
-mod ring_models;
-mod sync;
+mod claims;
+mod sleep;
+mod sys;
+mod turns;
 
-mod options {
-    pub enum Wait {
-        Adaptive,
-        Spin,
-        Block,
+use loom::sync::{Condvar, Mutex};
+
+/// Tries the interleavings with up to `preemptions`, or as many as `LOOM_MAX_PREEMPTIONS` says.
+fn explore(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(preemptions);
+    builder.max_branches = 20_000;
+    builder.check(move || {
+        sys::sync::start();
+        model();
+        sys::sync::end_sleepers();
+    });
+}
+
+fn needs(cores: usize) -> pool::Needs {
+    pool::Needs { allowed: sys::cores::Allowed { cores: [], parallelism: cores }, stack_size: 0 }
+}
+
+/// A counter that threads can wait on.
+#[derive(Default)]
+struct Gate(Mutex<u64>, Condvar);
+
+impl Gate {
+    fn pass(&self) {
+        *self.0.lock().unwrap() += 1;
+        self.1.notify_all();
+    }
+
+    fn wait_for(&self, passes: u64) {
+        let mut passed = self.0.lock().unwrap();
+        while *passed < passes {
+            passed = self.1.wait(passed).unwrap();
+        }
     }
 }
 
-/// Tries the interleavings with up to 2 pre-emptions, or as many as `LOOM_MAX_PREEMPTIONS` says.
-fn explore(model: impl Fn() + Send + Sync + 'static) {
-    let mut builder = loom::model::Builder::new();
-    builder.preemption_bound.get_or_insert(2);
-    builder.check(model);
-}
+/// Loom fails the model if two uses of it aren't ordered.
+#[derive(Default)]
+struct Unshared<T>(loom::cell::UnsafeCell<T>);
 
-fn retry<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
-    loop {
-        match attempt() {
-            Some(value) => return value,
-            None => loom::thread::yield_now(),
-        }
+#[allow(unsafe_code, reason = "it is there to catch races")]
+// SAFETY: loom runs one thread at a time, and panics before an access that races.
+unsafe impl<T: Send> Sync for Unshared<T> {}
+
+impl<T> Unshared<T> {
+    #[allow(unsafe_code, reason = "as above")]
+    fn with<R>(&self, change: impl FnOnce(&mut T) -> R) -> R {
+        // SAFETY: as above.
+        self.0.with_mut(|value| change(unsafe { &mut *value }))
     }
 }

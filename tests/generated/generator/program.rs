@@ -66,10 +66,10 @@ impl Program {
                 body += &self.inner_loop();
             }
             body += &if self.scope.below(3) == 0 { self.kernel() } else { self.farm() };
+            self.scope.is_copied = false;
         }
-        let visible = self.scope.variables.clone().into_iter().filter(|variable| variable.of != Type::Unusable);
-        let shown: String =
-            visible.filter(|_| self.scope.below(4) > 0).map(|variable| format!("&{}, ", variable.name)).collect();
+        let visible = self.scope.whole_variables().into_iter();
+        let shown: String = visible.filter(|_| self.scope.below(4) > 0).map(|name| format!("&{name}, ")).collect();
         let (buffer, end) = (if has_buffer { "buffer, " } else { "" }, if self.is_flat { "}" } else { "" });
         let value = if self.break_value.is_empty() { "; 2" } else { "" };
         format!(
@@ -79,7 +79,7 @@ impl Program {
     }
 
     fn inner_loop(&mut self) -> String {
-        self.is_flat = true;
+        (self.is_flat, self.scope.level) = (true, 1);
         let count = self.scope.number(1);
         self.scope.share_all();
         let (name, leave) = (self.scope.bind(Type::Number), self.scope.one_of(["break", "continue 'stream"]));
@@ -130,11 +130,12 @@ impl Program {
     }
 
     fn farm(&mut self) -> String {
+        let routing = self.scope.below(if self.is_relaxed { 5 } else { 8 });
+        self.scope.is_copied = routing == 3;
         let (key, value, order_key) =
             (format!("{} % 3", self.scope.number(1)), self.scope.number(1), self.scope.number(0));
         let (mut parts, mut reduce, mut first) =
             (vec![self.scope.one_of(["auto", "1", "2", "3", "workers = 5"]).to_owned()], String::new(), String::new());
-        let routing = self.scope.below(if self.is_relaxed { 5 } else { 8 });
         match routing {
             0 => parts.push("round_robin".to_owned()),
             1 => parts.push(format!("hash({key})")),

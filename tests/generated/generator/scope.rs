@@ -11,6 +11,13 @@ pub enum Type {
     Text,
     Record,
     Maybe,
+    /// A `&str` into another variable.
+    Borrow,
+    /// A record whose text has been moved out.
+    Remains,
+    /// It logs its drop.
+    Tracer,
+    TwoTracers,
     /// It has been moved, or is only there to be dropped.
     Unusable,
 }
@@ -26,6 +33,10 @@ pub struct Variable {
 pub struct Scope {
     pub random: Rng,
     pub variables: Vec<Variable>,
+    /// The code runs once for each worker of a multicast, on clones.
+    pub is_copied: bool,
+    /// How many loops it is inside, less one.
+    pub level: usize,
 }
 
 impl Scope {
@@ -34,6 +45,8 @@ impl Scope {
         Self {
             random: Rng::with_seed(seed),
             variables: outer.map(|(name, of)| Variable { name, of, is_own: false }).into(),
+            is_copied: false,
+            level: 0,
         }
     }
 
@@ -45,8 +58,19 @@ impl Scope {
         choices[self.below(N)]
     }
 
+    fn can_use(&self, of: Type) -> bool {
+        of != Type::Unusable
+            && !(self.is_copied && [Type::Borrow, Type::Remains, Type::Tracer, Type::TwoTracers].contains(&of))
+    }
+
+    /// Those that `{:?}` can show.
+    pub fn whole_variables(&self) -> Vec<&'static str> {
+        let whole = self.variables.iter().filter(|variable| self.can_use(variable.of) && variable.of != Type::Remains);
+        whole.map(|variable| variable.name).collect()
+    }
+
     pub fn find(&mut self, of: Type, must_be_own: bool) -> Option<&'static str> {
-        let fits = |variable: &&Variable| variable.of == of && (variable.is_own || !must_be_own);
+        let fits = |variable: &&Variable| variable.of == of && self.can_use(of) && (variable.is_own || !must_be_own);
         let names: Vec<_> = self.variables.iter().filter(fits).map(|variable| variable.name).collect();
         (!names.is_empty()).then(|| names[self.below(names.len())])
     }
@@ -81,7 +105,8 @@ impl Scope {
         let (text, record, maybe) =
             (self.find(Type::Text, false), self.find(Type::Record, false), self.find(Type::Maybe, false));
         let other = self.number(depth);
-        match (self.below(11), text, record, maybe) {
+        let (borrow, remains) = (self.find(Type::Borrow, false), self.find(Type::Remains, false));
+        match (self.below(14), text, record, maybe) {
             (0, ..) => self.with_number(depth, |name, inside| format!("({{ let {name} = {other}; {inside} }})")),
             (1, ..) => self.with_number(depth, |name, inside| format!("(|{name}: u64| {inside})({other})")),
             (2, ..) => self.with_number(depth, |name, inside| {
@@ -97,18 +122,17 @@ impl Scope {
                 format!("u64::from(matches!({other}, {name} if {inside} % 2 == 0))")
             }),
             (8, ..) => format!("(loop {{ break {other} }})"),
+            (9 | 10, ..) if borrow.is_some() => {
+                format!("mix({}.bytes().map(u64::from).sum(), {other})", borrow.unwrap())
+            }
+            (11, ..) if remains.is_some() => format!("mix({}.a, {other})", remains.unwrap()),
             _ => format!("mix({plain}, {other})"),
         }
     }
 
     pub fn text(&mut self) -> String {
-        let usable: Vec<_> = self
-            .variables
-            .iter()
-            .filter(|variable| variable.of != Type::Unusable && variable.name != "r#ref")
-            .copied()
-            .collect();
-        let (shown, number) = (usable[self.below(usable.len())].name, self.number(1));
+        let usable: Vec<_> = self.whole_variables().into_iter().filter(|&name| name != "r#ref").collect();
+        let (shown, number) = (usable[self.below(usable.len())], self.number(1));
         let whole = match self.below(3) {
             0 => format!("format!(\"{{{shown}:?}}{{}}\", {number})"),
             1 => format!("format!(\"{{id}}{{b:>width$}}\", b = {number}, width = 3)"),
@@ -121,8 +145,40 @@ impl Scope {
         format!("mix(id, {}) % {n} == 0", self.number(1))
     }
 
+    /// An expression that logs its place among the iteration's events when it is dropped.
+    fn tracer(&mut self) -> String {
+        let tag = self.below(1000);
+        format!("world.tracer(({}, id), {tag})", self.level)
+    }
+
+    /// One statement that borrows, moves a part, or shows when something is dropped.
+    fn ownership(&mut self) -> String {
+        let (tracer, other) = (self.tracer(), self.tracer());
+        let (text, record) = (self.find(Type::Text, false), self.find(Type::Record, true));
+        match (self.below(10), text, record, self.find(Type::Tracer, true), self.find(Type::TwoTracers, true)) {
+            (0..3, Some(text), ..) => {
+                self.variables.iter_mut().for_each(|variable| variable.is_own &= variable.name != text);
+                format!("let {} = {text}.trim_start_matches('1');", self.bind(Type::Borrow))
+            }
+            (3..6, _, Some(record), ..) => {
+                format!("let mut {1} = {0}.s;", self.set(record, Type::Remains), self.bind(Type::Text))
+            }
+            (4, _, _, Some(own), _) => format!("drop({});", self.set(own, Type::Unusable)),
+            (5, _, _, Some(own), _) => format!("{own} = {tracer};"),
+            (3 | 6, .., Some(two)) => {
+                format!("let mut {1} = {0}.1;", self.set(two, Type::Unusable), self.bind(Type::Tracer))
+            }
+            (6 | 7, ..) => format!("let {} = ({tracer}, {other});", self.bind(Type::TwoTracers)),
+            (8, ..) => format!("let ({}, _) = (&{tracer}, {other});", self.bind(Type::Unusable)),
+            _ => format!("let mut {} = {tracer};", self.bind(Type::Tracer)),
+        }
+    }
+
     /// One statement that binds, changes or moves variables, or skips the item.
     pub fn statement(&mut self) -> String {
+        if !self.is_copied && self.below(3) == 0 {
+            return self.ownership();
+        }
         let (number, text, test) = (self.number(2), self.text(), self.one_in(9));
         let (own_number, own_text, own_record) =
             (self.find(Type::Number, true), self.find(Type::Text, true), self.find(Type::Record, true));

@@ -4,15 +4,19 @@
 #![cfg_attr(clippy, allow(dead_code, reason = "clippy is spared the random programs"))]
 
 use repara::{Options, Wait};
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
-use std::{thread, time::Duration};
+use std::{fmt, thread, time::Duration};
+
+#[path = "../../common/shuffled.rs"]
+mod shuffled;
 
 #[allow(warnings, clippy::all, reason = "random code is untidy")]
 mod programs {
     use super::*;
     use repara::window::Windows;
-    use std::collections::{BTreeMap, HashMap};
+    use std::collections::HashMap;
 
     macro_rules! bail_if {
         ($test:expr, $error:expr) => {
@@ -52,9 +56,36 @@ struct World {
     /// What the stages kept, which may have run ahead if an item left.
     kept: OnceLock<String>,
     guards: Arc<()>,
+    /// The tags of each iteration's tracers, in the order of their drops.
+    drops: Mutex<BTreeMap<Iteration, Vec<u32>>>,
+}
+
+/// A loop's level, and an item's `id`.
+type Iteration = (u8, u64);
+
+struct Tracer<'a> {
+    world: &'a World,
+    iteration: Iteration,
+    tag: u32,
+}
+
+impl Drop for Tracer<'_> {
+    fn drop(&mut self) {
+        self.world.drops.lock().unwrap().entry(self.iteration).or_default().push(self.tag);
+    }
+}
+
+impl fmt::Debug for Tracer<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.tag.fmt(f)
+    }
 }
 
 impl World {
+    fn tracer(&self, iteration: Iteration, tag: u32) -> Tracer<'_> {
+        Tracer { world: self, iteration, tag }
+    }
+
     fn leaves(&self, id: u64, test: bool) -> bool {
         test && (self.left_at.set(id), true).1
     }
@@ -106,6 +137,9 @@ fn compare(annotated: Program, erased: Program, is_relaxed: bool) {
             parallel.kept,
             sequential.kept
         );
+        let mut drops = parallel.drops.into_inner().unwrap();
+        drops.retain(|(_, id), _| left_at.is_none_or(|left_at| id <= left_at));
+        assert_eq!(drops, sequential.drops.into_inner().unwrap(), "{case}: the order of drops");
         assert_eq!(Arc::strong_count(&parallel.guards), 1, "{case}");
     }
 }

@@ -1,0 +1,54 @@
+//! The items of an inner loop share the outer item's variables. Some can't be shared, and are cloned for each.
+
+use super::flow::{self, Flow, Variable};
+use super::uses::{How, Uses};
+use crate::parse::markers::is_stand_in;
+use crate::parse::stream::Stream;
+use crate::syntax::ident::{hidden, same};
+use crate::syntax::names;
+use proc_macro2::Ident;
+use quote::quote;
+use syn::{Expr, Stmt, parse_quote_spanned};
+
+/// Clones the inner loops' buffers, what their first stage may change, and what must be sent or copied later on.
+pub fn clone_what_cannot_be_shared(stream: &mut Stream) {
+    for at in 0..stream.stages.len() {
+        let Some(first) = stream.stages[at].statements.iter().position(is_stand_in) else { continue };
+        let (flow, stage) = (flow::analyse(stream), &stream.stages[at]);
+        let buffers: Vec<&Ident> = stage.fans.iter().flat_map(|fan| &fan.buffers).collect();
+        let is_buffer = |name: &Ident| buffers.iter().any(|buffer| same(buffer, name));
+        let is_cloned = |variable: &&Variable| {
+            is_buffer(&variable.name)
+                || variable.is_mut && may_change(&stage.statements[first..], &variable.name)
+                || variable.used_in.iter().any(|&later| later > at && takes_its_variables(stream, later))
+        };
+        let of_the_item = flow.entering(at + 1).filter(|variable| variable.fanned_in == Some(at)).filter(is_cloned);
+        let from_before_the_loop = buffers.iter().copied().filter(|name| is_used_after(at, name, &flow));
+        let clones = of_the_item.map(|variable| &variable.name).chain(from_before_the_loop).map(|name| {
+            let mutable = is_buffer(name).then(|| quote!(mut));
+            parse_quote_spanned!(hidden(name.span())=> #[allow(unused_mut)] let #mutable #name = __rt::Repeats::repeat(&#name);)
+        });
+        let clones: Vec<Stmt> = clones.collect();
+        stream.stages[at].statements.extend(clones);
+    }
+}
+
+fn is_used_after(stage: usize, name: &Ident, flow: &Flow) -> bool {
+    flow.outer[stage + 1..].iter().flatten().any(|later| same(later, name))
+}
+
+fn takes_its_variables(stream: &Stream, stage: usize) -> bool {
+    stream.stages[stage].attr.farm.as_ref().is_some_and(|farm| farm.cluster.is_some() || farm.may_multicast())
+}
+
+/// `inner` begins with an inner loop's stand-in. A `for` evaluates its header once, before any item.
+fn may_change(inner: &[Stmt], name: &Ident) -> bool {
+    let is_while =
+        matches!(&inner[0], Stmt::Local(syn::Local { init: Some(header), .. }) if matches!(*header.expr, Expr::If(_)));
+    let mut uses = Uses::default();
+    // One by one, since the variable may be bound among them, for a loop further in.
+    inner[usize::from(!is_while)..].iter().for_each(|statement| names::walk(&mut [statement.clone()], &mut uses));
+    uses.found.iter().any(|used| {
+        same(&used.place.root, name) && !used.context.how.plainly_reads() && used.context.how != How::Passed
+    })
+}

@@ -1,0 +1,158 @@
+//! Which outer variables are lent to a stage, and how.
+//!
+//! A variable that several stages mention, or a farm, is left as it is written. The closure that makes an iteration is
+//! `Fn`, so the compiler lets it be read, and nothing more. A variable or a field that only one sequential stage mentions
+//! is *lent* to that stage, which reaches it only during its turn. The runtime's `lend` module says how the compiler is
+//! asked whether the stage changes it. Where it can't be asked, this module guesses, and a wrong guess is a compile error.
+
+use super::scope::{Binding, Declared, Known, Surroundings};
+use super::segments::Segment;
+use super::uses::{How, Use, Uses};
+use crate::parse::attr::Routing;
+use crate::parse::stream::Stream;
+use crate::syntax::ident::{is_capitalized, same};
+use crate::syntax::names;
+use crate::syntax::place::Place;
+use proc_macro2::Ident;
+use syn::visit_mut::VisitMut;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Read,
+    Changed,
+    /// The compiler decides, and the stage has a handle in place of a reference.
+    Open,
+}
+
+pub struct Loan {
+    pub place: Place,
+    /// The loop that it is lent before: 0 for the function's variables, and else one further in than the item that has it.
+    pub level: usize,
+    /// The segments that mention it, which are all of one stage.
+    pub segments: Vec<usize>,
+    pub access: Access,
+    /// The variable isn't `mut`, so it can be changed only if it is a `&mut`, which is then borrowed again.
+    pub is_reborrowed: bool,
+    /// Its declaration must be given a `mut`.
+    pub needs_mut: bool,
+    /// Its stage may run on any thread.
+    pub is_away: bool,
+}
+
+struct Mention {
+    used: Use,
+    segment: usize,
+    stage: usize,
+    /// As in [`Loan`].
+    level: usize,
+}
+
+pub fn find(stream: &Stream, segments: &mut [Segment], around: &Surroundings) -> Vec<Loan> {
+    let (mentions, maybe_bound) = mentions(stream, segments);
+    let mut loans: Vec<Loan> = Vec::new();
+    for mention in mentions.iter().filter(|mention| stream.stages[mention.stage].attr.farm.is_none()) {
+        let (root, segment) = (&mention.used.place.root, &segments[mention.segment]);
+        let of_root = Vec::from_iter(
+            mentions.iter().filter(|other| other.level == mention.level && same(&other.used.place.root, root)),
+        );
+        let declared =
+            segment.find(root).map(|(variable, _)| variable).or(around.find(root).map(|(_, variable)| variable));
+        let is_in_one_stage = of_root.iter().all(|other| other.stage == mention.stage);
+        let place = match declared {
+            Some(Declared { known: Known::Guard, .. }) if is_in_one_stage => root.clone().into(),
+            _ => widest(&mention.used.place, &of_root),
+        };
+        let uses = Vec::from_iter(of_root.into_iter().filter(|other| other.used.place.overlaps(&place)));
+        // An outer item's variable is lent only to the stage that its inner loop begins in.
+        let first = segments.iter().find(|first| first.level == mention.level);
+        let is_in_reach = mention.level == 0 || first.is_some_and(|first| first.stage == mention.stage);
+        let is_hidden = maybe_bound.iter().any(|(name, segment)| same(name, root) && *segment < mention.segment);
+        let is_known = loans.iter().any(|loan| loan.level == mention.level && loan.place.holds(&place));
+        if is_in_reach && !is_hidden && !is_known && uses.iter().all(|other| other.stage == mention.stage) {
+            let may_be_bound = maybe_bound.iter().any(|(name, _)| same(name, root));
+            loans.extend(lend(stream, place, &uses, declared, may_be_bound, around));
+        }
+    }
+    loans
+}
+
+/// Every use of a variable from outside a segment's own loop, and each name that a macro may bind, with its segment.
+fn mentions(stream: &Stream, segments: &mut [Segment]) -> (Vec<Mention>, Vec<(Ident, usize)>) {
+    let (mut mentions, mut maybe_bound) = (Vec::new(), Vec::new());
+    for (at, segment) in segments.iter_mut().enumerate() {
+        let (mut uses, attr) = (Uses::default(), &stream.stages[segment.stage].attr);
+        segment.walk(&mut uses);
+        // A worker asks for the key again, to find its entry.
+        if let Some(Routing::Hash(key)) =
+            attr.farm.as_ref().filter(|farm| !farm.state.is_empty()).map(|farm| &farm.routing)
+        {
+            names::walker(segment.own_variables(), &mut uses).visit_expr_mut(&mut key.clone());
+        }
+        maybe_bound.extend(uses.maybe_bound.into_iter().map(|name| (name, at)));
+        for used in uses.found {
+            let level = segment.find(&used.place.root).map_or(0, |(_, level)| level + 1);
+            mentions.push(Mention { used, segment: at, stage: segment.stage, level });
+        }
+    }
+    (mentions, maybe_bound)
+}
+
+/// `place`, or the largest that holds it and is mentioned.
+fn widest(place: &Place, others: &[&Mention]) -> Place {
+    let holders = others.iter().map(|other| &other.used.place).filter(|other| other.holds(place));
+    holders.min_by_key(|other| other.to_string().len()).unwrap_or(place).clone()
+}
+
+/// `None` leaves the place as it is written.
+fn lend(
+    stream: &Stream,
+    place: Place,
+    mentions: &[&Mention],
+    declared: Option<&Declared>,
+    may_be_bound: bool,
+    around: &Surroundings,
+) -> Option<Loan> {
+    let Mention { stage, level, .. } = *mentions[0];
+    let hows = || mentions.iter().map(|mention| &mention.used.context.how);
+    let is_state = stream.stages[stage].attr.lent.iter().any(|lent| lent.overlaps(&place));
+    let is_written = is_state || hows().any(|how| *how == How::Written);
+    // A name that the function doesn't declare is an item, unless a macro has bound it.
+    let by_macro = Declared { name: place.root.clone(), is_mut: true, known: Known::Nothing, binding: Binding::Other };
+    let is_variable = !is_capitalized(&place.root) && !may_be_bound && hows().any(How::plainly_changes);
+    let declared = declared.or(is_variable.then_some(&by_macro))?;
+
+    let position = around.find(&place.root).filter(|_| level == 0).map_or(usize::MAX, |(position, _)| position);
+    let is_in_farm = position < around.outside_farm && !around.own_of_farm.iter().any(|own| same(own, &place.root));
+    let is_away = level == 0 && stage != stream.home();
+    let is_whole = place.variable().is_some();
+    let is_mutable = declared.is_mut || declared.known == Known::MutableReference;
+    let is_in_macro = mentions.iter().any(|mention| mention.used.context.is_in_macro);
+    let only_reads =
+        hows().all(|how| *how == How::Read) || !is_mutable && declared.known == Known::NoMutableReference || is_in_farm;
+    if !is_written && (only_reads && is_away || !is_mutable && is_in_macro && (is_away || may_be_bound)) {
+        return None;
+    }
+
+    let has_several_parts =
+        mentions.iter().any(|mention| mention.used.place.to_string() != mentions[0].used.place.to_string());
+    let needs_reference = has_several_parts || mentions.iter().any(|mention| mention.used.context.needs_reference);
+    // Even a borrow that is never made would change how a closure around the loop captures the variable.
+    let must_guess = needs_reference || position < around.captured;
+    let is_plain_value = is_whole && declared.is_mut && declared.known != Known::MutableReference;
+    let seems_changed = match is_mutable || is_whole {
+        true => hows().any(|how| !(how.plainly_reads() || is_plain_value && *how == How::Passed)),
+        false => hows().any(How::plainly_changes),
+    };
+    let access = match () {
+        () if is_written => Access::Changed,
+        () if only_reads || must_guess && !seems_changed => Access::Read,
+        () if must_guess => Access::Changed,
+        () => Access::Open,
+    };
+    let can_be_made_mut = declared.binding == Binding::Alone || is_state && declared.binding == Binding::Among;
+    let needs_mut = access != Access::Read && !is_mutable && can_be_made_mut && (is_state || !is_whole);
+    let is_reborrowed = access != Access::Read && is_whole && !declared.is_mut && !needs_mut;
+    let mut segments = Vec::from_iter(mentions.iter().map(|mention| mention.segment));
+    segments.dedup();
+    Some(Loan { place, level, segments, access, is_reborrowed, needs_mut, is_away })
+}

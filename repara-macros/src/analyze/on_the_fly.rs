@@ -1,0 +1,210 @@
+//! Under `on_the_fly`, `windows.push(key, value)` must be made in order. So it is moved to the end of the stage before,
+//! which is the farm's emitter, and the statement is handed the window that came of it.
+
+use crate::parse::attr::{Farm, Order, Routing, StageAttr};
+use crate::parse::stream::{Stage, Stream};
+use crate::syntax::ident::{hidden, local, same};
+use crate::syntax::names::{self, Scope};
+use crate::syntax::place::Place;
+use proc_macro2::{Ident, Span, TokenStream};
+use syn::spanned::Spanned;
+use syn::{Error, Expr, Pat, Result, Stmt, parse_quote_spanned};
+
+pub const WINDOW: &str = "__window";
+
+/// The item's variable that holds the window on its way to the farm at `stage`.
+pub fn view(stage: usize) -> Ident {
+    local(&format!("__view{stage}"), Span::call_site())
+}
+
+fn key_of(stage: &Stage) -> Option<Expr> {
+    if let Routing::OnTheFly(key) = &stage.attr.farm.as_ref()?.routing { Some(key.clone()) } else { None }
+}
+
+/// `emitter` gives the expression for a stage's `OnTheFly`.
+pub fn hoist_pushes(stream: &mut Stream, emitter: impl Fn(usize, Span) -> TokenStream) -> Result<()> {
+    for at in (1..stream.stages.len()).rev() {
+        let stage = &stream.stages[at];
+        if key_of(stage).is_some() && stream.stages[at - 1].attr.farm.is_some() {
+            let keys = Stage { name: format!("{}.keys", stage.name), ..Stage::new(StageAttr::plain(stage.attr.span)) };
+            stream.stages.insert(at, keys);
+        }
+    }
+    for at in 1..stream.stages.len() {
+        let (key, is_last) = (key_of(&stream.stages[at]), at + 1 == stream.stages.len());
+        let Stage { attr: StageAttr { farm: Some(farm), span, .. }, statements, .. } = &mut stream.stages[at] else {
+            continue;
+        };
+        let (Some(key), span) = (key, *span) else { continue };
+        let mut hoisted = hoist(&key, farm, statements, &emitter(at, span), &view(at))?;
+        if statements.last().is_some_and(|statement| only_ends_without_a_window(statement, is_last)) {
+            let view = view(at);
+            hoisted.push(parse_quote_spanned!(hidden(span)=> if #view.is_none() { continue }));
+        }
+        stream.stages[at - 1].statements.extend(hoisted);
+    }
+    Ok(())
+}
+
+/// Whether an item that completes no window would run none of the user's code, and end. It then needn't go to a worker.
+fn only_ends_without_a_window(statement: &Stmt, is_last: bool) -> bool {
+    let is_some = |pattern: &Pat| matches!(pattern, Pat::TupleStruct(variant) if variant.path.is_ident("Some"));
+    let value = match statement {
+        Stmt::Local(syn::Local {
+            init: Some(syn::LocalInit { expr, diverge: Some((_, otherwise)), .. }), pat, ..
+        }) => {
+            return is_some(pat) && is_window(expr) && only_continues(otherwise);
+        }
+        Stmt::Local(syn::Local { init: Some(init), .. }) => &init.expr,
+        Stmt::Expr(expr, _) => expr,
+        _ => return false,
+    };
+    match value {
+        Expr::Block(block) => {
+            let statements = &block.block.stmts;
+            statements.first().is_some_and(|first| only_ends_without_a_window(first, is_last && statements.len() == 1))
+        }
+        Expr::Match(choice) => {
+            let for_none = choice.arms.iter().find(|arm| !is_some(&arm.pat));
+            is_window(&choice.expr)
+                && for_none
+                    .is_some_and(|arm| matches!(&arm.pat, Pat::Ident(_) | Pat::Wild(_)) && only_continues(&arm.body))
+        }
+        Expr::If(branch) => {
+            matches!(&*branch.cond, Expr::Let(test) if is_some(&test.pat) && is_window(&test.expr))
+                && branch.else_branch.as_ref().map_or(is_last, |(_, otherwise)| only_continues(otherwise))
+        }
+        _ => false,
+    }
+}
+
+/// Whether `expr` is `None` if there is no window, and has no effect then.
+fn is_window(expr: &Expr) -> bool {
+    let Expr::MethodCall(call) = expr else { return false };
+    match call.method.to_string().as_str() {
+        "take" => Place::of(&call.receiver).is_some_and(|place| place.root == WINDOW),
+        "map" | "and_then" | "filter" => {
+            call.args.iter().all(|function| matches!(function, Expr::Closure(_) | Expr::Path(_)))
+                && is_window(&call.receiver)
+        }
+        _ => false,
+    }
+}
+
+fn only_continues(expr: &Expr) -> bool {
+    match expr {
+        Expr::Continue(jump) => jump.label.is_none(),
+        Expr::Block(block) => matches!(&block.block.stmts[..], [Stmt::Expr(only, _)] if only_continues(only)),
+        _ => false,
+    }
+}
+
+fn hoist(
+    key: &Expr,
+    farm: &mut Farm,
+    statements: &mut [Stmt],
+    emitter: &TokenStream,
+    view: &Ident,
+) -> Result<Vec<Stmt>> {
+    let [windows] = &farm.state[..] else {
+        let message = "`on_the_fly` needs exactly one `state(windows)`, since a key's items go to different workers: \
+                       keep other state in a `hash` farm or a sequential stage";
+        return Err(Error::new_spanned(key, message));
+    };
+    let misplaced = |span| {
+        let message = format!(
+            "under `on_the_fly`, the statement must begin with `{windows}.push(key, value)`, and not use `{windows}` again: \
+             move what comes before the push into an earlier statement"
+        );
+        Error::new(span, message)
+    };
+    let whole = statements.last().map_or(key.span(), Spanned::span);
+    let first = statements.last_mut().and_then(|statement| find_push(first_expr(statement)?, windows));
+    let push = first.ok_or_else(|| misplaced(whole))?;
+    let window = local(WINDOW, push.span());
+    let Expr::MethodCall(call) = std::mem::replace(push, parse_quote_spanned!(window.span()=> #window.take())) else {
+        unreachable!("`find_push` found it")
+    };
+    let (pushed_key, pushed_value) = (&call.args[0], &call.args[1]);
+
+    let mut again = names::free_in(statements)
+        .into_iter()
+        .find(|name| windows.variable().is_some_and(|own| same(own, name)))
+        .map(|name| name.span());
+    names::walk(statements, &mut |expr: &mut Expr, scope: &Scope| {
+        again = again.or(scope.refers_to(expr, windows).then(|| expr.span()));
+        false
+    });
+    if let Some(span) = again {
+        return Err(misplaced(span));
+    }
+    let in_arguments = call.args.iter().flat_map(names::free_in_expr);
+    let locals = farm.locals();
+    if let Some(name) =
+        in_arguments.into_iter().find(|name| locals.iter().filter_map(Place::variable).any(|own| same(own, name)))
+    {
+        let message =
+            format!("the arguments of this `push` are computed before a worker is chosen, so they cannot use `{name}`");
+        return Err(Error::new_spanned(name, message));
+    }
+
+    let (order, mut hoisted) = (local(&format!("{view}_order"), key.span()), Vec::<Stmt>::new());
+    if let Order::ByKey(order_key) = &mut farm.order {
+        // The push may move it.
+        hoisted.push(parse_quote_spanned!(order.span()=> let #order = __rt::Key::of(&(#order_key)).untyped();));
+        *order_key = parse_quote_spanned!(order.span()=> #order);
+    }
+    hoisted.push(parse_quote_spanned! {hidden(key.span())=>
+        let #view = {
+            if false { #emitter.is_keyed_by((#key).__as_key()); }
+            let __pushed = (#emitter.types().0.check(#pushed_key), #emitter.types().1.check(#pushed_value));
+            unsafe { #emitter.push(__step, __pushed.0, __pushed.1) }
+        };
+    });
+    farm.routing = Routing::Pushed;
+    Ok(hoisted)
+}
+
+fn first_expr(statement: &mut Stmt) -> Option<&mut Expr> {
+    match statement {
+        Stmt::Local(local) => Some(&mut local.init.as_mut()?.expr),
+        Stmt::Expr(expr, _) => Some(expr),
+        Stmt::Item(_) | Stmt::Macro(_) => None,
+    }
+}
+
+/// The push, if it is the first thing that `expr` evaluates.
+fn find_push<'a>(expr: &'a mut Expr, windows: &Place) -> Option<&'a mut Expr> {
+    if matches!(expr, Expr::MethodCall(call) if call.method == "push" && call.args.len() == 2 && windows.is(&call.receiver))
+    {
+        return Some(expr);
+    }
+    let has_no_effect = |expr: &Expr| match expr {
+        Expr::Reference(reference) => Place::of(&reference.expr).is_some(),
+        _ => matches!(expr, Expr::Path(_) | Expr::Lit(_)) || Place::of(expr).is_some(),
+    };
+    let first_of = |parts: Vec<&'a mut Expr>| parts.into_iter().find(|part| !has_no_effect(part));
+    let first = match expr {
+        Expr::MethodCall(call) => first_of([&mut *call.receiver].into_iter().chain(&mut call.args).collect())?,
+        Expr::Call(call) => first_of([&mut *call.func].into_iter().chain(&mut call.args).collect())?,
+        Expr::Tuple(tuple) => first_of(tuple.elems.iter_mut().collect())?,
+        Expr::Block(block) => first_expr(block.block.stmts.first_mut()?)?,
+        Expr::If(branch) => &mut branch.cond,
+        Expr::Let(test) => &mut test.expr,
+        Expr::Match(choice) => &mut choice.expr,
+        Expr::Binary(both) => match names::is_update(both.op) && has_no_effect(&both.left) {
+            true => &mut both.right,
+            false => &mut both.left,
+        },
+        Expr::Assign(assignment) if has_no_effect(&assignment.left) => &mut assignment.right,
+        Expr::Try(inner) => &mut inner.expr,
+        Expr::Paren(inner) => &mut inner.expr,
+        Expr::Group(inner) => &mut inner.expr,
+        Expr::Unary(inner) => &mut inner.expr,
+        Expr::Reference(inner) => &mut inner.expr,
+        Expr::Cast(inner) => &mut inner.expr,
+        Expr::Field(inner) => &mut inner.base,
+        _ => return None,
+    };
+    find_push(first, windows)
+}

@@ -1,0 +1,49 @@
+//! The names by which an iteration reaches what was set up before its loop.
+//!
+//! It is all in one tuple, so that a future holds one pointer to it:
+//! `(stream, (witness, ..), (what each stage's farm keeps, ..), (lent, ..))`.
+
+use crate::syntax::ident::{hidden, local};
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::quote_spanned;
+use syn::Index;
+
+/// An inner loop has one of its own, for the outer item's variables. It has only the last of the four parts.
+pub fn name(level: usize) -> Ident {
+    local(&format!("__environment{level}"), Span::call_site())
+}
+
+fn part(level: usize, path: &[usize], span: Span) -> TokenStream {
+    let (name, path) = (
+        local(&name(level).to_string(), span),
+        path.iter().map(|&index| Index { index: index as u32, span: hidden(span) }),
+    );
+    quote_spanned!(hidden(span)=> #name.get() #(.#path)*)
+}
+
+pub fn stream(span: Span) -> TokenStream {
+    part(0, &[0], span)
+}
+
+pub fn witness(nth: usize, span: Span) -> TokenStream {
+    part(0, &[1, nth], span)
+}
+
+/// The farm's `PerWorker`, or its `ClusterFarm`.
+pub fn workers(stage: usize, span: Span) -> TokenStream {
+    part(0, &[2, stage, 0], span)
+}
+
+/// The `Shards` of the farm's `nth` state. On a cluster, the first is the witness of them all.
+pub fn state(stage: usize, nth: usize, span: Span) -> TokenStream {
+    part(0, &[2, stage, 1 + nth], span)
+}
+
+/// The farm's `OnTheFly`, which is its only state.
+pub fn emitter(stage: usize, span: Span) -> TokenStream {
+    state(stage, 0, span)
+}
+
+pub fn lent(level: usize, nth: usize, span: Span) -> TokenStream {
+    part(level, &[3, nth], span)
+}

@@ -1,0 +1,244 @@
+//! One iteration as an `async` block: the user's statements as they stand, with an `.await` at each stage attribute.
+
+use super::{Expansion, drops, environment, lend, list};
+use crate::analyze::flow::Origin;
+use crate::analyze::segments::{Segment, Start};
+use crate::syntax::ident::{hidden, relocated};
+use crate::syntax::jumps::has_word;
+use crate::syntax::names::{self, Scope};
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use std::collections::VecDeque;
+use syn::{Expr, Pat, Stmt};
+
+/// The segments that are yet to be written, each with its place among all.
+pub type Segments = VecDeque<(usize, Segment)>;
+
+/// What begins a loop's iteration, and ends it.
+#[derive(Default)]
+pub struct Frame {
+    pub before: TokenStream,
+    /// Comes after the variables are dropped, unless the loop is left.
+    pub after: TokenStream,
+    /// Is moved at the first cut of an inner loop, so that a later `break` is an error with this name in it.
+    pub first_stage: Option<Ident>,
+}
+
+impl Expansion<'_> {
+    /// The closure that makes an iteration of the loop that `segments` begin with, for `__items` and these `buffers`.
+    pub fn make_iteration(&self, segments: &mut Segments, buffers: &TokenStream) -> TokenStream {
+        let (span, level) = (hidden(self.stream.attr.span), segments[0].1.level);
+        let (mut frame, mut taken_inside) = (Frame::default(), TokenStream::new());
+        if level == 0 {
+            taken_inside = self.take_buffers(&mut frame);
+        } else {
+            frame.first_stage = Some(Ident::new("a_later_stage_cannot_end_only_the_inner_loop", self.stream.attr.span));
+        }
+        let body = self.body(segments, frame.first_stage.as_ref());
+        let future = self.future(level, &frame, &quote!(#taken_inside #body));
+        quote_spanned! {span=>
+            __rt::not_send_at_a_cut_so_put_it_in_a_block(&__items, &#buffers, #[cfg_attr(not(debug_assertions), inline(always))] |mut __input| #future)
+        }
+    }
+
+    /// An `async` block that takes `__input`.
+    pub fn future(
+        &self,
+        level: usize,
+        Frame { before, after, first_stage }: &Frame,
+        body: &TokenStream,
+    ) -> TokenStream {
+        let span = hidden(self.stream.attr.span);
+        let (returns, stream) = (self.exits.declare_return(), environment::stream(span));
+        let loops = self.exits.around_iteration(level, body, first_stage.as_ref());
+        quote_spanned! {span=>
+            ::core::convert::identity(#[cfg_attr(not(debug_assertions), inline(always))] async {
+                // This makes the block own its input, while it only borrows all else.
+                #[allow(unreachable_code, clippy::diverging_sub_expression)]
+                if false { __rt::consume(__input); #returns }
+                #[allow(unused_mut)]
+                let mut __step = unsafe { __rt::begin() }.await;
+                #before
+                let __end = '__left: {
+                    let __end = '__ended: { #loops };
+                    #after
+                    __end
+                };
+                unsafe { #stream.end(__step, __end) };
+                __rt::pending().await
+            })
+        }
+    }
+
+    /// A buffer is declared outside the loop that runs once, so that a `continue` can still give it back. But one that goes
+    /// to a cluster isn't given back, and is declared by the statements that this returns.
+    fn take_buffers(&self, frame: &mut Frame) -> TokenStream {
+        let (buffers, mut inside) =
+            (self.flow.variables.iter().filter(|variable| variable.origin == Origin::Buffer), TokenStream::new());
+        for (nth, buffer) in buffers.enumerate() {
+            let (name, span) = (&buffer.name, hidden(buffer.name.span()));
+            let skipped =
+                (0..nth).fold(quote_spanned!(span=> __input.spares()), |rest, _| quote_spanned!(span=> (#rest).1));
+            let take = quote_spanned!(span=> #[allow(unused_mut)] let mut #name = unsafe { #skipped.0.take() };);
+            if buffer.used_in.iter().any(|&stage| self.stream.cluster(stage).is_some()) {
+                inside.extend(take);
+            } else {
+                frame.before.extend(take);
+                frame.after.extend(quote_spanned!(span=> unsafe { #skipped.0.give(#name) };));
+            }
+        }
+        inside
+    }
+
+    /// All the segments of one level, and inside the last of them those of the deeper ones.
+    fn body(&self, segments: &mut Segments, first_stage: Option<&Ident>) -> TokenStream {
+        let (span, level) = (hidden(self.stream.attr.span), segments[0].1.level);
+        let (mut body, mut header, mut first_stage) = (TokenStream::new(), None, first_stage);
+        while let Some((at, mut segment)) = segments.pop_front() {
+            let stage = &self.stream.stages[segment.stage];
+            let mut borrowed = lend::in_segment(self.loans, at, &mut segment, self.variables, self.around);
+            if let Some(farm) = &stage.attr.farm {
+                let (code, turns) = self.farm(segment.stage, farm);
+                body.extend(code);
+                borrowed.turns = turns;
+            } else {
+                self.prepare(&mut segment, segments);
+                match header {
+                    None => header = Some((segment.start.clone(), borrowed.bindings)),
+                    Some(_) => body.extend(borrowed.bindings),
+                }
+                body.extend(segment.statements.iter().map(ToTokens::to_token_stream));
+            }
+            match segments.front().map(|(_, next)| (next.level, next.stage)) {
+                Some((next_level, _)) if next_level > level => {
+                    body.extend(self.inner_loop(
+                        segment.tail.first(),
+                        &borrowed.shared_turns,
+                        &borrowed.turns,
+                        segments,
+                    ));
+                }
+                Some((_, next)) => {
+                    let span = hidden(self.stream.stages[next].attr.span);
+                    let leaves = first_stage.take().map(|name| relocated(name, span)).into_iter();
+                    let ends = lend::end_turns(&borrowed.turns, span);
+                    body.extend(self.cut(
+                        next,
+                        level,
+                        &segment.tail,
+                        &quote_spanned!(span=> #ends #(__rt::consume(#leaves);)*),
+                    ));
+                }
+                None => {}
+            }
+        }
+        let (start, bindings) = header.expect("a level begins with a sequential segment");
+        let body = under_header(
+            &start,
+            &quote_spanned!(span=> #body #[allow(unreachable_code)] break '__ended __rt::End::Done;),
+            span,
+        );
+        quote!(#bindings #body)
+    }
+
+    /// Makes the changes to a sequential segment's statements that don't come from what it is lent.
+    fn prepare(&self, segment: &mut Segment, later: &Segments) {
+        if !later.is_empty() {
+            let code = later.iter().flat_map(|(_, later)| {
+                let condition = if let Start::While(condition) = &later.start { Some(&**condition) } else { None };
+                let tail = condition.into_iter().chain(&later.tail).map(|expr| Stmt::Expr(expr.clone(), None));
+                later.statements.iter().cloned().chain(tail)
+            });
+            drops::wrap_what_is_dropped(segment, &Vec::from_iter(code));
+        }
+        if segment.stage == self.stream.home() {
+            let level = segment.level;
+            segment.walk(&mut |expr: &mut Expr, scope: &Scope| self.exits.keep_at_home(expr, scope, level));
+        }
+    }
+
+    /// Makes the inner loop's items, ends the stage's turn, and waits for them to end.
+    fn inner_loop(
+        &self,
+        items: Option<&Expr>,
+        shared_turns: &[Ident],
+        turns: &[Ident],
+        segments: &mut Segments,
+    ) -> TokenStream {
+        let level = segments[0].1.level;
+        let fan =
+            self.stream.fans_before(self.stream.stages.len()).nth(level - 1).expect("each inner level has its loop");
+        let span = hidden(fan.span);
+        let items = items.map_or(
+            quote_spanned!(span=> __rt::endless()),
+            |items| quote_spanned!(span=> ::core::iter::IntoIterator::into_iter(#items)),
+        );
+        let lend::Lending { declarations, borrows, lent, end } = lend::before_loop(self.loans, level);
+        let (make, environment, stream) = (
+            self.make_iteration(segments, &list(span, [].into_iter())),
+            environment::name(level),
+            environment::stream(span),
+        );
+        let (end_shared, end_turns) = (lend::end_turns(shared_turns, span), lend::end_turns(turns, span));
+        let attrs =
+            crate::parse::markers::parts(&mut fan.shell.clone()).map(|(attrs, _)| attrs.clone()).unwrap_or_default();
+        quote_spanned! {span=>
+            #(#attrs)*
+            #[allow(unreachable_code)]
+            {
+                #declarations
+                #[allow(unused_variables)]
+                let #environment;
+                let mut __inner = __rt::InnerLoop::default();
+                match #items {
+                    __items => {
+                        #end_shared
+                        #borrows
+                        #[allow(unused_assignments)]
+                        { #environment = unsafe { __rt::Environment::new(((), (), (), #lent)) }; }
+                        let __make = #make;
+                        unsafe { #stream.run_inner(__step, &mut __inner, __items, __make) };
+                        #end
+                    }
+                };
+                #end_turns
+                __step = unsafe { __inner.join(__step) }.await;
+            }
+        }
+    }
+}
+
+fn under_header(start: &Start, body: &TokenStream, span: Span) -> TokenStream {
+    match start {
+        // What the pattern leaves out lives to the end of the iteration.
+        Start::For(pattern) if leaves_a_part_out(pattern) => {
+            quote_spanned!(span=> let __next = __input.take(); let #pattern = __next; #body)
+        }
+        Start::For(pattern) => quote_spanned!(span=> let #pattern = __input.take(); #body),
+        Start::While(condition) => {
+            let parts = names::conjuncts(condition);
+            let in_chain = (parts.len() > 1).then(|| quote_spanned!(span=> #[allow(irrefutable_let_patterns)]));
+            let body = parts.into_iter().rfold(body.clone(), |body, part| match part {
+                Expr::Let(syn::ExprLet { pat, expr, .. }) if may_hold_a_guard(expr) => {
+                    quote_spanned!(span=> #[allow(irrefutable_let_patterns, unused_parens)] let (#pat) = (#expr) else { break }; #body)
+                }
+                _ => quote_spanned!(span=> #in_chain if #part { #body } else { break }),
+            });
+            quote_spanned!(span=> __input.take(); #body)
+        }
+        Start::Loop | Start::Cut => quote_spanned!(span=> __input.take(); #body),
+    }
+}
+
+fn leaves_a_part_out(pattern: &Pat) -> bool {
+    has_word(pattern.to_token_stream(), &|word| ["_", ".", "ref", "!"].contains(&word))
+}
+
+/// A `while let` keeps its temporaries through the body. A lock's guard can't cross a cut, and would keep the next item
+/// from being read, so such a header drops them first.
+fn may_hold_a_guard(header: &Expr) -> bool {
+    let is_guard =
+        |word: &str| ["lock", "borrow", "guard", "stdin"].iter().any(|part| word.to_lowercase().contains(part));
+    let text = header.to_token_stream().to_string().replace(' ', "");
+    has_word(header.to_token_stream(), &is_guard) || text.contains(".read()") || text.contains(".write()")
+}

@@ -1,0 +1,140 @@
+//! Lends outer variables before a loop, and hands them to their stage for each turn.
+
+use super::environment;
+use super::rewrite::{self, Rewrite, Through};
+use crate::analyze::loans::{Access, Loan};
+use crate::analyze::scope::Surroundings;
+use crate::analyze::segments::Segment;
+use crate::analyze::variables::Variables;
+use crate::syntax::ident::{hidden, local, relocated};
+use crate::syntax::macro_call;
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::Macro;
+
+/// The code around one loop of a nest.
+#[derive(Default)]
+pub struct Lending {
+    /// Declares what must outlive the loop's items.
+    pub declarations: TokenStream,
+    pub borrows: TokenStream,
+    /// The tuple for the environment.
+    pub lent: TokenStream,
+    /// Comes after the loop's header has ended.
+    pub end: TokenStream,
+}
+
+/// A level's loans, each with its place in that level's environment.
+fn of_level(loans: &[Loan], level: usize) -> impl Iterator<Item = (usize, &Loan)> {
+    loans.iter().filter(move |loan| loan.level == level).enumerate()
+}
+
+pub fn before_loop(loans: &[Loan], level: usize) -> Lending {
+    let (mut lending, mut all) = (Lending::default(), Vec::new());
+    for (nth, Loan { place, access, is_reborrowed, is_away, .. }) in of_level(loans, level) {
+        let span = hidden(place.root.span());
+        let [lent, loan, reborrowed, apart] =
+            ["lent", "loan", "reborrowed", "apart"].map(|stem| local(&format!("__{stem}{level}_{nth}"), span));
+        let mut mode = match access {
+            Access::Read => quote_spanned!(span=> __rt::Access::<__rt::Read>(0)),
+            Access::Changed => quote_spanned!(span=> __rt::Access::<__rt::Changed>(0)),
+            Access::Open => quote_spanned!(span=> __rt::Access(0)),
+        };
+        let mut exclusive = quote_spanned!(span=> __access.exclusive(&mut #place));
+        if *is_reborrowed {
+            lending.declarations.extend(quote_spanned!(span=> #[allow(unused_mut)] let mut #reborrowed;));
+            mode = quote_spanned!(span=> (&&__rt::Witness::of(&#place)).__at_most(#mode));
+            exclusive = quote_spanned!(span=> #reborrowed = #place.__reborrow(); __access.exclusive(&mut #reborrowed));
+        }
+        let shared = quote_spanned!(span=> __access.shared(&#place));
+        let borrow = match access {
+            Access::Read => shared,
+            Access::Changed if !is_reborrowed => exclusive,
+            Access::Changed | Access::Open => quote_spanned! {span=>
+                if __access.is_changed() { __access.if_changed(); #exclusive } else { __access.if_read(); #shared }
+            },
+        };
+        let check = is_away.then(|| quote_spanned!(span=> #lent.on_any_thread();));
+        lending.borrows.extend(quote_spanned! {span=>
+            let __access = #mode;
+            #[allow(unreachable_code, unused_assignments, unused_mut)]
+            let (mut #lent, #loan) = #borrow;
+            #check
+        });
+        if level == 0 && *access != Access::Read {
+            lending.borrows.extend(quote_spanned! {span=>
+                let mut #apart = __rt::Apart::EMPTY;
+                unsafe { #apart.take(&mut #lent) };
+            });
+        }
+        lending.end.extend(quote_spanned!(span=> #loan.end();));
+        all.push(lent);
+    }
+    Lending { lent: quote!((#(#all,)*)), ..lending }
+}
+
+/// A variable that no borrow of what it guards can outlast. The borrow checker's messages can't be reworded, but they
+/// do print this name, if `span` is one of the user's.
+pub fn turn(owner: &str, span: Span) -> Ident {
+    let owner = owner.replace(|letter: char| !letter.is_alphanumeric(), "_");
+    Ident::new(&format!("a_borrow_of_{owner}_cannot_cross_a_cut_so_take_an_owned_value"), span)
+}
+
+pub fn begin_turn(turn: &Ident) -> TokenStream {
+    let pattern = quote_spanned!(turn.span()=> mut #turn);
+    quote_spanned!(hidden(turn.span())=> #[allow(unused_mut, unused_assignments, non_snake_case)] let #pattern = __rt::Turn;)
+}
+
+/// Reports at `span`.
+pub fn end_turns(turns: &[Ident], span: Span) -> TokenStream {
+    let turns = turns.iter().map(|turn| relocated(turn, span));
+    quote_spanned!(hidden(span)=> #(#[allow(unreachable_code, unused_assignments)] { #turns = __rt::Turn; __rt::consume(&#turns); })*)
+}
+
+/// What a segment is lent.
+pub struct Borrowed {
+    /// Comes before its statements.
+    pub bindings: TokenStream,
+    /// Of what an inner loop's first statements are lent too, so that these turns must end before that loop begins.
+    pub shared_turns: Vec<Ident>,
+    pub turns: Vec<Ident>,
+}
+
+/// Rewrites the segment at `at` to use what it is lent.
+pub fn in_segment(
+    loans: &[Loan],
+    at: usize,
+    segment: &mut Segment,
+    variables: &Variables,
+    around: &Surroundings,
+) -> Borrowed {
+    let mut borrowed = Borrowed { bindings: TokenStream::new(), shared_turns: Vec::new(), turns: Vec::new() };
+    let mut places = Vec::new();
+    let all = (0..=segment.level).flat_map(|level| of_level(loans, level));
+    for (nth, Loan { place, level, segments, access, .. }) in all.filter(|(_, loan)| loan.segments.contains(&at)) {
+        let span = hidden(place.root.span());
+        let (name, lent) = (rewrite::reference(place), environment::lent(*level, nth, span));
+        let turn = turn(&place.to_string(), place.root.span());
+        let turn = if borrowed.turns.iter().chain(&borrowed.shared_turns).any(|other| *other == turn) {
+            Ident::new(&format!("{turn}{nth}"), turn.span())
+        } else {
+            turn
+        };
+        let (method, through) =
+            if *access == Access::Open { ("handle", Through::Handle) } else { ("reference", Through::Reference) };
+        let (method, begin) = (local(method, span), begin_turn(&turn));
+        borrowed.bindings.extend(quote_spanned! {span=>
+            #begin
+            #[allow(unused_mut, unused_variables, non_snake_case)]
+            let mut #name = unsafe { #lent.#method(&#turn) };
+        });
+        places.push((place.clone(), through));
+        if segments.last() == Some(&at) { &mut borrowed.turns } else { &mut borrowed.shared_turns }.push(turn);
+    }
+    // A reference to a collection serves a macro as well as the collection does, and is still an identifier.
+    let takes_expression = |call: &Macro, name: &Ident| {
+        !variables.is_collection(name) && !around.takes_identifiers(&macro_call::name(call))
+    };
+    segment.walk(&mut Rewrite { places, takes_expression: &takes_expression });
+    borrowed
+}

@@ -1,0 +1,393 @@
+//! What the attributes say. Every part keeps its tokens, so that errors point at them.
+
+use crate::parse::args::{self, Arg};
+use crate::syntax::place::Place;
+use proc_macro2::{Ident, Span};
+use quote::ToTokens;
+use syn::parse::{Parse, ParseStream};
+use syn::spanned::Spanned;
+use syn::{Attribute, BinOp, Error, Expr, ExprPath, LitStr, Result, Token};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Marker {
+    Stream,
+    Kernel,
+    Farm,
+    Reduce,
+    Map,
+}
+
+impl Marker {
+    pub fn named(name: &Ident) -> Option<Self> {
+        let all = [
+            ("stream", Self::Stream),
+            ("kernel", Self::Kernel),
+            ("farm", Self::Farm),
+            ("reduce", Self::Reduce),
+            ("map", Self::Map),
+        ];
+        all.into_iter().find_map(|(word, marker)| (name == word).then_some(marker))
+    }
+
+    pub fn of(attribute: &Attribute) -> Option<Self> {
+        attribute.path().get_ident().and_then(Self::named)
+    }
+}
+
+pub struct StreamAttr {
+    pub span: Span,
+    pub buffers: Vec<Ident>,
+    pub name: Option<LitStr>,
+    pub options: Option<Expr>,
+    pub flatten: Option<Span>,
+    /// The loop is the user's `#[map]`, rewritten.
+    pub is_map: bool,
+}
+
+impl StreamAttr {
+    pub fn of_map(span: Span) -> Self {
+        Self { span, buffers: Vec::new(), name: None, options: None, flatten: None, is_map: true }
+    }
+
+    pub fn parse(attribute: &Attribute) -> Result<Self> {
+        let mut parsed = Self { is_map: false, ..Self::of_map(attribute.path().span()) };
+        for arg in args::of::<Arg>(attribute)? {
+            match (&arg, arg.form().as_str()) {
+                (_, "name = ..") => arg.set(&mut parsed.name, "name", arg.value()?)?,
+                (_, "with = ..") => arg.set(&mut parsed.options, "`with` option", arg.value()?)?,
+                (_, "flatten") => arg.set(&mut parsed.flatten, "word `flatten`", arg.span())?,
+                (Arg::Word(buffer), _) if parsed.buffers.contains(buffer) => {
+                    return Err(Error::new_spanned(buffer, format!("the buffer `{buffer}` is given twice: keep one")));
+                }
+                (Arg::Word(buffer), _) => parsed.buffers.push(buffer.clone()),
+                _ => return Err(arg.unknown("stream", &["<buffer variable>", "flatten", "name = ..", "with = .."])),
+            }
+        }
+        let of_the_whole = parsed.name.as_ref().map(Spanned::span).or(parsed.options.as_ref().map(Spanned::span));
+        if let (Some(span), Some(_)) = (of_the_whole, parsed.flatten) {
+            return Err(Error::new(
+                span,
+                "a flattened loop is part of the outer one: give this to the outer `#[stream]`",
+            ));
+        }
+        Ok(parsed)
+    }
+}
+
+/// `#[kernel]`, `#[farm]` and `#[reduce]` on one statement.
+pub struct StageAttr {
+    pub span: Span,
+    pub name: Option<LitStr>,
+    pub inputs: Option<Listed>,
+    pub outputs: Option<Listed>,
+    /// A kernel's `state(..)`.
+    pub lent: Vec<Place>,
+    pub caller: Option<Span>,
+    pub farm: Option<Farm>,
+}
+
+/// `in(..)` or `out(..)`.
+pub struct Listed {
+    pub span: Span,
+    pub names: Vec<Ident>,
+}
+
+#[derive(Default)]
+pub struct Farm {
+    /// None leaves it to the runtime.
+    pub workers: Option<Expr>,
+    pub order: Order,
+    pub routing: Routing,
+    pub state: Vec<Place>,
+    pub private: Vec<Private>,
+    pub reductions: Vec<Reduction>,
+    /// With `target(cluster)`.
+    pub cluster: Option<Cluster>,
+}
+
+/// What a cluster farm's statement reads from outside the item. It is filled in by the analysis.
+#[derive(Default)]
+pub struct Cluster {
+    /// Outer variables, or those of their fields that are used.
+    pub shared: Vec<Place>,
+    /// Of the statics that the statement names outside its blocks.
+    pub checks: Vec<syn::Stmt>,
+}
+
+#[derive(Default)]
+pub enum Order {
+    #[default]
+    Total,
+    ByKey(Expr),
+    Any,
+}
+
+#[derive(Default)]
+pub enum Routing {
+    #[default]
+    OnDemand,
+    RoundRobin,
+    Hash(Expr),
+    OnTheFly(Expr),
+    /// `on_the_fly`, once the stage before makes the push.
+    Pushed,
+    Custom(Expr),
+}
+
+pub struct Private {
+    pub name: Ident,
+    pub value: Option<Expr>,
+}
+
+pub struct Reduction {
+    pub place: Place,
+    pub operator: Operator,
+}
+
+pub enum Operator {
+    Binary(BinOp),
+    /// `min` or `max`.
+    Extreme(Ident),
+    Function {
+        path: ExprPath,
+        identity: Option<Box<Expr>>,
+    },
+}
+
+const KERNEL_FORMS: &[&str] = &["name = ..", "in(..)", "out(..)", "state(..)", "target(..)", "caller"];
+const MAP_FORMS: &[&str] = &["workers = ..", "auto", "private(..)"];
+pub const FARM_FORMS: &[&str] = &[
+    "workers = ..",
+    "auto",
+    "ordered",
+    "unordered",
+    "ordered(..)",
+    "on_demand",
+    "round_robin",
+    "hash(..)",
+    "on_the_fly(..)",
+    "route(..)",
+    "state(..)",
+    "private(..)",
+    "name = ..",
+    "target(..)",
+];
+
+impl StageAttr {
+    pub fn plain(span: Span) -> Self {
+        Self { span, name: None, inputs: None, outputs: None, lent: Vec::new(), caller: None, farm: None }
+    }
+
+    /// `markers` isn't empty.
+    pub fn parse(markers: &[Attribute]) -> Result<Self> {
+        let mut parsed = Self::plain(markers[0].path().span());
+        let all = |marker| markers.iter().filter(move |attribute| Marker::of(attribute) == Some(marker));
+        if let Some(second) = all(Marker::Kernel).nth(1).or(all(Marker::Farm).nth(1)) {
+            return Err(Error::new_spanned(second, "this attribute is given twice: keep one"));
+        }
+        all(Marker::Kernel).try_for_each(|attribute| parsed.read_kernel(attribute))?;
+        all(Marker::Farm).try_for_each(|attribute| parsed.read_farm(attribute))?;
+        for attribute in all(Marker::Reduce) {
+            let Some(farm) = &mut parsed.farm else {
+                let message = "`#[reduce]` goes beside `#[farm]` or `#[map]`: a sequential stage can update the variable as it is";
+                return Err(Error::new_spanned(attribute, message));
+            };
+            farm.reductions.extend(args::of(attribute)?);
+        }
+        Ok(parsed)
+    }
+
+    /// `markers` are a `#[map]`, and any `#[reduce]`.
+    pub fn of_map(markers: &[Attribute]) -> Result<Self> {
+        let (maps, reductions): (Vec<_>, Vec<_>) =
+            markers.iter().partition(|marker| Marker::of(marker) == Some(Marker::Map));
+        if let Some(second) = maps.get(1) {
+            return Err(Error::new_spanned(second, "this attribute is given twice: keep one"));
+        }
+        let is_of_farm = |form: &str| FARM_FORMS.contains(&form) && !MAP_FORMS.contains(&form);
+        for (position, arg) in args::of::<Arg>(maps[0])?.iter().enumerate() {
+            let is_count = position == 0 && !matches!(arg, Arg::Setting(..)) && !is_of_farm(&arg.form());
+            if !is_count && !MAP_FORMS.contains(&arg.form().as_str()) {
+                return Err(arg.unknown("map", MAP_FORMS));
+            }
+        }
+        let mut parsed = Self::plain(maps[0].path().span());
+        parsed.name = Some(LitStr::new("map", parsed.span));
+        parsed.read_farm(maps[0])?;
+        for attribute in reductions {
+            parsed.farm.get_or_insert_default().reductions.extend(args::of(attribute)?);
+        }
+        Ok(parsed)
+    }
+
+    fn read_kernel(&mut self, attribute: &Attribute) -> Result<()> {
+        for arg in args::of::<Arg>(attribute)? {
+            let listed = || arg.values().map(|names| Listed { span: arg.span(), names });
+            match arg.form().as_str() {
+                "name = .." => arg.set(&mut self.name, "name", arg.value()?)?,
+                "in(..)" => arg.set(&mut self.inputs, "`in` list", listed()?)?,
+                "out(..)" => arg.set(&mut self.outputs, "`out` list", listed()?)?,
+                "state(..)" => self.lent.extend(arg.values()?),
+                "target(..)" if is_cluster(&arg)? => {
+                    return Err(Error::new_spanned(
+                        arg,
+                        "only a farm runs on a cluster: write `#[farm(1, target(cluster))]`",
+                    ));
+                }
+                "target(..)" => {}
+                "caller" => arg.set(&mut self.caller, "word `caller`", arg.span())?,
+                _ => return Err(arg.unknown("kernel", KERNEL_FORMS)),
+            }
+        }
+        Ok(())
+    }
+
+    fn read_farm(&mut self, attribute: &Attribute) -> Result<()> {
+        let (mut farm, mut workers, mut order, mut routing) = (Farm::default(), None, None, None);
+        let mut target = None;
+        for (position, arg) in args::of::<Arg>(attribute)?.into_iter().enumerate() {
+            let mut order = |value| arg.set(&mut order, "order", value);
+            let mut routing = |value| arg.set(&mut routing, "routing", value);
+            let mut workers = |value| arg.set(&mut workers, "number of workers", value);
+            match arg.form().as_str() {
+                "auto" => workers(None)?,
+                "workers = .." => {
+                    workers(Some(arg.value()?).filter(|count: &Expr| count.to_token_stream().to_string() != "auto"))?
+                }
+                "ordered" => order(Order::Total)?,
+                "unordered" => order(Order::Any)?,
+                "ordered(..)" => order(Order::ByKey(arg.value()?))?,
+                "on_demand" => routing(Routing::OnDemand)?,
+                "round_robin" => routing(Routing::RoundRobin)?,
+                "hash(..)" => routing(Routing::Hash(arg.value()?))?,
+                "on_the_fly(..)" => routing(Routing::OnTheFly(arg.value()?))?,
+                "route(..)" => routing(Routing::Custom(arg.value()?))?,
+                "state(..)" => farm.state.extend(arg.values()?),
+                "private(..)" => farm.private.extend(arg.values()?),
+                "name = .." => arg.set(&mut self.name, "name", arg.value()?)?,
+                "target(..)" => arg.set(&mut target, "target", is_cluster(&arg)?)?,
+                _ if position == 0 && !matches!(arg, Arg::Setting(..)) => {
+                    workers(Some(syn::parse2(arg.to_token_stream())?))?
+                }
+                _ => return Err(arg.unknown("farm", FARM_FORMS)),
+            }
+        }
+        (farm.workers, farm.order, farm.routing) =
+            (workers.flatten(), order.unwrap_or_default(), routing.unwrap_or_default());
+        farm.cluster = (target == Some(true)).then(Cluster::default);
+        if let Some(caller) = self.caller {
+            return Err(Error::new(
+                caller,
+                "a farm cannot take the calling thread: put `caller` on a sequential stage",
+            ));
+        }
+        if let Some(place) = self.lent.first() {
+            return Err(Error::new_spanned(place, "a farm's `state(..)` goes in its `#[farm(..)]`, with `hash(key)`"));
+        }
+        if let (Some(place), false) =
+            (farm.state.first(), matches!(farm.routing, Routing::Hash(_) | Routing::OnTheFly(_)))
+        {
+            let message = "`state` is split among the workers by key: add `hash(key)` or `on_the_fly(key)`";
+            return Err(Error::new_spanned(place, message));
+        }
+        self.farm = Some(farm);
+        Ok(())
+    }
+}
+
+impl Farm {
+    /// The expressions that are evaluated for each item before the statement.
+    pub fn keys(&self) -> impl Iterator<Item = &Expr> {
+        let order = match &self.order {
+            Order::ByKey(key) => Some(key),
+            Order::Total | Order::Any => None,
+        };
+        let routing = match &self.routing {
+            Routing::Hash(key) | Routing::OnTheFly(key) | Routing::Custom(key) => Some(key),
+            Routing::OnDemand | Routing::RoundRobin | Routing::Pushed => None,
+        };
+        order.into_iter().chain(routing)
+    }
+
+    /// Whether its `route` may list several workers, each of which then runs a copy of the statement.
+    pub fn may_multicast(&self) -> bool {
+        matches!(&self.routing, Routing::Custom(route) if !is_index(route)) && self.reductions.is_empty()
+    }
+
+    /// All the outer places of which each worker has its own.
+    pub fn locals(&self) -> Vec<Place> {
+        let private = self.private.iter().map(|private| private.name.clone().into());
+        self.state.iter().cloned().chain(private).chain(self.reductions.iter().map(|sum| sum.place.clone())).collect()
+    }
+}
+
+/// Whether a route plainly gives a number, and no list.
+fn is_index(route: &Expr) -> bool {
+    let ends_in_index =
+        |block: &syn::Block| matches!(block.stmts.last(), Some(syn::Stmt::Expr(last, None)) if is_index(last));
+    match route {
+        Expr::Lit(_) | Expr::Binary(_) | Expr::Cast(_) => true,
+        Expr::Closure(closure) => is_index(&closure.body),
+        Expr::Paren(inner) => is_index(&inner.expr),
+        Expr::Block(block) => ends_in_index(&block.block),
+        Expr::If(branch) => ends_in_index(&branch.then_branch),
+        Expr::Match(choice) => choice.arms.iter().any(|arm| is_index(&arm.body)),
+        _ => false,
+    }
+}
+
+fn is_cluster(arg: &Arg) -> Result<bool> {
+    let (target, has_cluster) = (arg.value::<Ident>()?, cfg!(feature = "cluster"));
+    let others = match has_cluster {
+        _ if target == "cpu" => return Ok(false),
+        true if target == "cluster" => return Ok(true),
+        true => "`cpu` and `cluster`",
+        false => "only `cpu`, and repara's feature `cluster` adds `cluster`",
+    };
+    Err(Error::new_spanned(&target, format!("this build has no target `{target}`: it has {others}")))
+}
+
+impl Private {
+    /// What each worker's value is made by.
+    pub fn value_or_clone(&self) -> Expr {
+        let (name, span) = (&self.name, crate::syntax::ident::hidden(self.name.span()));
+        self.value.clone().unwrap_or_else(|| syn::parse_quote_spanned!(span=> ::core::clone::Clone::clone(&#name)))
+    }
+}
+
+impl Parse for Private {
+    fn parse(input: ParseStream) -> Result<Self> {
+        Ok(Self { name: input.parse()?, value: value_after_equals(input)? })
+    }
+}
+
+impl Parse for Reduction {
+    fn parse(input: ParseStream) -> Result<Self> {
+        let place = input.parse()?;
+        input.parse::<Token![:]>()?;
+        let expected = input.error("expected one of `+ * & | ^ && ||`, `min`, `max`, or a function `fn(&mut T, T)`");
+        let operator = match input.fork().parse::<BinOp>() {
+            Ok(
+                BinOp::Add(_)
+                | BinOp::Mul(_)
+                | BinOp::BitAnd(_)
+                | BinOp::BitOr(_)
+                | BinOp::BitXor(_)
+                | BinOp::And(_)
+                | BinOp::Or(_),
+            ) => Operator::Binary(input.parse()?),
+            _ => {
+                let path: ExprPath = input.parse().map_err(|_| expected)?;
+                match path.path.get_ident().filter(|name| *name == "min" || *name == "max") {
+                    Some(name) => Operator::Extreme(name.clone()),
+                    None => Operator::Function { path, identity: value_after_equals(input)?.map(Box::new) },
+                }
+            }
+        };
+        Ok(Self { place, operator })
+    }
+}
+
+fn value_after_equals(input: ParseStream) -> Result<Option<Expr>> {
+    input.parse::<Option<Token![=]>>()?.map(|_| input.parse()).transpose()
+}

@@ -1,0 +1,7 @@
+//! Reads the attributes, and splits a loop into its stages.
+
+pub mod args;
+pub mod attr;
+pub mod map;
+pub mod markers;
+pub mod stream;

@@ -1,0 +1,234 @@
+//! One annotated loop, split into its stages.
+
+use super::attr::{Cluster, Farm, StageAttr, StreamAttr};
+use super::markers::{self, Fan, Markers};
+use crate::syntax::ident::{name_of, same};
+use crate::syntax::jumps::{self, Jumps, Label, Labelled};
+use crate::syntax::{macro_call, names};
+use proc_macro2::{Ident, Span};
+use quote::ToTokens;
+use syn::spanned::Spanned;
+use syn::{AttrStyle, Attribute, Error, Expr, Item, Lifetime, Pat, Result, Stmt};
+
+/// The runtime keeps a little state for each.
+const MOST_INNER_LOOPS: usize = 7;
+
+pub struct Stream {
+    pub attr: StreamAttr,
+    pub name: String,
+    /// The loop's other attributes.
+    pub attrs: Vec<Attribute>,
+    pub label: Option<Lifetime>,
+    pub header: Header,
+    /// The labels outside that the body jumps to, innermost first.
+    pub outer: Vec<(Label, Jumps)>,
+    /// The first is the source.
+    pub stages: Vec<Stage>,
+}
+
+pub enum Header {
+    For { pattern: Box<Pat>, items: Box<Expr> },
+    While { condition: Box<Expr> },
+    Loop { may_break: bool },
+}
+
+pub struct Stage {
+    pub attr: StageAttr,
+    pub name: String,
+    pub statements: Vec<Stmt>,
+    /// Those that are declared after a farm's statement, and so are no part of that.
+    pub items: Vec<Item>,
+    /// The inner loops that begin in it, outermost first.
+    pub fans: Vec<Fan>,
+}
+
+/// An outer variable that an attribute names.
+pub struct Borrowed {
+    pub name: Ident,
+    pub how: Use,
+}
+
+#[derive(Clone, Copy)]
+pub enum Use {
+    /// The loop works on copies, as the text says.
+    Copied(&'static str),
+    /// A stage has it exclusively.
+    Lent,
+}
+
+impl Stream {
+    pub fn new(expr: Expr, attr: StreamAttr, markers: Markers, function: &str, around: &[Label]) -> Result<Self> {
+        let whole = expr.to_token_stream();
+        let (mut attrs, label, header, body) = match expr {
+            Expr::ForLoop(each) => {
+                (each.attrs, each.label, Header::For { pattern: each.pat, items: each.expr }, each.body)
+            }
+            Expr::While(repeat) => {
+                let header = Header::While { condition: repeat.cond };
+                (repeat.attrs, repeat.label, header, repeat.body)
+            }
+            Expr::Loop(repeat) => {
+                let may_break = jumps::may_break(&repeat.body, repeat.label.as_ref().map(|label| &label.name));
+                (repeat.attrs, repeat.label, Header::Loop { may_break }, repeat.body)
+            }
+            _ => unreachable!("only a loop's `#[stream]` is taken"),
+        };
+        attrs.iter_mut().for_each(|attribute| attribute.style = AttrStyle::Outer);
+        let label = label.map(|label| label.name);
+        let outer = around.iter().rev().filter(|outer| Some(&outer.name) != label.as_ref()).filter_map(|outer| {
+            let Jumps { breaks, continues } = jumps::to_label(whole.clone(), &outer.name);
+            let continues = continues && outer.on != Labelled::Block;
+            (breaks || continues).then(|| (outer.clone(), Jumps { breaks, continues }))
+        });
+        let outer = outer.collect();
+        let (statements, fans) = markers.splice(body.stmts)?;
+        if let Some(deepest) = fans.get(MOST_INNER_LOOPS) {
+            return Err(Error::new(
+                deepest.span,
+                format!("`flatten` may be nested {MOST_INNER_LOOPS} deep: drop it here"),
+            ));
+        }
+        let mut stages = split(statements, fans, attr.span);
+        name_stages(&mut stages)?;
+        defer_declarations(&mut stages);
+        let name = attr.name.as_ref().map_or(function.to_owned(), syn::LitStr::value);
+        Ok(Self { attr, name, attrs, label, header, outer, stages })
+    }
+
+    /// The stage on the calling thread.
+    pub fn home(&self) -> usize {
+        self.stages.iter().position(|stage| stage.attr.caller.is_some()).unwrap_or(0)
+    }
+
+    /// The inner loops that began before `stage`, outermost first.
+    pub fn fans_before(&self, stage: usize) -> impl DoubleEndedIterator<Item = &Fan> {
+        self.stages[..stage].iter().flat_map(|stage| &stage.fans)
+    }
+
+    /// The items of an inner loop are numbered as they are made, so a farm before one keeps the program's order.
+    pub fn is_order_needed_after(&self, stage: usize) -> bool {
+        self.stages[stage..].iter().any(|later| !later.fans.is_empty())
+    }
+
+    pub fn farms(&self) -> impl Iterator<Item = (usize, &Farm)> {
+        self.stages.iter().enumerate().filter_map(|(at, stage)| Some((at, stage.attr.farm.as_ref()?)))
+    }
+
+    pub fn cluster(&self, stage: usize) -> Option<&Cluster> {
+        self.stages.get(stage)?.attr.farm.as_ref()?.cluster.as_ref()
+    }
+
+    pub fn borrowed(&self) -> Vec<Borrowed> {
+        let as_ = |how| move |name: &Ident| Borrowed { name: name.clone(), how };
+        let private = self.farms().flat_map(|(_, farm)| &farm.private).map(|private| &private.name);
+        let inner = self.fans_before(self.stages.len()).flat_map(|fan| &fan.buffers);
+        let buffers = self.attr.buffers.iter().chain(inner).map(as_(Use::Copied("a buffer of the stream")));
+        buffers.chain(private.map(as_(Use::Copied("private to each worker")))).collect()
+    }
+}
+
+impl Stage {
+    pub fn new(attr: StageAttr) -> Self {
+        Self { attr, name: String::new(), statements: Vec::new(), items: Vec::new(), fans: Vec::new() }
+    }
+}
+
+fn split(statements: Vec<(Stmt, Option<StageAttr>)>, fans: Vec<Fan>, source: Span) -> Vec<Stage> {
+    let mut stages = Vec::new();
+    let mut stage = Stage::new(StageAttr::plain(source));
+    let mut fans = fans.into_iter();
+    for (mut statement, marker) in statements {
+        let is_item = matches!(&statement, Stmt::Item(item) if !matches!(item, Item::Macro(_)));
+        let after_farm = || (stage.attr.farm.is_some() && !is_item).then(|| StageAttr::plain(statement.span()));
+        if let Some(attr) = marker.or_else(after_farm) {
+            stages.push(std::mem::replace(&mut stage, Stage::new(attr)));
+        }
+        match &mut statement {
+            Stmt::Item(item) if is_item && stage.attr.farm.is_some() => {
+                stage.items.push(item.clone());
+                continue;
+            }
+            // The body's last expression is no longer last.
+            Stmt::Expr(
+                Expr::Block(_) | Expr::If(_) | Expr::Match(_) | Expr::ForLoop(_) | Expr::While(_) | Expr::Loop(_),
+                _,
+            ) => {}
+            Stmt::Expr(_, semicolon) => drop(semicolon.get_or_insert_default()),
+            Stmt::Macro(call) => drop(call.semi_token.get_or_insert_default()),
+            Stmt::Local(_) | Stmt::Item(_) => {}
+        }
+        stage.fans.extend(fans.by_ref().take(markers::is_stand_in(&statement).into()));
+        stage.statements.push(statement);
+    }
+    stages.push(stage);
+    stages
+}
+
+fn name_stages(stages: &mut [Stage]) -> Result<()> {
+    let mut taken = vec!["source".to_owned()];
+    for given in stages.iter().filter_map(|stage| stage.attr.name.as_ref()) {
+        if taken.contains(&given.value()) {
+            return Err(Error::new_spanned(given, "another stage of this loop has this name: choose a different one"));
+        }
+        taken.push(given.value());
+    }
+    for stage in &mut stages[1..] {
+        stage.name = stage.attr.name.as_ref().map(syn::LitStr::value).unwrap_or_else(|| {
+            let stem = stage.statements.first().and_then(default_name).unwrap_or("stage".to_owned());
+            let numbered = (2..).map(|number| format!("{stem}_{number}"));
+            [stem.clone()].into_iter().chain(numbered).find(|name| !taken.contains(name)).unwrap_or_default()
+        });
+        taken.push(stage.name.clone());
+    }
+    Ok(())
+}
+
+/// The variable bound, else the function called.
+fn default_name(statement: &Stmt) -> Option<String> {
+    let mut name = match statement {
+        Stmt::Macro(call) => Some(macro_call::name(&call.mac)),
+        _ if markers::is_stand_in(statement) => Some("flatten".to_owned()),
+        _ => names::bound_by_statement(statement).first().map(|binding| name_of(&binding.ident)),
+    };
+    names::walk(&mut [statement.clone()], &mut |expr: &mut Expr, _: &names::Scope| {
+        name = name.take().or_else(|| match expr {
+            Expr::MethodCall(call) => Some(name_of(&call.method)),
+            Expr::Macro(call) => Some(macro_call::name(&call.mac)),
+            Expr::Call(call) => match &*call.func {
+                Expr::Path(path) => path.path.segments.last().map(|segment| name_of(&segment.ident)),
+                _ => None,
+            },
+            _ => None,
+        });
+        name.is_some()
+    });
+    name
+}
+
+fn any_shared(some: &[Ident], others: &[Ident]) -> bool {
+    some.iter().any(|one| others.iter().any(|other| same(one, other)))
+}
+
+fn bound_by_all(statements: &[Stmt]) -> Vec<Ident> {
+    statements.iter().flat_map(names::bound_by_statement).map(|binding| binding.ident).collect()
+}
+
+/// A variable without a value can't be sent or cloned, so `let x;` moves into a farm that would do so, and gives it one.
+fn defer_declarations(stages: &mut [Stage]) {
+    for at in 1..stages.len() {
+        let [this, next] = &mut stages[at - 1..=at] else { continue };
+        let is_sent = next.attr.farm.as_ref().is_some_and(|farm| farm.cluster.is_some() || farm.may_multicast());
+        for position in (0..this.statements.len()).rev() {
+            let (statement, rest) = (&this.statements[position], &this.statements[position + 1..]);
+            let declared = bound_by_all(std::slice::from_ref(statement));
+            if is_sent
+                && matches!(statement, Stmt::Local(local) if local.init.is_none())
+                && any_shared(&declared, &names::free_in(&next.statements))
+                && !any_shared(&declared, &names::free_in(rest))
+                && !any_shared(&declared, &bound_by_all(rest))
+            {
+                next.statements.insert(0, this.statements.remove(position));
+            }
+        }
+    }
+}

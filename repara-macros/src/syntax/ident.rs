@@ -1,0 +1,43 @@
+//! The user's names, and those of the generated code.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::quote_spanned;
+use syn::ext::IdentExt;
+
+pub fn name_of(ident: &Ident) -> String {
+    ident.unraw().to_string()
+}
+
+pub fn same(one: &Ident, other: &Ident) -> bool {
+    one.unraw() == other.unraw()
+}
+
+/// Whether it is spelt as a constant or a variant is, and not as a variable.
+pub fn is_capitalized(ident: &Ident) -> bool {
+    name_of(ident).starts_with(char::is_uppercase)
+}
+
+/// A span that reports at `place`, but whose names can't meet the user's.
+pub fn hidden(place: Span) -> Span {
+    Span::mixed_site().located_at(place)
+}
+
+/// A variable of the generated code.
+pub fn local(name: &str, place: Span) -> Ident {
+    Ident::new(name, hidden(place))
+}
+
+/// The same variable, reported at another place.
+pub fn relocated(name: &Ident, place: Span) -> Ident {
+    Ident::new(&name.to_string(), name.span().located_at(place))
+}
+
+/// The path of the runtime's `expansion` module.
+pub fn runtime(place: Span) -> TokenStream {
+    #[cfg(feature = "renamed")]
+    if let Ok(proc_macro_crate::FoundCrate::Name(renamed)) = proc_macro_crate::crate_name("repara") {
+        let renamed = local(&renamed, place);
+        return quote_spanned!(hidden(place)=> ::#renamed::__private);
+    }
+    quote_spanned!(hidden(place)=> ::repara::__private)
+}

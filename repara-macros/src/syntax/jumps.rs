@@ -1,0 +1,104 @@
+//! Which loops a body may leave.
+
+use crate::syntax::macro_call;
+use proc_macro2::{TokenStream, TokenTree};
+use quote::ToTokens;
+use syn::visit_mut::{self, VisitMut};
+use syn::{Block, Expr, Item, Lifetime, Macro};
+
+/// A label around the loop being expanded.
+#[derive(Clone)]
+pub struct Label {
+    pub name: Lifetime,
+    pub on: Labelled,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Labelled {
+    /// `for` or `while`, whose `break` has no value.
+    Repetition,
+    Loop,
+    Block,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Jumps {
+    pub breaks: bool,
+    pub continues: bool,
+}
+
+/// No macro can hide a label, for labels are hygienic. One that is passed to a macro may be used either way.
+pub fn to_label(tokens: TokenStream, label: &Lifetime) -> Jumps {
+    let tokens: Vec<TokenTree> = tokens.into_iter().collect();
+    let text =
+        |at: usize| tokens.get(at).filter(|token| !matches!(token, TokenTree::Group(_))).map(ToString::to_string);
+    let mut jumps = Jumps::default();
+    for (at, token) in tokens.iter().enumerate() {
+        let found = match token {
+            TokenTree::Group(group) => to_label(group.stream(), label),
+            TokenTree::Ident(name) if *name == label.ident && text(at.wrapping_sub(1)).as_deref() == Some("'") => {
+                match (text(at.wrapping_sub(2)).as_deref(), text(at + 1).as_deref()) {
+                    (Some("break"), _) => Jumps { breaks: true, continues: false },
+                    (Some("continue"), _) => Jumps { breaks: false, continues: true },
+                    (Some("&"), _) | (_, Some(":")) => continue,
+                    _ => Jumps { breaks: true, continues: true },
+                }
+            }
+            _ => continue,
+        };
+        jumps = Jumps { breaks: jumps.breaks || found.breaks, continues: jumps.continues || found.continues };
+    }
+    jumps
+}
+
+/// Whether a `loop` may end by `break`. One that can't has the type `!`, which the code around it may rely on.
+pub fn may_break(body: &Block, label: Option<&Lifetime>) -> bool {
+    let mut finder = Breaks(label.is_some_and(|label| to_label(body.to_token_stream(), label).breaks));
+    finder.visit_block_mut(&mut body.clone());
+    finder.0
+}
+
+struct Breaks(bool);
+
+impl VisitMut for Breaks {
+    fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        match expr {
+            Expr::Break(jump) if jump.label.is_none() => self.0 = true,
+            Expr::ForLoop(inner) => self.visit_expr_mut(&mut inner.expr),
+            Expr::Loop(_) | Expr::While(_) | Expr::Closure(_) | Expr::Async(_) => {}
+            _ => visit_mut::visit_expr_mut(self, expr),
+        }
+    }
+
+    fn visit_macro_mut(&mut self, call: &mut Macro) {
+        self.0 |=
+            !macro_call::is_standard(call) || has_word(call.tokens.clone(), &|word| word == "break" || word == "!");
+    }
+
+    fn visit_item_mut(&mut self, _: &mut Item) {}
+}
+
+/// Whether code has a `return`, a `?`, or a macro that may hide one.
+pub fn may_return(tokens: TokenStream) -> bool {
+    may_return_any_value(tokens.clone()) || has_word(tokens, &|word| word == "?")
+}
+
+/// As `may_return`, leaving out `?`, which returns only an error or `None`.
+pub fn may_return_any_value(tokens: TokenStream) -> bool {
+    let tokens: Vec<TokenTree> = tokens.into_iter().collect();
+    (0..tokens.len()).any(|at| match &tokens[at..] {
+        [TokenTree::Group(group), ..] => may_return_any_value(group.stream()),
+        [TokenTree::Ident(word), ..] if word == "return" => true,
+        [name, TokenTree::Punct(bang), TokenTree::Group(_), ..] if bang.as_char() == '!' => {
+            !macro_call::is_standard_name(&name.to_string())
+        }
+        _ => false,
+    })
+}
+
+pub fn has_word(tokens: TokenStream, is_wanted: &impl Fn(&str) -> bool) -> bool {
+    tokens.into_iter().any(|token| match token {
+        TokenTree::Group(group) => has_word(group.stream(), is_wanted),
+        word => is_wanted(&word.to_string()),
+    })
+}

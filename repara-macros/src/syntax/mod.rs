@@ -1,0 +1,8 @@
+//! Reads Rust code, and knows nothing of the attributes.
+
+pub mod groups;
+pub mod ident;
+pub mod jumps;
+pub mod macro_call;
+pub mod names;
+pub mod place;

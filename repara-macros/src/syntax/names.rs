@@ -1,0 +1,388 @@
+//! Walks code while keeping track of the names that it binds, so that the others can be found or replaced.
+
+use crate::syntax::ident::same;
+use crate::syntax::macro_call::{self, Arguments};
+use crate::syntax::place::Place;
+use proc_macro2::{Ident, Span};
+use quote::ToTokens;
+use syn::visit_mut::{self, VisitMut};
+use syn::{Arm, Block, Expr, FieldValue, Item, Label, Lifetime, Lit, Local, Macro, Pat, PatIdent, Stmt};
+
+/// What is bound, within the code being walked, at the point reached.
+#[derive(Clone, Default)]
+pub struct Scope {
+    bound: Vec<Ident>,
+    labels: Vec<Lifetime>,
+    /// How many loops have been entered.
+    pub loops: usize,
+    pub in_macro: bool,
+}
+
+impl Scope {
+    pub fn is_free(&self, name: &Ident) -> bool {
+        !self.bound.iter().any(|bound| same(bound, name))
+    }
+
+    pub fn has_label(&self, label: &Lifetime) -> bool {
+        self.labels.contains(label)
+    }
+
+    /// Whether `expr` is `place`, and not something else of that name.
+    pub fn refers_to(&self, expr: &Expr, place: &Place) -> bool {
+        place.is(expr) && self.is_free(&place.root)
+    }
+}
+
+pub trait Observer {
+    /// Sees each expression before its parts, and returns whether to leave those out.
+    fn expr(&mut self, _: &mut Expr, _: &Scope) -> bool {
+        false
+    }
+
+    /// Sees each mention of a name that the code doesn't bind.
+    fn mention(&mut self, _: &Ident) {}
+
+    /// Sees what a format string names, and each whole argument of a macro such as `println!` or `assert_eq!`.
+    fn formatted(&mut self, _: &Place) {}
+
+    /// Sees each argument of a macro that takes a list of expressions, and returns whether to leave it out.
+    fn macro_argument(&mut self, _: &Macro, _position: usize, _: &mut Expr, _: &Scope) -> bool {
+        false
+    }
+
+    /// Sees a macro call that is a statement, and so may bind a name, before its arguments.
+    fn statement_macro(&mut self, _: &Macro, _: &Scope) {}
+
+    /// Sees a macro call whose arguments aren't expressions, or a macro's definition.
+    fn opaque(&mut self, _: &mut Macro, _: &Scope) {}
+}
+
+impl Observer for Vec<Ident> {
+    fn mention(&mut self, name: &Ident) {
+        self.push(name.clone());
+    }
+}
+
+impl<F: FnMut(&mut Expr, &Scope) -> bool> Observer for F {
+    fn expr(&mut self, expr: &mut Expr, scope: &Scope) -> bool {
+        self(expr, scope)
+    }
+}
+
+pub fn walk(statements: &mut [Stmt], observer: &mut impl Observer) {
+    let mut walker = Walker { scope: Scope::default(), observer };
+    statements.iter_mut().for_each(|statement| walker.visit_stmt_mut(statement));
+}
+
+pub fn walk_expr(expr: &mut Expr, observer: &mut impl Observer) {
+    Walker { scope: Scope::default(), observer }.visit_expr_mut(expr);
+}
+
+/// Walks code that comes in pieces, where the names in `bound` are bound already.
+pub fn walker<O: Observer>(bound: Vec<Ident>, observer: &mut O) -> Walker<'_, O> {
+    Walker { scope: Scope { bound, ..Scope::default() }, observer }
+}
+
+/// Walks a part of an expression that an observer was shown with `scope`.
+pub fn walk_in(scope: &Scope, expr: &mut Expr, observer: &mut dyn FnMut(&mut Expr, &Scope) -> bool) {
+    Walker { scope: scope.clone(), observer: &mut |expr: &mut Expr, scope: &Scope| observer(expr, scope) }
+        .visit_expr_mut(expr);
+}
+
+/// The parts of a condition that `&&` joins.
+pub fn conjuncts(condition: &Expr) -> Vec<&Expr> {
+    match condition {
+        Expr::Binary(both) if matches!(both.op, syn::BinOp::And(_)) => {
+            [conjuncts(&both.left), conjuncts(&both.right)].concat()
+        }
+        _ => vec![condition],
+    }
+}
+
+pub fn is_update(operator: syn::BinOp) -> bool {
+    let text = operator.to_token_stream().to_string();
+    text.ends_with('=') && !["==", "!=", "<=", ">="].contains(&text.as_str())
+}
+
+/// The names that the statements take from outside.
+pub fn free_in(statements: &[Stmt]) -> Vec<Ident> {
+    let mut found = Vec::new();
+    walk(&mut statements.to_vec(), &mut found);
+    found
+}
+
+pub fn free_in_expr(expr: &Expr) -> Vec<Ident> {
+    let mut found = Vec::new();
+    walk_expr(&mut expr.clone(), &mut found);
+    found
+}
+
+/// Where the whole of `place` is printed or compared.
+pub fn formatted_in(statements: &[Stmt], place: &Place) -> Option<Place> {
+    struct Formatted(Vec<Place>);
+
+    impl Observer for Formatted {
+        fn formatted(&mut self, place: &Place) {
+            self.0.push(place.clone());
+        }
+    }
+
+    let mut found = Formatted(Vec::new());
+    walk(&mut statements.to_vec(), &mut found);
+    found.0.into_iter().find(|other| other.to_string() == place.to_string())
+}
+
+/// Where a macro is given `place` other than as an expression, so that what it does with it can't be seen.
+pub fn hidden_in_macro(statements: &[Stmt], place: &Place) -> Option<Span> {
+    struct Hidden<'a>(&'a Place, Option<Span>);
+
+    impl Observer for Hidden<'_> {
+        fn expr(&mut self, expr: &mut Expr, scope: &Scope) -> bool {
+            scope.refers_to(expr, self.0)
+        }
+
+        fn mention(&mut self, name: &Ident) {
+            self.1 = self.1.or(self.0.variable().filter(|variable| same(variable, name)).map(|_| name.span()));
+        }
+
+        fn opaque(&mut self, call: &mut Macro, scope: &Scope) {
+            let text = |tokens: &dyn ToTokens| tokens.to_token_stream().to_string().replace(' ', "");
+            if self.0.variable().is_none() && scope.is_free(&self.0.root) && text(&call.tokens).contains(&text(self.0))
+            {
+                self.1 = self.1.or(Some(call.bang_token.span));
+            }
+        }
+    }
+
+    let mut found = Hidden(place, None);
+    walk(&mut statements.to_vec(), &mut found);
+    found.1
+}
+
+/// Calls `found` on every word that a pattern may bind. Constants and unit variants look the same.
+pub fn each_binding(pattern: &mut Pat, found: &mut impl FnMut(&mut PatIdent)) {
+    struct Bindings<'a, F>(&'a mut F);
+
+    impl<F: FnMut(&mut PatIdent)> VisitMut for Bindings<'_, F> {
+        fn visit_pat_ident_mut(&mut self, binding: &mut PatIdent) {
+            if binding.ident != "None" {
+                self.0(binding);
+            }
+            visit_mut::visit_pat_ident_mut(self, binding);
+        }
+
+        fn visit_expr_mut(&mut self, _: &mut Expr) {}
+    }
+
+    Bindings(found).visit_pat_mut(pattern);
+}
+
+pub fn bound_by(pattern: &Pat) -> Vec<PatIdent> {
+    let mut found: Vec<PatIdent> = Vec::new();
+    each_binding(&mut pattern.clone(), &mut |binding| {
+        if !found.iter().any(|earlier| same(&earlier.ident, &binding.ident)) {
+            found.push(binding.clone());
+        }
+    });
+    found
+}
+
+pub fn bound_by_statement(statement: &Stmt) -> Vec<PatIdent> {
+    match statement {
+        Stmt::Local(local) => bound_by(&local.pat),
+        _ => Vec::new(),
+    }
+}
+
+pub struct Walker<'a, O> {
+    scope: Scope,
+    observer: &'a mut O,
+}
+
+impl<O: Observer> Walker<'_, O> {
+    fn scoped(&mut self, inside: impl FnOnce(&mut Self)) {
+        let outside = self.scope.bound.len();
+        inside(self);
+        self.scope.bound.truncate(outside);
+    }
+
+    fn body(&mut self, label: Option<&Label>, loops: usize, body: &mut Block) {
+        let outside = self.scope.labels.len();
+        self.scope.labels.extend(label.map(|label| label.name.clone()));
+        self.scope.loops += loops;
+        self.visit_block_mut(body);
+        self.scope.loops -= loops;
+        self.scope.labels.truncate(outside);
+    }
+
+    pub fn bind(&mut self, pattern: &mut Pat) {
+        each_binding(pattern, &mut |binding| self.scope.bound.push(binding.ident.clone()));
+        if let Pat::Guard(guarded) = pattern {
+            self.visit_expr_mut(&mut guarded.guard);
+        }
+    }
+
+    fn mention(&mut self, name: &Ident) {
+        if self.scope.is_free(name) {
+            self.observer.mention(name);
+        }
+    }
+
+    fn macro_list(&mut self, call: &Macro, list: Vec<&mut Expr>) {
+        let variable = |expr: &Expr| Place::of(expr).and_then(|place| place.variable().cloned());
+        let mut captures: Vec<Ident> = Vec::new();
+        let mut named = Vec::new();
+        for (position, argument) in list.into_iter().enumerate() {
+            if self.observer.macro_argument(call, position, argument, &self.scope) {
+                continue;
+            }
+            match argument {
+                Expr::Assign(pair) if variable(&pair.left).is_some() => {
+                    named.extend(variable(&pair.left));
+                    self.visit_expr_mut(&mut pair.right);
+                }
+                // The macro may want an identifier here, so it must stay one.
+                _ if !macro_call::is_standard(call) && variable(argument).is_some() => {
+                    variable(argument).iter().for_each(|name| self.mention(name));
+                }
+                _ => match string_literal(argument).filter(|_| macro_call::may_be_format_string(call, position)) {
+                    Some(format) => captures.extend(macro_call::captures(format)),
+                    None => {
+                        let shown = match &*argument {
+                            Expr::Reference(reference) => &reference.expr,
+                            other => other,
+                        };
+                        if let Some(place) = Place::of(shown)
+                            .filter(|place| macro_call::is_standard(call) && self.scope.is_free(&place.root))
+                        {
+                            self.observer.formatted(&place);
+                        }
+                        self.visit_expr_mut(argument);
+                    }
+                },
+            }
+        }
+        // A name on both sides is a named argument, and no variable.
+        let lacks = |others: &[Ident], name| !others.iter().any(|other| same(other, name));
+        for name in captures.iter().filter(|name| lacks(&named, name) && self.scope.is_free(name)) {
+            self.observer.mention(name);
+            self.observer.formatted(&name.clone().into());
+        }
+        named.iter().filter(|name| lacks(&captures, name)).for_each(|name| self.mention(name));
+    }
+}
+
+fn string_literal(expr: &Expr) -> Option<&syn::LitStr> {
+    match expr {
+        Expr::Lit(syn::ExprLit { lit: Lit::Str(text), .. }) => Some(text),
+        Expr::Group(group) => string_literal(&group.expr),
+        _ => None,
+    }
+}
+
+impl<O: Observer> VisitMut for Walker<'_, O> {
+    fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        if self.observer.expr(expr, &self.scope) {
+            return;
+        }
+        match expr {
+            Expr::Path(path) if path.qself.is_none() => {
+                path.path.get_ident().into_iter().for_each(|name| self.mention(name))
+            }
+            Expr::Let(test) => {
+                self.visit_expr_mut(&mut test.expr);
+                self.bind(&mut test.pat);
+            }
+            Expr::If(branch) => {
+                self.scoped(|this| {
+                    this.visit_expr_mut(&mut branch.cond);
+                    this.visit_block_mut(&mut branch.then_branch);
+                });
+                branch.else_branch.iter_mut().for_each(|(_, otherwise)| self.visit_expr_mut(otherwise));
+            }
+            Expr::While(repeat) => self.scoped(|this| {
+                this.visit_expr_mut(&mut repeat.cond);
+                this.body(repeat.label.as_ref(), 1, &mut repeat.body);
+            }),
+            Expr::ForLoop(each) => self.scoped(|this| {
+                this.visit_expr_mut(&mut each.expr);
+                this.bind(&mut each.pat);
+                this.body(each.label.as_ref(), 1, &mut each.body);
+            }),
+            Expr::Loop(repeat) => self.body(repeat.label.as_ref(), 1, &mut repeat.body),
+            Expr::Block(block) => self.body(block.label.as_ref(), 0, &mut block.block),
+            Expr::Closure(closure) => self.scoped(|this| {
+                closure.inputs.iter_mut().for_each(|input| this.bind(input));
+                this.visit_expr_mut(&mut closure.body);
+            }),
+            Expr::Verbatim(tokens) => {
+                macro_call::possible_variables(tokens.clone()).iter().for_each(|name| self.mention(name))
+            }
+            _ => visit_mut::visit_expr_mut(self, expr),
+        }
+    }
+
+    fn visit_block_mut(&mut self, block: &mut Block) {
+        self.scoped(|this| visit_mut::visit_block_mut(this, block));
+    }
+
+    fn visit_local_mut(&mut self, local: &mut Local) {
+        local.init.iter_mut().for_each(|init| self.visit_local_init_mut(init));
+        self.bind(&mut local.pat);
+    }
+
+    fn visit_stmt_macro_mut(&mut self, call: &mut syn::StmtMacro) {
+        self.observer.statement_macro(&call.mac, &self.scope);
+        self.visit_macro_mut(&mut call.mac);
+    }
+
+    fn visit_arm_mut(&mut self, arm: &mut Arm) {
+        self.scoped(|this| {
+            this.bind(&mut arm.pat);
+            this.visit_expr_mut(&mut arm.body);
+        });
+    }
+
+    fn visit_field_value_mut(&mut self, field: &mut FieldValue) {
+        self.visit_expr_mut(&mut field.expr);
+        if !matches!(field.expr, Expr::Path(_)) {
+            field.colon_token.get_or_insert_default();
+        }
+    }
+
+    /// Of all items, only a macro can see the variables around it.
+    fn visit_item_mut(&mut self, item: &mut Item) {
+        if let Item::Macro(definition) = item {
+            macro_call::possible_variables(definition.mac.tokens.clone()).iter().for_each(|name| self.mention(name));
+            self.observer.opaque(&mut definition.mac, &self.scope);
+        }
+    }
+
+    fn visit_macro_mut(&mut self, call: &mut Macro) {
+        let mut arguments = Arguments::of(call);
+        let before = arguments.tokens().map(|tokens| tokens.to_string());
+        let was_in_macro = std::mem::replace(&mut self.scope.in_macro, true);
+        self.scoped(|this| match &mut arguments {
+            Arguments::List(list) => this.macro_list(call, list.iter_mut().collect()),
+            Arguments::Repeat(parts) => this.macro_list(call, parts.iter_mut().collect()),
+            Arguments::Match(parts) => {
+                this.visit_expr_mut(&mut parts.0);
+                this.bind(&mut parts.1);
+                parts.2.iter_mut().for_each(|guard| this.visit_expr_mut(guard));
+            }
+            Arguments::Text => {}
+            Arguments::Unknown => {
+                macro_call::possible_variables(call.tokens.to_token_stream())
+                    .iter()
+                    .for_each(|name| this.mention(name));
+                this.observer.opaque(call, &this.scope);
+            }
+        });
+        self.scope.in_macro = was_in_macro;
+        if let Some(after) = arguments.tokens().filter(|after| Some(after.to_string()) != before) {
+            macro_call::replace_arguments(call, &arguments, after);
+        }
+    }
+
+    fn visit_attribute_mut(&mut self, _: &mut syn::Attribute) {}
+}

@@ -1,0 +1,121 @@
+//! A variable, or a field of one.
+
+use crate::syntax::ident::name_of;
+use crate::syntax::macro_call;
+use proc_macro2::{Ident, TokenStream, TokenTree};
+use quote::ToTokens;
+use std::fmt;
+use syn::ext::IdentExt;
+use syn::parse::{Parse, ParseStream};
+use syn::{Expr, Member, Result, Token, UnOp};
+
+/// A variable or a field of one, as an attribute names it: `total`, `self.counts` or `*sum`.
+#[derive(Clone)]
+pub struct Place {
+    star: Option<Token![*]>,
+    pub root: Ident,
+    fields: Vec<(Token![.], Member)>,
+}
+
+impl Place {
+    pub fn of(expr: &Expr) -> Option<Self> {
+        match expr {
+            Expr::Path(path) if path.qself.is_none() => path.path.get_ident().cloned().map(Self::from),
+            Expr::Group(group) => Self::of(&group.expr),
+            Expr::Field(field) => Self::of(&field.base).map(|mut place| {
+                place.fields.push((field.dot_token, field.member.clone()));
+                place
+            }),
+            Expr::Unary(unary) => match unary.op {
+                UnOp::Deref(star) => Self::of(&unary.expr)
+                    .filter(|place| place.star.is_none())
+                    .map(|place| Self { star: Some(star), ..place }),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    pub fn is(&self, expr: &Expr) -> bool {
+        Self::of(expr).is_some_and(|place| place.to_string() == self.to_string())
+    }
+
+    /// Whether `other` is this place or a part of it.
+    pub fn holds(&self, other: &Self) -> bool {
+        format!("{other}.").starts_with(&format!("{self}."))
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.holds(other) || other.holds(self)
+    }
+
+    /// Every variable or field in tokens of unknown meaning, apart from those in format strings.
+    pub fn all_in(tokens: TokenStream) -> Vec<Self> {
+        let tokens: Vec<TokenTree> = tokens.into_iter().collect();
+        let mut found = Vec::new();
+        for (at, token) in tokens.iter().enumerate() {
+            match token {
+                TokenTree::Group(group) => found.extend(Self::all_in(group.stream())),
+                TokenTree::Ident(root) if macro_call::stands_alone(&tokens, at) => {
+                    let (mut place, mut rest) = (Self::from(root.clone()), &tokens[at + 1..]);
+                    while let [TokenTree::Punct(dot), field, after @ ..] = rest
+                        && dot.as_char() == '.'
+                        && !matches!(after, [TokenTree::Group(call), ..] if call.delimiter() == proc_macro2::Delimiter::Parenthesis)
+                        && let Ok(field) = syn::parse2(field.to_token_stream())
+                    {
+                        place.fields.push((Token![.](dot.span()), field));
+                        rest = after;
+                    }
+                    found.push(place);
+                }
+                _ => {}
+            }
+        }
+        found
+    }
+
+    pub fn is_dereferenced(&self) -> bool {
+        self.star.is_some()
+    }
+
+    /// The variable, if the place is nothing more.
+    pub fn variable(&self) -> Option<&Ident> {
+        (self.star.is_none() && self.fields.is_empty()).then_some(&self.root)
+    }
+}
+
+impl From<Ident> for Place {
+    fn from(root: Ident) -> Self {
+        Self { star: None, root, fields: Vec::new() }
+    }
+}
+
+impl Parse for Place {
+    fn parse(input: ParseStream) -> Result<Self> {
+        let expected = input.error("expected a variable, or a field such as `self.counts`");
+        let (star, root) = (input.parse()?, input.call(Ident::parse_any).map_err(|_| expected)?);
+        let mut fields = Vec::new();
+        while input.peek(Token![.]) {
+            fields.push((input.parse()?, input.parse()?));
+        }
+        Ok(Self { star, root, fields })
+    }
+}
+
+impl ToTokens for Place {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        self.star.to_tokens(tokens);
+        self.root.to_tokens(tokens);
+        for (dot, field) in &self.fields {
+            dot.to_tokens(tokens);
+            field.to_tokens(tokens);
+        }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", if self.star.is_some() { "*" } else { "" }, name_of(&self.root))?;
+        self.fields.iter().try_for_each(|(_, field)| write!(f, ".{}", field.to_token_stream()))
+    }
+}

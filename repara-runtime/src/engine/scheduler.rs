@@ -1,0 +1,414 @@
+//! Which batch may run next. This is plain data behind the run's lock: it reads no clock, and wakes no thread.
+//!
+//! Each stage has an emitter, workers and a collector. A sequential stage is a farm of one worker, whose *turn* any
+//! thread may take. A batch that has finished one stage goes through its collector into the next stage's emitter.
+
+use super::claim::{Claim, Cursor, Released};
+use super::level::{self, Level};
+use super::program::ProgramRef;
+use super::shape::{Kind, Node, Place, Shape};
+use super::shuffle::Dice;
+use super::sizing::{Load, Loads};
+use super::sweep::Quota;
+use crate::pool::Notifier;
+use crate::route::{Arrival, Batch, Collected, Collector, Emitter, Item, Routing};
+use foldhash::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A batch that has run for so many times its planned time is overdue.
+const OVERDUE: f64 = 2.5;
+
+/// A worker, or a shard: something that one thread has at a time.
+#[derive(Clone, Default)]
+struct Turn {
+    is_taken: bool,
+    /// The thread that had it last, whose cache has its data.
+    last_thread: usize,
+}
+
+struct Station {
+    emitter: Emitter,
+    collector: Collector,
+    workers: Vec<Turn>,
+    /// Under `Routing::Hash`.
+    shards: Vec<Turn>,
+    running: usize,
+    /// How many batches it has finished.
+    finished: u64,
+    /// The items that a cluster's hosts have, and the most that they have had.
+    away: usize,
+    most_away: usize,
+}
+
+/// A batch that a thread is running.
+pub(super) struct Running {
+    claim: Claim,
+    pub node: usize,
+    worker: usize,
+    lane: usize,
+    /// As in [`Batch`].
+    first: u64,
+    /// When it began, or when it was preempted.
+    pub since: u64,
+    /// Once it is overdue, how many batches its station had finished when that was first seen.
+    overdue_at: Option<u64>,
+    pub thread: Arc<Notifier>,
+}
+
+/// The thread's end of a running batch.
+pub(super) struct Task {
+    id: usize,
+    pub node: usize,
+    pub worker: usize,
+    pub lane: usize,
+    pub cursor: Cursor,
+    pub program: ProgramRef,
+    pub has_copies: bool,
+    /// For a source.
+    pub quota: Quota,
+    /// Under a shuffle, how long the thread pauses after it.
+    pub delay: Duration,
+}
+
+pub(super) struct Scheduler {
+    shape: Arc<Shape>,
+    stations: Vec<Station>,
+    pub loads: Loads,
+    pub levels: Vec<Level>,
+    /// By a task's `id`.
+    running: Vec<Option<Running>>,
+    /// A multicast's copies, by the stage and the number of the item that they enter it with.
+    copies: HashMap<(usize, u64), Vec<Item>>,
+    dice: Option<Dice>,
+    /// The iterations that have ended, and the nanoseconds that the stages after the source have taken.
+    pub ended: u64,
+    pub work: u64,
+}
+
+impl Scheduler {
+    pub fn new(shape: Arc<Shape>) -> Self {
+        let is_bounded = shape.settings.bounds.is_some();
+        let station = |Node { shape, .. }: &Node| Station {
+            emitter: Emitter::new(shape.routing, shape.lanes.max(1)),
+            collector: Collector::new(
+                shape.order,
+                match shape.routing {
+                    Routing::OnDemand if shape.place != Place::Remote => Arrival::InBatches,
+                    Routing::Hash if !is_bounded => Arrival::Independent,
+                    _ => Arrival::Singly,
+                },
+            ),
+            workers: vec![Turn::default(); shape.workers],
+            shards: vec![Turn::default(); if shape.routing == Routing::Hash { shape.lanes } else { 0 }],
+            running: 0,
+            finished: 0,
+            away: 0,
+            most_away: 0,
+        };
+        Self {
+            stations: shape.nodes.iter().map(station).collect(),
+            loads: Loads::unmeasured(&shape),
+            levels: shape.sources.iter().map(|_| Level::default()).collect(),
+            running: Vec::new(),
+            copies: HashMap::default(),
+            dice: shape.settings.shuffle.map(Dice::new),
+            ended: 0,
+            work: 0,
+            shape,
+        }
+    }
+
+    pub fn forget_loads(&mut self) {
+        self.loads = Loads::unmeasured(&self.shape);
+    }
+
+    pub fn waiting(&self, node: usize) -> usize {
+        self.stations[node].emitter.waiting()
+    }
+
+    pub fn is_running(&self, node: usize) -> bool {
+        self.stations[node].running + self.stations[node].away > 0
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = &Running> {
+        self.running.iter().flatten()
+    }
+
+    pub fn has_overdue(&self, node: usize) -> bool {
+        self.running().any(|running| running.node == node && running.overdue_at.is_some())
+    }
+
+    pub fn can_preempt(&self) -> bool {
+        self.running().any(|running| running.claim.can_be_preempted())
+    }
+
+    /// Whether no item of this level, or of a deeper one, is in flight.
+    pub fn is_drained(&self, level: usize) -> bool {
+        self.levels[level..].iter().all(|level| level.in_flight == 0)
+    }
+
+    /// Whether the node after this one can take more. With `is_ample`, whether it can take as many again as it has.
+    pub fn has_room_after(&self, node: usize, is_ample: bool) -> bool {
+        let Node { kind, level, next, .. } = self.shape.nodes[node];
+        match (&self.shape.settings.bounds, next) {
+            (Some(bounds), _) => kind != Kind::Source || self.levels[level].in_flight < bounds[level],
+            (None, None) => true,
+            (None, Some(next)) => {
+                let (station, Load { limit, most_held, .. }) = (&self.stations[next], self.loads[next]);
+                let is_join = self.shape.nodes[next].kind == Kind::Join;
+                let waiting =
+                    station.emitter.waiting() + if is_join { self.levels[level + 1].joining.len() } else { 0 };
+                let has_room = if is_ample { waiting <= limit / 2 } else { waiting < limit };
+                has_room && station.collector.held() < most_held + 2 * station.most_away
+            }
+        }
+    }
+
+    /// Whether [`claim`](Self::claim) would give a task.
+    pub fn is_ready(&self, node: usize, worker: Option<usize>) -> bool {
+        self.choose_lane(node, worker, 0).is_some()
+    }
+
+    /// The lane with the oldest item, among those that are free. One that `thread` had last comes before the others.
+    fn choose_lane(&self, node: usize, worker: Option<usize>, thread: usize) -> Option<usize> {
+        let station = &self.stations[node];
+        if station.emitter.waiting() == 0
+            || station.running == station.workers.len()
+            || !self.has_room_after(node, false)
+        {
+            return None;
+        }
+        let turns = match (self.shape.nodes[node].shape.routing, worker) {
+            (Routing::OnDemand, _) => return Some(0),
+            (_, Some(worker)) => return station.emitter.oldest(worker).map(|_| worker),
+            (Routing::Hash, None) => &station.shards,
+            (Routing::RoundRobin | Routing::Directed, None) => &station.workers,
+        };
+        let free = turns.iter().enumerate().filter(|(_, turn)| !turn.is_taken);
+        let ranked =
+            free.filter_map(|(lane, turn)| Some((turn.last_thread != thread, station.emitter.oldest(lane)?, lane)));
+        ranked.min().map(|(_, _, lane)| lane)
+    }
+
+    /// Takes a batch of a stage or a join. A dedicated thread names its `worker`.
+    pub fn claim(&mut self, node: usize, worker: Option<usize>, thread: &Arc<Notifier>, now: u64) -> Option<Task> {
+        let address = Arc::as_ptr(thread).addr();
+        let Load { batch, largest_batch, limit, .. } = self.loads[node];
+        let size = (self.waiting(node) / limit).max(batch).min(largest_batch);
+        let (lane, size) = (self.choose_lane(node, worker, address)?, self.size_of_batch(size));
+        let station = &mut self.stations[node];
+        let worker = worker.unwrap_or_else(|| match self.shape.nodes[node].shape.routing {
+            Routing::RoundRobin | Routing::Directed => lane,
+            Routing::OnDemand | Routing::Hash => {
+                let free = station.workers.iter().enumerate().filter(|(_, turn)| !turn.is_taken);
+                free.min_by_key(|(_, turn)| turn.last_thread != address).expect("a worker is free").0
+            }
+        });
+        let taken = Turn { is_taken: true, last_thread: address };
+        station.shards.get_mut(lane).into_iter().for_each(|shard| *shard = taken.clone());
+        station.workers[worker] = taken;
+        let batch = station.emitter.take(lane, size);
+        Some(self.start(node, (worker, lane), batch, thread, now))
+    }
+
+    /// Takes empty slots for a source that has room.
+    pub fn open(&mut self, level: usize, program: ProgramRef, thread: &Arc<Notifier>, now: u64) -> Task {
+        let node = self.shape.sources[level];
+        let attempts = self.size_of_batch(self.loads[node].batch);
+        let wanted = match (&self.dice, self.shape.nodes[node].next) {
+            (None, Some(next)) => self.loads[next].inflow.min(attempts),
+            (None, None) => 1,
+            (Some(_), _) => attempts,
+        };
+        if level + 1 == self.levels.len() {
+            self.loads.slot_bytes = level::stride(program.get()).size().max(1);
+        }
+        let own = &mut self.levels[level];
+        let room = self.shape.settings.bounds.as_ref().map_or(wanted, |bounds| bounds[level] - own.in_flight);
+        own.program = Some(program);
+        let batch = Batch { first: 0, items: own.reserve(wanted.min(room)) };
+        let quota = Quota { first_number: own.next_number, attempts };
+        Task { quota, ..self.start(node, (0, 0), batch, thread, now) }
+    }
+
+    fn size_of_batch(&mut self, measured: usize) -> usize {
+        self.dice.as_mut().map_or(measured, Dice::batch_size)
+    }
+
+    fn start(
+        &mut self,
+        node: usize,
+        (worker, lane): (usize, usize),
+        batch: Batch,
+        thread: &Arc<Notifier>,
+        now: u64,
+    ) -> Task {
+        let (claim, cursor) = Claim::new(batch.items);
+        let id = self.running.iter().position(Option::is_none).unwrap_or_else(|| {
+            self.running.push(None);
+            self.running.len() - 1
+        });
+        self.running[id] = Some(Running {
+            claim,
+            node,
+            worker,
+            lane,
+            first: batch.first,
+            since: now,
+            overdue_at: None,
+            thread: thread.clone(),
+        });
+        self.stations[node].running += 1;
+        let level = &self.levels[self.shape.nodes[node].level];
+        let (program, delay) = (level.program.expect("the source has begun"), self.dice.as_mut().map(Dice::delay));
+        let (has_copies, quota, delay) = (level.has_copies, Quota::default(), delay.unwrap_or_default());
+        Task { id, node, worker, lane, cursor, program, has_copies, quota, delay }
+    }
+
+    /// Ends a task that has run `inputs` items, or begun so many iterations, in `busy` nanoseconds.
+    pub fn finish(&mut self, task: Task, inputs: usize, busy: u64) {
+        let Running { claim, node, worker, lane, first, .. } = self.running[task.id].take().expect("it is running");
+        let station = &mut self.stations[node];
+        station.running -= 1;
+        station.finished += 1;
+        station.workers[worker].is_taken = false;
+        station.shards.get_mut(lane).into_iter().for_each(|shard| shard.is_taken = false);
+        if self.shape.nodes[node].kind == Kind::Source {
+            self.loads[node].arrivals += inputs as f64;
+            self.ended += inputs.saturating_sub(task.cursor.position()) as u64;
+            self.loads.has_any_ended |= inputs > task.cursor.position();
+        } else {
+            self.work += busy;
+        }
+        if inputs > 0 {
+            self.loads[node].note_cost(busy as f64 / inputs as f64);
+        }
+        self.settle(node, lane, first, claim.finish(task.cursor));
+        self.loads.resize(&self.shape);
+    }
+
+    /// Cuts each overdue batch down to the item that it is at, and notes that its items have turned slow.
+    pub fn preempt_overdue(&mut self, now: u64) {
+        let allowed = (OVERDUE * self.shape.batch_time()) as u64;
+        for id in 0..self.running.len() {
+            let Some(running) = self.running[id].as_mut().filter(|running| now > running.since + allowed) else {
+                continue;
+            };
+            let (node, lane, first, age) = (running.node, running.lane, running.first, now - running.since);
+            let released = running.claim.preempt();
+            running.since = if released.is_some() { now } else { running.since };
+            // Once other batches have passed it, they say more about the cost than one straggler does.
+            let finished = self.stations[node].finished;
+            let is_passed = *running.overdue_at.get_or_insert(finished) != finished;
+            // An inner loop's time may have gone to waiting for room.
+            if !is_passed && !self.shape.nodes[node].has_inner_loop {
+                let least = age as f64 / released.as_ref().map_or(1, |released| released.untouched_offset) as f64;
+                self.loads[node].note_least_cost(least);
+            }
+            released.into_iter().for_each(|released| self.settle(node, lane, first, released));
+            self.loads.resize(&self.shape);
+        }
+    }
+
+    fn settle(&mut self, node: usize, lane: usize, first: u64, released: Released) {
+        let Released { offset, finished, untouched_offset, untouched } = released;
+        let Node { kind, level, .. } = self.shape.nodes[node];
+        if kind == Kind::Source {
+            self.levels[level].release(untouched);
+            self.levels[level].note_made(finished.len(), level > 0);
+        } else {
+            self.stations[node]
+                .emitter
+                .put_back(lane, Batch { first: first + untouched_offset as u64, items: untouched });
+        }
+        self.collect(node, Batch { first: first + offset as u64, items: finished });
+    }
+
+    /// Passes results through the node's collector, and on to wherever each goes next.
+    fn collect(&mut self, node: usize, results: Batch) {
+        if results.items.is_empty() {
+            return;
+        }
+        let Node { kind, level, next, .. } = self.shape.nodes[node];
+        let Collected { onward: items, ended } = match (kind, next) {
+            (Kind::Source, _) => Collected { onward: results.items, ended: Vec::new() },
+            (_, next) => self.stations[node].collector.collect(results, next.is_none()),
+        };
+        self.ended += ended.len() as u64;
+        self.loads.has_any_ended |= !ended.is_empty();
+        if level > 0 && !ended.is_empty() {
+            self.levels[level].note_ended(&ended);
+            self.admit_joined(level);
+        }
+        self.levels[level].release(ended);
+        match next.filter(|_| !items.is_empty()) {
+            Some(next) if self.shape.nodes[next].kind == Kind::Join => {
+                self.levels[level + 1].joining.extend(items);
+                self.admit_joined(level + 1);
+            }
+            Some(next) => self.admit(next, items),
+            None => {}
+        }
+    }
+
+    fn admit_joined(&mut self, inner_level: usize) {
+        let joined = self.levels[inner_level].take_joined();
+        if !joined.is_empty() {
+            self.admit(self.shape.nodes.len() - inner_level, joined);
+        }
+    }
+
+    fn admit(&mut self, node: usize, mut items: Vec<Item>) {
+        if !self.copies.is_empty() {
+            // The copies go first, so that the collector holds the item until they have all ended.
+            let with_copies = |item: Item| {
+                let copies = self.copies.remove(&(item.next.stage().into(), item.number)).unwrap_or_default();
+                let keyed = move |copy: Item| Item { next: copy.next.with_key(item.next.key()), ..copy };
+                copies.into_iter().map(keyed).chain([item])
+            };
+            items = items.into_iter().flat_map(with_copies).collect();
+        }
+        self.loads[node].arrivals += items.len() as f64;
+        let station = &mut self.stations[node];
+        station.collector.expect(&mut items);
+        station.emitter.admit(items, self.loads[node].batch);
+    }
+
+    /// Takes a copy of an item, which will enter a farm with it.
+    pub fn add_copy(&mut self, level: usize, copy: Item) {
+        self.levels[level].in_flight += 1;
+        self.levels[level].has_copies = true;
+        self.copies.entry((copy.next.stage().into(), copy.number)).or_default().push(copy);
+    }
+
+    /// Whether [`send_away`](Self::send_away) would give any item.
+    #[cfg(feature = "cluster")]
+    pub fn has_items_to_send(&self, node: usize, mut lanes: std::ops::Range<usize>) -> bool {
+        self.has_room_after(node, false) && lanes.any(|lane| self.stations[node].emitter.oldest(lane).is_some())
+    }
+
+    /// Takes about `most` items of these lanes, for a cluster's host.
+    #[cfg(feature = "cluster")]
+    pub fn send_away(&mut self, node: usize, lanes: std::ops::Range<usize>, most: usize) -> Vec<Item> {
+        let mut items = Vec::new();
+        while items.len() < most && self.has_items_to_send(node, lanes.clone()) {
+            let emitter = &mut self.stations[node].emitter;
+            let oldest = lanes.clone().filter_map(|lane| Some((emitter.oldest(lane)?, lane))).min();
+            items.extend(emitter.take(oldest.expect("a lane has items").1, most - items.len()).items);
+        }
+        let station = &mut self.stations[node];
+        station.away += items.len();
+        station.most_away = station.most_away.max(station.away);
+        items
+    }
+
+    /// Takes back items that a proxy has spent `busy` nanoseconds on.
+    #[cfg(feature = "cluster")]
+    pub fn bring_back(&mut self, node: usize, items: Vec<Item>, busy: u64) {
+        self.stations[node].away -= items.len();
+        self.loads[node].note_cost(busy as f64 / items.len() as f64);
+        self.collect(node, Batch { first: 0, items });
+        self.loads.resize(&self.shape);
+    }
+}

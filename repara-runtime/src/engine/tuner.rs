@@ -1,0 +1,241 @@
+//! Decides whether a loop is faster on its caller alone, or shared with helpers.
+//!
+//! No model could tell: threads may fight over the allocator, a lock or a cache. So it measures the one way, now and then
+//! tries the other, and keeps the faster. Trials are spaced so that they lose about a hundredth of the time. All times are
+//! in nanoseconds.
+
+/// Shorter measurements are mostly the ramp at their start.
+const EPOCH: u64 = 900_000;
+/// Beside stages that take so long for an item, a hop costs nothing, so they always get threads.
+const DEAR: f64 = 200e3;
+/// Passing an item on costs about 10 ns, so items this cheap never gain.
+const CHEAP: f64 = 15.0;
+/// Waking a helper takes about 15 µs, so calls this short never gain.
+const SHORT_CALL: u64 = 20_000;
+/// Threads must be so much faster to win, since the caller alone has the lower latency and uses less CPU.
+const MARGIN: f64 = 1.05;
+/// A cost that has changed by this factor is tried again at once.
+const CHANGE: f64 = 2.5;
+/// The time between trials is so many times what the last one lost.
+const THRIFT: f64 = 100.0;
+/// While trials agree, the time between them also doubles, from and up to so many times a trial's length.
+const BACKOFF: (u64, u64) = (4, 512);
+/// The least time between trials whose outcome is all but certain.
+const CERTAIN_PAUSE: u64 = 1_000_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Alone,
+    Shared,
+}
+
+/// A stretch of a loop's running.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Sample {
+    pub items: u64,
+    pub time: u64,
+    /// What the stages after the source took, on all threads. Alone, that isn't always known.
+    pub work: Option<u64>,
+    /// How many calls have ended in it.
+    pub calls: u64,
+}
+
+struct Epoch {
+    cost: f64,
+    time: u64,
+    /// For an item.
+    work: f64,
+    is_of_short_calls: bool,
+}
+
+/// What one call site has learnt.
+pub(crate) struct Tuner {
+    winner: Mode,
+    is_on_trial: bool,
+    /// The first sample after a switch holds the switch, and cold caches.
+    is_warming_up: bool,
+    sum: Sample,
+    /// The time that the switches of this trial have taken.
+    overhead: u64,
+    /// The winner's cost for an item in its last two epochs. The lower is taken, since noise only ever adds.
+    costs: [f64; 2],
+    cost_at_verdict: f64,
+    since_verdict: u64,
+    pause: u64,
+    backoff: u64,
+    /// The last time that it was known, the stages took under a tenth of the time.
+    is_source_slow: bool,
+}
+
+impl Tuner {
+    pub const NEW: Self = Self {
+        // Nothing is known of the stages, so they may block.
+        winner: Mode::Shared,
+        is_on_trial: false,
+        is_warming_up: false,
+        sum: Sample { items: 0, time: 0, work: None, calls: 0 },
+        overhead: 0,
+        costs: [f64::MAX; 2],
+        cost_at_verdict: 0.0,
+        since_verdict: 0,
+        pause: 0,
+        backoff: BACKOFF.0,
+        is_source_slow: false,
+    };
+
+    pub fn mode(&self) -> Mode {
+        match (self.winner, self.is_on_trial) {
+            (winner, false) => winner,
+            (Mode::Alone, true) => Mode::Shared,
+            (Mode::Shared, true) => Mode::Alone,
+        }
+    }
+
+    /// If not, calls needn't be timed, beyond one for each tick.
+    pub fn is_on_trial(&self) -> bool {
+        self.is_on_trial
+    }
+
+    /// For when running alone has become cheaper than it was at the last trial.
+    pub fn try_alone_soon(&mut self) {
+        if self.winner == Mode::Shared {
+            self.pause = 0;
+        }
+    }
+
+    /// The winner's nanoseconds for an item.
+    pub fn cost(&self) -> f64 {
+        self.costs[0].min(self.costs[1])
+    }
+
+    /// `width` is how many items the loop could run at once. An epoch on threads must see several times as many.
+    pub fn record(&mut self, ran: Mode, sample: Sample, width: usize) {
+        if ran != self.mode() {
+            return;
+        }
+        let work = sample.work.unwrap_or(if self.is_source_slow { 0 } else { sample.time });
+        if std::mem::take(&mut self.is_warming_up) && (work as f64) < DEAR * sample.items.max(1) as f64 {
+            return self.overhead += sample.time;
+        }
+        let Sample { items, time, calls, .. } = self.sum;
+        let work = self.sum.work.unwrap_or(0) + work;
+        let (items, time, calls) = (items + sample.items, time + sample.time, calls + sample.calls);
+        self.sum = Sample { items, time, work: Some(work), calls };
+        let least = if ran == Mode::Alone || sample.calls > 0 { 1 } else { 2 * width as u64 };
+        if time >= EPOCH && items >= least {
+            self.sum = Sample::default();
+            let (cost, work) = (time as f64 / items as f64, work as f64 / items as f64);
+            self.end_epoch(&Epoch { cost, time, work, is_of_short_calls: time < calls * SHORT_CALL });
+        }
+    }
+
+    fn end_epoch(&mut self, epoch: &Epoch) {
+        let ran = self.mode();
+        self.is_source_slow = epoch.work < epoch.cost / 10.0;
+        if epoch.work >= DEAR {
+            self.settle(Mode::Shared, epoch.cost, 0);
+        } else if self.is_source_slow && ran == Mode::Shared {
+            self.settle(Mode::Alone, epoch.cost, 0);
+        } else if self.is_on_trial {
+            self.judge(epoch);
+        } else {
+            self.costs = [epoch.cost, self.costs[0]];
+            self.since_verdict += epoch.time;
+            self.is_on_trial = self.is_trial_due(epoch);
+            self.overhead = 0;
+        }
+        self.is_warming_up = self.mode() != ran;
+    }
+
+    fn is_trial_due(&self, epoch: &Epoch) -> bool {
+        let (is_certain, has_changed) = match self.winner {
+            Mode::Alone if self.cost() < CHEAP || epoch.is_of_short_calls => return false,
+            Mode::Alone => (self.is_source_slow, self.cost() > CHANGE * self.cost_at_verdict),
+            // The stages overlap, and are too dear for the hops to account for that.
+            Mode::Shared => (epoch.work > (1.3 * epoch.cost).max(500.0), self.cost() * CHANGE < self.cost_at_verdict),
+        };
+        match is_certain {
+            true => self.since_verdict >= self.pause.max(CERTAIN_PAUSE).max(BACKOFF.1 * epoch.time),
+            false => self.since_verdict >= self.pause || has_changed,
+        }
+    }
+
+    fn judge(&mut self, trial: &Epoch) {
+        let (alone, shared) = match self.winner {
+            Mode::Alone => (self.cost(), trial.cost),
+            Mode::Shared => (trial.cost, self.cost()),
+        };
+        let winner = if shared * MARGIN < alone { Mode::Shared } else { Mode::Alone };
+        if winner == self.winner {
+            // The switch back will cost about what the switch here did.
+            let lost = (trial.time + 2 * self.overhead) as f64 * (1.0 - self.cost() / trial.cost).max(0.0);
+            self.backoff = BACKOFF.1.min(2 * self.backoff);
+            self.settle(winner, self.cost(), ((THRIFT * lost) as u64).max(self.backoff * trial.time));
+        } else {
+            // One measurement may have been noise, so a new winner is soon tried again.
+            self.backoff = BACKOFF.0;
+            self.settle(winner, trial.cost, self.backoff * (trial.time + self.overhead));
+        }
+    }
+
+    fn settle(&mut self, winner: Mode, cost: f64, pause: u64) {
+        (self.winner, self.is_on_trial, self.since_verdict, self.pause) = (winner, false, 0, pause);
+        (self.costs, self.cost_at_verdict) = ([cost; 2], cost);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A loop's nanoseconds for an item, alone and shared, and the part of the former that is after the source.
+    #[derive(Clone, Copy)]
+    struct Costs(f64, f64, f64);
+
+    /// Runs the loop for a virtual `time`, and returns its speed as a share of the better mode's.
+    fn efficiency(tuner: &mut Tuner, Costs(alone, shared, work): Costs, time: u64) -> f64 {
+        let (mut items, mut passed) = (0, 0);
+        while passed < time {
+            let mode = tuner.mode();
+            let cost = if mode == Mode::Alone { alone } else { shared };
+            let count = (1e6 / cost).ceil();
+            let sample = Sample {
+                items: count as u64,
+                time: (count * cost) as u64,
+                work: Some((count * work) as u64),
+                calls: 0,
+            };
+            tuner.record(mode, sample, 4);
+            (items, passed) = (items + sample.items, passed + sample.time);
+        }
+        items as f64 * alone.min(shared) / passed as f64
+    }
+
+    #[test]
+    fn it_comes_within_a_few_hundredths_of_the_better_mode() {
+        let loops =
+            [Costs(2.0, 12.0, 1.0), Costs(45.0, 27.0, 44.0), Costs(70.0, 140.0, 60.0), Costs(1e3, 510.0, 990.0)];
+        for costs in loops {
+            let share = efficiency(&mut { Tuner::NEW }, costs, 1_000_000_000);
+            assert!(share > 0.97, "{share} at {} ns", costs.0);
+        }
+    }
+
+    #[test]
+    fn it_follows_costs_that_change_a_thousandfold() {
+        let mut tuner = Tuner::NEW;
+        for costs in [Costs(5.0, 15.0, 4.0), Costs(5e3, 2.6e3, 5e3)].repeat(4) {
+            let share = efficiency(&mut tuner, costs, 100_000_000);
+            assert!(share > 0.88, "{share} at {} ns", costs.0);
+        }
+    }
+
+    #[test]
+    fn a_slow_source_runs_alone_unless_its_stages_are_slow_too() {
+        for (work, expected) in [(1e3, Mode::Alone), (1e6, Mode::Shared)] {
+            let mut tuner = Tuner::NEW;
+            efficiency(&mut tuner, Costs(1e8, 1e8, work), 3_000_000_000);
+            assert_eq!(tuner.mode(), expected);
+        }
+    }
+}

@@ -1,0 +1,309 @@
+//! One call of a loop, whatever its types. It moves each level between running inline and feeding the engine.
+
+use super::launch;
+use super::pace::{Context, Pace, Progress, Site, Split};
+use super::part::Part;
+use crate::engine::sweep::{Fill, fill_one};
+use crate::engine::{MOST_LEVELS, Place, Position, ProgramRef, Role, Run, Runner, Shape, Step};
+use crate::error::{Error, ErrorKind, Fault};
+use crate::pool::{self, heartbeat};
+use crate::profile::Session;
+use crate::route::Slot;
+use crate::setup::{Layout, Setup};
+use crate::sys::sync::{self, Lock};
+use crate::sys::unwind::{Cleanup, Payload};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
+
+/// Why a loop's header has stopped.
+#[derive(Clone, Copy)]
+pub(super) struct Ending {
+    /// How many loops have ended, counting outwards from this one. With 0, it has only paused.
+    pub loops: u8,
+    /// The whole nest has been left, which whoever polls the outer item doesn't know yet.
+    pub has_left: bool,
+}
+
+impl Ending {
+    pub const OF_ITEMS: Self = Self { loops: 1, has_left: false };
+    const PAUSE: Self = Self { loops: 0, has_left: false };
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn of(step: &Step) -> Self {
+        Self { loops: step.loops_ended.max(step.has_left.into()), has_left: step.has_left }
+    }
+}
+
+/// One loop's header, without its types.
+pub(super) struct Source<'a> {
+    pub level: usize,
+    pub program: ProgramRef,
+    /// A slot that the engine doesn't have.
+    pub own: Slot,
+    pub fill: &'a mut Fill<'a>,
+}
+
+/// Only the thread that makes a level's items writes to this.
+#[derive(Default)]
+struct Level {
+    /// Twice the tick for which the level's way was decided, plus 1 if that is inline.
+    decided: AtomicU64,
+    inline_items: AtomicU64,
+    is_split: AtomicBool,
+}
+
+/// What a call needs once it is more than a short, plain one.
+struct Timed {
+    layout: Layout,
+    pace: Lock<Pace>,
+    run: OnceLock<Arc<Run>>,
+    /// It has no threads, by choice or because none can be started.
+    stays_inline: AtomicBool,
+    fault: OnceLock<Fault>,
+    session: Lock<Option<Box<dyn Session>>>,
+}
+
+pub(super) struct Call<'a> {
+    site: &'a Site,
+    setup: &'a Setup<'a>,
+    parts: &'a [Part<'a>],
+    is_nested: bool,
+    levels: [Level; MOST_LEVELS],
+    timed: OnceLock<Box<Timed>>,
+    has_ended: AtomicBool,
+}
+
+impl<'a> Call<'a> {
+    #[inline]
+    pub fn new(site: &'a Site, setup: &'a Setup<'a>, parts: &'a [Part<'a>]) -> Self {
+        let (is_nested, levels) = (pool::is_nested(), Default::default());
+        Self { site, setup, parts, is_nested, levels, timed: OnceLock::new(), has_ended: AtomicBool::new(false) }
+    }
+
+    #[inline]
+    pub fn begin(&self) -> Result<(), Error> {
+        let tick = heartbeat::tick();
+        if self.site.memory(self.is_nested).inline_tick.load(Relaxed) != tick || !self.setup.is_plain() {
+            return self.lay_out(Pace::new(sync::now())).map(drop).map_err(|fault| self.setup.error(fault));
+        }
+        self.levels.iter().for_each(|level| level.decided.store(2 * tick + 1, Relaxed));
+        Ok(())
+    }
+
+    fn lay_out(&self, pace: Pace) -> Result<&Timed, Fault> {
+        let layout = self.setup.layout()?;
+        let stays_inline = layout.is_inline() || !pool::global().heartbeat.start();
+        if stays_inline && self.parts.iter().any(|part| part.part.proxies().is_some()) {
+            return Err(ErrorKind::Cluster.because("no thread can be started"));
+        }
+        let session = Lock::new(layout.watcher.map(|watch| watch(self.setup.describe(&layout))));
+        let (pace, stays_inline) = (Lock::new(pace), stays_inline.into());
+        let timed = Timed { layout, pace, run: OnceLock::new(), stays_inline, fault: OnceLock::new(), session };
+        Ok(self.timed.get_or_init(|| Box::new(timed)))
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn is_inline(&self, level: usize, tick: u64) -> bool {
+        self.levels[level].decided.load(Relaxed) == 2 * tick + 1
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn count_inline(&self, level: usize, items: u64) {
+        let count = &self.levels[level].inline_items;
+        count.store(count.load(Relaxed) + items, Relaxed);
+    }
+
+    /// Makes items in the engine's slots, or prepares for a stretch inline. `runner` is the outer item's, unless that runs
+    /// inline. Without one, no item is in flight afterwards. With one, `inner_end` says which are.
+    ///
+    /// # Safety
+    /// As for [`Runner::feed`].
+    #[inline]
+    pub unsafe fn proceed(&self, source: Source, runner: Option<&Runner>, inner_end: &mut Option<u64>) -> Ending {
+        let tick = heartbeat::tick();
+        let is_decided = self.levels[source.level].decided.load(Relaxed) == 2 * tick;
+        // SAFETY: the caller answers for it.
+        unsafe {
+            match runner.filter(|_| is_decided) {
+                Some(runner) => feed_inner(runner, source, tick, inner_end),
+                None => self.decide_and_proceed(source, tick, runner, inner_end),
+            }
+        }
+    }
+
+    unsafe fn decide_and_proceed(
+        &self,
+        source: Source,
+        tick: u64,
+        runner: Option<&Runner>,
+        inner_end: &mut Option<u64>,
+    ) -> Ending {
+        let (level, own) = (source.level, &self.levels[source.level]);
+        let timed = match self.timed.get() {
+            Some(timed) => timed,
+            None => {
+                self.lay_out(Pace::after_untimed(own.decided.load(Relaxed) / 2)).expect("a plain call has no fault")
+            }
+        };
+        // The caller can't both make inner items and run a stage of them, so there the inner loops follow the outer one.
+        let follows = level > 0 && (!timed.layout.is_tuned || timed.layout.stages[0].place != Place::Caller);
+        let is_inline = if follows { runner.is_none() } else { self.decide(timed, tick) };
+        if let Some(runner) = runner.filter(|_| is_inline) {
+            runner.drain(level);
+            *inner_end = None;
+            if runner.run().is_left(level) {
+                return Ending::OF_ITEMS;
+            }
+        }
+        self.set_split(timed, level, !is_inline);
+        own.decided.store(2 * tick + u64::from(is_inline), Relaxed);
+        // SAFETY: the caller answers for the source.
+        unsafe {
+            match runner {
+                _ if is_inline && level == 0 && timed.layout.is_tuned => self.time_one_item(timed, source),
+                _ if is_inline => Ending::PAUSE,
+                Some(runner) => feed_inner(runner, source, tick, inner_end),
+                None => self.share(timed, source, tick),
+            }
+        }
+    }
+
+    fn decide(&self, timed: &Timed, tick: u64) -> bool {
+        let stays_inline = timed.stays_inline.load(Relaxed);
+        if stays_inline && self.setup.is_plain() && !self.setup.options().sequential && timed.layout.watcher.is_none() {
+            self.site.memory(self.is_nested).inline_tick.store(tick, Relaxed);
+        }
+        stays_inline
+            || timed.layout.is_tuned && timed.pace.lock().decide(&self.context(timed), tick, || self.progress(timed))
+    }
+
+    fn context<'t>(&'t self, timed: &'t Timed) -> Context<'t> {
+        let (memory, is_nested, is_plain) = (self.site.memory(self.is_nested), self.is_nested, self.setup.is_plain());
+        Context { memory, layout: &timed.layout, run: timed.run.get(), is_nested, is_plain }
+    }
+
+    fn progress(&self, timed: &Timed) -> Progress {
+        let counts = self.levels.each_ref().map(|level| level.inline_items.load(Relaxed));
+        let shared = timed.run.get().map(|run| run.progress()).unwrap_or_default();
+        Progress { outer_inline: counts[0], inline: counts.iter().sum(), shared }
+    }
+
+    /// Splits or merges what the level's farms keep. It does so only when the level changes its way, and has no item in flight.
+    fn set_split(&self, timed: &Timed, level: usize, is_split: bool) {
+        if self.levels[level].is_split.swap(is_split, Relaxed) == is_split {
+            return;
+        }
+        let (stages, mut cleanup) = (&timed.layout.stages, Cleanup::default());
+        for Part { stage, part } in self.parts {
+            if stages[..*stage].iter().map(|earlier| earlier.inner_loops).sum::<usize>() == level {
+                // SAFETY: no item is in the farm.
+                unsafe {
+                    if is_split {
+                        part.split(stages[*stage].workers, stages[*stage].lanes)
+                    } else {
+                        part.merge(&mut cleanup)
+                    }
+                };
+            }
+        }
+        cleanup.resume_panic();
+    }
+
+    /// Tells the tuner a source that waits for input from stages that are slow.
+    fn time_one_item(&self, timed: &Timed, source: Source) -> Ending {
+        let (start, mut step) = (sync::now(), Step { first_cut: Some(0), ..Step::inline(0) });
+        if fill_one(source.fill, source.own, &mut step).is_none() {
+            return Ending::OF_ITEMS;
+        }
+        let end = sync::now();
+        let cut = step.first_cut.filter(|&time| time > 0).unwrap_or(end);
+        timed.pace.lock().split = Some(Split { source: cut - start, stages: end - cut });
+        self.count_inline(0, 1);
+        Ending::of(&step)
+    }
+
+    /// Feeds the engine from outside it, until the loop ends or is to go on inline, and waits for the items.
+    unsafe fn share(&self, timed: &Timed, source: Source, mut tick: u64) -> Ending {
+        let (layout, Source { level, program, fill, .. }) = (&timed.layout, source);
+        let run = timed.run.get_or_init(|| {
+            let (shape, on_stop) =
+                (Shape::new(&layout.stages, layout.settings.clone()), self.setup.options().on_stop.clone());
+            Run::new(
+                shape,
+                pool::global().clone(),
+                timed.session.lock().as_ref().map(|session| session.observer()),
+                on_stop,
+            )
+        });
+        let mut loops = 0;
+        let mut make_items = |role: Role| {
+            let runner = Runner::new(run, role);
+            loop {
+                // SAFETY: the caller answers for the source.
+                loops = unsafe { runner.feed(level, program, tick, fill) }.loops_ended;
+                tick = heartbeat::tick();
+                if loops > 0 || self.decide(timed, tick) {
+                    return runner.drain(level);
+                }
+            }
+        };
+        // SAFETY: if a stage takes the caller, the stream was promised that its source may move.
+        match unsafe { launch::launch(run, layout, self.parts, &mut make_items) } {
+            Ok(true) => {}
+            Ok(false) => timed.stays_inline.store(true, Relaxed),
+            Err(fault) => loops = (timed.fault.get_or_init(|| fault), 1).1,
+        }
+        self.levels[level].decided.store(0, Relaxed);
+        let has_left = run.is_left(level);
+        Ending { loops: loops.max(has_left.into()), has_left }
+    }
+
+    /// Gives the user's variables back, and returns the earliest panic.
+    #[inline]
+    pub fn end(&self) -> Result<Option<(Position, Payload)>, Error> {
+        self.timed.get().map_or(Ok(None), |timed| self.end_timed(timed))
+    }
+
+    fn end_timed(&self, timed: &Timed) -> Result<Option<(Position, Payload)>, Error> {
+        let mut cleanup = Cleanup::default();
+        let (panic, fault) = self.close(timed, &mut cleanup);
+        if timed.layout.is_tuned && !timed.stays_inline.load(Relaxed) {
+            timed.pace.lock().end_call(&self.context(timed), self.progress(timed));
+        }
+        if panic.is_none() {
+            cleanup.resume_panic();
+        }
+        match fault.filter(|_| panic.is_none()) {
+            Some(fault) => Err(self.setup.error(fault)),
+            None => Ok(panic),
+        }
+    }
+
+    fn close(&self, timed: &Timed, cleanup: &mut Cleanup) -> (Option<(Position, Payload)>, Option<Fault>) {
+        self.has_ended.store(true, Relaxed);
+        let panic = timed.run.get().and_then(|run| run.close(cleanup));
+        // SAFETY: no item is in flight.
+        let faults: Vec<Fault> = self.parts.iter().filter_map(|part| unsafe { part.part.finish(cleanup) }).collect();
+        drop(timed.session.lock().take());
+        (panic, timed.fault.get().or(faults.first()).cloned())
+    }
+}
+
+/// After a panic in an iteration that ran inline.
+impl Drop for Call<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(timed) = self.timed.get().filter(|_| !self.has_ended.load(Relaxed)) {
+            self.close(timed, &mut Cleanup::default());
+        }
+    }
+}
+
+#[inline]
+unsafe fn feed_inner(runner: &Runner, source: Source, tick: u64, inner_end: &mut Option<u64>) -> Ending {
+    // SAFETY: the caller answers for the source.
+    let fed = unsafe { runner.feed(source.level, source.program, tick, source.fill) };
+    *inner_end = fed.inner_end.or(*inner_end);
+    Ending { loops: fed.loops_ended, has_left: false }
+}

@@ -1,0 +1,139 @@
+//! The awaits of an iteration.
+
+use crate::engine::Step;
+use crate::route::{Key, Next};
+use crate::sys::sync;
+use std::pin::Pin;
+use std::ptr::NonNull;
+use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
+
+/// The poll that an iteration is in.
+#[derive(Clone, Copy)]
+pub struct Here {
+    step: NonNull<Step<'static>>,
+    /// The step says so too. But this is a constant to the compiler, which then leaves nothing of the cuts.
+    is_surely_inline: bool,
+}
+
+// SAFETY: it is never used after the poll that gave it, so never on another thread.
+unsafe impl Send for Here {}
+
+/// Nobody wakes an iteration: the engine knows from its step where it waits. So the waker only carries a `Here`.
+static DOES_NOTHING: RawWakerVTable =
+    RawWakerVTable::new(|_| RawWaker::new(std::ptr::null(), &DOES_NOTHING), drop, drop, drop);
+
+/// Polls an iteration, or a multicast's copy.
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub(super) fn poll<F: Future>(future: Pin<&mut F>, step: &mut Step, is_surely_inline: bool) -> Poll<F::Output> {
+    let here = Here { step: NonNull::from(step).cast(), is_surely_inline };
+    // SAFETY: none of the table's functions uses the pointer.
+    let waker = std::mem::ManuallyDrop::new(unsafe { Waker::new((&raw const here).cast(), &DOES_NOTHING) });
+    future.poll(&mut Context::from_waker(&waker))
+}
+
+/// Is pending once if it must be, and gives the poll in which the iteration goes on.
+pub struct Cut {
+    must_wait: bool,
+}
+
+impl Future for Cut {
+    type Output = Here;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Here> {
+        if std::mem::take(&mut self.must_wait) {
+            return Poll::Pending;
+        }
+        // SAFETY: a cut is awaited only in an iteration, which only `poll` polls.
+        Poll::Ready(unsafe { *context.waker().data().cast::<Here>() })
+    }
+}
+
+/// An iteration's first await.
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub unsafe fn begin() -> Cut {
+    Cut { must_wait: false }
+}
+
+/// Where an item goes at a cut.
+#[derive(Clone, Copy)]
+pub struct Destination {
+    pub(super) next: Next,
+    hash: u64,
+}
+
+impl Destination {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn stage(stage: u8) -> Self {
+        Self { next: Next::at(stage), hash: 0 }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn by_hash<Q: ?Sized>(self, key: Key<Q>, lanes: usize) -> Self {
+        Self { hash: key.hash | 1, ..self.in_lane(key.owner(lanes)) }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) fn in_lane(self, lane: usize) -> Self {
+        Self { next: self.next.in_lane(lane), ..self }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn ordered_by<Q: ?Sized>(self, key: Key<Q>) -> Self {
+        Self { next: self.next.with_key(key.owner(256) as u8), ..self }
+    }
+}
+
+impl Here {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) unsafe fn step<'a>(self) -> &'a mut Step<'a> {
+        // SAFETY: the poll is still going on, and its thread doesn't use the step meanwhile.
+        unsafe { self.step.cast().as_mut() }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(crate) unsafe fn is_inline(self) -> bool {
+        // SAFETY: as for `step`.
+        self.is_surely_inline || unsafe { self.step() }.runner.is_none()
+    }
+
+    /// The lanes of the farm that the item is going to, if it has workers. If not, keys and routes aren't evaluated.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn lanes(self, to: Destination) -> Option<usize> {
+        // SAFETY: as for `step`.
+        if self.is_surely_inline { None } else { unsafe { self.step() }.lanes_of(to.next.stage().into()) }
+    }
+
+    /// Keeps a multicast's item behind its copies, in a farm whose order is otherwise free.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn behind_its_copies(self, to: Destination) -> Destination {
+        // SAFETY: as for `step`.
+        Destination { next: to.next.with_key(unsafe { self.step() }.number as u8), ..to }
+    }
+
+    /// Ends the item's part in this stage. The cut is ready at once if the thread runs the next stage too.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn cut(self, to: Destination) -> Cut {
+        if self.is_surely_inline {
+            return Cut { must_wait: false };
+        }
+        // SAFETY: as for `step`.
+        let step = unsafe { self.step() };
+        step.next = to.next;
+        if to.hash != 0 {
+            step.hash = to.hash;
+        }
+        let must_wait = to.next.stage() >= step.until;
+        if !must_wait {
+            note_first_cut(step);
+        }
+        Cut { must_wait }
+    }
+}
+
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub(super) fn note_first_cut(step: &mut Step) {
+    if step.first_cut == Some(0) {
+        step.first_cut = Some(sync::now());
+    }
+}

@@ -1,0 +1,35 @@
+//! An iteration is one future, and each stage attribute is an `.await` in it. This module is what the expansion calls.
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `stream`, `program` | the loop that makes the futures, and polls them inline or gives them to the engine |
+//! | `call`, `pace`, `launch` | what one call does whatever its types: choose between the two, and start threads |
+//! | `cut`, `multicast` | the awaits, and where an item goes at each |
+//! | `lend`, `buffers`, `exits` | outer variables that one stage has, buffers, and the values of exits |
+//! | `part`, `locals`, `shards`, `on_the_fly` | what a farm's workers keep |
+//!
+//! # Safety
+//! Whatever takes a [`Here`] must be called in the poll that gave it, by an iteration of the stream that it belongs to,
+//! and in the stage that it was declared for. The engine then makes sure that no other thread is in that stage's turn, or
+//! has that worker or shard. The macro's expansion keeps to this, and so do the builder and `#[map]`.
+
+#![allow(unsafe_code, reason = "stages take turns at the user's variables, which no borrow can express")]
+#![allow(missing_docs, clippy::missing_safety_doc, reason = "only generated code calls this, under the one rule above")]
+
+pub mod buffers;
+mod call;
+pub mod cut;
+pub mod exits;
+mod launch;
+pub mod lend;
+pub mod locals;
+pub mod multicast;
+pub mod on_the_fly;
+mod pace;
+pub mod part;
+pub mod program;
+pub mod shards;
+pub mod stream;
+
+pub use cut::Here;
+pub use pace::Site;

@@ -1,0 +1,170 @@
+//! Times a call for its site's tuner, once in each tick, and says whether it is to go on inline.
+
+use crate::engine::{Mode, Run, Sample, Tuner};
+use crate::pool::{self, Urgency, heartbeat};
+use crate::setup::Layout;
+use crate::sys::sync::{self, Lock};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+/// A farm with a number keeps a queue, so that other workers can take over if an item blocks. But items of fewer
+/// nanoseconds than this may be left to the caller.
+const SOLO: f64 = 500.0;
+/// Below this the queue costs more than the items. So once a call has queued `QUEUED_FIRST`, and none has blocked, it goes
+/// inline for as long as they stay so quick.
+const TOO_QUICK_TO_QUEUE: u64 = 40;
+const QUEUED_FIRST: u64 = 1 << 20;
+
+/// What a loop remembers from call to call. Each loop has one, in a `static`.
+pub struct Site {
+    /// For calls from outside any loop, and for those from inside one, where the items are smaller and the cores taken.
+    memories: [Memory; 2],
+    /// For a `#[map]`: its last call was long enough to share.
+    pub(crate) was_long: AtomicBool,
+}
+
+pub(super) struct Memory {
+    tuner: Lock<Tuner>,
+    /// During this tick, a plain call begins inline and isn't timed.
+    pub inline_tick: AtomicU64,
+    /// It has run on threads, and none of them was found blocked.
+    only_computes: AtomicBool,
+}
+
+impl Site {
+    #[allow(clippy::new_without_default, reason = "it is only ever a `static`")]
+    pub const fn new() -> Self {
+        const fn memory() -> Memory {
+            Memory {
+                tuner: Lock::new(Tuner::NEW),
+                inline_tick: AtomicU64::new(0),
+                only_computes: AtomicBool::new(false),
+            }
+        }
+        Self { memories: [memory(), memory()], was_long: AtomicBool::new(true) }
+    }
+
+    #[inline]
+    pub(super) fn memory(&self, is_nested: bool) -> &Memory {
+        &self.memories[usize::from(is_nested)]
+    }
+}
+
+/// How far a call has come.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Progress {
+    /// The iterations that have run inline: those of the outermost loop, and all.
+    pub outer_inline: u64,
+    pub inline: u64,
+    /// As in [`Run::progress`].
+    pub shared: (u64, u64),
+}
+
+/// The nanoseconds that one inline item took in the source, and after it.
+#[derive(Clone, Copy)]
+pub(super) struct Split {
+    pub source: u64,
+    pub stages: u64,
+}
+
+/// The stretch that a call is in.
+pub(super) struct Pace {
+    /// When it began. Before the first, the tick is 0.
+    tick: u64,
+    since: u64,
+    progress: Progress,
+    mode: Mode,
+    is_inline: bool,
+    pub split: Option<Split>,
+}
+
+/// What stays the same through a call.
+pub(super) struct Context<'a> {
+    pub memory: &'a Memory,
+    pub layout: &'a Layout,
+    pub run: Option<&'a Arc<Run>>,
+    pub is_nested: bool,
+    pub is_plain: bool,
+}
+
+impl Pace {
+    /// For a call whose set-up began at `start`.
+    pub fn new(start: u64) -> Self {
+        Self { tick: 0, since: start, progress: Progress::default(), mode: Mode::Shared, is_inline: false, split: None }
+    }
+
+    /// For a call that has run inline, untimed, since `tick`. Only a long delay in noticing the next says anything.
+    pub fn after_untimed(tick: u64) -> Self {
+        let since = sync::now().saturating_sub(heartbeat::time_since(tick));
+        Self { tick, mode: Mode::Alone, is_inline: true, ..Self::new(since) }
+    }
+
+    /// Whether the stretch that begins at `tick` is inline.
+    pub fn decide(&mut self, context: &Context, tick: u64, progress: impl FnOnce() -> Progress) -> bool {
+        if tick == self.tick {
+            return self.is_inline;
+        }
+        let (pool, is_first, &Context { memory, layout, .. }) = (pool::global(), self.tick == 0, context);
+        pool.heartbeat.arm();
+        self.tick = tick;
+        // Another thread at the same site may be recording. This stretch then just goes on.
+        let Some(mut tuner) = memory.tuner.try_lock() else { return self.is_inline };
+        let queued = self.progress.shared.0;
+        let stretch = if is_first { Sample::default() } else { self.record(&mut tuner, context, progress(), 0) };
+        let is_numbered = layout.has_numbered_farm();
+        if is_numbered && (queued + 1..=self.progress.shared.0).contains(&QUEUED_FIRST) {
+            tuner.try_alone_soon();
+        }
+        let is_crowded_out = context.is_nested
+            && (is_first || self.is_inline)
+            && memory.only_computes.load(Relaxed)
+            && !pool.can_spare(Urgency::IfIdle, layout.settings.needs.allowed.parallelism);
+        self.mode = if is_crowded_out && !is_numbered { Mode::Alone } else { tuner.mode() };
+        self.is_inline = self.mode == Mode::Alone && (!is_numbered || self.is_too_quick_to_queue(context, stretch));
+        if let Some(run) = context.run.filter(|_| is_numbered) {
+            let may_be_solo = !run.lets_items_pass() || self.progress.shared.0 >= QUEUED_FIRST;
+            run.set_solo(may_be_solo && self.mode == Mode::Alone && tuner.cost() < SOLO);
+        }
+        let needs_no_timing =
+            self.is_inline && !is_numbered && context.is_plain && (is_crowded_out || !tuner.is_on_trial());
+        memory.inline_tick.store(if needs_no_timing { tick } else { 0 }, Relaxed);
+        if is_first && self.is_inline {
+            // Such calls mostly skip the set-up, so it is no part of their cost.
+            self.since = sync::now();
+        }
+        self.is_inline
+    }
+
+    fn is_too_quick_to_queue(&self, context: &Context, stretch: Sample) -> bool {
+        stretch.time < TOO_QUICK_TO_QUEUE * stretch.items
+            && self.progress.shared.0 >= QUEUED_FIRST
+            && context.run.is_some_and(|run| !run.has_blocked())
+    }
+
+    pub fn end_call(&mut self, context: &Context, progress: Progress) {
+        context.run.inspect(|run| context.memory.only_computes.store(!run.has_blocked(), Relaxed));
+        if let Some(mut tuner) = context.memory.tuner.try_lock() {
+            self.record(&mut tuner, context, progress, 1);
+            if tuner.mode() == Mode::Shared && !context.is_nested {
+                context.memory.inline_tick.store(0, Relaxed);
+            }
+        }
+    }
+
+    fn record(&mut self, tuner: &mut Tuner, context: &Context, progress: Progress, calls: u64) -> Sample {
+        let (now, before) = (sync::now(), std::mem::replace(&mut self.progress, progress));
+        let time = now - std::mem::replace(&mut self.since, now);
+        let outer = progress.outer_inline - before.outer_inline;
+        // The timed item speaks for the stretch, unless something far slower came after it.
+        let typical = self.split.take().filter(|split| 10 * (split.source + split.stages) * outer >= time);
+        let work = match self.is_inline {
+            true => typical.map(|split| (split.stages * outer).min(time.saturating_sub(split.source))),
+            false => Some(progress.shared.1 - before.shared.1),
+        };
+        let items = progress.inline - before.inline + progress.shared.0 - before.shared.0;
+        let sample = Sample { items, time, work, calls };
+        tuner.record(self.mode, sample, context.run.map_or(1, |run| run.width()));
+        sample
+    }
+}

@@ -1,0 +1,191 @@
+//! An iteration's future as the engine calls it, and where the values of exits are kept.
+
+use super::buffers::Buffers;
+use super::cut;
+use crate::engine::sweep::{self, Stop};
+use crate::engine::{Cursor, Position, Program, ProgramRef, Step};
+use crate::route::{Next, Slot};
+use crate::sys::sync::Lock;
+use crate::sys::unwind::discard;
+use std::alloc::Layout;
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+use std::pin::Pin;
+use std::ptr::NonNull;
+use std::task::Poll;
+
+/// What the source gives an iteration: its header's value, and its buffers.
+pub struct Input<T, S> {
+    item: Option<T>,
+    spares: S,
+}
+
+// SAFETY: the item is taken in the first poll, which is on the thread that made it.
+unsafe impl<T, S: Send> Send for Input<T, S> {}
+
+impl<T, S> Input<T, S> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn new(item: T, spares: S) -> Self {
+        Self { item: Some(item), spares }
+    }
+
+    /// If so, the body has been begun, and the loop around it has come back to its start by a `continue`.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn is_taken(&self) -> bool {
+        self.item.is_none()
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn take(&mut self) -> T {
+        self.item.take().expect("it is taken once")
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn spares(&self) -> S
+    where
+        S: Copy,
+    {
+        self.spares
+    }
+}
+
+impl<T> Input<T, ()> {
+    /// For a multicast's copy, which begins on another thread.
+    pub fn of_copy(clones: T) -> Self
+    where
+        T: Send,
+    {
+        Self::new(clones, ())
+    }
+}
+
+/// `R` is what an iteration returns, `A` any exit from another thread, and `H` an exit as the caller has it.
+pub(super) struct Exits<R, A, H, B> {
+    /// They are all kept until the end, since one from the calling thread may be dropped only there.
+    left: Lock<Vec<(Position, H)>>,
+    returned: fn(R) -> A,
+    bring_home: B,
+}
+
+impl<R, A, H, B: Fn(A) -> H> Exits<R, A, H, B> {
+    #[inline]
+    pub fn new(returned: fn(R) -> A, bring_home: B) -> Self {
+        Self { left: Lock::new(Vec::new()), returned, bring_home }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn leave(&self, step: &mut Step, exit: A) {
+        self.leave_at_home(step, (self.bring_home)(exit));
+    }
+
+    /// The step isn't passed on, so that inline it can stay in registers.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn leave_at_home(&self, step: &mut Step, exit: H) {
+        self.keep(Position::new(step.level, step.number), exit);
+        (step.has_left, step.next) = (true, Next::at(Next::SKIPPED));
+    }
+
+    #[cold]
+    fn keep(&self, position: Position, exit: H) {
+        self.left.lock().push((position, exit));
+    }
+
+    /// The earliest exit, if it comes before `limit`.
+    pub fn take_earliest(&self, limit: Option<Position>) -> Option<H> {
+        let mut left = std::mem::take(&mut *self.left.lock());
+        let earliest =
+            (0..left.len()).min_by_key(|&at| left[at].0).filter(|&at| limit.is_none_or(|limit| left[at].0 < limit));
+        let exit = earliest.map(|at| left.swap_remove(at).1);
+        left.into_iter().for_each(discard);
+        exit
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn poll(&self, future: Pin<&mut impl Future<Output = R>>, step: &mut Step, is_surely_inline: bool) {
+        if let Poll::Ready(returned) = cut::poll(future, step, is_surely_inline) {
+            self.leave(step, (self.returned)(returned));
+        }
+    }
+
+    pub fn program<F: Future<Output = R>, K: Buffers>(&self) -> &Typed<Self, F, K> {
+        // SAFETY: `Typed` is transparent over `Self`.
+        unsafe { &*std::ptr::from_ref(self).cast() }
+    }
+}
+
+/// A slot's memory. A future that has ended has dropped all its variables, so it is simply written over.
+#[repr(C)]
+pub(super) struct Contents<F, K: Buffers> {
+    iteration: MaybeUninit<F>,
+    kept: K::Kept,
+}
+
+impl<F, K: Buffers> Default for Contents<F, K> {
+    #[inline]
+    fn default() -> Self {
+        Self { iteration: MaybeUninit::uninit(), kept: K::Kept::default() }
+    }
+}
+
+impl<F, K: Buffers> Contents<F, K> {
+    /// # Safety
+    /// The slot has these contents.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn kept(slot: Slot) -> NonNull<K::Kept> {
+        // SAFETY: the caller answers for it.
+        unsafe { NonNull::new_unchecked(&raw mut (*slot.0.cast::<Self>().as_ptr()).kept) }
+    }
+
+    /// # Safety
+    /// The slot has these contents, and holds an iteration that is this thread's.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn iteration<'a>(slot: Slot) -> Pin<&'a mut F> {
+        // SAFETY: the caller answers for it. The iteration comes first, and never moves out of its slot.
+        unsafe { Pin::new_unchecked(slot.0.cast().as_mut()) }
+    }
+}
+
+#[repr(transparent)]
+pub(super) struct Typed<E, F, K>(E, PhantomData<fn(F, K)>);
+
+impl<R, A, H, B: Fn(A) -> H, F: Future<Output = R>, K: Buffers> Typed<Exits<R, A, H, B>, F, K> {
+    /// # Safety
+    /// As for [`ProgramRef::new`].
+    #[inline]
+    pub unsafe fn erased(&self) -> ProgramRef {
+        // SAFETY: the caller answers for it.
+        unsafe { ProgramRef::new(self) }
+    }
+}
+
+impl<R, A, H, B: Fn(A) -> H, F: Future<Output = R>, K: Buffers> Program for Typed<Exits<R, A, H, B>, F, K> {
+    fn layout(&self) -> Layout {
+        Layout::new::<Contents<F, K>>()
+    }
+
+    unsafe fn prepare(&self, slot: Slot) {
+        // SAFETY: the slot has this layout.
+        unsafe { Contents::<F, K>::kept(slot).write(K::Kept::default()) };
+    }
+
+    unsafe fn run(&self, cursor: &mut Cursor, step: &mut Step) -> Stop {
+        sweep::run(
+            cursor,
+            step,
+            size_of::<F>(),
+            // SAFETY: the slot holds an iteration.
+            #[cfg_attr(not(debug_assertions), inline(always))]
+            |slot, step| self.0.poll(unsafe { Contents::<F, K>::iteration(slot) }, step, false),
+        )
+    }
+
+    unsafe fn cancel(&self, slot: Slot) {
+        // SAFETY: the slot holds an iteration.
+        unsafe { slot.0.cast::<F>().drop_in_place() };
+    }
+
+    unsafe fn retire(&self, slot: Slot) {
+        // SAFETY: the slot was prepared.
+        unsafe { Contents::<F, K>::kept(slot).drop_in_place() };
+    }
+}

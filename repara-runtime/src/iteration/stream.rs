@@ -1,0 +1,281 @@
+//! The loop that makes a stream's iterations. Polled with no runner, each is the plain loop's body, so nothing is written
+//! twice.
+
+use super::buffers::Buffers;
+use super::call::{Call, Ending, Source};
+use super::cut::{self, Cut, Destination, Here};
+use super::lend::Environment;
+use super::multicast::{ItemCopy, Outlasts, Route};
+use super::pace::Site;
+use super::part::Part;
+use super::program::{Contents, Exits, Input};
+use crate::engine::sweep::{self, Quota};
+use crate::engine::{Cursor, Multicast, Runner, Step};
+use crate::error::Error;
+use crate::pool::heartbeat;
+use crate::route::{Next, Slot};
+use crate::setup::Setup;
+use crate::sys::sync::AtomicU64;
+use crossbeam_utils::CachePadded;
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::pin::Pin;
+use std::ptr::NonNull;
+
+/// How an iteration ends, unless it returns.
+pub enum End<A> {
+    /// At the end of the body.
+    Done,
+    /// By a `continue`.
+    Skipped,
+    /// By ending so many inner loops.
+    Loops(u8),
+    Left(A),
+    /// It has called `leave_at_home`.
+    LeftAtHome,
+}
+
+/// Gives the closure that makes an iteration its types. If the future isn't `Send`, the compiler quotes this name.
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub fn not_send_at_a_cut_so_put_it_in_a_block<I: Iterator, K: Buffers, F, M>(_: &I, _: &K, make: M) -> M
+where
+    M: Fn(Input<I::Item, K::Spares>) -> F,
+    F: Future + Send, // put it in a block that ends before the cut, or take `Send` parts out of it there
+{
+    make
+}
+
+/// One call of an annotated loop. `R`, `A`, `H` and `B` are as in `Exits`.
+pub struct Stream<'a, R, A, H, B> {
+    /// It is dropped first, since the engine points to the exits until it is closed.
+    call: Call<'a>,
+    exits: Exits<R, A, H, B>,
+}
+
+impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
+    #[inline]
+    pub fn new(
+        site: &'a Site,
+        setup: &'a Setup<'a>,
+        parts: &'a [Part<'a>],
+        returned: fn(R) -> A,
+        bring_home: B,
+    ) -> Self {
+        Self { call: Call::new(site, setup, parts), exits: Exits::new(returned, bring_home) }
+    }
+
+    /// Runs the loop, and returns the earliest exit if there was one.
+    ///
+    /// # Safety
+    /// It is called once. The futures stop at each of the setup's stages in turn, and are `Send`. If a stage takes the
+    /// caller, `items` and `buffers` may be used on another thread.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn try_run<I: Iterator, K: Buffers, F: Future<Output = R>>(
+        &self,
+        items: I,
+        buffers: K,
+        make: impl Fn(Input<I::Item, K::Spares>) -> F,
+    ) -> Result<Option<H>, Error> {
+        self.call.begin()?;
+        // The source writes to it for each item, while other threads read the variables around it.
+        let mut items = CachePadded::new(items);
+        // SAFETY: the caller answers for it.
+        unsafe { self.drive(0, None, &mut None, &mut *items, &buffers, &make) };
+        let panic = self.call.end()?;
+        let exit = self.exits.take_earliest(panic.as_ref().map(|&(position, _)| position));
+        match (exit, panic) {
+            (None, Some((_, payload))) => std::panic::resume_unwind(payload),
+            (exit, _) => Ok(exit),
+        }
+    }
+
+    #[track_caller]
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn run<I: Iterator, K: Buffers, F: Future<Output = R>>(
+        &self,
+        items: I,
+        buffers: K,
+        make: impl Fn(Input<I::Item, K::Spares>) -> F,
+    ) -> Option<H> {
+        // SAFETY: the caller answers for it.
+        match unsafe { self.try_run(items, buffers, make) } {
+            Ok(exit) => exit,
+            Err(error) => error.raise(),
+        }
+    }
+
+    /// Runs an inner loop's header to its end, from the outer item's poll. The item must then await `inner.join`.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn run_inner<I: Iterator, F: Future<Output = R>>(
+        &self,
+        here: Here,
+        inner: &mut InnerLoop<F>,
+        mut items: I,
+        make: impl Fn(Input<I::Item, ()>) -> F,
+    ) {
+        // SAFETY: this is the poll.
+        let outer = unsafe { here.step() };
+        cut::note_first_cut(outer);
+        (inner.runner, inner.level) = (outer.runner.map(|runner| NonNull::from(runner).cast()), outer.level + 1);
+        // SAFETY: the outer item has its stage's turn, and `inner` keeps what the futures borrow until they have ended.
+        let ending = unsafe { self.drive(inner.level, outer.runner, &mut inner.end, &mut items, &(), &make) };
+        outer.loops_ended = ending.loops - 1;
+        outer.has_left |= ending.has_left;
+    }
+
+    /// Makes all the items of one loop, in stretches that are inline or that go to the engine.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    unsafe fn drive<I: Iterator, K: Buffers, F: Future<Output = R>>(
+        &self,
+        level: usize,
+        runner: Option<&Runner>,
+        inner_end: &mut Option<u64>,
+        items: &mut I,
+        buffers: &K,
+        make: &impl Fn(Input<I::Item, K::Spares>) -> F,
+    ) -> Ending {
+        let mut contents = Contents::<F, K>::default();
+        let own = Slot(NonNull::from(&mut contents).cast());
+        // SAFETY: the slot has such contents, and holds no iteration.
+        let input = |item, slot| Input::new(item, unsafe { buffers.spares(Contents::<F, K>::kept(slot)) });
+        loop {
+            let tick = heartbeat::tick();
+            if self.call.is_inline(level, tick) {
+                let mut count = 0;
+                let ending = loop {
+                    let Some(item) = items.next() else { break Ending::OF_ITEMS };
+                    let (mut future, mut step) = (ManuallyDrop::new(make(input(item, own))), Step::inline(level));
+                    // SAFETY: it doesn't move, and by the end of this poll it has dropped all its variables.
+                    self.exits.poll(unsafe { Pin::new_unchecked(&mut *future) }, &mut step, true);
+                    count += 1;
+                    if step.has_left_a_loop() || heartbeat::tick() != tick {
+                        break Ending::of(&step);
+                    }
+                };
+                self.call.count_inline(level, count);
+                if ending.loops > 0 {
+                    return ending;
+                }
+            }
+            let fill = &mut |cursor: &mut Cursor, step: &mut Step, cutoff: &AtomicU64, quota: &mut Quota| {
+                sweep::fill(
+                    cursor,
+                    step,
+                    (cutoff, quota),
+                    size_of::<F>(),
+                    #[cfg_attr(not(debug_assertions), inline(always))]
+                    |slot, step| {
+                        let Some(item) = items.next() else { return false };
+                        // SAFETY: the engine gives only slots of this program, which hold no iteration.
+                        unsafe {
+                            slot.0.cast().write(make(input(item, slot)));
+                            self.exits.poll(Contents::<F, K>::iteration(slot), step, false);
+                        }
+                        true
+                    },
+                )
+            };
+            // SAFETY: the exits outlive the call, and this function's caller answers for the futures.
+            let ending = unsafe {
+                self.call.proceed(
+                    Source { level, program: self.exits.program::<F, K>().erased(), own, fill },
+                    runner,
+                    inner_end,
+                )
+            };
+            if ending.loops > 0 {
+                return ending;
+            }
+        }
+    }
+
+    /// The iteration's last act, once its variables are dropped. It must then stay pending.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn end(&self, here: Here, end: End<A>) {
+        // SAFETY: this is the poll.
+        let step = unsafe { here.step() };
+        step.next = Next::at(if let End::Done = end { Next::DONE } else { Next::SKIPPED });
+        match end {
+            End::Done | End::Skipped | End::LeftAtHome => {}
+            End::Loops(loops) => step.loops_ended = loops,
+            End::Left(exit) => self.exits.leave(step, exit),
+        }
+    }
+
+    /// For the stage on the calling thread, whose exit needn't be `Send`.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn leave_at_home(&self, here: Here, exit: H) {
+        // SAFETY: this is the poll.
+        self.exits.leave_at_home(unsafe { here.step() }, exit);
+    }
+
+    /// Makes a multicast's copy of `future`, which is an iteration that begins in the farm, and ends there.
+    pub unsafe fn copy<'e, T, M: Outlasts<'e, F>, F: Future<Output = R>>(
+        &self,
+        _: &Environment<'e, T>,
+        _: &Route<M>,
+        to: Destination,
+        future: F,
+    ) -> ItemCopy {
+        // SAFETY: the bound says so.
+        unsafe { self.unchecked_copy(to, future) }
+    }
+
+    /// # Safety
+    /// The future is `Send`, and what it borrows lasts as long as the stream.
+    pub(crate) unsafe fn unchecked_copy(&self, to: Destination, future: impl Future<Output = R>) -> ItemCopy {
+        let mut future = Box::pin(future);
+        let poll: Box<dyn FnMut(&mut Step) + '_> = Box::new(move |step| {
+            self.exits.poll(future.as_mut(), step, false);
+            if step.next.stage() == Next::DONE {
+                step.next = Next::at(Next::SKIPPED);
+            }
+        });
+        // SAFETY: the caller answers for it, and the stream waits for its copies.
+        ItemCopy(to, unsafe { std::mem::transmute::<Box<dyn FnMut(&mut Step) + '_>, Multicast>(poll) })
+    }
+}
+
+/// Keeps what an inner loop's items borrow, until they have ended.
+pub struct InnerLoop<F> {
+    /// That of the poll in which the header ran.
+    runner: Option<NonNull<Runner<'static>>>,
+    level: usize,
+    /// The number after that of the last item, if it may still be in flight.
+    end: Option<u64>,
+    futures: PhantomData<fn() -> F>,
+}
+
+// SAFETY: the runner is used only in its own poll.
+unsafe impl<F> Send for InnerLoop<F> {}
+
+impl<F> Default for InnerLoop<F> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn default() -> Self {
+        Self { runner: None, level: 0, end: None, futures: PhantomData }
+    }
+}
+
+impl<F> InnerLoop<F> {
+    /// Is ready when the inner items have all ended.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn join(&mut self, here: Here) -> Cut {
+        // SAFETY: this is the poll.
+        unsafe {
+            let Some(end) = self.end.take() else { return cut::begin() };
+            here.step().inner_end = end;
+            here.cut(Destination::stage(Next::JOIN))
+        }
+    }
+}
+
+/// It has items in flight here only after a panic between the header's end and the join.
+impl<F> Drop for InnerLoop<F> {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn drop(&mut self) {
+        if let Some(runner) = self.end.and(self.runner) {
+            // SAFETY: that panic is still in the poll that the header ran in.
+            unsafe { runner.as_ref() }.drain(self.level);
+        }
+    }
+}

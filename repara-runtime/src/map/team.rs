@@ -1,0 +1,94 @@
+//! The pool's helpers that work beside the caller of a `#[map]`.
+
+#![allow(unsafe_code, reason = "the helpers outlive the work that they borrow")]
+
+use crate::pool::{self, Job, Needs, Notifier, Pool, Urgency};
+use crate::sys::sync::Lock;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// The helpers are at their last pieces, which are short.
+const PATIENCE: Duration = Duration::from_micros(50);
+
+type Work<'a> = &'a (dyn Fn(usize) + Sync);
+
+struct Members {
+    /// It is taken away when the caller has finished, after which nobody joins.
+    work: Option<Work<'static>>,
+    /// Both counts include the caller.
+    called: usize,
+    joined: usize,
+    /// The helpers that are in `work`.
+    inside: usize,
+}
+
+struct Team {
+    members: Lock<Members>,
+    caller: Arc<Notifier>,
+    workers: usize,
+    urgency: Urgency,
+    needs: Needs,
+    pool: Arc<Pool>,
+}
+
+/// Runs `work` as worker 0, and as each further one for which a helper comes in time. `work` doesn't panic.
+pub(super) fn share(workers: usize, urgency: Urgency, needs: Needs, work: Work) {
+    share_on(pool::global(), workers, urgency, needs, work);
+}
+
+pub(crate) fn share_on(pool: &Arc<Pool>, workers: usize, urgency: Urgency, needs: Needs, work: Work) {
+    // SAFETY: it is taken away below, and this function then waits for those that have it.
+    let shared = unsafe { std::mem::transmute::<Work, Work<'static>>(work) };
+    let members = Lock::new(Members { work: Some(shared), called: 1, joined: 1, inside: 0 });
+    let team =
+        Arc::new(Team { members, caller: Notifier::of_this_thread(), workers, urgency, needs, pool: pool.clone() });
+    team.work_as(0, work);
+    loop {
+        team.caller.reset();
+        let mut members = team.members.lock();
+        members.work = None;
+        if members.inside == 0 {
+            return;
+        }
+        drop(members);
+        if !team.caller.spin(PATIENCE) {
+            pool.sleep(&team.caller);
+        }
+    }
+}
+
+impl Team {
+    /// Each member calls two more, so that many are soon at work, and none spends long on waking the others.
+    fn work_as(self: &Arc<Self>, worker: usize, work: Work) {
+        for _ in 0..2 {
+            let mut members = self.members.lock();
+            if members.called < self.workers
+                && self.pool.can_spare(self.urgency, self.workers.max(self.needs.allowed.parallelism))
+            {
+                members.called += 1;
+                drop(members);
+                // The others do the share of a thread that can't be started.
+                let _ = self.pool.hire(self.clone(), &self.needs);
+            }
+        }
+        let _nested = pool::nest();
+        work(worker);
+    }
+}
+
+impl Job for Team {
+    fn help(self: Arc<Self>) {
+        let mut members = self.members.lock();
+        let (Some(work), worker) = (members.work, members.joined) else { return };
+        members.joined += 1;
+        members.inside += 1;
+        drop(members);
+        self.work_as(worker, work);
+        let mut members = self.members.lock();
+        members.inside -= 1;
+        if members.inside == 0 && members.work.is_none() {
+            drop(members);
+            self.caller.notify();
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! The threads that help every loop and every `#[map]` of the process. `README.md`, beside this file, says why no
+//! wake-up is lost.
+
+mod global;
+pub(crate) mod heartbeat;
+mod helpers;
+mod notifier;
+
+pub(crate) use global::global;
+pub(crate) use helpers::{Job, Needs, Pool, Urgency, is_nested, nest};
+pub(crate) use notifier::Notifier;

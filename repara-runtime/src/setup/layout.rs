@@ -1,0 +1,207 @@
+//! Says where each stage runs: on the pool, or on threads of the loop's own that may be pinned.
+
+use super::check::refuse;
+use super::options::Cut;
+use super::{Kind, Options, Pinning, Setup};
+use crate::engine::{Place, Role, Settings, StageShape, Wait};
+use crate::error::Fault;
+use crate::pool::Needs;
+use crate::profile::{self, Description, Watcher};
+use crate::route::{Order, Routing};
+use crate::sys::cores::{self, Allowed, Hold};
+use crate::sys::{os, warn};
+use std::sync::Once;
+
+/// With more shards than workers, one that is busy holds up fewer keys. But a batch is then cut into smaller pieces.
+const SHARDS_FOR_A_WORKER: usize = 2;
+const IN_FLIGHT_WHEN_SHUFFLED: usize = 256;
+
+/// A thread that a stage has to itself.
+pub(crate) struct Seat {
+    pub name: String,
+    pub role: Role,
+    core: Option<usize>,
+    priority: Option<u8>,
+}
+
+impl Seat {
+    /// Pins this thread and raises its priority, until the result is dropped.
+    pub fn take(&self, allowed: &Allowed) -> impl Sized + use<> {
+        static WARNING: Once = Once::new();
+        let refused = |error: &_| {
+            WARNING.call_once(|| warn(format_args!("priorities cannot be set, so the threads run without: {error}")));
+        };
+        let pinned = self.core.and_then(|core| allowed.pin(core));
+        (self.priority.and_then(|priority| os::Policy::raise(priority).inspect_err(refused).ok()), pinned)
+    }
+}
+
+pub(crate) struct Layout {
+    pub stages: Vec<StageShape>,
+    pub settings: Settings,
+    /// The caller's is among them. There are none on the pool.
+    pub seats: Vec<Seat>,
+    /// If it is profiled, or keeps a deadline or a gap.
+    pub watcher: Option<Watcher>,
+    /// The runtime may run it on its caller alone, whenever that is faster.
+    pub is_tuned: bool,
+    _hold: Hold,
+}
+
+impl Layout {
+    /// Whether it is no more than the plain loop.
+    pub fn is_inline(&self) -> bool {
+        let is_seated = self.seats.iter().any(|seat| seat.core.is_some() || seat.priority.is_some());
+        self.stages[1..].iter().all(|stage| stage.is_fused) && self.watcher.is_none() && !is_seated
+    }
+
+    pub fn has_numbered_farm(&self) -> bool {
+        self.stages.iter().any(|stage| stage.is_numbered)
+    }
+}
+
+impl Setup<'_> {
+    pub(crate) fn layout(&self) -> Result<Layout, Fault> {
+        self.check()?;
+        let options @ Options { pins, cuts, priorities, .. } = self.options();
+        let is_dedicated = !self.is_sequential()
+            && (options.pinning == Pinning::Auto
+                || !pins.is_empty()
+                || !priorities.is_empty()
+                || options.is_planned
+                || cuts.iter().any(|(_, &cut)| cut != Cut::Fused));
+        let mut stages: Vec<StageShape> = Vec::new();
+        for at in 0..self.stages.len() {
+            let is_after_workers = at > 0 && self.stages[at - 1].as_farm().is_some() && self.workers(at - 1) > 0;
+            stages.push(self.shape_of(at, is_dedicated, is_after_workers));
+        }
+        let has_hosts = stages.iter().any(|stage| stage.place == Place::Remote);
+        let mut seats = if is_dedicated { self.seats(&stages)? } else { Vec::new() };
+        let mut hold = Hold::these(seats.iter().filter_map(|seat| seat.core).collect());
+        // The network has threads of its own, which would inherit a pin.
+        if options.pinning == Pinning::Auto && pins.is_empty() && seats.len() > 1 && !has_hosts {
+            hold = Hold::free(self.allowed(), seats.len());
+            seats.iter_mut().zip(hold.cores()).for_each(|(seat, &core)| seat.core = Some(core));
+        }
+        let watcher = options.watcher.or_else(profile::asked_for).filter(|_| !self.is_map);
+        let stack_size = options.stack_size.unwrap_or_else(cores::stack_like_this_threads);
+        let settings = Settings {
+            needs: Needs { allowed: self.allowed().clone(), stack_size },
+            // An urgent thread that spun would keep the others off its core.
+            wait: if priorities.is_empty() { options.wait } else { Wait::Block },
+            bounds: self.bounds(&stages),
+            is_prompt: options.wait == Wait::Spin || !priorities.is_empty(),
+            shuffle: self.shuffle().filter(|_| !self.is_sequential()),
+        };
+        let is_tuned = !is_dedicated
+            && watcher.is_none()
+            && !has_hosts
+            && options.wait != Wait::Spin
+            && settings.shuffle.is_none();
+        Ok(Layout { stages, settings, seats, watcher, is_tuned, _hold: hold })
+    }
+
+    /// The stage after a farm's workers is never fused, since it has no one thread to join.
+    fn shape_of(&self, at: usize, is_dedicated: bool, is_after_workers: bool) -> StageShape {
+        let (stage, is_sequential) = (&self.stages[at], self.is_sequential());
+        let home =
+            self.stages.iter().position(|stage| stage.kind == Kind::Caller).filter(|_| !is_sequential).unwrap_or(0);
+        let place = match self.hosts(at) {
+            Some(_) => Place::Remote,
+            None if at == home => Place::Caller,
+            None if is_dedicated => Place::Dedicated,
+            None => Place::Pool,
+        };
+        let wants_fusing = is_sequential || self.cut(at) == Some(Cut::Fused) || stage.kind == Kind::Emitter;
+        let is_fused = at > 0 && wants_fusing && !is_after_workers;
+        let sequential =
+            StageShape { is_fused, inner_loops: stage.inner_loops.into(), ..StageShape::sequential(place) };
+        let Some((farm, workers @ 1..)) = stage.as_farm().map(|farm| (farm, self.workers(at))) else {
+            return sequential;
+        };
+        let (routing, lanes) = match farm.routing {
+            // On a cluster, `on_the_fly` sends each worker only what it lacks, so it must know which one that is.
+            Routing::OnDemand if place == Place::Remote && farm.has_fixed_shards => (Routing::Directed, workers),
+            Routing::OnDemand => (Routing::OnDemand, 1),
+            Routing::Hash if place == Place::Pool && !farm.has_fixed_shards => {
+                (Routing::Hash, SHARDS_FOR_A_WORKER * workers)
+            }
+            Routing::Hash | Routing::Directed => (Routing::Directed, workers),
+            Routing::RoundRobin => (Routing::RoundRobin, workers),
+        };
+        // After the last stage, only a multicast's copies and the bound on items in flight still depend on the order.
+        let is_last =
+            at + 1 == self.stages.len() && farm.routing != Routing::Directed && self.options().capacity.is_none();
+        let order = if is_last { Order::Any } else { farm.order };
+        StageShape { workers, lanes, routing, order, is_numbered: self.requested(at) > 0, ..sequential }
+    }
+
+    fn seats(&self, shapes: &[StageShape]) -> Result<Vec<Seat>, Fault> {
+        let mut seats = Vec::new();
+        for (at, (stage, shape)) in self.stages.iter().zip(shapes).enumerate() {
+            let (pins, priority) =
+                (self.options().pins.get(stage.name), self.options().priorities.get(stage.name).copied());
+            if shape.is_fused && (pins.is_some() || priority.is_some()) {
+                let name = stage.name;
+                return refuse(format!(
+                    "stage `{name}` is pinned or has a priority, but it is fused and has no thread of its own"
+                ));
+            }
+            let threads = if shape.is_fused || shape.place == Place::Remote { 0 } else { shape.workers };
+            let has_workers = stage.as_farm().is_some() && self.workers(at) > 0;
+            seats.extend((0..threads).map(|worker| Seat {
+                name: if has_workers { format!("{}.{worker}", stage.name) } else { stage.name.to_owned() },
+                role: if shape.place == Place::Caller { Role::Caller } else { Role::Dedicated { stage: at, worker } },
+                core: pins.map(|cores| cores[worker % cores.len()]),
+                priority,
+            }));
+        }
+        Ok(seats)
+    }
+
+    /// The most items of each level in flight, under a fixed capacity or a shuffle.
+    fn bounds(&self, shapes: &[StageShape]) -> Option<Vec<usize>> {
+        let workers: usize = shapes.iter().map(|shape| shape.workers).sum();
+        let shuffled = self.shuffle().map(|_| IN_FLIGHT_WHEN_SHUFFLED.max(2 * workers));
+        let mut bounds = vec![0];
+        for (at, shape) in shapes.iter().enumerate() {
+            let has_workers = |at: usize| self.stages[at].as_farm().is_some() && self.workers(at) > 0;
+            let own = bounds.last_mut().expect("there is a level");
+            *own += match self.options().capacity {
+                _ if at == 0 || shape.is_fused => 0,
+                None => shuffled?,
+                Some(capacity) if has_workers(at) => shape.workers * (capacity + 1) + 1,
+                // It takes the results where they lie.
+                Some(_) if has_workers(at - 1) => 0,
+                Some(capacity) => capacity + 1,
+            };
+            bounds.extend((0..shape.inner_loops).map(|_| 0));
+        }
+        // Each inner item may have an outer item of its own waiting for it.
+        (1..bounds.len()).rev().for_each(|inner| bounds[inner - 1] += bounds[inner]);
+        Some(bounds.into_iter().map(|bound| bound.clamp(1, shuffled.unwrap_or(usize::MAX))).collect())
+    }
+
+    /// What a profile needs to know of the loop.
+    pub(crate) fn describe(&self, layout: &Layout) -> Description {
+        let options = self.options();
+        let stages = self.stages.iter().zip(&layout.stages).enumerate().map(|(at, (stage, shape))| profile::Shape {
+            name: stage.name.to_owned(),
+            farm: stage.as_farm().map(|farm| (farm.routing, farm.order)),
+            is_hidden: stage.kind == Kind::Emitter,
+            is_caller: stage.kind == Kind::Caller,
+            is_fused: shape.is_fused,
+            fans_out: stage.inner_loops > 0,
+            workers: self.hosts(at).map_or(shape.workers, |(hosts, _)| hosts),
+            min_gap: options.min_gaps.get(stage.name).copied(),
+        });
+        Description {
+            id: self.id.to_static(),
+            stages: stages.collect(),
+            deadline: options.deadline,
+            cpus: self.allowed().parallelism,
+            is_pinned: layout.seats.iter().any(|seat| seat.core.is_some()),
+            profile: options.profile.clone(),
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! A loop as it is declared, with its options and any plan, and the layout that follows from them.
+
+mod by_stage;
+mod check;
+mod environment;
+mod layout;
+mod options;
+#[cfg(feature = "plan")]
+mod plan;
+mod stage;
+
+pub(crate) use layout::{Layout, Seat};
+pub use options::{Options, Pinning};
+pub use stage::Stage;
+pub(crate) use stage::{Farm, Kind};
+
+use crate::error::{Error, Fault};
+use crate::profile::LoopId;
+use crate::sys::cores::Allowed;
+use crate::sys::sync::Lock;
+use environment::ENVIRONMENT;
+use options::Cut;
+use std::panic::Location;
+use std::sync::OnceLock;
+
+pub(crate) const MOST_WORKERS: usize = 4096;
+
+static DEFAULTS: Options = Options::new();
+
+/// Making one costs next to nothing, since a short call of a quick loop never looks at the rest.
+pub struct Setup<'a> {
+    pub(crate) id: LoopId<'a>,
+    pub(crate) stages: &'a [Stage<'a>],
+    given: &'a Options,
+    /// A `#[map]` has no plan and no profile.
+    is_map: bool,
+    /// What a plan has made of the options, if there is one.
+    options: OnceLock<Box<Result<Option<Options>, Fault>>>,
+    allowed: OnceLock<Allowed>,
+    /// For each farm that has hosts: its stage, their number, and that of their workers.
+    hosts: Lock<Vec<(usize, usize, usize)>>,
+}
+
+impl<'a> Setup<'a> {
+    /// The `nth` loop of the calling function.
+    #[track_caller]
+    #[inline]
+    pub fn new(name: &'a str, nth: usize, stages: &'a [Stage<'a>], options: Option<&'a Options>) -> Self {
+        Self::at(LoopId { name: name.into(), place: Location::caller(), nth }, stages, options)
+    }
+
+    #[inline]
+    pub(crate) fn at(id: LoopId<'a>, stages: &'a [Stage<'a>], options: Option<&'a Options>) -> Self {
+        let (given, hosts) = (options.unwrap_or(&DEFAULTS), Lock::new(Vec::new()));
+        Self { id, stages, given, is_map: false, options: OnceLock::new(), allowed: OnceLock::new(), hosts }
+    }
+
+    /// For a `#[map]`.
+    #[must_use]
+    #[inline]
+    pub fn of_map(self) -> Self {
+        Self { is_map: true, ..self }
+    }
+
+    /// Whether nothing in the call asks for threads, or has to be checked.
+    #[inline]
+    pub(crate) fn is_plain(&self) -> bool {
+        (std::ptr::eq(self.given, &DEFAULTS) || self.given.are_plain())
+            && self.stages.iter().all(|stage| stage.as_farm().is_none_or(|farm| farm.workers == 0))
+            && (!cfg!(feature = "cluster") || self.hosts.lock().is_empty())
+    }
+
+    /// The options, once any plan has had its say.
+    fn planned(&self) -> Result<&Options, Fault> {
+        let planned = self.options.get_or_init(|| {
+            #[cfg(feature = "plan")]
+            if !self.is_map {
+                return Box::new(plan::apply(&self.id, self.stages, self.given, || self.allowed()));
+            }
+            Box::new(check::no_plan_is_asked_for(self.is_map).map(|()| None))
+        });
+        (**planned).as_ref().map(|planned| planned.as_ref().unwrap_or(self.given)).map_err(Clone::clone)
+    }
+
+    /// A fault in the plan waits until the loop starts.
+    pub(crate) fn options(&self) -> &Options {
+        self.planned().unwrap_or(self.given)
+    }
+
+    pub(crate) fn allowed(&self) -> &Allowed {
+        self.allowed.get_or_init(Allowed::here)
+    }
+
+    pub(crate) fn is_sequential(&self) -> bool {
+        self.options().sequential || ENVIRONMENT.as_ref().is_ok_and(|environment| environment.is_sequential)
+    }
+
+    pub(crate) fn shuffle(&self) -> Option<u64> {
+        ENVIRONMENT.as_ref().ok()?.shuffle
+    }
+
+    fn cut(&self, stage: usize) -> Option<Cut> {
+        self.options().cuts.get(self.stages[stage].name).copied()
+    }
+
+    /// The workers that the attribute or the options ask for. 0 leaves it to the runtime.
+    pub(crate) fn requested(&self, farm: usize) -> usize {
+        let stage = &self.stages[farm];
+        self.options().workers.get(stage.name).copied().or(stage.as_farm().map(|farm| farm.workers)).unwrap_or(0)
+    }
+
+    /// Too many are refused when the loop starts.
+    pub(crate) fn may_have_workers(&self, farm: usize) -> bool {
+        !self.is_sequential()
+            && self.cut(farm).is_none_or(|cut| cut == Cut::Separate)
+            && self.requested(farm) <= MOST_WORKERS
+    }
+
+    #[cfg(feature = "cluster")]
+    pub(crate) fn use_hosts(&self, farm: usize, hosts: usize, workers: usize) {
+        self.hosts.lock().push((farm, hosts, workers));
+    }
+
+    /// The number of a farm's hosts, and of their workers.
+    fn hosts(&self, farm: usize) -> Option<(usize, usize)> {
+        self.hosts.lock().iter().find(|&&(stage, ..)| stage == farm).map(|&(_, hosts, workers)| (hosts, workers))
+    }
+
+    /// A farm's size, once the options and the machine have had their say. It is 0 if the farm runs as a sequential stage.
+    pub(crate) fn workers(&self, farm: usize) -> usize {
+        let cores = self.allowed().parallelism.max(if self.shuffle().is_some() { 2 } else { 1 });
+        match (self.hosts(farm), self.requested(farm), self.options().pins.get(self.stages[farm].name)) {
+            _ if !self.may_have_workers(farm) => 0,
+            (Some((_, workers)), ..) => workers,
+            (None, 0, Some(pins)) => pins.len(),
+            (None, 0, None) if cores == 1 => 0,
+            (None, 0, None) => cores,
+            (None, requested, _) => requested,
+        }
+    }
+
+    pub(crate) fn error(&self, fault: Fault) -> Error {
+        Error { pipeline: self.id.name.to_string(), fault }
+    }
+}

@@ -1,0 +1,67 @@
+//! A stage, as its attribute declares it.
+
+#![allow(missing_docs, reason = "only generated code names these")]
+
+use crate::route::{Order, Routing};
+
+#[derive(Clone, Copy)]
+pub struct Stage<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) kind: Kind,
+    /// How many inner loops begin in it.
+    pub(crate) inner_loops: u8,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    Source,
+    Kernel,
+    Caller,
+    /// The builder's sequential step before a farm, which options, plans and profiles don't see.
+    Emitter,
+    Farm(Farm),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Farm {
+    /// With 0 the runtime chooses.
+    pub workers: usize,
+    pub routing: Routing,
+    pub order: Order,
+    /// Each worker keeps the data of its keys, so a shard can't move to another.
+    pub has_fixed_shards: bool,
+}
+
+impl<'a> Stage<'a> {
+    pub const SOURCE: Self = Self::new("source", Kind::Source);
+
+    #[inline]
+    pub(crate) const fn new(name: &'a str, kind: Kind) -> Self {
+        Self { name, kind, inner_loops: 0 }
+    }
+
+    #[inline]
+    pub const fn kernel(name: &'a str) -> Self {
+        Self::new(name, Kind::Kernel)
+    }
+
+    #[inline]
+    pub const fn caller(name: &'a str) -> Self {
+        Self::new(name, Kind::Caller)
+    }
+
+    #[inline]
+    pub const fn farm(name: &'a str, workers: usize, routing: Routing, order: Order, has_fixed_shards: bool) -> Self {
+        Self::new(name, Kind::Farm(Farm { workers, routing, order, has_fixed_shards }))
+    }
+
+    #[inline]
+    #[must_use]
+    pub const fn with_inner_loops(self, inner_loops: u8) -> Self {
+        Self { inner_loops, ..self }
+    }
+
+    pub(crate) fn as_farm(&self) -> Option<Farm> {
+        if let Kind::Farm(farm) = self.kind { Some(farm) } else { None }
+    }
+}

@@ -1,0 +1,198 @@
+//! All that depends on the operating system. Threads are pinned only where their mask can be restored.
+
+#[cfg(feature = "cluster")]
+pub(crate) use system::own_executable;
+pub(crate) use system::{CAN_PIN, Policy, ThreadId, current_core, first_sibling, set_cores, stack_size, thread_time};
+pub(super) use system::{fence_all_threads, register_for_barriers};
+
+/// Has a child of `fork` call `reset`, which may only store to atomics.
+#[allow(unsafe_code, reason = "the standard library has no such hook")]
+pub(crate) fn after_fork(reset: extern "C" fn()) {
+    #[cfg(unix)]
+    // SAFETY: `reset` is a safe function that lives as long as the process.
+    unsafe {
+        libc::pthread_atfork(None, None, Some(reset));
+    }
+    let _ = reset;
+}
+
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code, reason = "the standard library has none of these calls")]
+mod system {
+    use std::time::Duration;
+    use std::{fs, io, mem};
+
+    pub(crate) const CAN_PIN: bool = true;
+
+    /// The file that is running, even if a new build has taken its name.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn own_executable() -> io::Result<std::path::PathBuf> {
+        Ok("/proc/self/exe".into())
+    }
+
+    pub(crate) fn register_for_barriers() -> bool {
+        membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)
+    }
+
+    pub(crate) fn fence_all_threads() -> bool {
+        membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED)
+    }
+
+    fn membarrier(command: libc::c_int) -> bool {
+        // SAFETY: the call takes no pointer.
+        !cfg!(miri) && unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) } == 0
+    }
+
+    /// The CPU time that this thread has had.
+    pub(crate) fn thread_time() -> Option<Duration> {
+        // SAFETY: `timespec` is plain integers, and the pointer is to a local.
+        unsafe {
+            let mut time: libc::timespec = mem::zeroed();
+            let is_read = libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) == 0;
+            is_read.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+        }
+    }
+
+    /// The size that this thread's stack has, or may grow to.
+    pub(crate) fn stack_size() -> Option<usize> {
+        // SAFETY: the attributes are read and destroyed only after the first call has filled them in.
+        unsafe {
+            let (mut attributes, mut size) = (mem::zeroed(), 0);
+            (libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0).then(|| {
+                libc::pthread_attr_getstacksize(&attributes, &mut size);
+                libc::pthread_attr_destroy(&mut attributes);
+                size
+            })
+        }
+    }
+
+    #[derive(Clone, Copy)]
+    pub(crate) struct ThreadId(libc::c_long);
+
+    impl ThreadId {
+        pub(crate) fn current() -> Self {
+            // SAFETY: the call takes no arguments, and can't fail.
+            Self(unsafe { libc::syscall(libc::SYS_gettid) })
+        }
+
+        /// Whether the thread has a core or is waiting for one. If that can't be told, it is taken to be blocked.
+        pub(crate) fn is_runnable(self) -> bool {
+            let status = fs::read(format!("/proc/self/task/{}/stat", self.0)).unwrap_or_default();
+            status.rsplit(|&byte| byte == b')').next().is_some_and(|after_name| after_name.starts_with(b" R"))
+        }
+    }
+
+    /// How this thread was scheduled. Dropping it brings that back.
+    pub(crate) struct Policy(libc::c_int, libc::sched_param);
+
+    impl Policy {
+        /// Puts this thread under `SCHED_FIFO`. Threads and processes that it starts don't inherit that.
+        pub(crate) fn raise(priority: u8) -> io::Result<Self> {
+            // SAFETY: `sched_param` is plain integers, and the pointers are to locals.
+            let before = unsafe {
+                let mut before = Self(0, mem::zeroed());
+                libc::pthread_getschedparam(libc::pthread_self(), &mut before.0, &mut before.1);
+                mem::ManuallyDrop::new(before)
+            };
+            #[allow(clippy::needless_update, reason = "musl has more fields")]
+            let raised = libc::sched_param { sched_priority: priority.into(), ..before.1 };
+            set_policy(libc::SCHED_FIFO | libc::SCHED_RESET_ON_FORK, &raised)?;
+            Ok(mem::ManuallyDrop::into_inner(before))
+        }
+    }
+
+    impl Drop for Policy {
+        fn drop(&mut self) {
+            // Only a privileged thread may clear the flag, hence the second try.
+            let _ = set_policy(self.0, &self.1).or_else(|_| set_policy(self.0 | libc::SCHED_RESET_ON_FORK, &self.1));
+        }
+    }
+
+    /// musl has no `sched_setscheduler`, so this is the call for threads.
+    fn set_policy(policy: libc::c_int, parameters: &libc::sched_param) -> io::Result<()> {
+        // SAFETY: the thread is this one, and the pointer is from a reference.
+        match unsafe { libc::pthread_setschedparam(libc::pthread_self(), policy, parameters) } {
+            0 => Ok(()),
+            code => Err(io::Error::from_raw_os_error(code)),
+        }
+    }
+
+    pub(crate) fn current_core() -> usize {
+        // SAFETY: the call takes no arguments.
+        unsafe { libc::sched_getcpu() }.try_into().unwrap_or(0)
+    }
+
+    /// The lowest of the hardware threads that share a physical core with `core`.
+    pub(crate) fn first_sibling(core: usize) -> Option<usize> {
+        let list =
+            fs::read_to_string(format!("/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list")).ok()?;
+        list.split([',', '-', '\n']).next()?.parse().ok()
+    }
+
+    /// Lets this thread run on any of `cores`. If that is refused, the thread stays where it is.
+    pub(crate) fn set_cores(cores: &[usize]) {
+        // SAFETY: the set is plain integers, its size is given, and thread 0 is this one.
+        unsafe {
+            let mut mask: libc::cpu_set_t = mem::zeroed();
+            cores.iter().for_each(|&core| libc::CPU_SET(core, &mut mask));
+            libc::sched_setaffinity(0, size_of_val(&mask), &mask);
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod system {
+    use std::{io, time::Duration};
+
+    pub(crate) const CAN_PIN: bool = false;
+
+    #[cfg(feature = "cluster")]
+    pub(crate) use std::env::current_exe as own_executable;
+
+    pub(crate) fn register_for_barriers() -> bool {
+        false
+    }
+
+    pub(crate) fn fence_all_threads() -> bool {
+        false
+    }
+
+    pub(crate) fn thread_time() -> Option<Duration> {
+        None
+    }
+
+    pub(crate) fn stack_size() -> Option<usize> {
+        None
+    }
+
+    #[derive(Clone, Copy)]
+    pub(crate) struct ThreadId;
+
+    impl ThreadId {
+        pub(crate) fn current() -> Self {
+            Self
+        }
+
+        pub(crate) fn is_runnable(self) -> bool {
+            false
+        }
+    }
+
+    pub(crate) struct Policy;
+
+    impl Policy {
+        pub(crate) fn raise(_: u8) -> io::Result<Self> {
+            Err(io::ErrorKind::Unsupported.into())
+        }
+    }
+
+    pub(crate) fn current_core() -> usize {
+        0
+    }
+
+    pub(crate) fn first_sibling(_: usize) -> Option<usize> {
+        None
+    }
+
+    pub(crate) fn set_cores(_: &[usize]) {}
+}

@@ -1,0 +1,97 @@
+//! Lets other threads read a window while its key's next items are pushed. On one host this is the multicast of
+//! `on_the_fly`, with no copy.
+//!
+//! A key's buffer is only appended to, so a view of its earlier items stays valid. When the buffer is full and still has
+//! readers, it is left to them, and the key goes on in a new one.
+
+#![allow(unsafe_code, reason = "one thread appends to a buffer while others read its earlier items")]
+
+use super::series::Series;
+use super::{Window, Windows};
+use foldhash::HashMap;
+use std::hash::Hash;
+use std::ptr::NonNull;
+use std::sync::{Arc, OnceLock};
+
+/// What the readers of one buffer share.
+struct Readers<K, T> {
+    /// The table's own may move.
+    key: K,
+    /// The buffer, once its key has left it.
+    retired: OnceLock<Vec<T>>,
+}
+
+/// A complete window, without a lifetime.
+pub struct View<K, T> {
+    key: NonNull<K>,
+    index: usize,
+    items: NonNull<[T]>,
+    _readers: Option<Arc<Readers<K, T>>>,
+}
+
+// SAFETY: it shares the key and the items, and may be the last to own them.
+unsafe impl<K: Send + Sync, T: Send + Sync> Send for View<K, T> {}
+// SAFETY: as above.
+unsafe impl<K: Send + Sync, T: Send + Sync> Sync for View<K, T> {}
+
+impl<K, T> View<K, T> {
+    /// What the farm's statement is handed.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn window(&self) -> Window<'_, K, T> {
+        // SAFETY: whoever made the view has promised that these are still there, and unchanged.
+        unsafe { Window::new(self.key.as_ref(), self.index, self.items.as_ref()) }
+    }
+}
+
+/// Windows whose views may be on other threads.
+pub(crate) struct Shared<'a, K, T> {
+    pub windows: &'a mut Windows<K, T>,
+    /// By the buffer's address.
+    readers: HashMap<usize, Arc<Readers<K, T>>>,
+}
+
+impl<'a, K: Hash + Eq + Clone, T: Clone> Shared<'a, K, T> {
+    pub fn new(windows: &'a mut Windows<K, T>) -> Self {
+        Self { windows, readers: HashMap::default() }
+    }
+
+    /// # Safety
+    /// The view is dropped before the next push, and none from `push` is alive.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn push_alone(&mut self, key: K, item: T) -> Option<View<K, T>> {
+        let Window { key, index, items } = self.windows.push(key, item)?;
+        Some(View { key: key.into(), index, items: items.into(), _readers: None })
+    }
+
+    /// # Safety
+    /// The view is dropped before `self` is, and before `forget_readers` is called.
+    #[inline]
+    pub unsafe fn push(&mut self, key: K, item: T) -> Option<View<K, T>> {
+        let shape = self.windows.shape;
+        let (key, series) = self.windows.entry(key);
+        if series.is_full() {
+            Self::leave_to_readers(&mut self.readers, series, shape);
+        }
+        series.append(item, shape);
+        let address = series.address();
+        let (index, items) = series.fire(shape)?;
+        let new = || Arc::new(Readers { key: key.clone(), retired: OnceLock::new() });
+        let readers = if size_of::<T>() == 0 { new() } else { self.readers.entry(address).or_insert_with(new).clone() };
+        Some(View { key: NonNull::from(&readers.key), index, items: items.into(), _readers: Some(readers) })
+    }
+
+    #[cold]
+    fn leave_to_readers(all: &mut HashMap<usize, Arc<Readers<K, T>>>, series: &mut Series<T>, shape: super::Shape) {
+        let Some(readers) = all.get_mut(&series.address()) else { return };
+        let address = series.address();
+        if Arc::get_mut(readers).is_none() {
+            readers.retired.get_or_init(|| series.renew(shape));
+        }
+        all.remove(&address);
+    }
+
+    /// Call it before `push_alone` follows `push`, since that may give an address to another key's buffer.
+    pub fn forget_readers(&mut self) {
+        self.readers.clear();
+    }
+}
