@@ -14,7 +14,7 @@ fn two_loops() -> String {
         let square = n * n;
         sum += square;
     }
-    #[stream]
+    #[stream(with = repara::Options::new().separate("look"))]
     for _ in 0..1 {
         #[kernel(name = "look")]
         thread = Some(std::thread::current().id());
