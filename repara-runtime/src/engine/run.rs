@@ -7,7 +7,7 @@ use super::staffing::{Goal, Role, Roster, Staff, Waiter};
 use crate::pool::heartbeat::Watched;
 use crate::pool::{self, Job, Notifier, Pool};
 use crate::sys::sync::{self, AtomicU64, Guard, Lock};
-use crate::sys::unwind::{Cleanup, Payload, discard};
+use crate::sys::unwind::{Cleanup, Payload, earliest};
 use crossbeam_utils::CachePadded;
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -265,12 +265,10 @@ impl Run {
     pub fn close(self: &Arc<Self>, cleanup: &mut Cleanup) -> Option<(Position, Payload)> {
         self.dismiss();
         let levels: Vec<_> = self.state.lock().scheduler.levels.iter_mut().map(std::mem::take).collect();
-        let Failures { mut panics, cleanup: own, .. } = std::mem::take(&mut *self.failures.lock());
+        let Failures { panics, cleanup: own, .. } = std::mem::take(&mut *self.failures.lock());
         cleanup.attempt(|| own.resume_panic());
         levels.into_iter().for_each(|level| level.close(cleanup));
-        let earliest = (0..panics.len()).min_by_key(|&at| panics[at].0).map(|at| panics.swap_remove(at));
-        panics.into_iter().for_each(discard);
-        earliest
+        earliest(panics)
     }
 }
 

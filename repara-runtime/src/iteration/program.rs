@@ -6,7 +6,7 @@ use crate::engine::sweep::{self, Stop};
 use crate::engine::{Cursor, Position, Program, ProgramRef, Step};
 use crate::route::{Next, Slot};
 use crate::sys::sync::Lock;
-use crate::sys::unwind::discard;
+use crate::sys::unwind::{discard, earliest};
 use std::alloc::Layout;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
@@ -92,12 +92,12 @@ impl<R, A, H, B: Fn(A) -> H> Exits<R, A, H, B> {
 
     /// The earliest exit, if it comes before `limit`.
     pub fn take_earliest(&self, limit: Option<Position>) -> Option<H> {
-        let mut left = std::mem::take(&mut *self.left.lock());
-        let earliest =
-            (0..left.len()).min_by_key(|&at| left[at].0).filter(|&at| limit.is_none_or(|limit| left[at].0 < limit));
-        let exit = earliest.map(|at| left.swap_remove(at).1);
-        left.into_iter().for_each(discard);
-        exit
+        let (position, exit) = earliest(std::mem::take(&mut *self.left.lock()))?;
+        if limit.is_some_and(|limit| position >= limit) {
+            discard(exit);
+            return None;
+        }
+        Some(exit)
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]

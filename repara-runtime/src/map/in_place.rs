@@ -17,7 +17,7 @@ use crate::pool::{self, Needs, Urgency};
 use crate::setup::Setup;
 use crate::sys::cores;
 use crate::sys::sync::{self, Lock};
-use crate::sys::unwind::{Cleanup, Payload, catch, discard};
+use crate::sys::unwind::{Cleanup, Payload, catch, earliest};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// A piece takes about so many nanoseconds, so taking one costs little, and an exit is soon seen.
@@ -77,10 +77,8 @@ impl<I: InPlace + Send> Pieces for Cut<I> {
         // SAFETY: as above.
         unsafe { locals.get().resize(0, &mut cleanup) };
 
-        let mut exits = std::mem::take(&mut rest.lock().exits);
-        let earliest = (0..exits.len()).min_by_key(|&at| exits[at].0).map(|at| exits.swap_remove(at).1);
-        exits.into_iter().for_each(discard);
-        let stop = earliest.transpose().unwrap_or_else(|payload| std::panic::resume_unwind(payload));
+        let exit = earliest(std::mem::take(&mut rest.lock().exits)).map(|(_, exit)| exit);
+        let stop = exit.transpose().unwrap_or_else(|payload| std::panic::resume_unwind(payload));
         cleanup.resume_panic();
         Ok(stop)
     }

@@ -16,6 +16,13 @@ pub(crate) fn discard<T>(value: T) {
     let _ = catch(|| drop(value));
 }
 
+/// The exit that comes first in the program's order. The others are discarded.
+pub(crate) fn earliest<P: Ord + Copy, T>(mut exits: Vec<(P, T)>) -> Option<(P, T)> {
+    let first = (0..exits.len()).min_by_key(|&at| exits[at].0).map(|at| exits.swap_remove(at));
+    exits.into_iter().for_each(discard);
+    first
+}
+
 /// Keeps the first panic of a clean-up that must go on regardless.
 #[derive(Default)]
 pub struct Cleanup {
