@@ -96,13 +96,6 @@ impl Tuner {
         self.is_on_trial
     }
 
-    /// For when running alone has become cheaper than it was at the last trial.
-    pub fn try_alone_soon(&mut self) {
-        if self.winner == Mode::Shared {
-            self.pause = 0;
-        }
-    }
-
     /// The winner's nanoseconds for an item.
     pub fn cost(&self) -> f64 {
         self.costs[0].min(self.costs[1])

@@ -11,10 +11,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 /// A farm with a number keeps a queue, so that other workers can take over if an item blocks. But items of fewer
 /// nanoseconds than this may be left to the caller.
 const SOLO: f64 = 500.0;
-/// Below this the queue costs more than the items. So once a call has queued `QUEUED_FIRST`, and none has blocked, it goes
-/// inline for as long as they stay so quick.
-const TOO_QUICK_TO_QUEUE: u64 = 40;
-const QUEUED_FIRST: u64 = 1 << 20;
 
 /// What a loop remembers from call to call. Each loop has one, in a `static`.
 pub struct Site {
@@ -110,36 +106,26 @@ impl Pace {
         self.tick = tick;
         // Another thread at the same site may be recording. This stretch then just goes on.
         let Some(mut tuner) = memory.tuner.try_lock() else { return self.is_inline };
-        let queued = self.progress.shared.0;
-        let stretch = if is_first { Sample::default() } else { self.record(&mut tuner, context, progress(), 0) };
-        let is_numbered = layout.has_numbered_farm();
-        if is_numbered && (queued + 1..=self.progress.shared.0).contains(&QUEUED_FIRST) {
-            tuner.try_alone_soon();
+        if !is_first {
+            self.record(&mut tuner, context, progress(), 0);
         }
+        let is_numbered = layout.has_numbered_farm();
         let is_crowded_out = context.is_nested
             && (is_first || self.is_inline)
             && memory.only_computes.load(Relaxed)
             && !pool.can_spare(Urgency::IfIdle, layout.settings.needs.allowed.parallelism);
         self.mode = if is_crowded_out && !is_numbered { Mode::Alone } else { tuner.mode() };
-        self.is_inline = self.mode == Mode::Alone && (!is_numbered || self.is_too_quick_to_queue(context, stretch));
+        self.is_inline = self.mode == Mode::Alone && !is_numbered;
         if let Some(run) = context.run.filter(|_| is_numbered) {
-            let may_be_solo = !run.lets_items_pass() || self.progress.shared.0 >= QUEUED_FIRST;
-            run.set_solo(may_be_solo && self.mode == Mode::Alone && tuner.cost() < SOLO);
+            run.set_solo(self.mode == Mode::Alone && tuner.cost() < SOLO && !run.lets_items_pass());
         }
-        let needs_no_timing =
-            self.is_inline && !is_numbered && context.is_plain && (is_crowded_out || !tuner.is_on_trial());
+        let needs_no_timing = self.is_inline && context.is_plain && (is_crowded_out || !tuner.is_on_trial());
         memory.inline_tick.store(if needs_no_timing { tick } else { 0 }, Relaxed);
         if is_first && self.is_inline {
             // Such calls mostly skip the set-up, so it is no part of their cost.
             self.since = sync::now();
         }
         self.is_inline
-    }
-
-    fn is_too_quick_to_queue(&self, context: &Context, stretch: Sample) -> bool {
-        stretch.time < TOO_QUICK_TO_QUEUE * stretch.items
-            && self.progress.shared.0 >= QUEUED_FIRST
-            && context.run.is_some_and(|run| !run.has_blocked())
     }
 
     pub fn end_call(&mut self, context: &Context, progress: Progress) {
@@ -152,7 +138,7 @@ impl Pace {
         }
     }
 
-    fn record(&mut self, tuner: &mut Tuner, context: &Context, progress: Progress, calls: u64) -> Sample {
+    fn record(&mut self, tuner: &mut Tuner, context: &Context, progress: Progress, calls: u64) {
         let (now, before) = (sync::now(), std::mem::replace(&mut self.progress, progress));
         let time = now - std::mem::replace(&mut self.since, now);
         let outer = progress.outer_inline - before.outer_inline;
@@ -163,8 +149,6 @@ impl Pace {
             false => Some(progress.shared.1 - before.shared.1),
         };
         let items = progress.inline - before.inline + progress.shared.0 - before.shared.0;
-        let sample = Sample { items, time, work, calls };
-        tuner.record(self.mode, sample, context.run.map_or(1, |run| run.width()));
-        sample
+        tuner.record(self.mode, Sample { items, time, work, calls }, context.run.map_or(1, |run| run.width()));
     }
 }
