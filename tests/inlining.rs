@@ -22,7 +22,7 @@ fn run() -> (u64, Outcome) {
     let (caller, switches) = (thread::current().id(), AtomicU64::new(0));
     let (mut counts, mut windows, mut total, mut rows, mut next) =
         (HashMap::new(), Windows::count(WINDOW.0, WINDOW.1), 0, Vec::new(), 0);
-    #[stream]
+    #[stream(ahead(switches))]
     while switches.load(SeqCst) < SWITCHES {
         let (n, phase) = (next, switches.load(SeqCst));
         next += 1;

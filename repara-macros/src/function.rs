@@ -1,20 +1,21 @@
 //! Finds the annotated loops of a function, innermost first, and deals with all that lies outside them.
 
-use crate::analyze::scope::{Binding, Declared, Known, Surroundings};
+use crate::analyze::scope::{Binding, Code, Declared, Known, Origin, Sequel, Surroundings};
+use crate::analyze::uses::Uses;
 use crate::analyze::variables::Variables;
-use crate::analyze::{clones, cluster, flow, late_exits, loans, on_the_fly, segments};
-use crate::check;
-use crate::expand::{self, Analysed, environment};
+use crate::one_loop::{self, Versions};
 use crate::parse::attr::{Marker, StreamAttr};
 use crate::parse::map;
 use crate::parse::markers::{self, Markers};
 use crate::parse::stream::{Borrowed, Stream, Use};
 use crate::syntax::ident::{is_capitalized, name_of, same};
-use crate::syntax::jumps::{Label, Labelled};
+use crate::syntax::jumps::{Label, Labelled, has_word};
+use crate::syntax::names::Scope;
 use crate::syntax::{macro_call, names};
 use proc_macro2::{Ident, TokenStream};
-use quote::{ToTokens, quote};
+use quote::ToTokens;
 use std::mem;
+use std::rc::Rc;
 use syn::visit_mut::{self, VisitMut};
 use syn::{
     Attribute, Block, Error, Expr, FnArg, Item, ItemFn, Local, Pat, PatIdent, ReceiverKind, Result, Stmt, parse_quote,
@@ -64,6 +65,8 @@ struct Finder {
     /// The statements of the farms around that point, by their addresses, with the variables that their workers keep.
     farms: Vec<(*const Stmt, Vec<Ident>)>,
     labels: Vec<Label>,
+    /// Of the variables that a pattern at the point reached binds.
+    origin: Origin,
     in_async: bool,
     /// How many have been expanded.
     loops: usize,
@@ -78,7 +81,7 @@ impl Finder {
     fn new(function: &mut ItemFn) -> Self {
         let variables = Variables::of(function);
         let parameters = function.sig.inputs.iter().flat_map(|parameter| match parameter {
-            FnArg::Typed(typed) => declared_by(&typed.pat, Known::of_type(&typed.ty)),
+            FnArg::Typed(typed) => declared_by(&typed.pat, Known::of_type(&typed.ty), &Origin::of_parameter(&typed.ty)),
             FnArg::Receiver(this) => {
                 let (is_mut, known) = match &this.kind {
                     ReceiverKind::Reference(_, _, Some(_)) => (false, Known::MutableReference),
@@ -87,7 +90,12 @@ impl Finder {
                     _ => (this.mutability.is_some(), Known::Nothing),
                 };
                 let binding = if matches!(this.kind, ReceiverKind::Value) { Binding::Alone } else { Binding::Other };
-                vec![Declared { name: this.self_token.into(), is_mut, known, binding }]
+                let origin = match &this.kind {
+                    ReceiverKind::Reference(_, _, mutable) => Origin::Caller(mutable.is_some()),
+                    ReceiverKind::Typed(_, ty) => Origin::of_parameter(ty),
+                    _ => Origin::Unknown,
+                };
+                vec![Declared { name: this.self_token.into(), is_mut, known, binding, origin }]
             }
         });
         let (around, function) =
@@ -98,6 +106,7 @@ impl Finder {
             function,
             variables,
             labels: Vec::new(),
+            origin: Origin::Unknown,
             in_async: false,
             loops: 0,
             maps: 0,
@@ -119,7 +128,10 @@ impl Finder {
             _ => None,
         };
         let label = label.map(|(label, on)| Label { name: label.name.clone(), on });
-        let outside = (self.labels.clone(), self.in_async, self.around.captured);
+        let outside = (self.labels.clone(), self.in_async, self.around.captured, self.around.outside_closure);
+        let (origin, sequels) = (self.origin_in(expr), self.around.sequels.len());
+        let outer_origin = mem::replace(&mut self.origin, origin);
+        self.note_sequel_in(expr);
         self.labels.retain(|outer| label.as_ref().is_none_or(|label| label.name != outer.name));
         self.labels.extend(label);
         match expr {
@@ -129,14 +141,58 @@ impl Finder {
         }
         let bound_outside = self.around.variables.len();
         if matches!(expr, Expr::Closure(_) | Expr::Async(_)) {
-            self.around.captured = bound_outside;
+            (self.around.captured, self.around.outside_closure) = (bound_outside, bound_outside);
         }
         visit_mut::visit_expr_mut(self, expr);
         // What a `let` in a condition binds lasts to the end of the `if` or `while`.
         if !matches!(expr, Expr::Let(_) | Expr::Binary(_)) {
             self.around.variables.truncate(bound_outside);
         }
-        (self.labels, self.in_async, self.around.captured) = outside;
+        (self.labels, self.in_async, self.around.captured, self.around.outside_closure) = outside;
+        self.around.sequels.truncate(sequels);
+        self.origin = outer_origin;
+    }
+
+    /// Where the variables of the patterns in `expr` come from.
+    fn origin_in(&self, expr: &Expr) -> Origin {
+        match expr {
+            Expr::Let(syn::ExprLet { expr, .. })
+            | Expr::Match(syn::ExprMatch { expr, .. })
+            | Expr::ForLoop(syn::ExprForLoop { expr, .. }) => self.origin_of(expr),
+            _ => Origin::Unknown,
+        }
+    }
+
+    fn origin_of(&self, value: &Expr) -> Origin {
+        Origin::Value(Rc::new(value.clone()), self.around.variables.len())
+    }
+
+    fn note_sequel(&mut self, code: Code) {
+        let labels = self.labels.iter().map(|label| label.name.clone()).collect();
+        self.around.sequels.push(Sequel { declared: self.around.variables.len(), labels, code });
+    }
+
+    /// Notes what of `expr` may run after a stream in it.
+    fn note_sequel_in(&mut self, expr: &Expr) {
+        let first: &dyn ToTokens = match expr {
+            Expr::If(branch) => &branch.cond,
+            Expr::Match(choice) => &choice.expr,
+            _ => expr,
+        };
+        match expr {
+            Expr::Block(_) | Expr::Unsafe(_) | Expr::Closure(_) | Expr::Async(_) => {}
+            _ if !has_stream(first) => {}
+            Expr::ForLoop(_) | Expr::While(_) | Expr::Loop(_) => {
+                self.note_sequel(Code::Loop(Rc::new(expr.clone()), names::label_of(expr)))
+            }
+            _ => {
+                let mut rest = expr.clone();
+                names::walk_expr(&mut rest, &mut |part: &mut Expr, _: &Scope| {
+                    markers::is_stream(part).then(|| *part = parse_quote!(())).is_some()
+                });
+                self.note_sequel(Code::Later(Uses::in_expr(&rest).into_iter().map(|used| used.place).collect()));
+            }
+        }
     }
 
     /// `read` takes the attributes out of the loop.
@@ -145,7 +201,7 @@ impl Finder {
         expr: &mut Expr,
         read: impl Fn(&mut Expr) -> Result<(StreamAttr, Markers)>,
     ) -> Result<()> {
-        let mut as_written = expr.clone();
+        let (written, mut as_written) = (expr.clone(), expr.clone());
         let (attr, markers) = read(&mut as_written)?;
         if self.in_async {
             let message = "a parallel loop is not supported in async code: move it into a plain function or closure";
@@ -162,31 +218,11 @@ impl Finder {
         if self.error.is_some() {
             return Ok(());
         }
-        let mut stream = Stream::new(expr.clone(), attr, markers, &self.function, &self.labels)?;
-        check::reductions(&as_written)?;
-        check::inner_loops(&stream, &flow::analyse(&stream))?;
-        clones::clone_what_cannot_be_shared(&mut stream);
-        let as_written = flow::analyse(&stream);
-        check::stream(&stream, &as_written, &self.variables)?;
-        let late_exits = late_exits::postpone(&mut stream, &as_written, &self.variables, self.loops);
-        on_the_fly::hoist_pushes(&mut stream, environment::emitter)?;
-        self.unresolved.extend(stream.borrowed());
-        let flow = flow::analyse(&stream);
-        cluster::find_what_is_read(&mut stream, &flow, &self.around);
-        let mut segments = segments::split(&stream, &self.around);
-        let loans = loans::find(&stream, &mut segments, &self.around);
-        let made_mut = loans.iter().filter(|loan| loan.needs_mut);
-        self.unresolved.extend(made_mut.map(|loan| Borrowed { name: loan.place.root.clone(), how: Use::Lent }));
-        let analysed =
-            Analysed { stream: &stream, flow: &flow, loans: &loans, variables: &self.variables, around: &self.around };
-        let expansion = late_exits::around(
-            expand::stream(analysed, segments, self.loops),
-            &late_exits,
-            stream.attr.span,
-            self.loops,
-        );
-        let attrs = &stream.attrs;
-        *expr = syn::parse2(quote!(#(#attrs)* #expansion))?;
+        let stream = Stream::new(expr.clone(), attr, markers, &self.function, &self.labels)?;
+        let versions = Versions { written: (written, as_written), stream };
+        let (expansion, borrowed) = one_loop::expand(versions, &self.variables, &self.around, self.loops)?;
+        self.unresolved.extend(borrowed);
+        *expr = syn::parse2(expansion)?;
         self.loops += 1;
         Ok(())
     }
@@ -232,20 +268,40 @@ impl Finder {
     }
 }
 
+fn has_stream(code: &dyn ToTokens) -> bool {
+    has_word(code.to_token_stream(), &|word| word == "stream")
+}
+
 /// The variables of a `let` or a parameter. `known` is what its value or its type says of the whole.
-fn declared_by(pattern: &Pat, known: Known) -> Vec<Declared> {
+fn declared_by(pattern: &Pat, known: Known, origin: &Origin) -> Vec<Declared> {
+    if let (Pat::Tuple(patterns), Origin::Value(value, declared)) = (pattern, origin)
+        && let Expr::Tuple(values) = &**value
+        && values.elems.len() == patterns.elems.len()
+    {
+        let of_part = |(pattern, value): (_, &Expr)| {
+            declared_by(pattern, known, &Origin::Value(Rc::new(value.clone()), *declared))
+        };
+        let parts = patterns.elems.iter().zip(&values.elems).flat_map(of_part);
+        return parts
+            .map(
+                |part| if part.binding == Binding::Alone { Declared { binding: Binding::Among, ..part } } else { part },
+            )
+            .collect();
+    }
+    let origin = origin.clone();
     match pattern {
         Pat::Type(typed) => declared_by(
             &typed.pat,
             Some(Known::of_type(&typed.ty)).filter(|&of_type| of_type != Known::Nothing).unwrap_or(known),
+            &origin,
         ),
         Pat::Ident(binding) if binding.by_ref.is_none() && binding.subpat.is_none() => {
-            vec![Declared { known, binding: Binding::Alone, ..Declared::of(binding) }]
+            vec![Declared { known, binding: Binding::Alone, origin, ..Declared::of(binding) }]
         }
         _ => {
             let binding = if matches!(pattern, Pat::Struct(_)) { Binding::Other } else { Binding::Among };
             let variables = names::bound_by(pattern).into_iter().filter(|variable| !is_capitalized(&variable.ident));
-            variables.map(|variable| Declared { binding, ..Declared::of(&variable) }).collect()
+            variables.map(|variable| Declared { binding, origin: origin.clone(), ..Declared::of(&variable) }).collect()
         }
     }
 }
@@ -269,18 +325,18 @@ fn declare(borrowed: &Borrowed, pattern: &mut Pat, attrs: &mut Vec<Attribute>) -
 
 impl VisitMut for Finder {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
-        let expanded = match (markers::take_attribute(expr), map::take_attributes(expr)) {
+        let expanded = match (markers::take_attributes(expr), map::take_attributes(expr)) {
             (None, None) => return self.visit_inside(expr),
-            (Some(attribute), None) => {
-                self.expand_loop(expr, |expr| Ok((StreamAttr::parse(&attribute)?, Markers::take(expr)?)))
+            (Some(attributes), None) => {
+                self.expand_loop(expr, |expr| Ok((StreamAttr::parse(&attributes)?, Markers::take(expr)?)))
             }
             (None, Some(attributes)) => {
                 let nth = self.maps;
                 self.maps += 1;
                 self.expand_loop(expr, |expr| map::as_stream(expr, &attributes, nth))
             }
-            (Some(attribute), Some(_)) => {
-                Err(Error::new_spanned(attribute, "a loop is a `#[stream]` or a `#[map]`: keep one"))
+            (Some(attributes), Some(_)) => {
+                Err(Error::new_spanned(&attributes[0], "a loop is a `#[stream]` or a `#[map]`: keep one"))
             }
         };
         expanded.unwrap_or_else(|error| self.fail(error));
@@ -289,16 +345,17 @@ impl VisitMut for Finder {
     fn visit_pat_ident_mut(&mut self, binding: &mut PatIdent) {
         // The others are constants and unit variants.
         if !is_capitalized(&binding.ident) {
-            self.around.variables.push(Declared::of(binding));
+            self.around.variables.push(Declared { origin: self.origin.clone(), ..Declared::of(binding) });
         }
         visit_mut::visit_pat_ident_mut(self, binding);
     }
 
     fn visit_local_mut(&mut self, local: &mut Local) {
         local.attrs.iter_mut().for_each(|attribute| self.visit_attribute_mut(attribute));
+        let origin = local.init.as_ref().map_or(Origin::Unknown, |init| self.origin_of(&init.expr));
         local.init.iter_mut().for_each(|init| self.visit_local_init_mut(init));
         let known = local.init.as_ref().map_or(Known::Nothing, |init| Known::of_value(&init.expr));
-        self.around.variables.extend(declared_by(&local.pat, known));
+        self.around.variables.extend(declared_by(&local.pat, known, &origin));
     }
 
     fn visit_stmt_mut(&mut self, statement: &mut Stmt) {
@@ -315,7 +372,15 @@ impl VisitMut for Finder {
         let (bound_outside, macros_outside) = (self.around.variables.len(), self.around.macros.len());
         for at in 0..block.stmts.len() {
             let earlier = mem::take(&mut self.unresolved);
+            let sequels = self.around.sequels.len();
+            if has_stream(&block.stmts[at]) {
+                let is_rebound =
+                    |name: &Ident| names::bound_by_statement(&block.stmts[at]).iter().any(|new| same(&new.ident, name));
+                let places = Uses::in_statements(&block.stmts[at + 1..]).into_iter().map(|used| used.place);
+                self.note_sequel(Code::Later(places.filter(|place| !is_rebound(&place.root)).collect()));
+            }
             self.visit_stmt_mut(&mut block.stmts[at]);
+            self.around.sequels.truncate(sequels);
             for borrowed in mem::replace(&mut self.unresolved, earlier) {
                 self.resolve(borrowed, &mut block.stmts, at);
             }
@@ -332,7 +397,7 @@ impl VisitMut for Finder {
             Some(Marker::Map) => "`#[map]` goes on a `for` loop: for another, use `#[stream]` and `#[farm]`",
             Some(Marker::Kernel | Marker::Farm | Marker::Reduce) => {
                 "this attribute must be on a statement directly in the body of a `#[stream]` loop: \
-                 put it on the statement that holds this one, or mark the loop `#[stream]`"
+                 mark the loop that it is in `#[stream]`, or remove it"
             }
         };
         self.fail(Error::new_spanned(attribute, message));

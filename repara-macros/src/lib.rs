@@ -1,6 +1,6 @@
 //! The `#[pipeline]` attribute of [`repara`](https://docs.rs/repara). Depend on that crate, which re-exports it.
 //!
-//! `function` finds the loops. Each is then split into stages (`parse`), analysed for what each stage uses (`analyze`),
+//! `function` finds the loops. `one_loop` has each split into stages (`parse`), analysed for what each stage uses (`analyze`),
 //! checked (`check`), and written out as one `async` block and a call of the runtime (`expand`).
 
 // Each module uses only those above it. The blank lines keep rustfmt from sorting them.
@@ -14,6 +14,8 @@ mod analyze;
 mod check;
 mod expand;
 mod fallback;
+
+mod one_loop;
 
 mod function;
 

@@ -4,7 +4,10 @@ pub use crate::builder::Flow;
 #[cfg(feature = "cluster")]
 pub use crate::cluster::farm::expansion as cluster;
 pub use crate::iteration::Site;
+pub use crate::iteration::ahead::{Spy, has_the_items_of};
 pub use crate::iteration::buffers::Buffer;
+pub use crate::iteration::channel;
+pub use crate::iteration::console::abandon_item;
 pub use crate::iteration::cut::{Destination, begin};
 pub use crate::iteration::exits::{Branch, Jump, Never, Witness};
 pub use crate::iteration::lend::{Access, Apart, Changed, Dropped, Environment, Read, Turn};
@@ -12,9 +15,11 @@ pub use crate::iteration::locals::{Reduce, clones, ready_made};
 pub use crate::iteration::multicast::Route;
 pub use crate::iteration::on_the_fly::OnTheFly;
 pub use crate::iteration::part::PerWorker;
+pub use crate::iteration::printing::{MapConsole, Printing, exit, flush, print};
 pub use crate::iteration::program::Input;
 pub use crate::iteration::shards::Shards;
 pub use crate::iteration::stream::{End, InnerLoop, Stream, not_send_at_a_cut_so_put_it_in_a_block};
+pub use crate::iteration::updates::{SoFar, Total, Updates};
 pub use crate::map::map;
 pub use crate::map::pieces::{enumerate, zip};
 pub use crate::route::{Key, Order, Routing};
@@ -31,9 +36,13 @@ pub mod methods {
     #[cfg(feature = "cluster")]
     pub use super::cluster::methods::*;
     pub use super::{AsKey as _, Lend as _};
+    pub use crate::iteration::ahead::methods::*;
     pub use crate::iteration::buffers::{LivesByAge as _, LivesBySize as _};
+    pub use crate::iteration::channel::MayBeNothing as _;
     pub use crate::iteration::exits::crossing::*;
+    pub use crate::iteration::keys::{ChecksKeys as _, TakesAnyKey as _};
     pub use crate::iteration::lend::{CannotReborrow as _, IsFixed as _, MayChange as _, Reborrow as _};
+    pub use crate::iteration::numbers::{IsNoNumber as _, IsNumber as _};
     pub use crate::iteration::shards::{MovesByHash as _, MovesByOrder as _};
     pub use crate::map::pieces::SliceChunks as _;
     pub use crate::map::{CutsInPlace as _, CutsIntoItems as _};
@@ -133,6 +142,11 @@ pub fn keep_extreme<T: PartialOrd>(total: &mut T, other: T, better: std::cmp::Or
     if other.partial_cmp(total) == Some(better) || (*total).partial_cmp(total).is_none() {
         *total = other;
     }
+}
+
+/// A value that each item may read.
+pub fn shared_by_all<T: Sync>(value: T) -> T {
+    value
 }
 
 pub fn impossible() -> ! {

@@ -232,3 +232,25 @@ fn a_value_that_does_not_read_back_is_a_panic_that_names_its_type() {
     let error = panic_message(|| echo(hosts::of(&hosts)));
     assert!(error.contains("serde_json::value::Value") && error.contains("does not read back"), "{error}");
 }
+
+#[test]
+fn a_field_that_is_left_out_is_a_panic_that_names_it() {
+    #[derive(serde::Serialize, serde::Deserialize)]
+    struct Reading {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        note: Option<u8>,
+        values: Vec<u8>,
+    }
+
+    #[repara::pipeline]
+    fn echo(options: Options) {
+        #[stream(with = options)]
+        for reading in [(Some(Reading { note: None, values: vec![7] }), vec![0u8])] {
+            #[farm(target(cluster))]
+            drop(reading);
+        }
+    }
+    let hosts = hosts::start(1, echo);
+    let error = panic_message(|| echo(hosts::of(&hosts)));
+    assert!(error.contains("Reading") && error.contains("`skip_serializing_if` leaves its `note` out"), "{error}");
+}

@@ -87,3 +87,69 @@ same_when_erased! { a_large_array_fits_a_test_threads_stack ():
         sum
     }
 }
+
+same_when_erased! { a_buffer_that_is_cleared_last_begins_with_its_value_once ():
+    fn run() -> io::Result<Vec<String>> {
+        let (mut line, mut out) = ("left over ".to_owned(), Vec::new());
+        for text in ["a\n#b\nc\n".repeat(300), "d\n".repeat(300)] {
+            let mut reader = text.as_bytes();
+            #[stream(line)]
+            loop {
+                if reader.read_line(&mut line)? == 0 {
+                    break;
+                }
+                if line.starts_with('#') {
+                    line.clear();
+                    continue;
+                }
+                #[farm(2)]
+                let upper = line.to_uppercase();
+                out.push(upper);
+                line.clear();
+            }
+        }
+        Ok(out)
+    }
+}
+
+same_when_erased! { an_inner_loops_buffer_may_be_cleared_in_a_later_stage ():
+    fn run() -> Vec<usize> {
+        let (mut word, mut out) = (String::new(), Vec::new());
+        #[stream]
+        for n in 0..100 {
+            #[stream(flatten, word)]
+            for part in 0..n % 5 {
+                word += &part.to_string();
+                #[farm(2)]
+                let length = word.len();
+                out.push(length);
+                word.clear();
+            }
+        }
+        out
+    }
+}
+
+same_when_erased! { the_usual_ways_to_refill_compile ():
+    fn run() -> Result<Vec<usize>, csv::Error> {
+        let text = "a,bb\n".repeat(200);
+        let (mut rows, mut bytes) = (csv::Reader::from_reader(text.as_bytes()), text.as_bytes());
+        let (mut record, mut block, mut exact) = (csv::StringRecord::new(), [0; 3], Vec::new());
+        let (mut squares, mut name, mut out) = (vec![0; 4], String::new(), Vec::new());
+        #[stream(record, block, exact, squares, name)]
+        while rows.read_record(&mut record)? {
+            let most = block.len();
+            let count = io::Read::read(&mut bytes, &mut block[..most])?;
+            exact.resize(count % 2 + 1, 0);
+            io::Read::read_exact(&mut bytes, &mut exact)?;
+            for (at, square) in squares.iter_mut().enumerate() {
+                *square = at * count;
+            }
+            name = record[1].to_owned();
+            #[farm(2)]
+            let sum = usize::from(block[..count][0] + exact[0]) + squares.iter().sum::<usize>() + name.len() + record.len();
+            out.push(sum);
+        }
+        Ok(out)
+    }
+}

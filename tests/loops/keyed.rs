@@ -96,7 +96,7 @@ fn windows_stay_whole_when_on_the_fly_is_left_early() {
     #[repara::pipeline]
     fn run() {
         let (mut windows, read) = (Windows::count(10, 3), Gate::default());
-        #[stream(with = repara::Options::new().capacity(16))]
+        #[stream(ahead(windows), with = repara::Options::new().capacity(16))]
         for n in 0u64.. {
             read.pass();
             #[farm(3, on_the_fly(0), state(windows))]
@@ -115,14 +115,17 @@ fn windows_stay_whole_when_on_the_fly_is_left_early() {
 }
 
 #[test]
-fn an_entry_under_another_key_is_reported() {
+fn an_entry_that_a_helper_stores_under_another_key_is_reported() {
+    fn pay(balances: &mut HashMap<u32, u32>, to: u32) {
+        balances.insert(to, 5);
+    }
     #[repara::pipeline]
     fn run() {
         let mut balances = HashMap::new();
         #[stream]
         for from in 0..100u32 {
             #[farm(4, hash(from), state(balances))]
-            balances.insert(from + 1, 5);
+            pay(&mut balances, from + 1);
         }
     }
     let message = watched(|| panic_message(run));
@@ -240,5 +243,48 @@ same_when_erased! { time_windows_are_keyed_state (0) (1) (5):
         out.extend(windows.close_all().map(summary));
         assert!(late > 0 && out.len() > 500);
         (out, late)
+    }
+}
+
+#[test]
+fn another_key_is_a_panic_at_that_access_inline_too() {
+    #[repara::pipeline]
+    fn run(options: &repara::Options, seen: &mut Vec<u32>) {
+        let mut balances = HashMap::from([(1, 0), (2, 0)]);
+        #[stream(with = options)]
+        for n in 0..100u32 {
+            let (from, to) = (n % 4, n % 4 + u32::from(n == 50));
+            #[farm(2, hash(from), state(balances))]
+            {
+                *balances.entry(from).or_insert(0) -= 1;
+                balances.get_mut(&to).into_iter().for_each(|balance| *balance += 1);
+            }
+            seen.push(n);
+        }
+    }
+    watched(|| {
+        for is_sequential in [false, true] {
+            let mut seen = Vec::new();
+            let message = panic_message(|| run(&repara::Options::new().sequential(is_sequential), &mut seen));
+            assert!(message.contains("only its item's key in `balances`"), "{message}");
+            assert_eq!(seen, Vec::from_iter(0..50));
+        }
+    });
+}
+
+same_when_erased! { an_equal_key_may_be_spelt_in_any_way ():
+    fn run() -> BTreeMap<String, usize> {
+        let mut counts = BTreeMap::new();
+        #[stream]
+        for n in 0..500 {
+            let word = format!("w{}", n % 7);
+            #[farm(3, hash(word), state(counts))]
+            {
+                let (borrowed, again) = (word.as_str(), String::from(&word));
+                let known = counts.get(borrowed).map_or(0, |_| counts[&again]);
+                counts.insert(borrowed.into(), known + 1);
+            }
+        }
+        counts
     }
 }

@@ -12,7 +12,9 @@
 #[macro_use]
 mod support;
 
+mod advice;
 mod buffers;
+mod channels;
 mod control_flow;
 mod data_flow;
 mod faults;
@@ -27,6 +29,7 @@ mod plans;
 mod profiles;
 mod reductions;
 mod resources;
+mod running_ahead;
 #[path = "../common/shuffled.rs"]
 mod shuffled;
 mod topologies;

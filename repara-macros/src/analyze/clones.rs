@@ -26,7 +26,12 @@ pub fn clone_what_cannot_be_shared(stream: &mut Stream) {
         let from_before_the_loop = buffers.iter().copied().filter(|name| is_used_after(at, name, &flow));
         let clones = of_the_item.map(|variable| &variable.name).chain(from_before_the_loop).map(|name| {
             let mutable = is_buffer(name).then(|| quote!(mut));
-            parse_quote_spanned!(hidden(name.span())=> #[allow(unused_mut)] let #mutable #name = __rt::Repeats::repeat(&#name);)
+            // A later stage would empty only its clone.
+            let empty = stream.emptied_by(name).filter(|_| is_buffer(name)).into_iter();
+            parse_quote_spanned! {hidden(name.span())=>
+                #[allow(unused_mut)]
+                let #mutable #name = (__rt::Repeats::repeat(&#name), #(__rt::consume(#empty))*).0;
+            }
         });
         let clones: Vec<Stmt> = clones.collect();
         stream.stages[at].statements.extend(clones);

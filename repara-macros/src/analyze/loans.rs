@@ -37,6 +37,8 @@ pub struct Loan {
     pub needs_mut: bool,
     /// Its stage may run on any thread.
     pub is_away: bool,
+    pub stage: usize,
+    pub uses: Vec<Use>,
 }
 
 struct Mention {
@@ -115,9 +117,9 @@ fn lend(
     let Mention { stage, level, .. } = *mentions[0];
     let hows = || mentions.iter().map(|mention| &mention.used.context.how);
     let is_state = stream.stages[stage].attr.lent.iter().any(|lent| lent.overlaps(&place));
-    let is_written = is_state || hows().any(|how| *how == How::Written);
+    let is_written = is_state || hows().any(How::writes);
     // A name that the function doesn't declare is an item, unless a macro has bound it.
-    let by_macro = Declared { name: place.root.clone(), is_mut: true, known: Known::Nothing, binding: Binding::Other };
+    let by_macro = Declared::mutable(&place.root);
     let is_variable = !is_capitalized(&place.root) && !may_be_bound && hows().any(How::plainly_changes);
     let declared = declared.or(is_variable.then_some(&by_macro))?;
 
@@ -154,5 +156,6 @@ fn lend(
     let is_reborrowed = access != Access::Read && is_whole && !declared.is_mut && !needs_mut;
     let mut segments = Vec::from_iter(mentions.iter().map(|mention| mention.segment));
     segments.dedup();
-    Some(Loan { place, level, segments, access, is_reborrowed, needs_mut, is_away })
+    let uses = mentions.iter().map(|mention| mention.used.clone()).collect();
+    Some(Loan { place, level, segments, access, is_reborrowed, needs_mut, is_away, stage, uses })
 }

@@ -3,9 +3,11 @@
 use crate::syntax::ident::same;
 use crate::syntax::jumps::has_word;
 use crate::syntax::macro_call;
+use crate::syntax::place::Place;
 use proc_macro2::Ident;
 use quote::ToTokens;
-use syn::{Expr, ItemMacro, PatIdent, Type};
+use std::rc::Rc;
+use syn::{Expr, ItemMacro, Lifetime, PatIdent, Type};
 
 /// What is known of a variable's type.
 #[derive(Clone, Copy, PartialEq)]
@@ -80,9 +82,56 @@ pub struct Declared {
     pub is_mut: bool,
     pub known: Known,
     pub binding: Binding,
+    pub origin: Origin,
+}
+
+/// Where a variable's value comes from.
+#[derive(Clone, Default)]
+pub enum Origin {
+    #[default]
+    Unknown,
+    /// A parameter whose type has a reference in it, with whether any is a `&mut`.
+    Caller(bool),
+    /// It is this value or a part of it, in which so many variables were declared.
+    Value(Rc<Expr>, usize),
+}
+
+impl Origin {
+    pub fn of_parameter(ty: &Type) -> Self {
+        let has = |wanted| has_word(ty.to_token_stream(), &|word| word == wanted);
+        if has("&") { Self::Caller(has("mut")) } else { Self::Unknown }
+    }
+}
+
+/// Code that may run after the point reached.
+#[derive(Clone)]
+pub struct Sequel {
+    /// It sees so many of the variables.
+    pub declared: usize,
+    /// A jump to one of these labels passes it over.
+    pub labels: Vec<Lifetime>,
+    pub code: Code,
+}
+
+#[derive(Clone)]
+pub enum Code {
+    /// It mentions these.
+    Later(Vec<Place>),
+    /// The next iteration of a loop around the point, with its label.
+    Loop(Rc<Expr>, Option<Lifetime>),
 }
 
 impl Declared {
+    pub fn mutable(name: &Ident) -> Self {
+        Self {
+            name: name.clone(),
+            is_mut: true,
+            known: Known::Nothing,
+            binding: Binding::Other,
+            origin: Origin::Unknown,
+        }
+    }
+
     pub fn of(binding: &PatIdent) -> Self {
         let known = match (binding.by_ref, binding.mutability) {
             (Some(_), Some(_)) => Known::MutableReference,
@@ -90,7 +139,7 @@ impl Declared {
             (None, _) => Known::Nothing,
         };
         let is_mut = binding.mutability.is_some() && binding.by_ref.is_none();
-        Self { name: binding.ident.clone(), is_mut, known, binding: Binding::Other }
+        Self { is_mut, known, ..Self::mutable(&binding.ident) }
     }
 }
 
@@ -100,6 +149,9 @@ pub struct Surroundings {
     pub variables: Vec<Declared>,
     /// So many of them are outside the closure or the annotated loop that this loop is in.
     pub captured: usize,
+    /// So many are outside the closure alone, and so outlive a `return`.
+    pub outside_closure: usize,
+    pub sequels: Vec<Sequel>,
     /// So many are outside the farm that it is in. Of those, only the farm's own may be changed.
     pub outside_farm: usize,
     pub own_of_farm: Vec<Ident>,
@@ -111,6 +163,15 @@ impl Surroundings {
     /// With its place in the list.
     pub fn find(&self, name: &Ident) -> Option<(usize, &Declared)> {
         self.variables.iter().enumerate().rfind(|(_, variable)| same(&variable.name, name))
+    }
+
+    /// The loops around the point that the variable is declared outside of.
+    pub fn loops_inside_scope_of(&self, name: &Ident) -> impl Iterator<Item = &Expr> {
+        let at = self.find(name).map_or(usize::MAX, |(at, _)| at);
+        self.sequels.iter().filter(move |sequel| at < sequel.declared).filter_map(|sequel| match &sequel.code {
+            Code::Loop(repeat, _) => Some(&**repeat),
+            Code::Later(_) => None,
+        })
     }
 
     /// The macros that may change a variable without its being named at the call, and mean the same if defined again here.

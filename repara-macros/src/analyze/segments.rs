@@ -1,6 +1,6 @@
 //! A loop's body, cut wherever a stage or an inner loop begins.
 
-use super::scope::{Binding, Declared, Known, Surroundings};
+use super::scope::{Declared, Known, Surroundings};
 use crate::parse::markers::is_stand_in;
 use crate::parse::stream::{Header, Stream};
 use crate::syntax::ident::{is_capitalized, same};
@@ -106,10 +106,7 @@ pub fn split(stream: &Stream, around: &Surroundings) -> Vec<Segment> {
         Header::While { condition } => Start::While(condition.clone()),
         Header::Loop { .. } => Start::Loop,
     };
-    let buffer = |name: &Ident| {
-        (Declared { name: name.clone(), is_mut: true, known: Known::Nothing, binding: Binding::Other }, 0)
-    };
-    let bound = stream.attr.buffers.iter().map(buffer).collect();
+    let bound = stream.attr.buffers.iter().map(|name| (Declared::mutable(name), 0)).collect();
     let mut segments = vec![Segment { stage: 0, level: 0, start, statements: Vec::new(), tail: Vec::new(), bound }];
     for (at, stage) in stream.stages.iter().enumerate() {
         if let Some(last) = segments.last_mut().filter(|_| at > 0) {

@@ -6,11 +6,12 @@ use crate::syntax::names::{self, Observer, Scope};
 use crate::syntax::place::Place;
 use proc_macro2::Ident;
 use quote::ToTokens;
-use syn::{Expr, Macro, UnOp};
+use syn::{Expr, Macro, Stmt, UnOp};
 
 /// The standard library's usual ways to read and to change. They matter only where the compiler can't be asked.
 const READING: &str = "as_bytes as_deref as_ref as_slice as_str binary_search chars chunks clone contains contains_key elapsed \
-    ends_with first get is_empty is_none is_some iter keys last len lock max min starts_with to_owned to_string to_vec values windows";
+    ends_with first get is_empty is_none is_some iter keys last len lock max min starts_with to_owned to_string to_vec values windows \
+    abs cos exp ln parse pow powf powi sin split split_whitespace sqrt to_lowercase to_uppercase trim";
 pub const CHANGING: &str = "clear entry extend extend_from_slice get_mut insert pop push push_back push_str remove";
 
 #[derive(Clone, Default, PartialEq)]
@@ -22,6 +23,9 @@ pub enum How {
     Method(String),
     /// By a call, or by a macro, either of which may do anything.
     Unknown,
+    /// By `=`, or by an operator such as `+=`.
+    Assigned,
+    /// By `&mut`, or by `write!`.
     Written,
 }
 
@@ -31,9 +35,16 @@ impl How {
             || matches!(self, Self::Method(name) if READING.split_whitespace().any(|known| known == name))
     }
 
+    pub fn writes(&self) -> bool {
+        matches!(self, Self::Assigned | Self::Written)
+    }
+
+    pub fn method(&self) -> &str {
+        if let Self::Method(name) = self { name } else { "" }
+    }
+
     pub fn plainly_changes(&self) -> bool {
-        matches!(self, Self::Written)
-            || matches!(self, Self::Method(name) if CHANGING.split(' ').any(|known| known == name))
+        self.writes() || matches!(self, Self::Method(name) if CHANGING.split(' ').any(|known| known == name))
     }
 }
 
@@ -45,8 +56,11 @@ pub struct Context {
     pub needs_reference: bool,
     /// It is given by name to a macro that we don't know.
     pub is_in_macro: bool,
+    /// It is what the place points to, or an element of it.
+    pub is_inside: bool,
 }
 
+#[derive(Clone)]
 pub struct Use {
     pub place: Place,
     pub context: Context,
@@ -63,13 +77,26 @@ pub struct Uses {
 
 impl Uses {
     fn expect(&mut self, expr: &Expr, how: How, needs_reference: bool) {
-        self.contexts.push((expr, Context { how, needs_reference, is_in_macro: false }));
+        self.contexts.push((expr, Context { how, needs_reference, ..Context::default() }));
+    }
+
+    pub fn in_statements(statements: &[Stmt]) -> Vec<Use> {
+        let mut uses = Self::default();
+        names::walk(&mut statements.to_vec(), &mut uses);
+        uses.found
+    }
+
+    pub fn in_expr(expr: &Expr) -> Vec<Use> {
+        Self::in_statements(&[Stmt::Expr(expr.clone(), None)])
     }
 
     fn add_by_name(&mut self, place: Place, how: How, scope: &Scope) {
         let is_in_macro = how == How::Unknown;
         if scope.is_free(&place.root) {
-            self.found.push(Use { place, context: Context { how, needs_reference: true, is_in_macro } });
+            self.found.push(Use {
+                place,
+                context: Context { how, needs_reference: true, is_in_macro, ..Context::default() },
+            });
         }
     }
 }
@@ -89,21 +116,22 @@ impl Observer for Uses {
             self.found.extend(scope.is_free(&place.root).then_some(Use { place, context }));
             return true;
         }
-        let Context { how, needs_reference, .. } = context;
+        let (how, inside) = (context.how.clone(), Context { is_inside: true, ..context.clone() });
         match &*expr {
-            Expr::Paren(inner) => self.expect(&inner.expr, how, needs_reference),
-            Expr::Field(part) => self.expect(&part.base, how, needs_reference),
-            Expr::Unary(inner) if matches!(inner.op, UnOp::Deref(_)) => self.expect(&inner.expr, how, needs_reference),
+            Expr::Paren(inner) => self.contexts.push((&*inner.expr, context)),
+            Expr::Field(part) => self.contexts.push((&*part.base, inside)),
+            Expr::Unary(inner) if matches!(inner.op, UnOp::Deref(_)) => self.contexts.push((&*inner.expr, inside)),
             Expr::Index(part) => {
-                self.expect(&part.expr, how, needs_reference || share_a_root(&part.expr, [&*part.index]));
+                let needs_reference = inside.needs_reference || share_a_root(&part.expr, [&*part.index]);
+                self.contexts.push((&*part.expr, Context { needs_reference, ..inside }));
                 self.expect(&part.index, How::Read, false);
             }
-            Expr::Tuple(parts) if how == How::Written => {
-                parts.elems.iter().for_each(|part| self.expect(part, How::Written, false))
+            Expr::Tuple(parts) if how == How::Assigned => {
+                parts.elems.iter().for_each(|part| self.expect(part, How::Assigned, false))
             }
-            Expr::Assign(assignment) => self.expect(&assignment.left, How::Written, false),
+            Expr::Assign(assignment) => self.expect(&assignment.left, How::Assigned, false),
             Expr::Binary(both) => {
-                self.expect(&both.left, if names::is_update(both.op) { How::Written } else { How::Read }, false);
+                self.expect(&both.left, if names::is_update(both.op) { How::Assigned } else { How::Read }, false);
                 self.expect(&both.right, How::Read, false);
             }
             Expr::Reference(reference) => {
@@ -154,7 +182,7 @@ impl Observer for Uses {
         if !place.is_dereferenced() {
             self.found.push(Use {
                 place: place.clone(),
-                context: Context { how: How::Read, needs_reference: true, is_in_macro: false },
+                context: Context { how: How::Read, needs_reference: true, ..Context::default() },
             });
         }
     }

@@ -1,45 +1,67 @@
 use super::{inspect, is_outer, is_outer_variable, written};
+use crate::analyze::buffers;
 use crate::analyze::flow::Flow;
+use crate::analyze::scope::Surroundings;
 use crate::analyze::uses::CHANGING;
 use crate::analyze::variables::Variables;
 use crate::parse::args;
-use crate::parse::attr::{FARM_FORMS, Farm, Operator};
+use crate::parse::attr::{FARM_FORMS, Farm, Operator, Reduction};
 use crate::parse::stream::{Stage, Stream};
 use crate::syntax::ident::same;
-use crate::syntax::names::{self};
+use crate::syntax::names::{self, Scope};
 use crate::syntax::place::Place;
 use proc_macro2::Ident;
-use syn::{Error, Expr, Result};
+use syn::{Error, Expr, Result, parse_quote};
 
 /// Methods that would see one worker's entries only, or touch those of other keys.
 const WHOLE_COLLECTION: &str = "append capacity clear clone clone_from close_all close_until counts difference drain eq extend extract_if first \
-    first_entry first_key_value intersection into_iter into_keys into_values is_disjoint is_empty is_subset is_superset \
+    first_entry first_key_value get_disjoint_mut intersection into_iter into_keys into_values is_disjoint is_empty is_subset is_superset \
     iter iter_mut keys last last_entry last_key_value len ne pop_first pop_last range range_mut retain split_off \
     symmetric_difference to_owned union values values_mut";
 
-pub fn check(stream: &Stream, at: usize, farm: &Farm, flow: &Flow, variables: &Variables) -> Result<()> {
-    let (stage, locals) = (&stream.stages[at], farm.locals());
+pub fn check(
+    stream: &Stream,
+    at: usize,
+    farm: &Farm,
+    flow: &Flow,
+    variables: &Variables,
+    around: &Surroundings,
+) -> Result<()> {
+    let (stage, mut locals) = (&stream.stages[at], farm.locals());
     for (position, place) in locals.iter().enumerate() {
         is_outer(place, at, flow)?;
         if locals[..position].iter().any(|earlier| earlier.to_string() == place.to_string()) {
             return Err(Error::new_spanned(place, format!("`{place}` is given twice: keep one")));
         }
     }
+    locals.extend(stream.attr.reductions.iter().map(|sum| sum.place.clone()));
     set_up_before_the_loop(farm, at, flow, variables)?;
     private_stays_inside(at, farm, flow)?;
     farm.state.iter().try_for_each(|state| only_entries(stage, state))?;
-    let refuse = |name: Ident| {
-        let message = match stream.attr.is_map {
-            true => format!(
-                "the iterations of a `#[map]` cannot all change `{name}`: loop over its parts, as with `{name}.iter_mut().zip(..)`, \
-                 or name it in `private(..)` or `#[reduce(..)]`"
-            ),
-            false => format!(
-                "the workers of a farm cannot all change `{name}`: name it in `state(..)`, `private(..)` or `#[reduce(..)]`, \
-                 or move this to a statement after the farm"
-            ),
+    let refuse = |name: Ident, change: &Expr| {
+        let statements = &stage.statements;
+        let is_scratch =
+            buffers::follow(&name, &parse_quote!(loop { #(#statements)* }), around, None).stale_use.is_none();
+        let place = written(change, &Scope::default()).and_then(Place::of).unwrap_or(name.clone().into());
+        let is_sum = |operator: &str| {
+            let reduction = syn::parse_str::<Reduction>(&format!("{place}: {operator}")).ok();
+            reduction.is_some_and(|reduction| super::reduce::only_updates(stage, &reduction).is_ok())
         };
-        Err(Error::new_spanned(name, message))
+        let is_by_key =
+            matches!(change, Expr::MethodCall(call) if names::is_among(&call.method.to_string(), "entry get_mut"));
+        let operator =
+            ["+", "*", "&", "|", "^", "&&", "||", "min", "max"].into_iter().find(|operator| is_sum(operator));
+        let advice = match operator {
+            Some(operator) => format!("write `#[reduce({place}: {operator})]` beside it"),
+            None if is_scratch && !stream.attr.is_map => format!("each item refills it, so write `private({name})`"),
+            None if stream.attr.is_map => format!(
+                "loop over its parts, as with `{name}.iter_mut().zip(..)`, or change it in a sequential stage of a `#[stream]`"
+            ),
+            None if is_by_key => format!("write `hash(key), state({name})`, or change it in a sequential stage"),
+            None => "change it in a sequential stage, before or after the farm".to_owned(),
+        };
+        let who = if stream.attr.is_map { "the iterations of a `#[map]`" } else { "the workers of a farm" };
+        Err(Error::new_spanned(&name, format!("{who} cannot all change `{name}`: {advice}")))
     };
     inspect(stage, |expr, scope| {
         let changed = match expr {
@@ -49,7 +71,9 @@ pub fn check(stream: &Stream, at: usize, farm: &Farm, flow: &Flow, variables: &V
             }
             _ => written(expr, scope).and_then(|target| root(target, &locals)),
         };
-        changed.filter(|name| is_outer_variable(name, scope, at, flow, variables)).map_or(Ok(false), refuse)
+        changed
+            .filter(|name| is_outer_variable(name, scope, at, flow, variables))
+            .map_or(Ok(false), |name| refuse(name, expr))
     })
 }
 
@@ -100,7 +124,7 @@ fn private_stays_inside(at: usize, farm: &Farm, flow: &Flow) -> Result<()> {
         if let Some(name) = elsewhere.find(|name| same(name, &private.name)) {
             let message = format!(
                 "`{name}` is private to each worker of a farm, so it cannot be used here: \
-                 return what you need from the farm, or make it a buffer with `#[stream({name})]`"
+                 if each iteration refills it, write `#[stream({name})]` in place of `private`"
             );
             return Err(Error::new_spanned(name, message));
         }
@@ -112,7 +136,7 @@ fn only_entries(stage: &Stage, state: &Place) -> Result<()> {
     let refuse = |tokens: &dyn quote::ToTokens| {
         let message = format!(
             "each worker has only its own keys of `{state}`, so a farm cannot use the whole of it: \
-             use only the item's entry here, and do this after the loop"
+             use `{state}` in a sequential stage, without `state(..)`"
         );
         Error::new_spanned(tokens, message)
     };

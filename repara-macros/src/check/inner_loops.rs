@@ -19,7 +19,7 @@ pub fn inner_loops(stream: &Stream, flow: &Flow) -> Result<()> {
             if is_shared && scope.is_free(&name) && !buffers().any(|buffer| same(buffer, &name)) {
                 let message = format!(
                     "the items of the inner loop share `{name}` here, so they cannot change it: \
-                     change it before the inner loop's first stage, or declare it before the outer loop"
+                     drop `flatten`, so that the inner loop is a stream of its own"
                 );
                 return Err(Error::new_spanned(name, message));
             }
@@ -32,7 +32,7 @@ pub fn inner_loops(stream: &Stream, flow: &Flow) -> Result<()> {
 fn jumps_leave_both_loops(stream: &Stream, at: usize, stage: &Stage) -> Result<()> {
     let refuse = |tokens: &dyn ToTokens| {
         let message = "a later stage cannot end only the inner loop, which has already run on: \
-                       move this before the inner loop's first stage, `continue`, or leave the outer loop too";
+                       drop `flatten`, so that the inner loop is a stream of its own";
         Err(Error::new_spanned(tokens, message))
     };
     let inner: Vec<Option<&Lifetime>> = stream.fans_before(at).map(|fan| fan.label.as_ref()).collect();

@@ -2,24 +2,40 @@
 //!
 //! The borrow checker has the last word on sharing. What is caught here gets a better message, or is beyond its sight.
 
+mod buffers;
 mod farm;
 mod inner_loops;
 mod reduce;
 
+pub use buffers::buffers;
 pub use inner_loops::inner_loops;
 
 use crate::analyze::flow::{Flow, Origin};
+use crate::analyze::refusal::{Refusal, on_line};
+use crate::analyze::scope::Surroundings;
+use crate::analyze::uses::{How, Uses};
 use crate::analyze::variables::Variables;
+use crate::parse::attr::Reduction;
 use crate::parse::stream::{Header, Stage, Stream};
-use crate::syntax::ident::same;
+use crate::syntax::ident::{is_capitalized, same};
 use crate::syntax::names::{self, Scope};
 use crate::syntax::place::Place;
 use proc_macro2::{Ident, Span};
-use syn::spanned::Spanned;
+use quote::ToTokens;
 use syn::{Error, Expr, Result};
 
 /// `variables` are all the names that the function binds.
-pub fn stream(stream: &Stream, flow: &Flow, variables: &Variables) -> Result<()> {
+pub fn stream(stream: &Stream, flow: &Flow, variables: &Variables, around: &Surroundings) -> Result<()> {
+    let inner = stream.fans_before(stream.stages.len()).flat_map(|fan| &fan.ahead);
+    let mut named = stream.attr.ahead.iter().chain(inner).chain(stream.attr.reductions.iter().map(|sum| &sum.place));
+    if let Some(Place { root, .. }) =
+        named.find(|place| around.find(&place.root).is_none() && !is_capitalized(&place.root))
+    {
+        return Err(Error::new_spanned(
+            root,
+            format!("there is no `{root}` here: name a variable from before the loop"),
+        ));
+    }
     if let Some(second) = stream.stages.iter().filter_map(|stage| stage.attr.caller).nth(1) {
         return Err(Error::new(
             second,
@@ -33,13 +49,17 @@ pub fn stream(stream: &Stream, flow: &Flow, variables: &Variables) -> Result<()>
         stage.attr.lent.iter().try_for_each(|place| is_outer(place, at, flow))?;
     }
     for (at, farm) in stream.farms() {
-        farm::check(stream, at, farm, flow, variables)?;
+        farm::check(stream, at, farm, flow, variables, around)?;
     }
     nothing_assigned_is_shared(stream, flow, variables)
 }
 
 /// Takes the loop before those in it are expanded, since a reduction there would look like a read.
 pub fn reductions(as_written: &Stream) -> Result<()> {
+    for reduction in &as_written.attr.reductions {
+        let stages = as_written.stages.iter();
+        stages.chain([&condition_of(as_written)]).try_for_each(|stage| reduce::only_updates(stage, reduction))?;
+    }
     as_written.farms().try_for_each(|(at, farm)| {
         farm.reductions.iter().try_for_each(|reduction| reduce::only_updates(&as_written.stages[at], reduction))
     })
@@ -142,7 +162,8 @@ fn is_outer_variable(name: &Ident, scope: &Scope, stage: usize, flow: &Flow, var
 
 fn nothing_assigned_is_shared(stream: &Stream, flow: &Flow, variables: &Variables) -> Result<()> {
     let has_own = |stage: &Stage, name: &Ident| {
-        stage.attr.farm.iter().flat_map(|farm| farm.locals()).any(|place| same(&place.root, name))
+        let of_stream = stream.attr.reductions.iter().map(|sum| sum.place.clone());
+        stage.attr.farm.iter().flat_map(|farm| farm.locals()).chain(of_stream).any(|place| same(&place.root, name))
     };
     for (at, stage) in stream.stages.iter().enumerate().chain([(0, &condition_of(stream))]) {
         inspect(stage, |expr, scope| {
@@ -150,28 +171,49 @@ fn nothing_assigned_is_shared(stream: &Stream, flow: &Flow, variables: &Variable
             let is_shared =
                 |name: &&Ident| is_outer_variable(name, scope, at, flow, variables) && !has_own(stage, name);
             let Some(name) = target.variable().filter(is_shared) else { return Ok(false) };
-            let or_buffer = match expr {
-                Expr::Reference(_) => format!("; or, if each iteration refills it, write `#[stream({name})]`"),
-                _ => String::new(),
-            };
             let mut elsewhere = flow.outer.iter().enumerate().filter(|&(other, _)| other != at);
-            match elsewhere
-                .find_map(|(other, mentions)| Some((other, mentions.iter().find(|mention| same(mention, name))?)))
-            {
-                Some((other, mention)) if other > at => Err(Error::new(
-                    mention.span(),
-                    format!(
-                        "an earlier stage changes `{name}` while this one uses it: \
-                         copy it into the item there, with `let {name} = {name};`{or_buffer}"
-                    ),
-                )),
-                Some(_) => Err(Error::new(
-                    target.span(),
-                    format!("this stage changes `{name}` while an earlier one uses it: keep all its uses in one stage"),
-                )),
+            match elsewhere.find_map(|(other, mentions)| Some((other, mentions.iter().find(|it| same(it, name))?))) {
+                Some((other, mention)) => Err(shared(stream, (at, name, expr), (other, mention)).into()),
                 None => Ok(false),
             }
         })?;
     }
     Ok(())
+}
+
+/// The stage `at` changes `name` by `change`, and the stage `other` has the `mention` of it.
+fn shared(stream: &Stream, (at, name, change): (usize, &Ident, &Expr), (other, mention): (usize, &Ident)) -> Refusal {
+    let uses_in = |stages: &[Stage]| {
+        let uses = stages.iter().flat_map(|stage| Uses::in_statements(&stage.statements));
+        Vec::from_iter(uses.filter(|used| same(&used.place.root, name)).map(|used| used.context.how))
+    };
+    let is_only_read_later =
+        uses_in(&stream.stages[at + 1..]).iter().all(|how| how.plainly_reads() || *how == How::Passed);
+    let sum = |operator: &syn::BinOp| {
+        let operator = operator.to_token_stream().to_string().replace('=', "");
+        let reduction: Reduction = syn::parse_str(&format!("{name}: {operator}")).ok()?;
+        stream
+            .stages
+            .iter()
+            .chain([&condition_of(stream)])
+            .all(|stage| reduce::only_updates(stage, &reduction).is_ok())
+            .then_some(operator)
+    };
+    let operator = if let Expr::Binary(update) = change { sum(&update.op) } else { None };
+    let advice = match (change, operator) {
+        (_, Some(operator)) => {
+            format!("write `#[reduce({name}: {operator})]` beside `#[stream]`")
+        }
+        (Expr::Reference(_), _) if other > at => {
+            format!("if each iteration refills it, write `#[stream({name})]`; if not, keep all its uses in one stage")
+        }
+        _ if other > at && is_only_read_later => {
+            format!("copy it into the item at the end of the earlier stage, with `let {name} = {name}.clone();`")
+        }
+        _ => "keep all its uses in one stage".to_owned(),
+    };
+    let (changed, used) = (on_line(name.span()), on_line(mention.span()));
+    let message = format!("one stage changes `{name}`{changed} while another uses it{used}");
+    let (from, to) = if other > at { (name.span(), mention.span()) } else { (mention.span(), name.span()) };
+    Refusal { message, advice, from, to }
 }

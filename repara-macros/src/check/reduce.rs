@@ -1,9 +1,9 @@
-//! A worker holds only a part of a reduction, so reading it would give a wrong value.
+//! An item or a worker holds only a part of a reduction, so reading it would give a wrong value.
 
 use super::inspect;
+use crate::analyze::totals::operands;
 use crate::parse::attr::{Operator, Reduction};
 use crate::parse::stream::Stage;
-use crate::syntax::place::Place;
 use crate::syntax::{jumps, names};
 use proc_macro2::Span;
 use quote::ToTokens;
@@ -11,43 +11,41 @@ use syn::spanned::Spanned;
 use syn::{Error, Expr, Result};
 
 pub fn only_updates(stage: &Stage, reduction: &Reduction) -> Result<()> {
-    let place = &reduction.place;
-    let (operator, example) = match &reduction.operator {
+    let (place, operator) = (&reduction.place, reduction.operator.text());
+    let example = match &reduction.operator {
         Operator::Function { .. } => return Ok(()),
-        Operator::Extreme(method) => (method.to_string(), format!("{place} = {place}.{method}(..)")),
-        Operator::Binary(operator) => {
-            let operator = operator.to_token_stream().to_string();
-            (operator.clone(), format!("{place} = {place} {operator} .."))
-        }
+        Operator::Extreme(method) => format!("{place} = {place}.{method}(..)"),
+        Operator::Binary(_) => format!("{place} = {place} {operator} .."),
     };
     let refuse = |span: Span| {
-        let message =
-            format!("each worker has only a part of `{place}`, so the farm may only update it, as in `{example}`");
+        let message = format!(
+            "an item has only its own part of `{place}`, so it may only update it, as in `{example}`: \
+             to look at it, keep all its uses in one sequential stage, without `#[reduce]`"
+        );
         Error::new(span, message)
     };
-    // The walk reaches an update before the uses in it, which it then lets pass, by their addresses.
-    let mut allowed: Vec<*const Expr> = Vec::new();
+    // The walk reaches an update before the use on its left, which it then lets pass, by its address.
+    let (mut target, mut operands_left): (*const Expr, _) = (std::ptr::null(), 0);
     inspect(stage, |expr, scope| {
         match expr {
             Expr::Binary(update) if place.is(&update.left) && is_update_by(update.op, &operator) => {
-                allowed.push(&*update.left)
+                target = &*update.left
             }
-            Expr::Assign(assignment) if place.is(&assignment.left) => {
+            Expr::Assign(assignment)
+                if place.is(&assignment.left) && operands(&assignment.right, place, &operator).is_some() =>
+            {
                 if matches!(operator.as_str(), "&&" | "||") && jumps::may_return(assignment.right.to_token_stream()) {
                     let message = format!(
-                        "a worker doesn't know when `{operator}` would have skipped this, so it cannot leave the loop here: \
-                         compute the operand first, or update `{place}` after the farm"
+                        "an item doesn't know when `{operator}` would have skipped this, so it cannot leave the loop here: \
+                         update `{place}` in a sequential stage, without `#[reduce]`"
                     );
                     return Err(Error::new_spanned(&assignment.right, message));
                 }
-                if let Some(operand) = operand(&assignment.right, place, &operator) {
-                    allowed.extend([&*assignment.left as *const Expr, operand]);
-                }
+                (target, operands_left) = (&*assignment.left, 1);
             }
-            _ if scope.refers_to(expr, place) && !allowed.contains(&(expr as *const Expr)) => {
-                return Err(refuse(expr.span()));
-            }
-            _ => {}
+            _ if !scope.refers_to(expr, place) || std::ptr::eq(expr, target) => {}
+            _ if operands_left > 0 => operands_left -= 1,
+            _ => return Err(refuse(expr.span())),
         }
         Ok(scope.refers_to(expr, place))
     })?;
@@ -57,18 +55,4 @@ pub fn only_updates(stage: &Stage, reduction: &Reduction) -> Result<()> {
 /// `&=` and `|=` also serve `&&` and `||`.
 fn is_update_by(update: syn::BinOp, operator: &str) -> bool {
     names::is_update(update) && update.to_token_stream().to_string() == format!("{}=", &operator[..1])
-}
-
-/// Where `place` is among the operands that `expr` combines with `operator`.
-fn operand<'a>(expr: &'a Expr, place: &Place, operator: &str) -> Option<&'a Expr> {
-    let is_named = |function: &Expr| matches!(function, Expr::Path(path) if path.path.segments.last().is_some_and(|last| last.ident == operator));
-    let operands: Vec<&Expr> = match expr {
-        _ if place.is(expr) => return Some(expr),
-        Expr::Paren(inner) => vec![&inner.expr],
-        Expr::Binary(both) if both.op.to_token_stream().to_string() == operator => vec![&both.left, &both.right],
-        Expr::MethodCall(call) if call.method == operator => [&*call.receiver].into_iter().chain(&call.args).collect(),
-        Expr::Call(call) if is_named(&call.func) => call.args.iter().collect(),
-        _ => return None,
-    };
-    operands.into_iter().find_map(|part| operand(part, place, operator))
 }

@@ -49,7 +49,8 @@ impl Expansion<'_> {
         let span = hidden(self.stream.stages[at].attr.span);
         let (workers, keyed, checks) =
             (nth_local("workers", at), nth_local("keyed", at), cluster.shared.iter().map(same_on_every_host));
-        let reductions = farm.reductions.iter().map(|reduction| checked(set_up::reduce(reduction), &reduction.place));
+        let reductions =
+            farm.reductions.iter().map(|reduction| checked(set_up::reduce(reduction, None), &reduction.place));
         let private = farm
             .private
             .iter()

@@ -1,14 +1,14 @@
 //! The names by which an iteration reaches what was set up before its loop.
 //!
 //! It is all in one tuple, so that a future holds one pointer to it:
-//! `(stream, (witness, ..), (what each stage's farm keeps, ..), (lent, ..))`.
+//! `(stream, (witness, ..), (what each stage's farm keeps, ..), (lent, ..), ((total, its start), ..))`.
 
 use crate::syntax::ident::{hidden, local};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote_spanned;
 use syn::Index;
 
-/// An inner loop has one of its own, for the outer item's variables. It has only the last of the four parts.
+/// An inner loop has one of its own, for the outer item's variables. It has only the fourth part.
 pub fn name(level: usize) -> Ident {
     local(&format!("__environment{level}"), Span::call_site())
 }
@@ -46,4 +46,8 @@ pub fn emitter(stage: usize, span: Span) -> TokenStream {
 
 pub fn lent(level: usize, nth: usize, span: Span) -> TokenStream {
     part(level, &[3, nth], span)
+}
+
+pub fn total(nth: usize, span: Span) -> TokenStream {
+    part(0, &[4, nth], span)
 }

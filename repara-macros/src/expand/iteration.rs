@@ -34,6 +34,7 @@ impl Expansion<'_> {
         } else {
             frame.first_stage = Some(Ident::new("a_later_stage_cannot_end_only_the_inner_loop", self.stream.attr.span));
         }
+        self.frame_updates(level, &mut frame);
         let body = self.body(segments, frame.first_stage.as_ref());
         let future = self.future(level, &frame, &quote!(#taken_inside #body));
         quote_spanned! {span=>
@@ -51,18 +52,23 @@ impl Expansion<'_> {
         let span = hidden(self.stream.attr.span);
         let (returns, stream) = (self.exits.declare_return(), environment::stream(span));
         let loops = self.exits.around_iteration(level, body, first_stage.as_ref());
+        let wrapper = if self.console.is_some() {
+            quote_spanned!(span=> __rt::Printing)
+        } else {
+            quote!(::core::convert::identity)
+        };
         quote_spanned! {span=>
-            ::core::convert::identity(#[cfg_attr(not(debug_assertions), inline(always))] async {
+            #wrapper(#[cfg_attr(not(debug_assertions), inline(always))] async {
                 // This makes the block own its input, while it only borrows all else.
                 #[allow(unreachable_code, clippy::diverging_sub_expression)]
                 if false { __rt::consume(__input); #returns }
                 #[allow(unused_mut)]
                 let mut __step = unsafe { __rt::begin() }.await;
-                #before
                 let __end = '__left: {
+                    #before
                     let __end = '__ended: { #loops };
                     #after
-                    __end
+                    __rt::End::widen(__end)
                 };
                 unsafe { #stream.end(__step, __end) };
                 __rt::pending().await
@@ -104,8 +110,11 @@ impl Expansion<'_> {
             } else {
                 self.prepare(&mut segment, segments);
                 match header {
-                    None => header = Some((segment.start.clone(), borrowed.bindings)),
-                    Some(_) => body.extend(borrowed.bindings),
+                    None => {
+                        header = Some((segment.start.clone(), borrowed.bindings));
+                        body.extend((level == 0).then(|| self.doubts_in_body()));
+                    }
+                    Some(_) => body.extend([self.begin_stage(segment.stage), borrowed.bindings]),
                 }
                 body.extend(segment.statements.iter().map(ToTokens::to_token_stream));
             }
@@ -139,6 +148,17 @@ impl Expansion<'_> {
             span,
         );
         quote!(#bindings #body)
+    }
+
+    /// What comes right after the cut of a sequential stage.
+    fn begin_stage(&self, stage: usize) -> TokenStream {
+        if stage + 1 < self.stream.stages.len() {
+            return quote!();
+        }
+        let (span, updates) = (hidden(self.stream.attr.span), self.updates_in_last_stage());
+        let text = self.console.filter(|_| !self.stream.is_relaxed());
+        let text = text.map(|_| quote_spanned!(span=> unsafe { __step.print_earlier_text() };));
+        quote_spanned!(span=> #[allow(unreachable_code, unused_assignments)] { #updates #text })
     }
 
     /// Makes the changes to a sequential segment's statements that don't come from what it is lent.
@@ -180,6 +200,14 @@ impl Expansion<'_> {
             environment::stream(span),
         );
         let (end_shared, end_turns) = (lend::end_turns(shared_turns, span), lend::end_turns(turns, span));
+        let (text, items_as_run) = match self.console {
+            Some(_) => (
+                quote_spanned!(span=> unsafe { __step.hand_text_down() };),
+                quote_spanned!(span=> __rt::Printing(__items)),
+            ),
+            None => (quote!(), quote_spanned!(span=> __items)),
+        };
+        let updates = self.updates_before_inner_loop(level - 1);
         let attrs =
             crate::parse::markers::parts(&mut fan.shell.clone()).map(|(attrs, _)| attrs.clone()).unwrap_or_default();
         quote_spanned! {span=>
@@ -197,7 +225,9 @@ impl Expansion<'_> {
                         #[allow(unused_assignments)]
                         { #environment = unsafe { __rt::Environment::new(((), (), (), #lent)) }; }
                         let __make = #make;
-                        unsafe { #stream.run_inner(__step, &mut __inner, __items, __make) };
+                        #updates
+                        #text
+                        unsafe { #stream.run_inner(__step, &mut __inner, #items_as_run, __make) };
                         #end
                     }
                 };
@@ -235,10 +265,11 @@ fn leaves_a_part_out(pattern: &Pat) -> bool {
 }
 
 /// A `while let` keeps its temporaries through the body. A lock's guard can't cross a cut, and would keep the next item
-/// from being read, so such a header drops them first.
+/// from being read, so such a header drops them first. So does one with an iterator, which may be a receiver's.
 fn may_hold_a_guard(header: &Expr) -> bool {
     let is_guard =
         |word: &str| ["lock", "borrow", "guard", "stdin"].iter().any(|part| word.to_lowercase().contains(part));
     let text = header.to_token_stream().to_string().replace(' ', "");
-    has_word(header.to_token_stream(), &is_guard) || text.contains(".read()") || text.contains(".write()")
+    has_word(header.to_token_stream(), &is_guard)
+        || [".read()", ".write()", "iter()"].iter().any(|call| text.contains(call))
 }

@@ -1,24 +1,31 @@
 //! Turns a loop into a call of the runtime, with its body as one `async` block. The test in `lib.rs` has a sample.
 
 mod cluster;
+mod doubts;
 mod drops;
 pub mod environment;
 mod exits;
 mod farm;
 mod iteration;
 mod lend;
+pub mod output;
 mod rewrite;
 mod routing;
 mod set_up;
+mod totals;
 
+use crate::analyze::channels::Channels;
 use crate::analyze::flow::Flow;
 use crate::analyze::loans::Loan;
+use crate::analyze::refusal::Doubt;
 use crate::analyze::scope::Surroundings;
 use crate::analyze::segments::Segment;
+use crate::analyze::totals::Total;
 use crate::analyze::variables::Variables;
 use crate::parse::stream::{Header, Stream};
 use crate::syntax::ident::{hidden, local, runtime};
 use exits::Exits;
+use output::Console;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 
@@ -29,15 +36,25 @@ pub struct Analysed<'a> {
     pub loans: &'a [Loan],
     pub variables: &'a Variables,
     pub around: &'a Surroundings,
+    pub totals: &'a [Total],
+    pub doubts: &'a [Doubt],
+    pub channels: Channels,
+    pub console: Option<Console>,
+    /// The header, before its channels were watched.
+    pub written_header: Option<&'a syn::Expr>,
 }
 
 struct Expansion<'a> {
-    stream: &'a Stream,
-    flow: &'a Flow,
-    loans: &'a [Loan],
-    variables: &'a Variables,
-    around: &'a Surroundings,
+    analysed: Analysed<'a>,
     exits: Exits<'a>,
+}
+
+impl<'a> std::ops::Deref for Expansion<'a> {
+    type Target = Analysed<'a>;
+
+    fn deref(&self) -> &Analysed<'a> {
+        &self.analysed
+    }
 }
 
 /// One of a series of variables of the generated code.
@@ -51,12 +68,9 @@ fn list(span: Span, parts: impl DoubleEndedIterator<Item = TokenStream>) -> Toke
 }
 
 /// `nth` counts the function's loops.
-pub fn stream(
-    Analysed { stream, flow, loans, variables, around }: Analysed,
-    segments: Vec<Segment>,
-    nth: usize,
-) -> TokenStream {
-    let expansion = Expansion { stream, flow, loans, variables, around, exits: Exits::of(stream) };
+pub fn stream(analysed: Analysed, segments: Vec<Segment>, nth: usize) -> TokenStream {
+    let stream = analysed.stream;
+    let expansion = Expansion { analysed, exits: Exits::of(stream) };
     let span = hidden(stream.attr.span);
     let items = match &stream.header {
         Header::For { items, .. } => quote_spanned!(span=> ::core::iter::IntoIterator::into_iter(#items)),
@@ -65,6 +79,15 @@ pub fn stream(
     let run = if stream.attr.is_map { expansion.map() } else { expansion.run(segments) };
     let (rt, exits) = (runtime(stream.attr.span), &expansion.exits);
     let (label, witnesses, leave, setup) = (exits.own_label(), exits.witnesses(), exits.leave(), expansion.setup(nth));
+    let source = expansion
+        .channels
+        .are_watched
+        .then(|| quote_spanned!(span=> let __source = &__rt::channel::Source::default();));
+    let (before_header, after_header) = (expansion.doubts_before_header(), expansion.doubts_after_header());
+    let [items, run] = [items, run].map(|code| match expansion.console {
+        Some(_) => output::rewrite(code, expansion.variables),
+        None => code,
+    });
     // As in a `for`, a `match` keeps the expression's temporaries alive.
     quote_spanned! {span=>
         #label {
@@ -73,8 +96,11 @@ pub fn stream(
             static __SITE: __rt::Site = __rt::Site::new();
             #witnesses
             #setup
+            #source
+            #before_header
             match #items {
                 __items => {
+                    #after_header
                     let __exit = #run;
                     #leave
                 }
@@ -88,11 +114,21 @@ impl Expansion<'_> {
     fn run(&self, segments: Vec<Segment>) -> TokenStream {
         let span = hidden(self.stream.attr.span);
         let set_up::Farms { declarations, parts, kept, offers } = self.farms();
+        let totals::Totals { declarations: totals, parts: total_parts, reached, end: totals_end } =
+            self.declare_totals();
         let lend::Lending { declarations: reborrowed, borrows, lent, end } = lend::before_loop(self.loans, 0);
         let (witnesses, returned, bring_home) =
             (self.exits.witnesses_for_environment(), self.exits.returned(), self.exits.bring_home());
         let buffers = self.stream.attr.buffers.iter().map(|buffer| {
-            quote_spanned!(hidden(buffer.span())=> __rt::Buffer::new(&#buffer, (&&__rt::Witness::of(&#buffer)).__life()))
+            let span = hidden(buffer.span());
+            let life = quote_spanned!(span=> (&&__rt::Witness::of(&#buffer)).__life());
+            match self.stream.emptied_by(buffer).cloned() {
+                Some(mut empty) => {
+                    crate::syntax::names::walk_expr(&mut empty, &mut rewrite::Rewrite::to_references([buffer.clone().into()]));
+                    quote_spanned!(span=> __rt::Buffer::emptied_last(#life, &mut #buffer, |#buffer| __rt::consume(#empty)))
+                }
+                None => quote_spanned!(span=> __rt::Buffer::new(&#buffer, #life)),
+            }
         });
         let (buffers, environment, stream) = (list(span, buffers), environment::name(0), environment::stream(span));
         let make =
@@ -108,19 +144,30 @@ impl Expansion<'_> {
                 quote_spanned!(span=> __exit.unwrap_or_else(|| __rt::impossible()))
             }
         };
-        let parts = quote!([#(#parts),*]);
+        let (parts, doubts) = (quote!([#(#parts,)* #(#total_parts),*]), self.doubts_about_loans());
+        let mut items = quote_spanned!(span=> __items);
+        if let Channels { are_watched: true, is_polled } = self.channels {
+            items =
+                quote_spanned!(span=> __rt::channel::Watched { items: #items, source: __source, polls: #is_polled });
+        }
+        if self.console.is_some() {
+            items = quote_spanned!(span=> __rt::Printing(#items));
+        }
         quote_spanned! {span=> {
             #declarations
+            #totals
             #reborrowed
             #borrows
             let (__parts, __buffers) = (#parts, #buffers);
             let __stream = __rt::Stream::new(&__SITE, &__setup, &__parts, #returned, #bring_home);
-            let #environment = unsafe { __rt::Environment::new((&__stream, #witnesses, (#(#kept,)*), #lent)) };
+            let #environment = unsafe { __rt::Environment::new((&__stream, #witnesses, (#(#kept,)*), #lent, #reached)) };
+            #doubts
             let __make = #make;
             #may_move
             #serve
-            let __exit = unsafe { #stream.run(__items, __buffers, __make) };
+            let __exit = unsafe { #stream.run(#items, __buffers, __make) };
             #end
+            #totals_end
             #ended
         }}
     }
@@ -140,15 +187,23 @@ impl Expansion<'_> {
                 break '__stage __rt::Flow::Next(());
             },
         );
+        let (console, enter) = match self.console {
+            Some(_) => (
+                quote_spanned!(span=> let __console = __rt::MapConsole::new(::core::cfg!(test));),
+                quote_spanned!(span=> let __entered = unsafe { __console.enter() };),
+            ),
+            None => Default::default(),
+        };
         let work = self.closure(
             1,
             &quote_spanned!(span=> __item, __locals),
-            &quote_spanned!(span=> #[allow(unused_variables)] let #names = __locals; #body),
+            &quote_spanned!(span=> #[allow(unused_variables)] let #names = __locals; #enter #body),
         );
-        quote_spanned! {span=>
-            __rt::map(&__SITE, &__setup, (&&__rt::Witness::of(&__items)).__cutter()(__items), #locals, #work)
-                .map_or(__rt::Jump::Break(()), #bring_home)
-        }
+        quote_spanned! {span=> {
+            #console
+            let __exit = __rt::map(&__SITE, &__setup, (&&__rt::Witness::of(&__items)).__cutter()(__items), #locals, #work);
+            __exit.map_or(__rt::Jump::Break(()), #bring_home)
+        }}
     }
 
     /// It reaches from the stage's attribute to its last statement, so that an error about it shows the stage.

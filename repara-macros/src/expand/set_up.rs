@@ -1,7 +1,9 @@
 //! What is evaluated before a loop: its stages' declarations, and what its farms keep.
 
+use super::output::Console;
 use super::rewrite::{self, Rewrite};
 use super::{Expansion, cluster, list, nth_local};
+use crate::analyze::totals;
 use crate::parse::attr::{Farm, Operator, Order, Reduction, Routing};
 use crate::parse::stream::Stage;
 use crate::syntax::ident::{hidden, local};
@@ -40,7 +42,14 @@ impl Expansion<'_> {
             ),
             None => (quote!(), quote_spanned!(span=> __rt::None)),
         };
-        let of_map = self.stream.attr.is_map.then(|| quote_spanned!(span=> .of_map()));
+        let kind = match self.console {
+            _ if self.stream.attr.is_map => quote_spanned!(span=> .of_map()),
+            Some(Console { orders_text }) => {
+                quote_spanned!(span=> .with_console::<#orders_text, { ::core::cfg!(test) }>())
+            }
+            None if !self.totals.is_empty() => quote_spanned!(span=> .with_ordered_effects()),
+            None => quote!(),
+        };
         let local_farms = self.stream.farms().filter(|(_, farm)| farm.cluster.is_none());
         let private = local_farms
             .flat_map(|(at, farm)| farm.private.iter().enumerate().map(move |(nth, private)| (at, nth, private)));
@@ -58,7 +67,7 @@ impl Expansion<'_> {
         quote_spanned! {span=>
             #options
             let __stages = [#(#stages),*];
-            let __setup = __rt::Setup::new(#name, #nth, &__stages, #given) #of_map;
+            let __setup = __rt::Setup::new(#name, #nth, &__stages, #given) #kind;
             #(#values)*
         }
     }
@@ -69,6 +78,7 @@ impl Expansion<'_> {
         let Some(farm) = &stage.attr.farm else {
             return match stage.attr.caller {
                 _ if at == 0 => quote_spanned!(span=> __rt::Stage::SOURCE #inner_loops),
+                _ if stage.attr.is_hidden => quote_spanned!(span=> __rt::Stage::hidden(#name)),
                 Some(_) => quote_spanned!(span=> __rt::Stage::caller(#name) #inner_loops),
                 None => quote_spanned!(span=> __rt::Stage::kernel(#name) #inner_loops),
             };
@@ -140,7 +150,9 @@ impl Expansion<'_> {
     /// The list of a local farm's private values and reductions.
     pub fn locals(&self, at: usize, farm: &Farm) -> TokenStream {
         let values = (0..farm.private.len()).map(|nth| values_of(at, nth).into_token_stream());
-        list(hidden(self.stream.stages[at].attr.span), values.chain(farm.reductions.iter().map(reduce)))
+        let statements = &self.stream.stages[at].statements;
+        let reductions = farm.reductions.iter().map(|it| reduce(it, totals::written_form(statements, it)));
+        list(hidden(self.stream.stages[at].attr.span), values.chain(reductions))
     }
 
     /// The pattern for one worker's part of that list.
@@ -163,9 +175,22 @@ fn keyed(place: &Place) -> TokenStream {
     quote_spanned!(hidden(place.span())=> __rt::Keyed(#whole).must_be_keyed_state_to_be_split_among_workers(#name))
 }
 
-pub fn reduce(reduction @ Reduction { place, .. }: &Reduction) -> TokenStream {
-    let (total, identity, combine) = (rewrite::reference(place), identity(reduction), combine(reduction));
-    quote_spanned!(hidden(place.span())=> __rt::Reduce::new(&mut #place, |#[allow(unused_variables)] #total| #identity, #combine))
+/// `form` combines `(*__total)` and `__part`, if not in the operator's usual way.
+pub fn reduce(reduction @ Reduction { place, .. }: &Reduction, form: Option<syn::Expr>) -> TokenStream {
+    let (span, total, identity, update) =
+        (hidden(place.span()), rewrite::reference(place), identity(reduction), update(reduction));
+    let update = form.map_or(update, |form| quote_spanned!(span=> *__total = #form));
+    let is_exact = match reduction.operator {
+        Operator::Function { .. } => quote!(false),
+        Operator::Extreme(_) | Operator::Binary(BinOp::Add(_) | BinOp::Mul(_)) => {
+            quote_spanned!(span=> (&&__type).__is_integer())
+        }
+        Operator::Binary(_) => quote!(true),
+    };
+    quote_spanned! {span=>
+        __rt::Reduce::new(&mut #place, |#[allow(unused_variables)] #total| #identity, |__total, __part| #update)
+            .exact_if(|__type| #is_exact)
+    }
 }
 
 /// Where combining a value with itself changes nothing, the variable's own value will do.
@@ -185,9 +210,10 @@ fn identity(Reduction { place, operator }: &Reduction) -> TokenStream {
     }
 }
 
-fn combine(Reduction { place, operator }: &Reduction) -> TokenStream {
+/// Combines `__part` with `*__total`.
+pub fn update(Reduction { place, operator }: &Reduction) -> TokenStream {
     let span = hidden(place.span());
-    let update = match operator {
+    match operator {
         Operator::Function { path, .. } => quote_spanned!(span=> #path(__total, __part)),
         Operator::Extreme(which) => {
             let better = Ident::new(if which == "min" { "Less" } else { "Greater" }, span);
@@ -198,6 +224,5 @@ fn combine(Reduction { place, operator }: &Reduction) -> TokenStream {
         Operator::Binary(BinOp::BitXor(_)) => quote_spanned!(span=> *__total ^= __part),
         Operator::Binary(BinOp::BitAnd(_) | BinOp::And(_)) => quote_spanned!(span=> *__total &= __part),
         Operator::Binary(_) => quote_spanned!(span=> *__total |= __part),
-    };
-    quote_spanned!(span=> |__total, __part| #update)
+    }
 }

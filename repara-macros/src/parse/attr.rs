@@ -40,30 +40,45 @@ pub struct StreamAttr {
     pub name: Option<LitStr>,
     pub options: Option<Expr>,
     pub flatten: Option<Span>,
+    /// These may be further on than in the plain loop.
+    pub ahead: Vec<Place>,
+    pub reductions: Vec<Reduction>,
     /// The loop is the user's `#[map]`, rewritten.
     pub is_map: bool,
 }
 
 impl StreamAttr {
     pub fn of_map(span: Span) -> Self {
-        Self { span, buffers: Vec::new(), name: None, options: None, flatten: None, is_map: true }
+        let (buffers, ahead, reductions) = Default::default();
+        Self { span, buffers, name: None, options: None, flatten: None, ahead, reductions, is_map: true }
     }
 
-    pub fn parse(attribute: &Attribute) -> Result<Self> {
+    /// `attributes` are a `#[stream]`, and then any `#[reduce]`.
+    pub fn parse(attributes: &[Attribute]) -> Result<Self> {
+        let attribute = &attributes[0];
         let mut parsed = Self { is_map: false, ..Self::of_map(attribute.path().span()) };
         for arg in args::of::<Arg>(attribute)? {
             match (&arg, arg.form().as_str()) {
                 (_, "name = ..") => arg.set(&mut parsed.name, "name", arg.value()?)?,
                 (_, "with = ..") => arg.set(&mut parsed.options, "`with` option", arg.value()?)?,
                 (_, "flatten") => arg.set(&mut parsed.flatten, "word `flatten`", arg.span())?,
+                (_, "ahead(..)") => parsed.ahead.extend(arg.values()?),
                 (Arg::Word(buffer), _) if parsed.buffers.contains(buffer) => {
                     return Err(Error::new_spanned(buffer, format!("the buffer `{buffer}` is given twice: keep one")));
                 }
                 (Arg::Word(buffer), _) => parsed.buffers.push(buffer.clone()),
-                _ => return Err(arg.unknown("stream", &["<buffer variable>", "flatten", "name = ..", "with = .."])),
+                _ => return Err(arg.unknown("stream", STREAM_FORMS)),
             }
         }
+        for attribute in &attributes[1..] {
+            parsed.reductions.extend(args::of(attribute)?);
+        }
+        if let Some(Reduction { place, .. }) = parsed.reductions.iter().find(|reduction| !reduction.is_built_in()) {
+            let message = "beside `#[stream]`, a reduction takes a built-in operator: a function goes beside `#[farm]`";
+            return Err(Error::new_spanned(place, message));
+        }
         let of_the_whole = parsed.name.as_ref().map(Spanned::span).or(parsed.options.as_ref().map(Spanned::span));
+        let of_the_whole = of_the_whole.or(parsed.reductions.first().map(|reduction| reduction.place.span()));
         if let (Some(span), Some(_)) = (of_the_whole, parsed.flatten) {
             return Err(Error::new(
                 span,
@@ -84,6 +99,8 @@ pub struct StageAttr {
     pub lent: Vec<Place>,
     pub caller: Option<Span>,
     pub farm: Option<Farm>,
+    /// The macro has added the stage, and options, plans and profiles don't see it.
+    pub is_hidden: bool,
 }
 
 /// `in(..)` or `out(..)`.
@@ -101,6 +118,8 @@ pub struct Farm {
     pub state: Vec<Place>,
     pub private: Vec<Private>,
     pub reductions: Vec<Reduction>,
+    /// It had reductions, even if they have all become the stream's totals.
+    pub reduces: bool,
     /// With `target(cluster)`.
     pub cluster: Option<Cluster>,
 }
@@ -139,11 +158,13 @@ pub struct Private {
     pub value: Option<Expr>,
 }
 
+#[derive(Clone)]
 pub struct Reduction {
     pub place: Place,
     pub operator: Operator,
 }
 
+#[derive(Clone)]
 pub enum Operator {
     Binary(BinOp),
     /// `min` or `max`.
@@ -154,6 +175,7 @@ pub enum Operator {
     },
 }
 
+const STREAM_FORMS: &[&str] = &["<buffer variable>", "ahead(..)", "flatten", "name = ..", "with = .."];
 const KERNEL_FORMS: &[&str] = &["name = ..", "in(..)", "out(..)", "state(..)", "target(..)", "caller"];
 const MAP_FORMS: &[&str] = &["workers = ..", "auto", "private(..)"];
 pub const FARM_FORMS: &[&str] = &[
@@ -175,7 +197,16 @@ pub const FARM_FORMS: &[&str] = &[
 
 impl StageAttr {
     pub fn plain(span: Span) -> Self {
-        Self { span, name: None, inputs: None, outputs: None, lent: Vec::new(), caller: None, farm: None }
+        Self {
+            span,
+            name: None,
+            inputs: None,
+            outputs: None,
+            lent: Vec::new(),
+            caller: None,
+            farm: None,
+            is_hidden: false,
+        }
     }
 
     /// `markers` isn't empty.
@@ -189,10 +220,11 @@ impl StageAttr {
         all(Marker::Farm).try_for_each(|attribute| parsed.read_farm(attribute))?;
         for attribute in all(Marker::Reduce) {
             let Some(farm) = &mut parsed.farm else {
-                let message = "`#[reduce]` goes beside `#[farm]` or `#[map]`: a sequential stage can update the variable as it is";
+                let message = "`#[reduce]` goes beside `#[farm]`, `#[map]` or `#[stream]`: a sequential stage can update the variable as it is";
                 return Err(Error::new_spanned(attribute, message));
             };
             farm.reductions.extend(args::of(attribute)?);
+            farm.reduces = true;
         }
         Ok(parsed)
     }
@@ -311,7 +343,7 @@ impl Farm {
 
     /// Whether its `route` may list several workers, each of which then runs a copy of the statement.
     pub fn may_multicast(&self) -> bool {
-        matches!(&self.routing, Routing::Custom(route) if !is_index(route)) && self.reductions.is_empty()
+        matches!(&self.routing, Routing::Custom(route) if !is_index(route)) && !self.reduces
     }
 
     /// All the outer places of which each worker has its own.
@@ -358,6 +390,23 @@ impl Private {
 impl Parse for Private {
     fn parse(input: ParseStream) -> Result<Self> {
         Ok(Self { name: input.parse()?, value: value_after_equals(input)? })
+    }
+}
+
+impl Reduction {
+    pub fn is_built_in(&self) -> bool {
+        !matches!(self.operator, Operator::Function { .. })
+    }
+}
+
+impl Operator {
+    /// As it is written.
+    pub fn text(&self) -> String {
+        match self {
+            Self::Binary(operator) => operator.to_token_stream().to_string(),
+            Self::Extreme(name) => name.to_string(),
+            Self::Function { path, .. } => path.to_token_stream().to_string(),
+        }
     }
 }
 

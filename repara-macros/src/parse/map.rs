@@ -56,7 +56,7 @@ fn no_break(each: &ExprForLoop) -> Result<()> {
         false
     });
     let message = "a `#[map]` cannot `break`, since later iterations run at the same time: \
-                   `continue`, or `return`, or make it a `#[stream]` with a `#[farm]`";
+                   make it a `#[stream]` with a `#[farm]`";
     found.map_or(Ok(()), |span| Err(Error::new(span, message)))
 }
 

@@ -5,6 +5,7 @@
 
 use super::attr::{Marker, StageAttr, StreamAttr};
 use crate::syntax::names;
+use crate::syntax::place::Place;
 use proc_macro2::{Ident, Span};
 use quote::{ToTokens, quote};
 use syn::parse::{ParseStream, Parser};
@@ -14,6 +15,7 @@ use syn::{AttrStyle, Attribute, Block, Error, Expr, Lifetime, Result, Stmt, pars
 pub struct Fan {
     pub label: Option<Lifetime>,
     pub buffers: Vec<Ident>,
+    pub ahead: Vec<Place>,
     /// The loop, with its attributes and an empty body.
     pub shell: Expr,
     pub span: Span,
@@ -31,16 +33,15 @@ impl Markers {
     pub fn take(expr: &mut Expr) -> Result<Self> {
         let stages = take_markers(expr)?;
         let Some(last) = last_expr(expr) else { return Ok(Self { stages, inner: None }) };
-        let attribute = parts(last)
-            .and_then(|(attrs, _)| attrs.iter().find(|attribute| Marker::of(attribute) == Some(Marker::Stream)));
-        let Some(attr) = attribute.map(StreamAttr::parse).transpose()?.filter(|attr| attr.flatten.is_some()) else {
+        let attr = take_attributes(&mut last.clone()).as_deref().map(StreamAttr::parse).transpose()?;
+        let Some(attr) = attr.filter(|attr| attr.flatten.is_some()) else {
             return Ok(Self { stages, inner: None });
         };
         if let Some(Some(StageAttr { farm: Some(_), span, .. })) = stages.last() {
             let message = "a farm cannot flatten: put `#[farm]` on a statement before this loop, or inside it";
             return Err(Error::new(*span, message));
         }
-        take_attribute(last);
+        take_attributes(last);
         let inner = Self::take(last)?;
         Ok(Self { stages, inner: inner.has_stage().then(|| (attr, Box::new(inner))) })
     }
@@ -85,12 +86,12 @@ impl Markers {
         statements.push(stand_in);
         let label = label.as_ref().map(|label| label.name.clone());
         let (inside, mut fans) = inner.splice(body)?;
-        fans.insert(0, Fan { label, buffers: attr.buffers, shell, span: attr.span });
+        fans.insert(0, Fan { label, buffers: attr.buffers, ahead: attr.ahead, shell, span: attr.span });
         Ok((statements.into_iter().zip(self.stages).chain(inside).collect(), fans))
     }
 }
 
-fn last_expr(repeat: &mut Expr) -> Option<&mut Expr> {
+pub fn last_expr(repeat: &mut Expr) -> Option<&mut Expr> {
     match parts(repeat)?.1.stmts.last_mut()? {
         Stmt::Expr(expr, _) => Some(expr),
         _ => None,
@@ -111,11 +112,17 @@ pub fn parts(expr: &mut Expr) -> Option<(&mut Vec<Attribute>, &mut Block)> {
     }
 }
 
-/// Removes a loop's `#[stream]`.
-pub fn take_attribute(expr: &mut Expr) -> Option<Attribute> {
+/// Whether it is a loop with a `#[stream]` that hasn't been taken yet.
+pub fn is_stream(expr: &mut Expr) -> bool {
+    parts(expr).is_some_and(|(attrs, _)| attrs.iter().any(|attribute| Marker::of(attribute) == Some(Marker::Stream)))
+}
+
+/// Removes a loop's `#[stream]`, and then each `#[reduce]` beside it.
+pub fn take_attributes(expr: &mut Expr) -> Option<Vec<Attribute>> {
     let (attrs, _) = parts(expr)?;
     let at = attrs.iter().position(|attribute| Marker::of(attribute) == Some(Marker::Stream))?;
-    Some(attrs.remove(at))
+    let stream = attrs.remove(at);
+    Some([stream].into_iter().chain(attrs.extract_if(.., |other| Marker::of(other) == Some(Marker::Reduce))).collect())
 }
 
 /// Removes the attributes that start stages, and returns them for each statement of the body.
@@ -132,11 +139,12 @@ fn take_statement_markers(statement: &mut Stmt) -> Result<Option<StageAttr>> {
     // With both a farm and a map, a `#[reduce]` goes with the one that it follows, or else with the first.
     let reduces =
         |attribute: &Attribute| Marker::of(attribute).filter(|marker| matches!(marker, Marker::Farm | Marker::Map));
-    let mut owner = attrs.iter().find_map(reduces);
+    let is_stream = attrs.iter().any(|attribute| Marker::of(attribute) == Some(Marker::Stream));
+    let mut owner = attrs.iter().find_map(reduces).or(is_stream.then_some(Marker::Stream));
     let (markers, others): (Vec<_>, Vec<_>) = attrs.into_iter().partition(|attribute| {
         owner = reduces(attribute).or(owner);
         match Marker::of(attribute) {
-            Some(Marker::Reduce) => owner != Some(Marker::Map),
+            Some(Marker::Reduce) => !matches!(owner, Some(Marker::Map | Marker::Stream)),
             marker => matches!(marker, Some(Marker::Kernel | Marker::Farm)),
         }
     });

@@ -1,9 +1,10 @@
 //! One annotated loop, split into its stages.
 
-use super::attr::{Cluster, Farm, StageAttr, StreamAttr};
+use super::attr::{Cluster, Farm, Order, StageAttr, StreamAttr};
 use super::markers::{self, Fan, Markers};
 use crate::syntax::ident::{name_of, same};
 use crate::syntax::jumps::{self, Jumps, Label, Labelled};
+use crate::syntax::place::Place;
 use crate::syntax::{macro_call, names};
 use proc_macro2::{Ident, Span};
 use quote::ToTokens;
@@ -24,6 +25,8 @@ pub struct Stream {
     pub outer: Vec<(Label, Jumps)>,
     /// The first is the source.
     pub stages: Vec<Stage>,
+    /// The buffers that each iteration empties at its end, each with the expression that does. The checks fill it in.
+    pub emptied: Vec<(Ident, Expr)>,
 }
 
 pub enum Header {
@@ -92,7 +95,7 @@ impl Stream {
         name_stages(&mut stages)?;
         defer_declarations(&mut stages);
         let name = attr.name.as_ref().map_or(function.to_owned(), syn::LitStr::value);
-        Ok(Self { attr, name, attrs, label, header, outer, stages })
+        Ok(Self { attr, name, attrs, label, header, outer, stages, emptied: Vec::new() })
     }
 
     /// The stage on the calling thread.
@@ -110,6 +113,32 @@ impl Stream {
         self.stages[stage..].iter().any(|later| !later.fans.is_empty())
     }
 
+    /// Whether items may come to the last stage in another order than the program's.
+    pub fn is_relaxed(&self) -> bool {
+        self.first_relaxed().is_some()
+    }
+
+    pub fn first_relaxed(&self) -> Option<usize> {
+        self.farms()
+            .find(|&(at, farm)| !matches!(farm.order, Order::Total) && !self.is_order_needed_after(at))
+            .map(|(at, _)| at)
+    }
+
+    pub fn emptied_by(&self, buffer: &Ident) -> Option<&Expr> {
+        self.emptied.iter().find(|(name, _)| same(name, buffer)).map(|(_, emptied_by)| emptied_by)
+    }
+
+    /// How many inner loops it has.
+    pub fn depth(&self) -> usize {
+        self.fans_before(self.stages.len()).count()
+    }
+
+    /// Whether `ahead(..)` has the place, or one that holds it.
+    pub fn may_be_ahead(&self, place: &Place) -> bool {
+        let inner = self.fans_before(self.stages.len()).flat_map(|fan| &fan.ahead);
+        self.attr.ahead.iter().chain(inner).any(|named| named.holds(place))
+    }
+
     pub fn farms(&self) -> impl Iterator<Item = (usize, &Farm)> {
         self.stages.iter().enumerate().filter_map(|(at, stage)| Some((at, stage.attr.farm.as_ref()?)))
     }
@@ -124,6 +153,16 @@ impl Stream {
         let inner = self.fans_before(self.stages.len()).flat_map(|fan| &fan.buffers);
         let buffers = self.attr.buffers.iter().chain(inner).map(as_(Use::Copied("a buffer of the stream")));
         buffers.chain(private.map(as_(Use::Copied("private to each worker")))).collect()
+    }
+}
+
+impl Header {
+    /// What a `for` runs over, or a `while`'s condition.
+    pub fn expr(&self) -> Option<&Expr> {
+        match self {
+            Self::For { items: expr, .. } | Self::While { condition: expr } => Some(expr),
+            Self::Loop { .. } => None,
+        }
     }
 }
 

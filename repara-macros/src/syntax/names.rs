@@ -104,6 +104,33 @@ pub fn is_update(operator: syn::BinOp) -> bool {
     text.ends_with('=') && !["==", "!=", "<=", ">="].contains(&text.as_str())
 }
 
+pub fn label_of(repeat: &Expr) -> Option<Lifetime> {
+    let label = match repeat {
+        Expr::ForLoop(each) => &each.label,
+        Expr::While(repeat) => &repeat.label,
+        Expr::Loop(repeat) => &repeat.label,
+        _ => &None,
+    };
+    label.as_ref().map(|label| label.name.clone())
+}
+
+/// The name of the function or the method that `expr` calls.
+pub fn callee(expr: &Expr) -> Option<String> {
+    match expr {
+        Expr::MethodCall(call) => Some(call.method.to_string()),
+        Expr::Call(call) => match &*call.func {
+            Expr::Path(path) => path.path.segments.last().map(|last| last.ident.to_string()),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// Whether a list of words with spaces between has this one.
+pub fn is_among(word: &str, list: &str) -> bool {
+    list.split_whitespace().any(|other| other == word)
+}
+
 /// The names that the statements take from outside.
 pub fn free_in(statements: &[Stmt]) -> Vec<Ident> {
     let mut found = Vec::new();

@@ -36,6 +36,24 @@ impl Place {
         }
     }
 
+    /// The place that `expr` is, points into, or is an element of.
+    pub fn under(expr: &Expr) -> Option<Self> {
+        match expr {
+            Expr::Paren(syn::ExprParen { expr, .. })
+            | Expr::Group(syn::ExprGroup { expr, .. })
+            | Expr::Index(syn::ExprIndex { expr, .. })
+            | Expr::Reference(syn::ExprReference { expr, .. })
+            | Expr::Unary(syn::ExprUnary { op: UnOp::Deref(_), expr, .. }) => Self::under(expr),
+            Expr::Field(field) => Self::of(expr).or_else(|| Self::under(&field.base)),
+            _ => Self::of(expr),
+        }
+    }
+
+    /// Without its `*`.
+    pub fn bare(&self) -> Self {
+        Self { star: None, ..self.clone() }
+    }
+
     pub fn is(&self, expr: &Expr) -> bool {
         Self::of(expr).is_some_and(|place| place.to_string() == self.to_string())
     }

@@ -172,7 +172,7 @@ where
             work(rest, view.as_ref().map(View::window), private)
         };
         let (windows, locals) = (on_the_fly::OnTheFly::new(windows), PerWorker::split_on_the_caller(private));
-        before.declared.push((format!("{name}.emitter"), Kind::Emitter));
+        before.declared.push((format!("{name}.emitter"), Kind::Hidden));
         before.then(&name, Kind::Farm(farm), |number| OnTheFly { number, windows, order, locals, work })
     }
 }

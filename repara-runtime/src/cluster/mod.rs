@@ -9,6 +9,7 @@ mod hosts;
 mod link;
 mod listener;
 mod session;
+mod strict;
 mod wire;
 
 pub use listener::serve;

@@ -1,9 +1,11 @@
 //! Values as bytes. Both ends run the same build, so none of this is a format to keep.
 
+use super::strict::Strict;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::any::type_name;
+use std::cell::Cell;
 
 /// The error is a clause that can follow a host's name and a colon.
 pub type Result<T> = std::result::Result<T, String>;
@@ -14,7 +16,13 @@ pub(crate) fn put<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result
     let refused = |cause: &dyn ToString| format!("a `{}` cannot be sent: {}", name_of::<T>(), cause.to_string());
     let start = out.len();
     out.extend([0; 4]);
-    postcard::to_io(value, &mut *out).map_err(|error| refused(&error))?;
+    let skipped = Cell::new(None);
+    postcard::to_io(&Strict { inner: value, skipped: &skipped }, &mut *out).map_err(|error| refused(&error))?;
+    if let Some(field) = skipped.get() {
+        return Err(refused(&format!(
+            "serde's `skip_serializing_if` leaves its `{field}` out, so it wouldn't read back"
+        )));
+    }
     let length = u32::try_from(out.len() - start - 4).map_err(|_| refused(&"it is larger than 4 GiB"))?;
     out[start..start + 4].copy_from_slice(&length.to_le_bytes());
     Ok(())

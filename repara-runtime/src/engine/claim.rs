@@ -98,13 +98,14 @@ impl Claim {
     }
 
     /// Leaves the runner only the item that it is at. Returns `None` if it has finished them all.
-    pub fn preempt(&mut self) -> Option<Released> {
+    /// The runner itself needs no fence.
+    pub fn preempt(&mut self, is_runner: bool) -> Option<Released> {
         if !self.can_be_preempted() {
             return None;
         }
         let has_own_fence = self.progress().signal.swap(STOP, Relaxed) == FENCE;
         fence(SeqCst);
-        if !has_own_fence && !barrier::fence_all_threads() {
+        if !is_runner && !has_own_fence && !barrier::fence_all_threads() {
             return None;
         }
         let (at, end) = (self.progress().finished.load(Acquire), self.held.end);

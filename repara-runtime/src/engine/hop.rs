@@ -54,7 +54,7 @@ fn cpu_time(work: impl FnOnce()) -> Duration {
 
 fn once() -> Option<Duration> {
     let needs = Needs { allowed: Allowed::here(), stack_size: MAIN_THREAD_STACK };
-    let settings = Settings { needs, wait: Wait::Block, bounds: None, is_prompt: false, shuffle: None };
+    let settings = Settings { wait: Wait::Block, ..Settings::new(needs) };
     let shape = Shape::new(&[Place::Caller, Place::Dedicated].map(StageShape::sequential), settings);
     let run = &Run::new(shape, pool::global().clone(), None, None);
     let time = thread::scope(|scope| {

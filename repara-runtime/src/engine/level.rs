@@ -24,7 +24,7 @@ pub(super) struct Level {
     /// Slots that aren't free, so also those that the source is yet to fill.
     pub in_flight: usize,
     pub next_number: u64,
-    /// In an inner loop, whether each item has ended, from the oldest that hasn't up to `next_number`.
+    /// If the level tracks its oldest item: whether each has ended, from the oldest that hasn't up to `next_number`.
     ended: VecDeque<bool>,
     /// The outer items that wait for this level's items, oldest first.
     pub joining: VecDeque<Item>,
@@ -81,16 +81,20 @@ impl Level {
     }
 
     /// Counts items that the source has made.
-    pub fn note_made(&mut self, count: usize, is_inner: bool) {
+    pub fn note_made(&mut self, count: usize, tracks_oldest: bool) {
         self.next_number += count as u64;
-        if is_inner {
+        if tracks_oldest {
             self.ended.resize(self.ended.len() + count, false);
         }
     }
 
-    /// For the items of an inner loop.
+    /// All the items before this one have ended. It and `note_ended` are for a level that tracks it.
+    pub fn oldest(&self) -> u64 {
+        self.next_number - self.ended.len() as u64
+    }
+
     pub fn note_ended(&mut self, items: &[Item]) {
-        let oldest = self.next_number - self.ended.len() as u64;
+        let oldest = self.oldest();
         for item in items.iter().filter(|item| !item.slot.is_copy()) {
             self.ended[(item.number - oldest) as usize] = true;
         }
@@ -100,7 +104,7 @@ impl Level {
 
     /// The outer items whose inner items have all ended.
     pub fn take_joined(&mut self) -> Vec<Item> {
-        let oldest = (self.next_number - self.ended.len() as u64) as u32;
+        let oldest = self.oldest() as u32;
         let count = self.joining.iter().take_while(|outer| oldest.wrapping_sub(outer.ticket) as i32 >= 0).count();
         self.joining.drain(..count).collect()
     }

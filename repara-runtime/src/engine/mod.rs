@@ -9,9 +9,11 @@
 //! | `run`, `staffing` | the lock around the scheduler, and who sleeps, wakes or is hired |
 //! | `level`, `program` | the items' memory, and the user's code in it |
 //! | `runner`, `source`, `sweep`, `step` | one thread's polling of the iterations, and what it tells them |
+//! | `frontier` | up to which item all the earlier ones have ended, for effects that must wait for that |
 //! | `tuner` | whether the loop is faster on its caller alone |
 
 mod claim;
+mod frontier;
 mod hop;
 mod level;
 mod observer;
@@ -31,6 +33,7 @@ pub(crate) mod sweep;
 mod tuner;
 
 pub(crate) use claim::Cursor;
+pub(crate) use frontier::{Frontier, Output};
 pub(crate) use hop::hop;
 pub(crate) use observer::{Observer, Waiting};
 #[cfg(feature = "cluster")]

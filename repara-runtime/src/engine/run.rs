@@ -1,5 +1,6 @@
 //! One call of a loop that has helpers: the lock around its scheduler, its exits, and who is woken when.
 
+use super::frontier::{Frontier, Output};
 use super::observer::{Observer, Waiting};
 use super::scheduler::Scheduler;
 use super::shape::{Kind, Node, Place, Shape};
@@ -10,8 +11,8 @@ use crate::sys::sync::{self, AtomicU64, Guard, Lock};
 use crate::sys::unwind::{Cleanup, Payload, earliest};
 use crossbeam_utils::CachePadded;
 use std::cmp::Reverse;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 /// While no thread is found blocked, they are looked at less and less often, down to once in so many ticks.
 const RAREST_PROBE: u32 = 16;
@@ -58,6 +59,7 @@ pub(crate) struct Run {
     pub(super) cutoffs: Vec<CachePadded<AtomicU64>>,
     pub(super) pool: Arc<Pool>,
     pub(super) observer: Option<Arc<dyn Observer>>,
+    pub output: OnceLock<Arc<dyn Output>>,
     failures: Lock<Failures>,
     /// What a helper does. The runner is built on the run, so the run can't name it.
     help: fn(&Arc<Self>),
@@ -88,6 +90,7 @@ impl Run {
             shape,
             pool,
             observer,
+            output: OnceLock::new(),
             help,
         });
         run.pool.heartbeat.watch(run.clone());
@@ -120,7 +123,7 @@ impl Run {
             state.staff.helpers -= 1;
             state.staff.coming -= 1;
             state.staff.is_out_of_threads = true;
-            self.dispatch(state);
+            self.wake(state);
         }
         is_hired
     }
@@ -133,6 +136,8 @@ impl Run {
                 self.is_left(level) || state.scheduler.has_room_after(self.shape.sources[level], !is_eager)
             }
             Goal::Drained(level) => state.scheduler.is_drained(level),
+            Goal::Earlier => state.scheduler.levels[0].in_flight == 1 && state.scheduler.is_drained(1),
+            Goal::Quiet => state.scheduler.is_drained(0),
             Goal::SourceDone => !state.is_source_running && state.scheduler.is_drained(0),
             #[cfg(feature = "cluster")]
             Goal::Jobs { node, ref lanes, cutoff } => {
@@ -143,8 +148,17 @@ impl Run {
         }
     }
 
-    /// Releases the lock, and wakes whoever the changes under it concern. Every change ends here.
-    pub(super) fn dispatch(self: &Arc<Self>, mut state: Guard<'_, State>) {
+    /// Releases the lock, and tells whoever the changes under it concern. Every change ends here.
+    pub(super) fn dispatch(self: &Arc<Self>, state: Guard<'_, State>) {
+        let output = self.output.get().map(|output| (output, self.frontier_in(&state)));
+        self.wake(state);
+        if let Some((output, frontier)) = output {
+            output.advance(frontier);
+            output.flush(self);
+        }
+    }
+
+    fn wake(self: &Arc<Self>, mut state: Guard<'_, State>) {
         self.observer.iter().for_each(|observer| self.note_waits(&mut state, &**observer));
         let (mut woken, mut served) = (Vec::new(), Vec::new());
         for at in (0..state.staff.waiters.len()).rev() {
@@ -207,6 +221,21 @@ impl Run {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn is_left(&self, level: usize) -> bool {
         self.cutoffs[level].load(Relaxed) != u64::MAX
+    }
+
+    fn frontier_in(&self, state: &State) -> Frontier {
+        let levels = state.scheduler.levels.iter().zip(&self.cutoffs);
+        Frontier::of(levels.map(|(level, cutoff)| level.oldest().min(cutoff.load(Relaxed))))
+    }
+
+    /// For a loop with ordered effects.
+    pub fn frontier(&self) -> Frontier {
+        self.frontier_in(&self.state.lock())
+    }
+
+    /// Ends the loop at an item whose effect has failed.
+    pub fn cut_off(self: &Arc<Self>, level: usize, number: u64) {
+        self.leave(level, number, None, false);
     }
 
     /// Cuts off the items after one that has left the loop. No thread stops for that: each goes on running the items before
@@ -295,7 +324,14 @@ impl Watched for Run {
         let needs_watching = unserved.is_some() || state.scheduler.can_preempt();
         state.probe.0 = state.probe.0.saturating_sub(1);
         let is_due = state.probe.0 == 0 && (wanted_for.is_some() && !threads.is_empty() || state.staff.extra > 0);
-        self.dispatch(state);
+        // Writing may block, so the heartbeat leaves that to a helper, which ends with a `dispatch`.
+        let has_output = self.output.get().is_some_and(|output| output.advance(self.frontier_in(&state)));
+        state.staff.helpers += usize::from(has_output);
+        state.staff.coming += usize::from(has_output);
+        self.wake(state);
+        if has_output {
+            self.hire();
+        }
         if !is_due {
             return needs_watching;
         }
@@ -313,7 +349,7 @@ impl Watched for Run {
         } else if blocked == 0 {
             state.staff.extra = state.staff.extra.saturating_sub(1);
         }
-        self.dispatch(state);
+        self.wake(state);
         needs_watching
     }
 }

@@ -150,7 +150,8 @@ impl<'a> Runner<'a> {
         let node = &shape.nodes[task.node];
         // A profile times fused stages apart.
         let until = if self.run.observer.is_some() { 0 } else { node.stages.end };
-        Step { runner: Some(self), lanes: &shape.lanes, until, worker, lane, ..Step::inline(node.level) }
+        let last_stage = node.stages.end - 1;
+        Step { runner: Some(self), lanes: &shape.lanes, until, last_stage, worker, lane, ..Step::inline(node.level) }
     }
 
     fn execute(&self, mut timed: Timed) -> (Guard<'a, State>, u64) {

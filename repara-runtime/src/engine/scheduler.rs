@@ -89,8 +89,8 @@ pub(super) struct Scheduler {
 impl Scheduler {
     pub fn new(shape: Arc<Shape>) -> Self {
         let is_bounded = shape.settings.bounds.is_some();
-        let station = |Node { shape, .. }: &Node| Station {
-            emitter: Emitter::new(shape.routing, shape.lanes.max(1)),
+        let station = |Node { shape, stages, .. }: &Node| Station {
+            emitter: Emitter::new(stages.start, shape.routing, shape.lanes.max(1)),
             collector: Collector::new(
                 shape.order,
                 match shape.routing {
@@ -282,7 +282,7 @@ impl Scheduler {
             self.work += busy;
         }
         if inputs > 0 {
-            self.loads[node].note_cost(busy as f64 / inputs as f64);
+            self.loads.note_cost(node, busy as f64 / inputs as f64);
         }
         self.settle(node, lane, first, claim.finish(task.cursor));
         self.loads.resize(&self.shape);
@@ -296,7 +296,7 @@ impl Scheduler {
                 continue;
             };
             let (node, lane, first, age) = (running.node, running.lane, running.first, now - running.since);
-            let released = running.claim.preempt();
+            let released = running.claim.preempt(false);
             running.since = if released.is_some() { now } else { running.since };
             // Once other batches have passed it, they say more about the cost than one straggler does.
             let finished = self.stations[node].finished;
@@ -311,12 +311,20 @@ impl Scheduler {
         }
     }
 
+    /// Takes the items that the source has made so far out of its batch. Only the source's own thread may call this.
+    pub fn cut_source_short(&mut self) {
+        let source = self.running.iter_mut().flatten().find(|running| running.node == 0);
+        if let Some(released) = source.and_then(|source| source.claim.preempt(true)) {
+            self.settle(0, 0, 0, released);
+        }
+    }
+
     fn settle(&mut self, node: usize, lane: usize, first: u64, released: Released) {
         let Released { offset, finished, untouched_offset, untouched } = released;
         let Node { kind, level, .. } = self.shape.nodes[node];
         if kind == Kind::Source {
             self.levels[level].release(untouched);
-            self.levels[level].note_made(finished.len(), level > 0);
+            self.levels[level].note_made(finished.len(), self.shape.tracks_oldest(level));
         } else {
             self.stations[node]
                 .emitter
@@ -337,8 +345,10 @@ impl Scheduler {
         };
         self.ended += ended.len() as u64;
         self.loads.has_any_ended |= !ended.is_empty();
-        if level > 0 && !ended.is_empty() {
+        if self.shape.tracks_oldest(level) {
             self.levels[level].note_ended(&ended);
+        }
+        if level > 0 && !ended.is_empty() {
             self.admit_joined(level);
         }
         self.levels[level].release(ended);
@@ -362,8 +372,9 @@ impl Scheduler {
     fn admit(&mut self, node: usize, mut items: Vec<Item>) {
         if !self.copies.is_empty() {
             // The copies go first, so that the collector holds the item until they have all ended.
+            let stage = self.shape.nodes[node].stages.start.into();
             let with_copies = |item: Item| {
-                let copies = self.copies.remove(&(item.next.stage().into(), item.number)).unwrap_or_default();
+                let copies = self.copies.remove(&(stage, item.number)).unwrap_or_default();
                 let keyed = move |copy: Item| Item { next: copy.next.with_key(item.next.key()), ..copy };
                 copies.into_iter().map(keyed).chain([item])
             };
@@ -397,6 +408,9 @@ impl Scheduler {
             let oldest = lanes.clone().filter_map(|lane| Some((emitter.oldest(lane)?, lane))).min();
             items.extend(emitter.take(oldest.expect("a lane has items").1, most - items.len()).items);
         }
+        let stage = self.shape.nodes[node].stages.start;
+        let passing = items.extract_if(.., |item| item.next.stage() != stage).collect();
+        self.collect(node, Batch { first: 0, items: passing });
         let station = &mut self.stations[node];
         station.away += items.len();
         station.most_away = station.most_away.max(station.away);

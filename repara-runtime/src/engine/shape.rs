@@ -70,6 +70,14 @@ pub(crate) struct Settings {
     /// An item's latency matters more than throughput.
     pub is_prompt: bool,
     pub shuffle: Option<u64>,
+    /// Some effects of an item wait until all the earlier ones have ended.
+    pub has_ordered_effects: bool,
+}
+
+impl Settings {
+    pub fn new(needs: Needs) -> Self {
+        Self { needs, wait: Wait::default(), bounds: None, is_prompt: false, shuffle: None, has_ordered_effects: false }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -155,6 +163,11 @@ impl Shape {
             _ if can_be_overdue => Duration::from_nanos(self.batch_time() as u64 / 2),
             _ => Duration::from_micros(50),
         }
+    }
+
+    /// Whether it must be known which of a level's items have ended.
+    pub(super) fn tracks_oldest(&self, level: usize) -> bool {
+        level > 0 || self.settings.has_ordered_effects
     }
 
     /// The node that begins with `stage`, which isn't fused.

@@ -32,6 +32,9 @@ const MEMORY: f64 = 32.0;
 /// Dearer items all run one by one, and a higher figure would only take longer to forget.
 const DEAREST: f64 = 4e6;
 
+/// No thread can sleep for fewer nanoseconds.
+const SHORTEST_PAUSE: f64 = 50e3;
+
 /// What has been measured of a node, and what follows from it.
 #[derive(Clone, Copy)]
 pub(super) struct Load {
@@ -73,6 +76,8 @@ pub(super) struct Loads {
     pub has_any_ended: bool,
     /// The bytes of one of the innermost loop's slots.
     pub slot_bytes: usize,
+    /// The source's nanoseconds for an item, in its last two batches.
+    source_costs: [f64; 2],
 }
 
 impl Loads {
@@ -87,10 +92,25 @@ impl Loads {
             limit: 1,
             most_held: 1,
         };
-        let mut loads =
-            Self { of_nodes: vec![unknown; shape.nodes.len()], has_any_ended: false, slot_bytes: BATCH_BYTES };
+        let of_nodes = vec![unknown; shape.nodes.len()];
+        let mut loads = Self { of_nodes, has_any_ended: false, slot_bytes: BATCH_BYTES, source_costs: [f64::MAX; 2] };
         loads.resize(shape);
         loads
+    }
+
+    pub fn note_cost(&mut self, node: usize, measured: f64) {
+        self.of_nodes[node].note_cost(measured);
+        if node == 0 {
+            self.source_costs = [measured, self.source_costs[0]];
+        }
+    }
+
+    /// How long a slow source lets its items run before it reads on, in nanoseconds. Reading ahead would gain it less
+    /// than a tenth, and an exit couldn't end the loop until that read had returned.
+    pub fn pause_of_source(&self) -> Option<u64> {
+        let pause = self.source_costs[0].min(self.source_costs[1]) / 10.0;
+        let later = || self.of_nodes[1..].iter().map(|load| load.arrivals * load.cost.unwrap_or(0.0)).sum::<f64>();
+        (pause >= SHORTEST_PAUSE && later() < pause * self.of_nodes[0].arrivals).then_some(pause as u64)
     }
 
     pub fn resize(&mut self, shape: &Shape) {

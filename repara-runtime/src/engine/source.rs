@@ -5,16 +5,17 @@
 
 use super::observer::Observer;
 use super::program::ProgramRef;
-use super::run::Run;
+use super::run::{Run, State};
 use super::runner::{Runner, Timed};
 use super::scheduler::Task;
-use super::staffing::Goal;
+use super::staffing::{Goal, Waiter};
 use super::step::Step;
 use super::sweep::{Fill, Stop, fill_one};
 use crate::pool::heartbeat;
-use crate::sys::sync;
+use crate::sys::sync::{self, Guard};
 use crate::sys::unwind::catch;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// Why a source has stopped making items.
 pub(crate) struct Fed {
@@ -24,7 +25,7 @@ pub(crate) struct Fed {
     pub inner_end: Option<u64>,
 }
 
-impl Runner<'_> {
+impl<'a> Runner<'a> {
     /// Makes items until the loop ends, or until a batch is full after `tick` has passed.
     ///
     /// # Safety
@@ -61,6 +62,9 @@ impl Runner<'_> {
     /// Waits for room. Returns `None` if the loop has been left.
     fn open(&self, level: usize, program: ProgramRef) -> Option<Box<Timed>> {
         let (run, goal, mut state) = (self.run, Goal::Room(level), self.run.state.lock());
+        if let Some(pause) = state.scheduler.loads.pause_of_source().filter(|_| level == 0) {
+            state = self.pause(state, sync::now() + pause);
+        }
         if !run.is_reached(&state, &goal, true) || run.roster(&state).last_stage_for_source(&self.role, level).is_some()
         {
             let start = sync::now();
@@ -75,6 +79,20 @@ impl Runner<'_> {
         let task = (!run.is_left(level)).then(|| state.scheduler.open(level, program, &self.notifier, sync::now()));
         run.dispatch(state);
         task.map(|task| Box::new(self.time(task)))
+    }
+
+    /// Waits until no item is in flight, or until the `deadline`.
+    fn pause(&self, mut state: Guard<'a, State>, deadline: u64) -> Guard<'a, State> {
+        while !self.run.is_reached(&state, &Goal::Quiet, true) && sync::now() < deadline {
+            self.notifier.reset();
+            let waiter = Waiter { role: self.role.clone(), goal: Goal::Quiet, notifier: self.notifier.clone() };
+            state.staff.waiters.push(waiter);
+            self.run.dispatch(state);
+            self.notifier.sleep_at_most(Duration::from_nanos(deadline.saturating_sub(sync::now())));
+            state = self.run.state.lock();
+            state.staff.waiters.retain(|waiter| !Arc::ptr_eq(&waiter.notifier, &self.notifier));
+        }
+        state
     }
 
     /// Begins iterations until the batch is full, and returns how many loops have ended.
@@ -144,6 +162,36 @@ impl Runner<'_> {
     pub fn drain(&self, level: usize) {
         self.flush(level);
         self.run.dispatch(self.serve(self.run.state.lock(), &Goal::Drained(level)));
+    }
+
+    /// For the outermost source, in the middle of an item: hands on those before it, and returns whether they have ended.
+    pub fn is_alone(&self) -> bool {
+        let state = self.hand_on_earlier();
+        let is_alone = self.run.is_reached(&state, &Goal::Earlier, true);
+        self.run.dispatch(state);
+        is_alone
+    }
+
+    /// The same, and works until they have.
+    pub fn finish_earlier(&self) {
+        let start = sync::now();
+        self.run.dispatch(self.serve(self.hand_on_earlier(), &Goal::Earlier));
+        self.paused.set(self.paused.get() + sync::now() - start);
+    }
+
+    fn hand_on_earlier(&self) -> Guard<'a, State> {
+        self.flush(1);
+        let mut state = self.run.state.lock();
+        state.scheduler.cut_source_short();
+        state
+    }
+
+    /// The number of the next item of an inner loop that this thread is about to run.
+    pub fn next_number(&self, level: usize) -> u64 {
+        let open = self.filling[level].take();
+        let number = open.as_ref().map(|open| open.task.quota.first_number + open.task.cursor.position() as u64);
+        self.filling[level].set(open);
+        number.unwrap_or_else(|| self.run.state.lock().scheduler.levels[level].next_number)
     }
 
     /// What the caller does while the source runs elsewhere.

@@ -37,6 +37,10 @@ pub(super) enum Goal {
     Room(usize),
     /// The end of all the items of this level, and of deeper ones.
     Drained(usize),
+    /// The end of all the items but the one that the source is making.
+    Earlier,
+    /// The end of all the items, while the thread runs none of them.
+    Quiet,
     /// That the source, which runs elsewhere, has returned, and that all its items have ended.
     SourceDone,
     /// Items in these lanes of a node, for a cluster's host, or that the loop has been left.
@@ -131,6 +135,7 @@ impl Roster<'_> {
                     node.level >= level && (self.is_short_handed() || self.can_source_spare_time_for(at))
                 }
                 Goal::Drained(level) => node.level >= level,
+                Goal::Quiet => false,
                 _ => true,
             }
     }

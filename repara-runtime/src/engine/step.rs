@@ -10,6 +10,8 @@ pub(crate) struct Step<'a> {
     pub lanes: &'a [u16],
     /// The iteration goes through the cuts before this stage, and stops at the others.
     pub until: u8,
+    /// An item that waits for a later stage than this one passes by, and isn't polled.
+    pub last_stage: u8,
     pub level: usize,
     pub number: u64,
     /// The worker, and the lane, that the thread holds in the item's stage.
@@ -40,6 +42,7 @@ impl Step<'_> {
             runner: None,
             lanes: &[],
             until: u8::MAX,
+            last_stage: u8::MAX,
             level,
             // No item of its level is in flight, so there is none to be earlier than.
             number: 0,

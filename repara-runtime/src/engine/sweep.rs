@@ -39,18 +39,20 @@ fn note_poll(item: &mut Item, step: &Step) {
     }
 }
 
-/// Polls each item once. None is a copy, and a slot has so many `bytes`.
+/// Polls each item once, unless it skips the stage. None is a copy, and a slot has so many `bytes`.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) fn run(cursor: &mut Cursor, step: &mut Step, bytes: usize, poll: impl Fn(Slot, &mut Step)) -> Stop {
     let cursor = &mut cursor.in_registers().copy;
     loop {
         cursor.prefetch(bytes);
         let Some(item) = cursor.current() else { return Stop::Done };
-        step.number = item.number;
-        poll(item.slot, step);
-        note_poll(item, step);
-        if step.has_left_a_loop() {
-            return Stop::Left;
+        if item.next.stage() <= step.last_stage {
+            step.number = item.number;
+            poll(item.slot, step);
+            note_poll(item, step);
+            if step.has_left_a_loop() {
+                return Stop::Left;
+            }
         }
         cursor.advance();
     }

@@ -1,6 +1,7 @@
 //! The buffers of `#[stream(..)]`. Each slot keeps its own from one iteration to the next, so none is sent back.
 
 use super::exits::Witness;
+use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -31,22 +32,37 @@ impl Buffers for () {
 }
 
 pub struct Buffer<'a, T> {
-    at_entry: &'a T,
+    at_entry: NonNull<T>,
+    /// For a buffer that each iteration empties at its end. It is applied once the first iteration has its clone.
+    empty: Option<fn(&mut T)>,
+    variable: PhantomData<&'a T>,
     life: fn(&T) -> u32,
     /// Only the source counts them.
     slots: AtomicUsize,
 }
 
+// SAFETY: only the source uses it. It is as `Sync` as the reference that it holds.
+unsafe impl<T: Sync> Sync for Buffer<'_, T> {}
+
 impl<'a, T: Clone> Buffer<'a, T> {
     /// `life` is `(&&witness).__life()`.
     pub fn new(at_entry: &'a T, life: fn(&T) -> u32) -> Self {
-        Self { at_entry, life, slots: AtomicUsize::new(0) }
+        Self { at_entry: at_entry.into(), empty: None, variable: PhantomData, life, slots: AtomicUsize::new(0) }
+    }
+
+    /// Only the first iteration sees the value from before the loop, and the variable is left empty.
+    pub fn emptied_last(life: fn(&T) -> u32, at_entry: &'a mut T, empty: fn(&mut T)) -> Self {
+        Self { at_entry: at_entry.into(), empty: Some(empty), variable: PhantomData, life, slots: AtomicUsize::new(0) }
     }
 
     #[cold]
     fn renew(&self, kept: &mut Option<T>, uses: &mut u32) {
-        self.slots.fetch_add(usize::from(*uses == 0), Relaxed);
-        (*kept, *uses) = (Some(self.at_entry.clone()), 1);
+        let is_first = self.slots.fetch_add(usize::from(*uses == 0), Relaxed) == 0;
+        // SAFETY: it is borrowed for `'a`, exclusively if it is to be emptied, and only the source comes here.
+        unsafe {
+            (*kept, *uses) = (Some(self.at_entry.as_ref().clone()), 1);
+            self.empty.filter(|_| is_first).inspect(|empty| empty(&mut *self.at_entry.as_ptr()));
+        }
     }
 }
 

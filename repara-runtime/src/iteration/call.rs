@@ -104,8 +104,14 @@ impl<'a> Call<'a> {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn is_inline(&self, level: usize, tick: u64) -> bool {
-        self.levels[level].decided.load(Relaxed) == 2 * tick + 1
+    pub fn is_inline(&self, level: usize, tick: u64, runner: Option<&Runner>) -> bool {
+        self.levels[level].decided.load(Relaxed) == 2 * tick + 1 && !self.needs_numbers(runner)
+    }
+
+    /// Ordered effects find their places by the items' numbers, which inner items have only in the engine.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn needs_numbers(&self, runner: Option<&Runner>) -> bool {
+        runner.is_some() && self.setup.has_ordered_effects
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -148,7 +154,7 @@ impl<'a> Call<'a> {
         };
         // The caller can't both make inner items and run a stage of them, so there the inner loops follow the outer one.
         let follows = level > 0 && (!timed.layout.is_tuned || timed.layout.stages[0].place != Place::Caller);
-        let is_inline = if follows { runner.is_none() } else { self.decide(timed, tick) };
+        let is_inline = if follows || self.needs_numbers(runner) { runner.is_none() } else { self.decide(timed, tick) };
         if let Some(runner) = runner.filter(|_| is_inline) {
             runner.drain(level);
             *inner_end = None;
@@ -229,12 +235,10 @@ impl<'a> Call<'a> {
         let run = timed.run.get_or_init(|| {
             let (shape, on_stop) =
                 (Shape::new(&layout.stages, layout.settings.clone()), self.setup.options().on_stop.clone());
-            Run::new(
-                shape,
-                pool::global().clone(),
-                timed.session.lock().as_ref().map(|session| session.observer()),
-                on_stop,
-            )
+            let observer = timed.session.lock().as_ref().map(|session| session.observer());
+            let run = Run::new(shape, pool::global().clone(), observer, on_stop);
+            self.setup.output.map(|make| run.output.set(make()));
+            run
         });
         let mut loops = 0;
         let mut make_items = |role: Role| {
@@ -246,6 +250,9 @@ impl<'a> Call<'a> {
                 if loops > 0 || self.decide(timed, tick) {
                     return runner.drain(level);
                 }
+                if run.output.get().is_some_and(|output| output.is_full()) {
+                    runner.drain(level);
+                }
             }
         };
         // SAFETY: if a stage takes the caller, the stream was promised that its source may move.
@@ -255,6 +262,9 @@ impl<'a> Call<'a> {
             Err(fault) => loops = (timed.fault.get_or_init(|| fault), 1).1,
         }
         self.levels[level].decided.store(0, Relaxed);
+        run.output.get().inspect(|output| output.finish());
+        // SAFETY: no item is in flight.
+        self.parts.iter().for_each(|part| unsafe { part.part.catch_up(run) });
         let has_left = run.is_left(level);
         Ending { loops: loops.max(has_left.into()), has_left }
     }

@@ -1,6 +1,7 @@
 //! The awaits of an iteration.
 
-use crate::engine::Step;
+use super::ledger::Spot;
+use crate::engine::{Runner, Step};
 use crate::route::{Key, Next};
 use crate::sys::sync;
 use std::pin::Pin;
@@ -25,7 +26,7 @@ static DOES_NOTHING: RawWakerVTable =
 /// Polls an iteration, or a multicast's copy.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) fn poll<F: Future>(future: Pin<&mut F>, step: &mut Step, is_surely_inline: bool) -> Poll<F::Output> {
-    let here = Here { step: NonNull::from(step).cast(), is_surely_inline };
+    let here = Here::new(step, is_surely_inline);
     // SAFETY: none of the table's functions uses the pointer.
     let waker = std::mem::ManuallyDrop::new(unsafe { Waker::new((&raw const here).cast(), &DOES_NOTHING) });
     future.poll(&mut Context::from_waker(&waker))
@@ -45,7 +46,7 @@ impl Future for Cut {
             return Poll::Pending;
         }
         // SAFETY: a cut is awaited only in an iteration, which only `poll` polls.
-        Poll::Ready(unsafe { *context.waker().data().cast::<Here>() })
+        Poll::Ready(unsafe { Here::of(context) })
     }
 }
 
@@ -86,6 +87,26 @@ impl Destination {
 
 impl Here {
     #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn new(step: &mut Step, is_surely_inline: bool) -> Self {
+        Self { step: NonNull::from(step).cast(), is_surely_inline }
+    }
+
+    /// # Safety
+    /// The context is from [`poll`].
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) unsafe fn of(context: &Context) -> Self {
+        // SAFETY: the caller answers for it.
+        unsafe { *context.waker().data().cast::<Self>() }
+    }
+
+    /// `None` if the iteration runs inline.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) unsafe fn runner<'a>(self) -> Option<&'a Runner<'a>> {
+        // SAFETY: as for `step`.
+        if self.is_surely_inline { None } else { unsafe { self.step() }.runner }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) unsafe fn step<'a>(self) -> &'a mut Step<'a> {
         // SAFETY: the poll is still going on, and its thread doesn't use the step meanwhile.
         unsafe { self.step.cast().as_mut() }
@@ -94,7 +115,14 @@ impl Here {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) unsafe fn is_inline(self) -> bool {
         // SAFETY: as for `step`.
-        self.is_surely_inline || unsafe { self.step() }.runner.is_none()
+        unsafe { self.runner() }.is_none()
+    }
+
+    /// `None` if the iteration runs inline.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) unsafe fn spot(self) -> Option<Spot> {
+        // SAFETY: as for `step`.
+        unsafe { self.runner().map(|_| Spot { level: self.step().level, number: self.step().number }) }
     }
 
     /// The lanes of the farm that the item is going to, if it has workers. If not, keys and routes aren't evaluated.

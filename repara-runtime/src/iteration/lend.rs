@@ -185,6 +185,10 @@ impl<'a, T: ?Sized, M: Mode> Lent<'a, T, M> {
         Self(UnsafeCell::new(Handle(variable, PhantomData)), PhantomData)
     }
 
+    pub fn access(&self) -> Access<M> {
+        unreachable!("only its type is asked for")
+    }
+
     #[inline]
     pub fn on_any_thread(&self)
     where

@@ -2,6 +2,7 @@
 //!
 //! They are split and merged again whenever the loop moves between its caller alone and the pool.
 
+use super::exits::Witness;
 use crate::partition::Partition;
 use crate::route::Key;
 use crate::sys::unwind::Cleanup;
@@ -14,6 +15,54 @@ pub trait Locals {
     fn split(&mut self, workers: usize) -> Vec<Self::Part>;
 
     fn merge(&mut self, parts: Vec<Self::Part>, cleanup: &mut Cleanup);
+}
+
+/// The locals of a `#[map]` that is cut in place. Each piece has partial reductions of its own, which are added in order.
+pub trait Sums: Locals {
+    type Partials;
+    const HAS_ANY: bool = false;
+
+    /// The fewest pieces to cut the items into, if the result may depend on where they are cut.
+    fn fixed_pieces(&self) -> Option<usize> {
+        None
+    }
+
+    /// Leaves the worker with identities.
+    fn take_partials(&mut self, part: &mut Self::Part) -> Self::Partials;
+
+    fn add_partials(&mut self, _: Self::Partials) {}
+
+    /// Comes after the last `merge`.
+    fn store(&mut self) {}
+}
+
+impl Sums for () {
+    type Partials = ();
+
+    fn take_partials(&mut self, (): &mut ()) {}
+}
+
+impl<A: Sums, B: Sums> Sums for (A, B) {
+    type Partials = (A::Partials, B::Partials);
+    const HAS_ANY: bool = A::HAS_ANY || B::HAS_ANY;
+
+    fn fixed_pieces(&self) -> Option<usize> {
+        self.0.fixed_pieces().into_iter().chain(self.1.fixed_pieces()).min()
+    }
+
+    fn take_partials(&mut self, (first, second): &mut Self::Part) -> Self::Partials {
+        (self.0.take_partials(first), self.1.take_partials(second))
+    }
+
+    fn add_partials(&mut self, (first, second): Self::Partials) {
+        self.0.add_partials(first);
+        self.1.add_partials(second);
+    }
+
+    fn store(&mut self) {
+        self.0.store();
+        self.1.store();
+    }
 }
 
 impl Locals for () {
@@ -142,17 +191,33 @@ impl<T, F: FnMut() -> T> Locals for Private<T, F> {
     }
 }
 
+impl<T, F: FnMut() -> T> Sums for Private<T, F> {
+    type Partials = ();
+
+    fn take_partials(&mut self, _: &mut T) {}
+}
+
 /// An accumulator. The first worker goes on from its value, and the others start from the identity.
 pub struct Reduce<'a, T, I, F> {
     total: &'a mut T,
     identity: I,
     combine: F,
+    /// Every grouping gives the same result.
+    is_exact: bool,
+    /// In a `#[map]`, the pieces' partials so far. `total` then holds an identity, and so do the workers between pieces.
+    sum: Option<T>,
 }
 
 impl<'a, T, I: FnMut(&T) -> T, F: FnMut(&mut T, T)> Reduce<'a, T, I, F> {
     /// `identity` is given the total so far.
     pub fn new(total: &'a mut T, identity: I, combine: F) -> Self {
-        Self { total, identity, combine }
+        Self { total, identity, combine, is_exact: false, sum: None }
+    }
+
+    /// `is_exact` says whether its operator is associative for this type, as it isn't for floats.
+    #[must_use]
+    pub fn exact_if(self, is_exact: impl FnOnce(Witness<T>) -> bool) -> Self {
+        Self { is_exact: is_exact(Witness::NEW), ..self }
     }
 }
 
@@ -161,12 +226,43 @@ impl<T, I: FnMut(&T) -> T, F: FnMut(&mut T, T)> Locals for Reduce<'_, T, I, F> {
 
     fn split(&mut self, workers: usize) -> Vec<T> {
         let mut partials: Vec<T> = (0..workers).map(|_| (self.identity)(self.total)).collect();
-        mem::swap(self.total, &mut partials[0]);
+        if self.sum.is_none() {
+            mem::swap(self.total, &mut partials[0]);
+        }
         partials
     }
 
     fn merge(&mut self, mut partials: Vec<T>, cleanup: &mut Cleanup) {
-        mem::swap(self.total, &mut partials[0]);
-        cleanup.attempt(|| partials.into_iter().skip(1).for_each(|partial| (self.combine)(self.total, partial)));
+        if self.sum.is_none() {
+            mem::swap(self.total, &mut partials[0]);
+            cleanup.attempt(|| partials.into_iter().skip(1).for_each(|partial| (self.combine)(self.total, partial)));
+        }
+    }
+}
+
+impl<T, I: FnMut(&T) -> T, F: FnMut(&mut T, T)> Sums for Reduce<'_, T, I, F> {
+    type Partials = T;
+    const HAS_ANY: bool = true;
+
+    /// A value that is large, or owns memory, may take long to make and to combine.
+    fn fixed_pieces(&self) -> Option<usize> {
+        (!self.is_exact).then_some(if mem::needs_drop::<T>() || size_of::<T>() > 64 { 16 } else { 64 })
+    }
+
+    fn take_partials(&mut self, partial: &mut T) -> T {
+        mem::replace(partial, (self.identity)(self.total))
+    }
+
+    fn add_partials(&mut self, partial: T) {
+        match &mut self.sum {
+            Some(sum) => (self.combine)(sum, partial),
+            None => self.sum = Some(partial),
+        }
+    }
+
+    fn store(&mut self) {
+        if let Some(sum) = self.sum.take() {
+            *self.total = sum;
+        }
     }
 }

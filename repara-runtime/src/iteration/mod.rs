@@ -6,6 +6,9 @@
 //! | `call`, `pace`, `launch` | what one call does whatever its types: choose between the two, and start threads |
 //! | `cut`, `multicast` | the awaits, and where an item goes at each |
 //! | `lend`, `buffers`, `exits` | outer variables that one stage has, buffers, and the values of exits |
+//! | `ledger`, `updates`, `numbers`, `printing`, `console`, `stdout` | effects that wait for the earlier items: reductions, text and `process::exit` |
+//! | `channel` | a source that waits on a channel, or polls one |
+//! | `ahead`, `keys` | the checks that need types: of a change ahead of an exit, and of the keys of `state` |
 //! | `part`, `locals`, `shards`, `on_the_fly` | what a farm's workers keep |
 //!
 //! # Safety
@@ -16,20 +19,29 @@
 #![allow(unsafe_code, reason = "stages take turns at the user's variables, which no borrow can express")]
 #![allow(missing_docs, clippy::missing_safety_doc, reason = "only generated code calls this, under the one rule above")]
 
+pub mod ahead;
 pub mod buffers;
 mod call;
+pub mod channel;
+pub mod console;
 pub mod cut;
 pub mod exits;
+pub mod keys;
 mod launch;
+mod ledger;
 pub mod lend;
 pub mod locals;
 pub mod multicast;
+pub mod numbers;
 pub mod on_the_fly;
 mod pace;
 pub mod part;
+pub mod printing;
 pub mod program;
 pub mod shards;
+mod stdout;
 pub mod stream;
+pub mod updates;
 
 pub use cut::Here;
 pub use pace::Site;

@@ -18,6 +18,9 @@ pub(crate) trait FarmPart {
     /// Makes it ready for one worker again.
     unsafe fn merge(&self, cleanup: &mut Cleanup);
 
+    /// Applies the updates that the items have left, now that they have all ended.
+    unsafe fn catch_up(&self, _: &Run) {}
+
     /// Gives the user's variables back.
     unsafe fn finish(&self, cleanup: &mut Cleanup) -> Option<Fault> {
         // SAFETY: the caller answers for it.
@@ -103,6 +106,14 @@ impl<L: Locals> PerWorker<L> {
     pub unsafe fn get<'turn>(&'turn self, here: Here, _: &'turn Turn) -> &'turn mut L::Part {
         // SAFETY: the thread has the step's worker until the cut.
         unsafe { self.of(here.step().worker) }
+    }
+
+    /// # Safety
+    /// Nobody else is using the locals, or resizing it. Workers may be using their parts.
+    #[allow(clippy::mut_from_ref, reason = "the caller has a lock for it")]
+    pub(crate) unsafe fn locals_mut(&self) -> &mut L {
+        // SAFETY: the caller answers for it.
+        unsafe { &mut *self.locals.get() }
     }
 
     /// # Safety

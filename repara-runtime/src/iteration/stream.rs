@@ -4,6 +4,7 @@
 use super::buffers::Buffers;
 use super::call::{Call, Ending, Source};
 use super::cut::{self, Cut, Destination, Here};
+use super::exits::Never;
 use super::lend::Environment;
 use super::multicast::{ItemCopy, Outlasts, Route};
 use super::pace::Site;
@@ -35,9 +36,34 @@ pub enum End<A> {
     LeftAtHome,
 }
 
+/// A loop's iterator, or a wrapper that must know where it runs.
+pub trait Header {
+    type Item;
+
+    /// `here` is the poll that the item will begin in. Inline, there may be none.
+    unsafe fn next_item(&mut self, here: Option<Here>) -> Option<Self::Item>;
+}
+
+impl<I: Iterator> Header for I {
+    type Item = I::Item;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    unsafe fn next_item(&mut self, _: Option<Here>) -> Option<I::Item> {
+        self.next()
+    }
+}
+
+impl End<Never> {
+    /// For an iteration that goes on to a later stage once its body has ended, and mustn't hold an exit's type meanwhile.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn widen<A>(self) -> End<A> {
+        if let Self::Done = self { End::Done } else { End::Skipped }
+    }
+}
+
 /// Gives the closure that makes an iteration its types. If the future isn't `Send`, the compiler quotes this name.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub fn not_send_at_a_cut_so_put_it_in_a_block<I: Iterator, K: Buffers, F, M>(_: &I, _: &K, make: M) -> M
+pub fn not_send_at_a_cut_so_put_it_in_a_block<I: Header, K: Buffers, F, M>(_: &I, _: &K, make: M) -> M
 where
     M: Fn(Input<I::Item, K::Spares>) -> F,
     F: Future + Send, // put it in a block that ends before the cut, or take `Send` parts out of it there
@@ -70,7 +96,7 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
     /// It is called once. The futures stop at each of the setup's stages in turn, and are `Send`. If a stage takes the
     /// caller, `items` and `buffers` may be used on another thread.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn try_run<I: Iterator, K: Buffers, F: Future<Output = R>>(
+    pub unsafe fn try_run<I: Header, K: Buffers, F: Future<Output = R>>(
         &self,
         items: I,
         buffers: K,
@@ -91,7 +117,7 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
 
     #[track_caller]
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn run<I: Iterator, K: Buffers, F: Future<Output = R>>(
+    pub unsafe fn run<I: Header, K: Buffers, F: Future<Output = R>>(
         &self,
         items: I,
         buffers: K,
@@ -106,7 +132,7 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
 
     /// Runs an inner loop's header to its end, from the outer item's poll. The item must then await `inner.join`.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn run_inner<I: Iterator, F: Future<Output = R>>(
+    pub unsafe fn run_inner<I: Header, F: Future<Output = R>>(
         &self,
         here: Here,
         inner: &mut InnerLoop<F>,
@@ -125,7 +151,7 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
 
     /// Makes all the items of one loop, in stretches that are inline or that go to the engine.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    unsafe fn drive<I: Iterator, K: Buffers, F: Future<Output = R>>(
+    unsafe fn drive<I: Header, K: Buffers, F: Future<Output = R>>(
         &self,
         level: usize,
         runner: Option<&Runner>,
@@ -140,10 +166,11 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
         let input = |item, slot| Input::new(item, unsafe { buffers.spares(Contents::<F, K>::kept(slot)) });
         loop {
             let tick = heartbeat::tick();
-            if self.call.is_inline(level, tick) {
+            if self.call.is_inline(level, tick, runner) {
                 let mut count = 0;
                 let ending = loop {
-                    let Some(item) = items.next() else { break Ending::OF_ITEMS };
+                    // SAFETY: there is no poll to answer for.
+                    let Some(item) = (unsafe { items.next_item(None) }) else { break Ending::OF_ITEMS };
                     let (mut future, mut step) = (ManuallyDrop::new(make(input(item, own))), Step::inline(level));
                     // SAFETY: it doesn't move, and by the end of this poll it has dropped all its variables.
                     self.exits.poll(unsafe { Pin::new_unchecked(&mut *future) }, &mut step, true);
@@ -165,9 +192,9 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
                     size_of::<F>(),
                     #[cfg_attr(not(debug_assertions), inline(always))]
                     |slot, step| {
-                        let Some(item) = items.next() else { return false };
                         // SAFETY: the engine gives only slots of this program, which hold no iteration.
                         unsafe {
+                            let Some(item) = items.next_item(Some(Here::new(step, false))) else { return false };
                             slot.0.cast().write(make(input(item, slot)));
                             self.exits.poll(Contents::<F, K>::iteration(slot), step, false);
                         }

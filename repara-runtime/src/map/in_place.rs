@@ -1,6 +1,7 @@
 //! A `#[map]` over a range or a slice: workers take pieces from its front.
 //!
-//! Pieces are numbered in order, which makes the earliest exit win as it does in a stream.
+//! Pieces are numbered in order, which makes the earliest exit win as it does in a stream. Their partial reductions
+//! are added in that order too.
 
 #![allow(unsafe_code, reason = "each worker reaches its own locals")]
 
@@ -11,19 +12,22 @@ use crate::engine::Dice;
 use crate::error::Error;
 use crate::iteration::Site;
 use crate::iteration::lend::Environment;
-use crate::iteration::locals::Locals;
+use crate::iteration::locals::Sums;
 use crate::iteration::part::PerWorker;
 use crate::pool::{self, Needs, Urgency};
 use crate::setup::Setup;
 use crate::sys::cores;
 use crate::sys::sync::{self, Lock};
 use crate::sys::unwind::{Cleanup, Payload, catch, earliest};
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// A piece takes about so many nanoseconds, so taking one costs little, and an exit is soon seen.
 const PIECE: u64 = 200_000;
 /// A helper takes about so many nanoseconds to wake, so a shorter map runs on its caller.
 const SHORT: u64 = 20_000;
+/// Pieces of a fixed length are at most so many, since each costs an identity and a call of the operator.
+const MOST_FIXED: usize = 256;
 
 pub struct Cut<I>(pub(super) I);
 
@@ -31,9 +35,50 @@ pub struct Cut<I>(pub(super) I);
 struct Rest<I, X> {
     items: I,
     pieces_taken: u64,
+    /// If a reduction's result may depend on the pieces, they have this length, which follows from the items' alone.
+    fixed_length: Option<usize>,
     /// With the number of its piece. After one, no more are taken.
     exits: Vec<(u64, Result<X, Payload>)>,
     dice: Option<Dice>,
+}
+
+impl<I: InPlace, X> Rest<I, X> {
+    fn left(&self) -> usize {
+        if self.exits.is_empty() { self.items.size_hint().0 } else { 0 }
+    }
+
+    /// A piece of at most `most` items, unless their length is fixed, with its number and its length.
+    fn take(&mut self, most: usize) -> (I::Piece, u64, usize) {
+        let length = match (self.fixed_length, &mut self.dice) {
+            (Some(length), _) => length.min(self.left()),
+            (None, Some(dice)) => 1 + dice.below(most as u64) as usize,
+            (None, None) => most,
+        };
+        self.pieces_taken += 1;
+        (self.items.front(length), self.pieces_taken - 1, length)
+    }
+}
+
+/// Adds the pieces' partial reductions in order, up to the first piece that has an exit.
+struct Adder<P> {
+    /// The piece whose turn it is.
+    next: Option<u64>,
+    /// Each with whether it has an exit.
+    early: BTreeMap<u64, (P, bool)>,
+}
+
+impl<P> Adder<P> {
+    fn add(&mut self, locals: &mut impl Sums<Partials = P>, number: u64, piece: (P, bool)) {
+        if self.next != Some(number) {
+            return drop(self.early.insert(number, piece));
+        }
+        let mut piece = Some(piece);
+        while let Some((partials, has_exit)) = piece {
+            locals.add_partials(partials);
+            self.next = self.next.filter(|_| !has_exit).map(|number| number + 1);
+            piece = self.next.and_then(|next| self.early.remove(&next));
+        }
+    }
 }
 
 impl<I: InPlace + Send> Pieces for Cut<I> {
@@ -41,41 +86,86 @@ impl<I: InPlace + Send> Pieces for Cut<I> {
 
     fn run<L, X, W>(self, site: &Site, setup: &Setup, locals: L, work: W) -> Result<Option<X>, Error>
     where
-        L: Locals<Part: Send>,
+        L: Sums<Part: Send, Partials: Send> + Send,
         X: Send,
         W: Fn(I::Piece, &mut L::Part) -> Flow<(), X> + Sync,
     {
         setup.check().map_err(|fault| setup.error(fault))?;
         let (start, most, dice) = (sync::now(), self.0.size_hint().0, setup.shuffle().map(Dice::new));
         let is_forced = setup.requested(1) > 0 || dice.is_some();
-        let rest = Lock::new(Rest { items: self.0, pieces_taken: 0, exits: Vec::new(), dice });
-        // SAFETY: each worker's number is with one thread, and its locals are `Send`.
+        let fixed_length =
+            locals.fixed_pieces().map(|fewest| most.div_ceil((most.isqrt() / 8).clamp(fewest, MOST_FIXED)));
+        let mut rest = Rest { items: self.0, pieces_taken: 0, fixed_length, exits: Vec::new(), dice };
+        let mut adder = Adder { next: Some(0), early: BTreeMap::new() };
+        // SAFETY: each worker's number is with one thread, the locals are used under the adder's lock, and all is `Send`.
         let locals = unsafe { Environment::new(PerWorker::split_on_the_caller(locals)) };
+        // SAFETY: as above, where this has the adder.
+        let add = |adder: &mut Adder<_>, worker: usize, number: u64, has_exit: bool| unsafe {
+            let (locals, part) = (locals.get().locals_mut(), locals.get().of(worker));
+            let partials = locals.take_partials(part);
+            adder.add(locals, number, (partials, has_exit));
+        };
         // SAFETY: as above.
-        let work_as = |worker: usize, piece| work(piece, unsafe { locals.get().of(worker) });
+        let work_as = |worker: usize, piece| match catch(|| work(piece, unsafe { locals.get().of(worker) })) {
+            Ok(Flow::Next(()) | Flow::Skip) => None,
+            Ok(Flow::Stop(exit)) => Some(Ok(exit)),
+            Err(payload) => Some(Err(payload)),
+        };
+        // The values from before the loop count as a first piece.
+        add(&mut adder, 0, rest.pieces_taken, false);
+        rest.pieces_taken += 1;
 
         let (mut cleanup, mut is_long) = (Cleanup::default(), is_forced || site.was_long.load(Relaxed));
         let urgency = if setup.requested(1) > 0 { Urgency::Required } else { Urgency::IfIdle };
         let can_share = || most > 1 && setup.workers(1) > 1 && pool::global().can_spare(urgency, setup.workers(1));
-        let wants_help = |now: u64| {
-            is_long |= now - start > SHORT;
-            is_long && can_share()
-        };
-        if take_pieces(&rest, 0, wants_help, |piece| work_as(0, piece)) {
+        let mut stride = Stride { items: 1, since: start };
+        while rest.left() > 0 && !(is_long && can_share()) {
+            let mut done = 0;
+            while done < stride.items && rest.left() > 0 {
+                let (piece, number, length) = rest.take(rest.left().min(stride.items));
+                let exit = work_as(0, piece);
+                let failure = catch(|| add(&mut adder, 0, number, exit.is_some())).err();
+                rest.exits.extend(failure.map(Err).or(exit).map(|exit| (number, exit)));
+                done += length;
+            }
+            stride.fit(done, SHORT);
+            is_long |= stride.since - start > SHORT;
+        }
+        let (is_unfinished, rest, adder) = (rest.left() > 0, Lock::new(rest), Lock::new(adder));
+        if is_unfinished {
             let workers = setup.workers(1).min(most);
             // SAFETY: no piece is being run.
-            unsafe { locals.get().resize(workers, &mut cleanup) };
+            cleanup.attempt(|| unsafe { locals.get().resize(workers, &mut Cleanup::default()) });
             let needs = Needs { allowed: setup.allowed().clone(), stack_size: cores::stack_like_this_threads() };
-            team::share(workers, urgency, needs, &|worker| {
-                _ = take_pieces(&rest, workers, |_| false, |piece| work_as(worker, piece))
-            });
+            let take_pieces = |worker| {
+                let mut stride = Stride { items: 1, since: sync::now() };
+                loop {
+                    let mut own = rest.lock();
+                    // Towards the end pieces shrink, so that the workers finish together.
+                    let most @ 1.. = own.left().div_ceil(2 * workers).min(stride.items) else { return };
+                    let (piece, number, length) = own.take(most);
+                    drop(own);
+                    let exit = work_as(worker, piece);
+                    let adds = L::HAS_ANY.then(|| catch(|| add(&mut adder.lock(), worker, number, exit.is_some())));
+                    if let Some(exit) = adds.and_then(Result::err).map(Err).or(exit) {
+                        rest.lock().exits.push((number, exit));
+                    }
+                    stride.fit(length, PIECE);
+                }
+            };
+            if !cleanup.has_panicked() {
+                team::share(workers, urgency, needs, &take_pieces);
+            }
         }
         let was_long = sync::now() - start > SHORT;
         if site.was_long.load(Relaxed) != was_long {
             site.was_long.store(was_long, Relaxed);
         }
-        // SAFETY: as above.
-        unsafe { locals.get().resize(0, &mut cleanup) };
+        // SAFETY: no piece is being run.
+        unsafe {
+            locals.get().resize(0, &mut cleanup);
+            locals.get().locals_mut().store();
+        }
 
         let exit = earliest(std::mem::take(&mut rest.lock().exits)).map(|(_, exit)| exit);
         let stop = exit.transpose().unwrap_or_else(|payload| std::panic::resume_unwind(payload));
@@ -84,36 +174,17 @@ impl<I: InPlace + Send> Pieces for Cut<I> {
     }
 }
 
-/// Runs pieces until there are none, or until it `wants_help`, and returns whether it does. Alone, there are no `workers`.
-fn take_pieces<I: InPlace, X>(
-    rest: &Lock<Rest<I, X>>,
-    workers: usize,
-    mut wants_help: impl FnMut(u64) -> bool,
-    work: impl Fn(I::Piece) -> Flow<(), X>,
-) -> bool {
-    let (mut size, mut start) = (1, sync::now());
-    loop {
-        let mut own = rest.lock();
-        let left = own.items.size_hint().0;
-        if left == 0 || !own.exits.is_empty() {
-            return false;
-        }
-        if wants_help(start) {
-            return true;
-        }
-        // Towards the end pieces shrink, so that the workers finish together.
-        let most = left.div_ceil((2 * workers).max(1)).min(size);
-        let length = own.dice.as_mut().map_or(most, |dice| 1 + dice.below(most as u64) as usize);
-        let (piece, number) = (own.items.front(length), own.pieces_taken);
-        own.pieces_taken += 1;
-        drop(own);
-        match catch(|| work(piece)) {
-            Ok(Flow::Next(()) | Flow::Skip) => {}
-            Ok(Flow::Stop(exit)) => rest.lock().exits.push((number, Ok(exit))),
-            Err(payload) => rest.lock().exits.push((number, Err(payload))),
-        }
-        let (now, time) = (sync::now(), if workers == 0 { SHORT } else { PIECE });
-        let at_this_pace = length as u128 * u128::from(time) / u128::from((now - start).max(1));
-        (size, start) = (at_this_pace.clamp(1, length as u128 * 8).try_into().unwrap_or(usize::MAX), now);
+/// How many items a thread runs before it next looks at the clock.
+struct Stride {
+    items: usize,
+    since: u64,
+}
+
+impl Stride {
+    /// It has just run `done` items, and the next are to take so much `time`.
+    fn fit(&mut self, done: usize, time: u64) {
+        let now = sync::now();
+        let at_this_pace = done as u128 * u128::from(time) / u128::from((now - self.since).max(1));
+        *self = Self { items: at_this_pace.clamp(1, done as u128 * 8).try_into().unwrap_or(usize::MAX), since: now };
     }
 }

@@ -14,7 +14,7 @@ mod team;
 use crate::builder::Flow;
 use crate::iteration::Site;
 use crate::iteration::exits::Witness;
-use crate::iteration::locals::Locals;
+use crate::iteration::locals::Sums;
 use crate::setup::Setup;
 use pieces::InPlace;
 
@@ -24,7 +24,7 @@ pub trait Pieces {
     /// The setup has a source and one farm.
     fn run<L, X, W>(self, site: &Site, setup: &Setup, locals: L, work: W) -> Result<Option<X>, crate::error::Error>
     where
-        L: Locals<Part: Send>,
+        L: Sums<Part: Send, Partials: Send> + Send,
         X: Send,
         W: Fn(Self::Piece, &mut L::Part) -> Flow<(), X> + Sync;
 }
@@ -34,10 +34,10 @@ pub trait Pieces {
 pub fn map<P, L, X, W>(site: &Site, setup: &Setup, items: P, locals: L, work: W) -> Option<X>
 where
     P: Pieces,
-    L: Locals<Part: Send>,
+    L: Sums<Part: Send, Partials: Send> + Send,
     X: Send,
     W: Fn(P::Piece, &mut L::Part) -> Flow<(), X>,
-    W: Sync, // if not, give each worker its own with `private(x)`
+    W: Sync, // if not, use that variable in a sequential stage of a `#[stream]`
 {
     match items.run(site, setup, locals, work) {
         Ok(stop) => stop,

@@ -7,7 +7,7 @@ use crate::builder::Flow;
 use crate::error::Error;
 use crate::iteration::Site;
 use crate::iteration::cut::{self, Destination};
-use crate::iteration::locals::Locals;
+use crate::iteration::locals::Sums;
 use crate::iteration::part::PerWorker;
 use crate::iteration::stream::Stream;
 use crate::setup::Setup;
@@ -21,7 +21,7 @@ impl<I: Iterator<Item: Send>> Pieces for Streamed<I> {
 
     fn run<L, X, W>(self, site: &Site, setup: &Setup, locals: L, work: W) -> Result<Option<X>, Error>
     where
-        L: Locals<Part: Send>,
+        L: Sums<Part: Send, Partials: Send> + Send,
         X: Send,
         W: Fn(Self::Piece, &mut L::Part) -> Flow<(), X> + Sync,
     {

@@ -32,6 +32,7 @@ impl Batch {
 }
 
 pub(crate) struct Emitter {
+    stage: u8,
     routing: Routing,
     lanes: Vec<VecDeque<Batch>>,
     /// Each lane's share of the batch that is being sorted.
@@ -43,9 +44,9 @@ pub(crate) struct Emitter {
 }
 
 impl Emitter {
-    pub fn new(routing: Routing, lanes: usize) -> Self {
+    pub fn new(stage: u8, routing: Routing, lanes: usize) -> Self {
         let (lanes, shares) = (0..lanes).map(|_| Default::default()).unzip();
-        Self { routing, lanes, shares, spare: Vec::new(), admitted: 0, waiting: 0 }
+        Self { stage, routing, lanes, shares, spare: Vec::new(), admitted: 0, waiting: 0 }
     }
 
     pub fn waiting(&self) -> usize {
@@ -67,7 +68,8 @@ impl Emitter {
         }
         if self.routing == Routing::RoundRobin {
             let turns = (0..lanes).cycle().skip((first % lanes as u64) as usize);
-            items.iter_mut().zip(turns).for_each(|(item, lane)| item.next = item.next.in_lane(lane));
+            let own = items.iter_mut().zip(turns).filter(|(item, _)| item.next.stage() == self.stage);
+            own.for_each(|(item, lane)| item.next = item.next.in_lane(lane));
         }
         // The items join the batch at the back of their lane, which saves a worker from joining many small ones.
         for (lane, share) in self.lanes.iter_mut().zip(&mut self.shares) {
@@ -76,7 +78,8 @@ impl Emitter {
             }
         }
         for item in items.drain(..) {
-            let share = &mut self.shares[item.next.lane()];
+            // One that skips this farm has the lane that it wants in a later one.
+            let share = &mut self.shares[item.next.lane().min(lanes - 1)];
             if share.capacity() == 0 {
                 *share = self.spare.pop().unwrap_or_else(|| Vec::with_capacity(batch_size));
             }

@@ -39,9 +39,9 @@ impl Setup<'_> {
         in_range(format_args!("a queue's capacity"), capacity.unwrap_or(1), 1..=MOST_CAPACITY)?;
         in_range(format_args!("the number of stages"), self.stages.len(), 1..=MOST_STAGES)?;
         (0..self.stages.len())
-            .filter(|&at| self.stages[at].kind != Kind::Emitter)
+            .filter(|&at| self.stages[at].kind != Kind::Hidden)
             .try_for_each(|at| self.check_stage(at))?;
-        let known = || self.stages.iter().filter(|stage| stage.kind != Kind::Emitter).map(|stage| stage.name);
+        let known = || self.stages.iter().filter(|stage| stage.kind != Kind::Hidden).map(|stage| stage.name);
         let is_collector =
             |stage: &&str| stage.strip_suffix(".collector").is_some_and(|farm| known().any(|name| name == farm));
         let pinned = pins.stages().filter(|stage| !is_collector(stage));

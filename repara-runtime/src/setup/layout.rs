@@ -92,6 +92,7 @@ impl Setup<'_> {
             bounds: self.bounds(&stages),
             is_prompt: options.wait == Wait::Spin || !priorities.is_empty(),
             shuffle: self.shuffle().filter(|_| !self.is_sequential()),
+            has_ordered_effects: self.has_ordered_effects,
         };
         let is_tuned = !is_dedicated
             && watcher.is_none()
@@ -112,7 +113,7 @@ impl Setup<'_> {
             None if is_dedicated => Place::Dedicated,
             None => Place::Pool,
         };
-        let wants_fusing = is_sequential || self.cut(at) == Some(Cut::Fused) || stage.kind == Kind::Emitter;
+        let wants_fusing = is_sequential || self.cut(at) == Some(Cut::Fused) || stage.kind == Kind::Hidden;
         let is_fused = at > 0 && wants_fusing && !is_after_workers;
         let sequential =
             StageShape { is_fused, inner_loops: stage.inner_loops.into(), ..StageShape::sequential(place) };
@@ -188,7 +189,7 @@ impl Setup<'_> {
         let stages = self.stages.iter().zip(&layout.stages).enumerate().map(|(at, (stage, shape))| profile::Shape {
             name: stage.name.to_owned(),
             farm: stage.as_farm().map(|farm| (farm.routing, farm.order)),
-            is_hidden: stage.kind == Kind::Emitter,
+            is_hidden: stage.kind == Kind::Hidden,
             is_caller: stage.kind == Kind::Caller,
             is_fused: shape.is_fused,
             fans_out: stage.inner_loops > 0,

@@ -14,6 +14,7 @@ pub use options::{Options, Pinning};
 pub use stage::Stage;
 pub(crate) use stage::{Farm, Kind};
 
+use crate::engine::Output;
 use crate::error::{Error, Fault};
 use crate::profile::LoopId;
 use crate::sys::cores::Allowed;
@@ -21,7 +22,7 @@ use crate::sys::sync::Lock;
 use environment::ENVIRONMENT;
 use options::Cut;
 use std::panic::Location;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) const MOST_WORKERS: usize = 4096;
 
@@ -34,6 +35,9 @@ pub struct Setup<'a> {
     given: &'a Options,
     /// A `#[map]` has no plan and no profile.
     is_map: bool,
+    pub(crate) has_ordered_effects: bool,
+    /// Makes the console of a loop that prints.
+    pub(crate) output: Option<fn() -> Arc<dyn Output>>,
     /// What a plan has made of the options, if there is one.
     options: OnceLock<Box<Result<Option<Options>, Fault>>>,
     allowed: OnceLock<Allowed>,
@@ -52,7 +56,15 @@ impl<'a> Setup<'a> {
     #[inline]
     pub(crate) fn at(id: LoopId<'a>, stages: &'a [Stage<'a>], options: Option<&'a Options>) -> Self {
         let (given, hosts) = (options.unwrap_or(&DEFAULTS), Lock::new(Vec::new()));
-        Self { id, stages, given, is_map: false, options: OnceLock::new(), allowed: OnceLock::new(), hosts }
+        let (options, allowed) = (OnceLock::new(), OnceLock::new());
+        Self { id, stages, given, is_map: false, has_ordered_effects: false, output: None, options, allowed, hosts }
+    }
+
+    /// For a loop whose items leave updates or text, to be applied in the program's order.
+    #[must_use]
+    #[inline]
+    pub fn with_ordered_effects(self) -> Self {
+        Self { has_ordered_effects: true, ..self }
     }
 
     /// For a `#[map]`.

@@ -30,7 +30,7 @@ pub(super) fn apply<'a>(
     let mut options = given.clone();
     lay_out(&app, &allowed().cores, &mut options).map_err(refused)?;
     let planned = Vec::from_iter(app.stages.iter().map(|stage| stage.name.as_str()));
-    let own = Vec::from_iter(stages.iter().filter(|stage| stage.kind != Kind::Emitter).map(|stage| stage.name));
+    let own = Vec::from_iter(stages.iter().filter(|stage| stage.kind != Kind::Hidden).map(|stage| stage.name));
     if planned != own {
         let [planned, own] = [planned, own].map(|names| names.join("`, `"));
         return Err(refused(format!("its plan is for the stages `{planned}`, but it has `{own}`: profile it again")));

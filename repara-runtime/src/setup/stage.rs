@@ -17,8 +17,9 @@ pub(crate) enum Kind {
     Source,
     Kernel,
     Caller,
-    /// The builder's sequential step before a farm, which options, plans and profiles don't see.
-    Emitter,
+    /// A sequential step that options, plans and profiles don't see: the builder's before a farm, or the one that applies
+    /// the updates of a last farm's reductions.
+    Hidden,
     Farm(Farm),
 }
 
@@ -48,6 +49,11 @@ impl<'a> Stage<'a> {
     #[inline]
     pub const fn caller(name: &'a str) -> Self {
         Self::new(name, Kind::Caller)
+    }
+
+    #[inline]
+    pub const fn hidden(name: &'a str) -> Self {
+        Self::new(name, Kind::Hidden)
     }
 
     #[inline]

@@ -36,6 +36,10 @@ impl Cleanup {
         }
     }
 
+    pub(crate) fn has_panicked(&self) -> bool {
+        self.panic.is_some()
+    }
+
     #[inline]
     pub(crate) fn resume_panic(self) {
         if let Some(payload) = self.panic {

@@ -23,7 +23,7 @@ fn each_item_is_run_once_and_is_seen_as_its_runner_left_it() {
         };
         let shared = runs.clone();
         let preempter = loom::thread::spawn(move || {
-            let taken = claim.preempt().map_or(0, |released| take_over(&*shared, released));
+            let taken = claim.preempt(false).map_or(0, |released| take_over(&*shared, released));
             (claim, taken)
         });
         while let Some(item) = cursor.current() {

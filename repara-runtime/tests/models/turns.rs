@@ -52,7 +52,7 @@ impl Loop {
         let farm =
             StageShape { workers: 2, lanes, routing, order: Order::Total, ..StageShape::sequential(Place::Pool) };
         let stages = [StageShape::sequential(Place::Caller), farm, StageShape::sequential(Place::Pool)];
-        let settings = Settings { needs: needs(2), wait: Wait::Block, bounds, is_prompt: false, shuffle: None };
+        let settings = Settings { wait: Wait::Block, bounds, ..Settings::new(needs(2)) };
         let pool = Pool::new();
         assert!(self.blocks.is_none() || pool.heartbeat.start());
         let run = Run::new(Shape::new(&stages, settings), pool, None, None);

@@ -1,61 +1,111 @@
-//! One random function with a `#[stream]` loop. Each compiles, by construction, and keeps the promises that are the user's.
+//! One random function with a `#[stream]` loop. Each compiles when it is erased.
+//!
+//! The generator notes which stage changes what, and where the exits are. So it knows by itself what the macro must refuse.
 
 use crate::scope::{Scope, Type};
 use std::fmt::Write;
 
+/// The functions of one seed, from their parameters on.
+pub struct Written {
+    /// It compiles, and is exact but for what it names in `ahead`.
+    pub accepted: String,
+    /// The same without those words, or with a buffer that carries a value. The error must name one of the variables.
+    pub refused: Option<(String, Vec<String>)>,
+    pub is_relaxed: bool,
+}
+
+/// What a stage keeps from item to item.
+struct Kept {
+    place: String,
+    /// An expression that shows it.
+    shown: String,
+    /// The first stage whose exits it runs ahead of. A reduction has none.
+    ahead_of: Option<usize>,
+}
+
+#[derive(Default)]
 struct Program {
     scope: Scope,
     declarations: String,
-    /// The names of what the stages keep from item to item.
-    kept: Vec<String>,
-    stages: usize,
+    kept: Vec<Kept>,
+    names: usize,
+    stage: usize,
+    /// The written exits: each one's stage, and whether it leaves the function.
+    exits: Vec<(usize, bool)>,
     /// Items may no longer be in order, so no stage may let one see what another left.
     is_relaxed: bool,
     is_flat: bool,
     has_caller: bool,
+    /// The variable that any stage may add to.
+    counter: Option<String>,
+    prints: bool,
     /// What a `break` out of the stream takes.
     break_value: &'static str,
 }
 
-/// From the parameters on, and whether it relaxes order.
-pub fn write(seed: u64) -> (String, bool) {
-    let (scope, declarations, kept) = (Scope::new(seed), String::new(), Vec::new());
-    let mut program = Program {
-        scope,
-        declarations,
-        kept,
-        stages: 0,
-        is_relaxed: false,
-        is_flat: false,
-        has_caller: false,
-        break_value: "",
+pub fn write(seed: u64) -> Written {
+    let mut program = Program { scope: Scope::new(seed), ..Program::default() };
+    let (stream, buffer) = program.stream();
+    let is_ahead = |kept: &&Kept| {
+        let outlives = |returns: bool| !returns || kept.place.starts_with("outer.");
+        program
+            .exits
+            .iter()
+            .any(|&(stage, returns)| kept.ahead_of.is_some_and(|first| first <= stage) && outlives(returns))
     };
-    let stream = program.stream();
-    let (declarations, kept) = (program.declarations, program.kept.join(", "));
-    let function = format!(
-        "(world: &World) -> Result<u64, Box<dyn std::error::Error>> {{
-let (a, s, mut items, mut buffer) = (7u64, \"outer\".to_owned(), 0..world.length, String::new());
-{declarations}let result = 'outside: {{\n{stream}}};
-world.kept.set(format!(\"{{:?}}\", [{kept}] as [String; _]));
-Ok(result)\n}}"
-    );
-    (function, program.is_relaxed)
+    let mut faults = Vec::from_iter(program.kept.iter().filter(is_ahead).map(|kept| kept.place.clone()));
+    let shown: String =
+        program.kept.iter().map(|kept| format!("world.show({:?}, {});\n", kept.place, kept.shown)).collect();
+    let function = |ahead: &str, (first, last): (&str, &str)| {
+        let stream = stream.replace("AHEAD", ahead).replace("FIRST", first).replace("LAST", last);
+        format!(
+            "(world: &World, outer: &mut Outer) -> Result<u64, Box<dyn std::error::Error>> {{
+let (a, s, mut items, mut buffer) = (7u64, \"outer\".to_owned(), 0..world.length, \"first\".to_owned());
+world.ahead.set({ahead:?});
+{}let result = 'outside: {{\n{stream}}};
+{shown}Ok(result)\n}}",
+            program.declarations
+        )
+    };
+    let (clears_first, clears_last) = (("buffer.clear();\n", ""), ("", "buffer.clear();\n"));
+    let carries = buffer == Buffer::ClearedLast && (stream.contains("continue") || stream.contains("skip_if"));
+    let clears = if buffer == Buffer::ClearedLast { clears_last } else { clears_first };
+    let accepted = function(&faults.join(", "), if carries { clears_first } else { clears });
+    faults.extend(carries.then(|| "buffer".to_owned()));
+    Written {
+        accepted,
+        refused: (!faults.is_empty()).then(|| (function("", clears), faults)),
+        is_relaxed: program.is_relaxed,
+    }
+}
+
+#[derive(PartialEq)]
+enum Buffer {
+    None,
+    ClearedFirst,
+    ClearedLast,
 }
 
 impl Program {
-    fn stream(&mut self) -> String {
-        let (header, first) = match self.scope.below(3) {
+    fn stream(&mut self) -> (String, Buffer) {
+        let (header, first) = match self.scope.below(4) {
             0 => ("for n in 0..world.length", ""),
-            1 => ("while let Some(n) = items.next()", ""),
+            1 => ("for n in items.by_ref()", ""),
+            2 => ("while let Some(n) = items.next()", ""),
             _ => {
                 self.break_value = "id";
                 ("loop", "let Some(n) = items.next() else { break 1 };\n")
             }
         };
+        if !header.contains("world") && self.scope.below(3) == 0 {
+            self.kept.push(Kept { place: "items".to_owned(), shown: "&items".to_owned(), ahead_of: Some(1) });
+        }
+        self.prints = self.scope.below(3) == 0;
+        self.counter = (self.scope.below(4) == 0).then(|| self.number(None));
         let mut body = format!("{first}let id = n * 10;\n");
         let has_buffer = self.scope.below(3) == 0;
         if has_buffer {
-            body += "buffer.clear();\nbuffer += &n.to_string();\n";
+            body += "FIRSTbuffer += &n.to_string();\n";
             self.scope.set("buffer", Type::Text);
             self.scope.share_all();
         }
@@ -65,17 +115,28 @@ impl Program {
             if stage == flattens_at && !self.is_relaxed {
                 body += &self.inner_loop();
             }
-            body += &if self.scope.below(3) == 0 { self.kernel() } else { self.farm() };
+            self.stage += 1;
+            let is_farm = self.scope.below(3) > 0;
+            body += &if is_farm { self.farm() } else { self.kernel() };
+            // What follows a farm is a stage of its own.
+            self.stage += usize::from(is_farm);
             self.scope.is_copied = false;
         }
         let visible = self.scope.whole_variables().into_iter();
         let shown: String = visible.filter(|_| self.scope.below(4) > 0).map(|name| format!("&{name}, ")).collect();
+        let kind = match has_buffer {
+            true if !self.is_flat && self.scope.below(2) == 0 => Buffer::ClearedLast,
+            true => Buffer::ClearedFirst,
+            false => Buffer::None,
+        };
         let (buffer, end) = (if has_buffer { "buffer, " } else { "" }, if self.is_flat { "}" } else { "" });
         let value = if self.break_value.is_empty() { "; 2" } else { "" };
-        format!(
-            "#[stream({buffer}with = world.options)]\n'stream: {header} {{\n{body}\
-             world.log.lock().unwrap().push((id, format!(\"{{:?}}\", ({shown}))));\n{end}}}{value}\n"
-        )
+        let reduce: String = self.counter.iter().map(|counter| format!("#[reduce({counter}: +)]\n")).collect();
+        let stream = format!(
+            "#[stream({buffer}ahead(AHEAD), with = world.options)]\n{reduce}'stream: {header} {{\n{body}\
+             world.log.lock().unwrap().push((id, format!(\"{{:?}}\", ({shown}))));\nLAST{end}}}{value}\n"
+        );
+        (stream, kind)
     }
 
     fn inner_loop(&mut self) -> String {
@@ -89,32 +150,63 @@ impl Program {
     }
 
     fn statements(&mut self, fewest: usize) -> String {
-        let statement = |program: &mut Self| if program.scope.below(7) == 0 { program.exit() } else { program.scope.statement() } + "\n";
-        (0..fewest + self.scope.below(3)).map(|_| statement(self)).collect()
+        (0..fewest + self.scope.below(3)).map(|_| self.statement() + "\n").collect()
+    }
+
+    /// A multicast repeats its statement's effects, so that has none.
+    fn statement(&mut self) -> String {
+        let number = self.scope.number(1);
+        match (self.scope.below(7), &self.counter) {
+            (0, _) => self.exit(),
+            (1, Some(counter)) if !self.scope.is_copied => format!("{counter} += {number};"),
+            (2, _) if self.prints && !self.scope.is_copied => {
+                format!("println!(\"{{}} {{id}} {{}}\", world.id, {number});")
+            }
+            _ => self.scope.statement(),
+        }
     }
 
     fn exit(&mut self) -> String {
         let (test, value) = (format!("world.leaves(id, {})", self.scope.one_in(150)), self.scope.number(1));
-        let jump = match self.scope.below(7) {
+        let kind = self.scope.below(7);
+        self.exits.extend((kind < 5).then_some((self.stage, kind >= 3)));
+        let jump = match kind {
             0 if !self.is_flat => format!("break {}", self.break_value),
             0 | 1 => format!("break 'stream {}", self.break_value),
             2 => format!("break 'outside {value}"),
             3 => format!("return Ok({value})"),
             4 => format!("Err::<(), _>({value}.to_string())?"),
             5 => format!("world.panic({value})"),
-            _ => return format!("bail_if!({test}, {value}.to_string());"),
+            _ => return format!("bail_if!({test}, world.hidden({value}));"),
         };
         format!("if {test} {{ {jump}; }}")
     }
 
-    /// Declares a variable for one stage, and returns its name. `shown` makes text of it, with `_` for the name.
-    fn declare(&mut self, value: &str, shown: Option<&str>) -> String {
-        self.stages += 1;
-        let name = format!("own{}", self.stages);
-        writeln!(self.declarations, "let mut {name} = {value};").unwrap();
-        self.kept
-            .extend(shown.map(|shown| format!("format!(\"{{:?}}\", {})", shown.replace("(_", &format!("({name}")))));
-        name
+    fn name(&mut self) -> String {
+        self.names += 1;
+        format!("own{}", self.names)
+    }
+
+    /// Declares a variable for one stage, and returns its name. `shown` has `_` for the name.
+    fn declare(&mut self, value: &str, shown: Option<&str>, ahead_of: Option<usize>) -> String {
+        let place = self.name();
+        writeln!(self.declarations, "let mut {place} = {value};").unwrap();
+        self.kept.extend(shown.map(|shown| Kept {
+            place: place.clone(),
+            shown: shown.replace("(_", &format!("({place}")),
+            ahead_of,
+        }));
+        place
+    }
+
+    /// The same for a number, which may be the caller's.
+    fn number(&mut self, ahead_of: Option<usize>) -> String {
+        if self.names >= 6 || self.scope.below(2) == 0 {
+            return self.declare("3u64", Some("(_)"), ahead_of);
+        }
+        let place = format!("outer.{}", self.name());
+        self.kept.push(Kept { place: place.clone(), shown: place.clone(), ahead_of });
+        place
     }
 
     fn kernel(&mut self) -> String {
@@ -122,7 +214,7 @@ impl Program {
         self.has_caller |= is_caller;
         let mut stage = format!("#[kernel{}]\n", if is_caller { "(caller)" } else { "" }) + &self.statements(1);
         if !self.is_relaxed {
-            let (sum, number) = (self.declare("1u64", Some("(_)")), self.scope.number(1));
+            let (sum, number) = (self.number(Some(self.stage + 1)), self.scope.number(1));
             writeln!(stage, "{sum} = mix({sum}, {number});\nlet mut {} = {sum};", self.scope.bind(Type::Number))
                 .unwrap();
         }
@@ -143,7 +235,8 @@ impl Program {
             3 => parts.push("route(|workers| [id as usize % workers, 0])".to_owned()),
             4 => {}
             5 => {
-                let map = self.declare("HashMap::from([(1u64, 5u64)])", Some("BTreeMap::from_iter(_)"));
+                let map =
+                    self.declare("HashMap::from([(1u64, 5u64)])", Some("BTreeMap::from_iter(_)"), Some(self.stage));
                 parts.push(format!("hash({key}), state({map})"));
                 first = format!(
                     "let found = *{map}.entry({key}).and_modify(|sum| *sum = mix(*sum, {value})).or_insert(1);\n"
@@ -152,7 +245,7 @@ impl Program {
             _ => {
                 let windows =
                     format!("Windows::<u64, u64>::count({}, {})", 1 + self.scope.below(6), 1 + self.scope.below(4));
-                let windows = self.declare(&windows, Some("BTreeMap::from_iter(_.counts())"));
+                let windows = self.declare(&windows, Some("BTreeMap::from_iter(_.counts())"), Some(self.stage));
                 parts.push(format!("{}({key}), state({windows})", if routing == 6 { "hash" } else { "on_the_fly" }));
                 first = format!(
                     "let found = {windows}.push({key}, {value}).map_or(0, |window| window.iter().copied().fold(window.index() as u64, mix));\n"
@@ -166,14 +259,20 @@ impl Program {
             [format!("ordered({order_key} % 2)"), "unordered".to_owned(), "ordered".to_owned()].get(order).cloned(),
         );
         if routing != 3 && self.scope.below(3) == 0 {
-            let (total, (operator, update)) =
-                (self.declare("3u64", Some("(_)")), [("+", "+= "), ("^", "^= "), ("|", "|= ")][self.scope.below(3)]);
+            let kind = self.scope.below(6);
+            let total = if kind < 4 { self.number(None) } else { self.declare("0.5f32", Some("(_)"), None) };
+            let (operator, update) = match kind {
+                0..3 => (["+", "^", "|"][kind], format!("{total} {}= {value}", ["+", "^", "|"][kind])),
+                3 => ("max", format!("{total} = {total}.max({value})")),
+                4 => ("+", format!("{total} = {total} + ({value} as f32).sqrt() + 0.1")),
+                _ => ("*", format!("{total} *= 1.0 + {value} as f32 * 1e-9")),
+            };
             reduce = format!("#[reduce({total}: {operator})]\n");
-            writeln!(first, "{total} {update}{value};").unwrap();
+            writeln!(first, "{update};").unwrap();
         }
         let has_scratch = self.scope.below(3) == 0;
         if has_scratch {
-            let scratch = self.declare("vec![0u64; 3]", None);
+            let scratch = self.declare("vec![0u64; 3]", None, None);
             parts.push(format!("private({scratch})"));
             writeln!(first, "{scratch}.fill({value});\nlet mut sum = 0;\n#[map] #[reduce(sum: +)]\nfor (at, cell) in {scratch}.iter_mut().enumerate() {{ *cell += at as u64; sum += *cell; }}").unwrap();
             writeln!(first, "let mut b = sum + {scratch}[2];").unwrap();

@@ -30,6 +30,7 @@ pub struct Variable {
     pub is_own: bool,
 }
 
+#[derive(Default)]
 pub struct Scope {
     pub random: Rng,
     pub variables: Vec<Variable>,

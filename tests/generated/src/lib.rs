@@ -6,11 +6,14 @@
 use repara::{Options, Wait};
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::{fmt, thread, time::Duration};
 
 #[path = "../../common/shuffled.rs"]
 mod shuffled;
+
+mod refusals;
 
 #[allow(warnings, clippy::all, reason = "random code is untidy")]
 mod programs {
@@ -34,8 +37,17 @@ mod programs {
         };
     }
 
-    #[cfg(not(clippy))]
+    /// In place of the standard one. Each line begins with its world's `id`.
+    macro_rules! println {
+        ($($text:tt)*) => {
+            print(&format!($($text)*))
+        };
+    }
+
+    #[cfg(not(any(clippy, feature = "refused")))]
     include!(concat!(env!("OUT_DIR"), "/programs.rs"));
+    #[cfg(all(not(clippy), feature = "refused"))]
+    include!(concat!(env!("OUT_DIR"), "/refused.rs"));
 }
 
 #[derive(Clone, Debug)]
@@ -44,17 +56,42 @@ struct Record {
     s: String,
 }
 
+/// What a program reaches through a `&mut` parameter.
+#[derive(Default)]
+struct Outer {
+    own1: u64,
+    own2: u64,
+    own3: u64,
+    own4: u64,
+    own5: u64,
+    own6: u64,
+}
+
+/// The lines that each world has printed, with their items' `id`.
+static PRINTED: Mutex<BTreeMap<u64, Vec<(u64, String)>>> = Mutex::new(BTreeMap::new());
+
+fn print(line: &str) {
+    let mut words = line.split(' ');
+    let mut number = || words.next().unwrap().parse().unwrap();
+    PRINTED.lock().unwrap().entry(number()).or_default().push((number(), words.collect()));
+}
+
 /// What a program is given, and what is seen of it.
 #[derive(Default)]
 struct World {
+    id: u64,
     length: u64,
     options: Options,
     /// What reached the last statement, by the item's place in the program's order.
     log: Mutex<Vec<(u64, String)>>,
     /// The first item to leave the loop.
     left_at: OnceLock<u64>,
-    /// What the stages kept, which may have run ahead if an item left.
-    kept: OnceLock<String>,
+    /// It left by a panic or from inside a macro, which refuses nothing.
+    has_left_unseen: OnceLock<()>,
+    /// What the stages kept.
+    kept: Mutex<BTreeMap<String, String>>,
+    /// The variables in `ahead(..)`.
+    ahead: OnceLock<&'static str>,
     guards: Arc<()>,
     /// The tags of each iteration's tracers, in the order of their drops.
     drops: Mutex<BTreeMap<Iteration, Vec<u32>>>,
@@ -90,8 +127,18 @@ impl World {
         test && (self.left_at.set(id), true).1
     }
 
+    fn show(&self, name: &str, value: impl fmt::Debug) {
+        self.kept.lock().unwrap().insert(name.to_owned(), format!("{value:?}"));
+    }
+
+    fn hidden(&self, value: u64) -> String {
+        _ = self.has_left_unseen.set(());
+        value.to_string()
+    }
+
     /// A panic that prints nothing.
     fn panic(&self, value: u64) {
+        self.hidden(value);
         resume_unwind(Box::new(value));
     }
 }
@@ -100,12 +147,18 @@ fn mix(one: u64, other: u64) -> u64 {
     (one.wrapping_mul(0x9E37_79B9_7F4A_7C15) ^ other).wrapping_mul(0xD6E8_FEB8_6659_FD93) >> 44
 }
 
-type Program = fn(&World) -> Result<u64, Box<dyn std::error::Error>>;
+type Program = fn(&World, &mut Outer) -> Result<u64, Box<dyn std::error::Error>>;
 
 fn run(program: Program, world: World) -> (String, World) {
-    let (done, ended) = mpsc::channel();
+    static WORLDS: AtomicU64 = AtomicU64::new(0);
+    let ((done, ended), world) = (mpsc::channel(), World { id: WORLDS.fetch_add(1, Relaxed), ..world });
     thread::spawn(move || {
-        let result = catch_unwind(AssertUnwindSafe(|| program(&world)));
+        let mut outer = Outer::default();
+        let result = catch_unwind(AssertUnwindSafe(|| program(&world, &mut outer)));
+        let Outer { own1, own2, own3, own4, own5, own6 } = outer;
+        (1..)
+            .zip([own1, own2, own3, own4, own5, own6])
+            .for_each(|(nth, own)| world.show(&format!("outer.own{nth}"), own));
         let _ = done.send((format!("{:?}", result.map_err(|payload| payload.downcast::<u64>().ok())), world));
     });
     ended.recv_timeout(Duration::from_secs(60)).expect("the program hangs")
@@ -131,12 +184,24 @@ fn compare(annotated: Program, erased: Program, is_relaxed: bool) {
             log.sort();
         }
         assert_eq!((result, log), (expected, sequential.log.into_inner().unwrap()), "{case}");
-        assert!(
-            left_at.is_some() || parallel.kept == sequential.kept,
-            "{case}: {:?}, not {:?}",
-            parallel.kept,
-            sequential.kept
-        );
+        let [mut kept, mut expected] = [parallel.kept, sequential.kept].map(|kept| kept.into_inner().unwrap());
+        let is_all_open = is_relaxed || sequential.has_left_unseen.get().is_some();
+        let is_exact = |name: &str| {
+            left_at.is_none() || !is_all_open && !sequential.ahead.get().unwrap().split(", ").any(|it| it == name)
+        };
+        [&mut kept, &mut expected].into_iter().for_each(|all| all.retain(|name, _| is_exact(name)));
+        assert_eq!(kept, expected, "{case}");
+        let [mut printed, mut expected] =
+            [parallel.id, sequential.id].map(|id| PRINTED.lock().unwrap().remove(&id).unwrap_or_default());
+        for lines in [&mut printed, &mut expected].into_iter().filter(|_| is_relaxed) {
+            lines.retain(|(id, _)| left_at.is_none_or(|left_at| id / 10 < left_at / 10));
+            lines.sort();
+        }
+        // A lone stage that prints does so at once.
+        if sequential.has_left_unseen.get().is_some() {
+            printed.truncate(expected.len());
+        }
+        assert_eq!(printed, expected, "{case}: the text");
         let mut drops = parallel.drops.into_inner().unwrap();
         drops.retain(|(_, id), _| left_at.is_none_or(|left_at| id <= left_at));
         assert_eq!(drops, sequential.drops.into_inner().unwrap(), "{case}: the order of drops");

@@ -1,0 +1,265 @@
+//! Reductions with a built-in operator. Each update is rewritten to go into one of the item's *partials*, and the runtime's
+//! `updates` module applies those to the variable in order.
+//!
+//! An update that an item makes at most once has a partial of its own, so the variable sees the plain loop's very
+//! operations. All those inside one loop in a stage share a partial.
+
+use crate::parse::attr::{Operator, Reduction, StageAttr};
+use crate::parse::markers::is_stand_in;
+use crate::parse::stream::{Header, Stage, Stream};
+use crate::syntax::ident::{hidden, local};
+use crate::syntax::names::{self, Scope, callee};
+use crate::syntax::place::Place;
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, quote_spanned};
+use syn::spanned::Spanned;
+use syn::{BinOp, Expr, Stmt, parse_quote_spanned};
+
+pub struct Total {
+    pub reduction: Reduction,
+    /// For each partial, how it is combined with `*__total`, as `__part`. `None` is the operator's usual way.
+    pub partials: Vec<Option<TokenStream>>,
+    /// The outermost and the innermost loop of the nest that update it.
+    pub levels: Option<(usize, usize)>,
+}
+
+/// The item's `Updates` of the `nth` total.
+pub fn updates(nth: usize, level: usize) -> Ident {
+    local(&format!("__updates{nth}_{level}"), Span::call_site())
+}
+
+/// One operand of an update.
+pub struct Operand {
+    pub value: Expr,
+    /// The operation, with `(*__total)` and `__part` as its operands.
+    pub form: Expr,
+    is_total_first: bool,
+}
+
+/// The operands that `expr` combines with `place`, in the order in which it does. It is `None` if `place` isn't one of them.
+pub fn operands(expr: &Expr, place: &Place, operator: &str) -> Option<Vec<Operand>> {
+    let mut form = expr.clone();
+    let is_named = callee(expr).is_some_and(|name| name == operator);
+    let [first, second]: [&mut Expr; 2] = match &mut form {
+        _ if place.is(expr) => return Some(Vec::new()),
+        Expr::Paren(inner) => return operands(&inner.expr, place, operator),
+        Expr::Binary(both) if both.op.to_token_stream().to_string() == operator => [&mut both.left, &mut both.right],
+        Expr::MethodCall(call) if is_named && call.args.len() == 1 => [&mut call.receiver, call.args.first_mut()?],
+        Expr::Call(call) if is_named => Vec::from_iter(&mut call.args).try_into().ok()?,
+        _ => return None,
+    };
+    let (mut all, is_total_first) = operands(first, place, operator)
+        .map(|all| (all, true))
+        .or_else(|| Some((operands(second, place, operator)?, false)))?;
+    let (total, other) = if is_total_first { (first, second) } else { (second, first) };
+    let span = hidden(expr.span());
+    *total = parse_quote_spanned!(span=> (*__total));
+    let value = std::mem::replace(other, parse_quote_spanned!(span=> __part));
+    all.push(Operand { value, form, is_total_first });
+    Some(all)
+}
+
+/// How the first update by `min` or `max` in `statements` is written, which decides a tie.
+pub fn written_form(statements: &[Stmt], reduction: &Reduction) -> Option<Expr> {
+    let mut form = None;
+    names::walk(&mut statements.to_vec(), &mut |expr: &mut Expr, scope: &Scope| {
+        if let (Expr::Assign(assignment), Operator::Extreme(name), None) = (&*expr, &reduction.operator, &form)
+            && scope.refers_to(&assignment.left, &reduction.place)
+        {
+            form = operands(&assignment.right, &reduction.place, &name.to_string()).and_then(|mut all| all.pop());
+        }
+        false
+    });
+    form.map(|operand| operand.form)
+}
+
+/// Takes the built-in reductions from the stream and its farms. `reach` gives the expression for the `nth` total's tuple.
+pub fn take(stream: &mut Stream, reach: impl Fn(usize, Span) -> TokenStream) -> Vec<Total> {
+    let mut wanted: Vec<(Reduction, Vec<usize>)> =
+        stream.attr.reductions.drain(..).map(|reduction| (reduction, (0..stream.stages.len()).collect())).collect();
+    for (at, stage) in stream.stages.iter_mut().enumerate().filter(|_| !stream.attr.is_map) {
+        let farm = stage.attr.farm.iter_mut().filter(|farm| farm.cluster.is_none());
+        for reduction in farm.flat_map(|farm| farm.reductions.extract_if(.., |reduction| reduction.is_built_in())) {
+            let spelt = |it: &Reduction| (it.place.to_string(), it.operator.text());
+            match wanted.iter_mut().find(|(other, _)| spelt(other) == spelt(&reduction)) {
+                Some((_, stages)) => stages.push(at),
+                None => wanted.push((reduction, vec![at])),
+            }
+        }
+    }
+    let mut totals = Vec::new();
+    for (nth, (reduction, stages)) in wanted.into_iter().enumerate() {
+        let (reached, total) =
+            (reach(nth, reduction.place.span()), Total { reduction, partials: Vec::new(), levels: None });
+        let mut rewriter = Rewriter { total, nth, reached, level: 0, in_loop: None };
+        let mut bound = Vec::new();
+        match &mut stream.header {
+            Header::While { condition } if stages.contains(&0) => rewriter.walk(&Scope::default(), condition),
+            Header::For { pattern, .. } => {
+                bound.extend(names::bound_by(pattern).into_iter().map(|binding| binding.ident))
+            }
+            Header::While { .. } | Header::Loop { .. } => {}
+        }
+        for (at, stage) in stream.stages.iter_mut().enumerate() {
+            for statement in &mut stage.statements {
+                if stages.contains(&at) {
+                    rewriter.statement(statement, bound.clone());
+                }
+                rewriter.level += usize::from(is_stand_in(statement));
+                bound.extend(names::bound_by_statement(statement).into_iter().map(|binding| binding.ident));
+            }
+        }
+        totals.push(rewriter.total);
+    }
+    let last = stream.stages.last().filter(|last| last.attr.farm.is_some());
+    if let Some(farm) = last.filter(|_| totals.iter().any(|total| total.goes_to_last_stage(stream))) {
+        let attr = StageAttr { is_hidden: true, ..StageAttr::plain(farm.attr.span) };
+        stream.stages.push(Stage { name: format!("{}.reduce", farm.name), ..Stage::new(attr) });
+    }
+    totals
+}
+
+impl Total {
+    /// Whether the innermost loop's items take their updates to the last stage, and apply them there.
+    pub fn goes_to_last_stage(&self, stream: &Stream) -> bool {
+        self.levels.is_some_and(|(_, innermost)| innermost == stream.depth()) && !stream.is_relaxed()
+    }
+}
+
+struct Rewriter {
+    total: Total,
+    nth: usize,
+    reached: TokenStream,
+    level: usize,
+    /// The partial of the loop that the walk is in.
+    in_loop: Option<usize>,
+}
+
+impl Rewriter {
+    fn statement(&mut self, statement: &mut Stmt, bound: Vec<Ident>) {
+        let mut rewrite = |expr: &mut Expr, scope: &Scope| self.expr(expr, scope);
+        syn::visit_mut::VisitMut::visit_stmt_mut(&mut names::walker(bound, &mut rewrite), statement);
+    }
+
+    fn walk(&mut self, scope: &Scope, expr: &mut Expr) {
+        names::walk_in(scope, expr, &mut |expr: &mut Expr, scope: &Scope| self.expr(expr, scope));
+    }
+
+    fn new_partial(&mut self) -> usize {
+        let (outermost, _) = self.total.levels.unwrap_or((self.level, 0));
+        self.total.levels = Some((outermost, self.level));
+        // The others give the same result in any grouping, and `&&` must see what the item has done so far.
+        if self.total.partials.is_empty() || self.is_sensitive_to_order() {
+            self.total.partials.push(None);
+        }
+        self.total.partials.len() - 1
+    }
+
+    fn is_sensitive_to_order(&self) -> bool {
+        matches!(self.total.reduction.operator, Operator::Extreme(_) | Operator::Binary(BinOp::Add(_) | BinOp::Mul(_)))
+    }
+
+    /// The number of the partial for an update at this point, and the expression for it.
+    fn partial(&mut self, span: Span) -> (usize, TokenStream) {
+        match self.in_loop {
+            Some(nth) => (nth, local(&format!("__near{}", self.nth), span).into_token_stream()),
+            None => {
+                let (nth, updates) = (self.new_partial(), updates(self.nth, self.level));
+                (nth, quote_spanned!(span=> #updates.partials[#nth]))
+            }
+        }
+    }
+
+    fn expr(&mut self, expr: &mut Expr, scope: &Scope) -> bool {
+        let (place, span) = (self.total.reduction.place.clone(), hidden(expr.span()));
+        let is_total = |expr: &Expr| scope.refers_to(expr, &place);
+        *expr = match &*expr {
+            Expr::ForLoop(_) | Expr::While(_) | Expr::Loop(_)
+                if self.in_loop.is_none() && mentions(expr, scope, &place) =>
+            {
+                let (nth, partial) = self.partial(span);
+                self.in_loop = Some(nth);
+                self.walk(scope, expr);
+                self.in_loop = None;
+                let near = local(&format!("__near{}", self.nth), span);
+                parse_quote_spanned!(span=> { let mut #near = #partial.near(); #expr })
+            }
+            Expr::Binary(update) if self.is_sensitive_to_order() && is_total(&update.left) => {
+                let (operator, mut value, identity) = (update.op, (*update.right).clone(), self.identity(span));
+                self.walk(scope, &mut value);
+                let add = self.add(None, &local("__operand", span), span);
+                parse_quote_spanned!(span=> ({ let mut __operand = #identity; __operand #operator #value; #add }))
+            }
+            Expr::Assign(assignment) if self.is_sensitive_to_order() && is_total(&assignment.left) => {
+                match operands(&assignment.right, &place, &self.total.reduction.operator.text()) {
+                    Some(operands) => self.assignment(operands, scope, span),
+                    None => return false,
+                }
+            }
+            _ if is_total(expr) => {
+                let ((_, partial), identity) = (self.partial(span), self.identity(span));
+                parse_quote_spanned!(span=> (*#partial.or(|| #identity)))
+            }
+            _ => return false,
+        };
+        true
+    }
+
+    /// Evaluates the operands in the order in which they are written, and then adds them.
+    fn assignment(&mut self, operands: Vec<Operand>, scope: &Scope, span: Span) -> Expr {
+        let (mut values, mut additions, reached) = (Vec::new(), Vec::new(), self.reached.clone());
+        for (nth, Operand { mut value, form, is_total_first }) in operands.into_iter().enumerate() {
+            self.walk(scope, &mut value);
+            let (name, identity) = (local(&format!("__operand{nth}"), span), self.identity(span));
+            let (value, form) = match (&self.total.reduction.operator, is_total_first) {
+                (Operator::Binary(operator), true) => (quote_spanned!(span=> #identity #operator #value), None),
+                (Operator::Binary(operator), false) => {
+                    let update: BinOp =
+                        syn::parse_str(&format!("{}=", operator.to_token_stream())).expect("it is `+` or `*`");
+                    let form = quote_spanned!(span=> { let __part = ::core::mem::replace(__total, __part); *__total #update __part });
+                    (quote_spanned!(span=> #value #operator #identity), Some(form))
+                }
+                _ => (value.into_token_stream(), Some(quote_spanned!(span=> *__total = #form))),
+            };
+            values.insert(
+                if is_total_first { values.len() } else { 0 },
+                quote_spanned!(span=> let #name = #reached.0.witness().check(#value);),
+            );
+            additions.push(self.add(form, &name, span));
+        }
+        parse_quote_spanned!(span=> ({ #(#values)* #(#additions)* }))
+    }
+
+    fn add(&mut self, form: Option<TokenStream>, operand: &Ident, span: Span) -> TokenStream {
+        let ((nth, partial), reached) = (self.partial(span), &self.reached);
+        self.total.partials[nth] = self.total.partials[nth].take().or(form);
+        let fits = match self.total.reduction.operator {
+            Operator::Binary(BinOp::Add(_)) => quote_spanned!(span=> (&&#reached.0.witness()).__sum_fits()),
+            Operator::Binary(_) => quote_spanned!(span=> (&&#reached.0.witness()).__product_fits()),
+            _ => quote_spanned!(span=> |_, _| true),
+        };
+        quote_spanned!(span=> #partial.add(#operand, #fits, |__total, __part| #reached.0.combine(__total, __part, #nth));)
+    }
+
+    /// Where combining a value with itself changes nothing, an earlier value of the variable will do.
+    fn identity(&self, span: Span) -> TokenStream {
+        let reached = &self.reached;
+        match self.total.reduction.operator {
+            Operator::Binary(BinOp::Add(_) | BinOp::BitXor(_)) => {
+                quote_spanned!(span=> (&&#reached.0.witness()).__zero())
+            }
+            Operator::Binary(BinOp::Mul(_)) => quote_spanned!(span=> #reached.0.witness().check(__rt::one())),
+            Operator::Binary(BinOp::And(_) | BinOp::Or(_)) => quote_spanned!(span=> #reached.1.get()),
+            _ => quote_spanned!(span=> ::core::clone::Clone::clone(#reached.1)),
+        }
+    }
+}
+
+fn mentions(expr: &Expr, scope: &Scope, place: &Place) -> bool {
+    let mut is_found = false;
+    names::walk_in(scope, &mut expr.clone(), &mut |expr: &mut Expr, scope: &Scope| {
+        is_found |= scope.refers_to(expr, place);
+        is_found
+    });
+    is_found
+}

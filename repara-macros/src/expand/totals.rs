@@ -1,0 +1,98 @@
+//! Sets up the reductions whose updates are applied in order, and has each iteration hand its updates over.
+
+use super::iteration::Frame;
+use super::{Expansion, environment, nth_local, set_up};
+use crate::analyze::totals::{self, Total};
+use crate::parse::attr::Operator;
+use crate::syntax::ident::hidden;
+use proc_macro2::{Ident, TokenStream};
+use quote::{quote, quote_spanned};
+use syn::BinOp;
+use syn::spanned::Spanned;
+
+/// The code around the loop.
+#[derive(Default)]
+pub struct Totals {
+    pub declarations: TokenStream,
+    pub parts: Vec<TokenStream>,
+    /// The tuple for the environment.
+    pub reached: TokenStream,
+    pub end: TokenStream,
+}
+
+impl Expansion<'_> {
+    pub fn declare_totals(&self) -> Totals {
+        let (mut all, mut reached) = (Totals::default(), Vec::new());
+        for (nth, Total { reduction, partials, .. }) in self.totals.iter().enumerate() {
+            let [total, start, loan, apart] =
+                ["total", "start", "total_loan", "total_apart"].map(|stem| nth_local(stem, nth));
+            let (place, span, usual) = (&reduction.place, hidden(reduction.place.span()), set_up::update(reduction));
+            let (first_value, publish) = match reduction.operator {
+                Operator::Binary(BinOp::And(_) | BinOp::Or(_)) => (
+                    quote_spanned!(span=> __rt::SoFar::new(#place)),
+                    Some(quote_spanned!(span=> #start.set(*__total);)),
+                ),
+                Operator::Binary(BinOp::Add(_) | BinOp::Mul(_) | BinOp::BitXor(_)) => (quote!(()), None),
+                _ => (quote_spanned!(span=> __rt::shared_by_all(::core::clone::Clone::clone(&#place))), None),
+            };
+            let written =
+                partials.iter().enumerate().filter_map(|(nth, form)| form.as_ref().map(|form| quote!(#nth => #form,)));
+            all.declarations.extend(quote_spanned! {span=>
+                let #start = #first_value;
+                let (mut __variable, #loan) = __rt::Access::<__rt::Changed>(0).exclusive(&mut #place);
+                let mut #apart = __rt::Apart::EMPTY;
+                unsafe { #apart.take(&mut __variable) };
+                let #total = __rt::Total::new(__variable, |__total, __part, __nth| {
+                    match __nth { #(#written)* _ => #usual };
+                    #publish
+                });
+            });
+            all.parts.push(quote_spanned!(span=> #total.part()));
+            all.end.extend(quote_spanned!(span=> #loan.end();));
+            reached.push(quote_spanned!(span=> (&#total, &#start)));
+        }
+        Totals { reached: quote!((#(#reached,)*)), ..all }
+    }
+
+    /// The totals that an item of this level has `Updates` of. One between two loops only hands those of others down.
+    fn updates(&self, level: usize) -> impl Iterator<Item = (usize, &Total, Ident)> {
+        let has_updates = move |(outermost, innermost): (usize, usize)| {
+            outermost <= level && (level <= innermost || level < self.stream.depth())
+        };
+        let totals = self.totals.iter().enumerate().filter(move |(_, total)| total.levels.is_some_and(has_updates));
+        totals.map(move |(nth, total)| (nth, total, totals::updates(nth, level)))
+    }
+
+    pub fn frame_updates(&self, level: usize, frame: &mut Frame) {
+        let (span, mut applied) = (hidden(self.stream.attr.span), Vec::new());
+        for (nth, total, name) in self.updates(level) {
+            let (reached, count) = (environment::total(nth, span), total.partials.len());
+            frame.before.extend(quote_spanned!(span=> let mut #name = unsafe { __rt::Updates::<_, _, #count>::new(#reached.0, __step) };));
+            match level == self.stream.depth() && total.goes_to_last_stage(self.stream) {
+                true => applied.push(name),
+                false => frame.after.extend(quote_spanned!(span=> unsafe { #name.leave_behind(__step, false) };)),
+            }
+        }
+        if applied.is_empty() {
+            return;
+        }
+        let (last, is_last) = (self.stream.stages.len() as u8 - 1, self.stream.stages.len() == 1);
+        frame.before.extend(quote_spanned!(span=> #[allow(unused_mut)] let mut __is_in_last_stage = #is_last;));
+        frame.after.extend(quote_spanned! {span=>
+            if !__is_in_last_stage && (#(#applied.are_pending())||*) {
+                __step = unsafe { __step.cut(__rt::Destination::stage(#last)) }.await;
+            }
+            #(unsafe { #applied.apply() };)*
+        });
+    }
+
+    pub fn updates_in_last_stage(&self) -> Option<TokenStream> {
+        let is_needed = self.totals.iter().any(|total| total.goes_to_last_stage(self.stream));
+        is_needed.then(|| quote_spanned!(hidden(self.stream.attr.span)=> __is_in_last_stage = true;))
+    }
+
+    pub fn updates_before_inner_loop(&self, level: usize) -> TokenStream {
+        let names = self.updates(level).map(|(_, _, name)| name);
+        quote_spanned!(hidden(self.stream.attr.span)=> #(unsafe { #names.leave_behind(__step, true) };)*)
+    }
+}

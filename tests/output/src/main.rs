@@ -1,0 +1,224 @@
+//! `output NAME annotated|erased` runs one program. A test's own loops leave their text to the caller, so these can't be tests.
+
+#![allow(clippy::explicit_write, reason = "text that doesn't go through `print!` is part of what is tested")]
+
+use std::io::{self, BufRead, Write};
+use std::process::{self, exit};
+use std::sync::{Barrier, mpsc};
+
+macro_rules! programs {
+    ($(fn $name:ident() $body:block)*) => {
+        fn main() {
+            let arguments = Vec::from_iter(std::env::args().skip(1));
+            match (arguments[0].as_str(), arguments[1].as_str()) {
+                $((stringify!($name), "annotated") => {
+                    #[repara::pipeline]
+                    fn run() $body
+                    run();
+                }
+                (stringify!($name), _) => {
+                    #[repara_macros::erase]
+                    fn run() $body
+                    run();
+                })*
+                (name, _) => panic!("there is no program `{name}`"),
+            }
+        }
+    };
+}
+
+fn work(n: u64) -> u64 {
+    (0..200 + n % 7 * 100).fold(n, |hash, _| std::hint::black_box(hash).wrapping_mul(0x100_0000_01b3) >> 3)
+}
+
+fn report(value: u64) {
+    println!("reported {value}");
+}
+
+#[repara::pipeline]
+fn row(n: u64) {
+    #[stream]
+    for column in 0..n % 40 {
+        #[farm(2)]
+        print!("{} ", work(column));
+    }
+}
+
+programs! {
+    fn every_stage_prints_until_a_break() {
+        #[stream]
+        for n in (0..5000).inspect(|n| if n % 100 == 0 { println!("header {n}") }) {
+            print!("{n}: ");
+            if n % 3 == 0 {
+                println!();
+                continue;
+            }
+            #[farm(3, hash(n % 5))]
+            let value = {
+                [1, 2].iter().for_each(|part| print!("{part},"));
+                if n % 7 == 0 {
+                    continue;
+                }
+                work(n)
+            };
+            println!("{value}");
+            #[farm]
+            if n == 4001 {
+                println!("last");
+                break;
+            }
+            println!("done");
+        }
+        println!("after");
+    }
+
+    fn the_last_stage_prints_unseen() {
+        #[stream]
+        for n in 0..3000 {
+            #[farm(2)]
+            let value = (print!("{n} "), work(n)).1;
+            report(value);
+            writeln!(io::stdout(), "written").unwrap();
+            println!("printed");
+        }
+    }
+
+    fn inner_loops_print() {
+        #[stream]
+        for n in 0..400 {
+            #[farm(2)]
+            println!("outer {}", work(n));
+            #[stream(flatten)]
+            for row in 0..n % 4 {
+                println!("row {row}");
+                #[stream(flatten)]
+                for column in (0..(n + row) % 5).inspect(|column| print!("<{column}>")) {
+                    if column == 2 {
+                        continue;
+                    }
+                    #[farm(2)]
+                    if work(column) > 0 && n == 350 {
+                        return;
+                    }
+                    println!("cell");
+                }
+            }
+        }
+    }
+
+    fn a_loop_in_a_farm_prints() {
+        #[stream]
+        for n in 0..200 {
+            #[farm(2)]
+            {
+                print!("row {n}: ");
+                row(n);
+                println!();
+            }
+        }
+    }
+
+    fn a_farm_prints_and_panics() {
+        #[stream]
+        for n in 0..3000 {
+            #[farm(2)]
+            {
+                println!("{}", work(n));
+                assert!(n != 2000);
+            }
+        }
+    }
+
+    fn the_caller_holds_the_lock() {
+        let mut out = io::stdout().lock();
+        #[stream]
+        for n in 0..3000 {
+            #[farm(2)]
+            let value = (print!("{n} "), io::stdout().flush().unwrap(), work(n)).2;
+            #[kernel(caller)]
+            writeln!(out, "{value}").unwrap();
+        }
+        #[stream(with = repara::Options::new().separate("last"))]
+        for n in 0..3000 {
+            #[kernel(name = "last")]
+            println!("{}", work(n));
+        }
+        #[map(2)]
+        for n in 0..3000 {
+            println!("{}", work(n) <= u64::MAX >> 3);
+        }
+        row(39);
+    }
+
+    fn a_farm_exits_from_a_closure() {
+        #[stream]
+        for n in 0..3000 {
+            #[farm(2, hash(n % 7))]
+            let value = Some(work(n)).filter(|_| n < 2000).unwrap_or_else(|| {
+                print!("giving up");
+                exit((n % 100 + 3) as i32)
+            });
+            report(value);
+        }
+    }
+
+    fn an_earlier_break_wins_over_an_exit() {
+        #[stream]
+        for n in 0..3000 {
+            let Some(n) = Some(n).filter(|&n| n != 101) else { process::exit(9) };
+            #[farm(2)]
+            let value = work(n);
+            if n == 100 {
+                break;
+            }
+            report(value);
+        }
+    }
+
+    fn an_exit_does_not_wait_for_the_source() {
+        let (never, forever) = mpsc::channel::<u64>();
+        let items = (0..50).chain(std::iter::from_fn(|| (&never, forever.iter().next()).1));
+        #[stream]
+        for n in items {
+            #[farm(2)]
+            if work(n) > 0 && n == 49 {
+                std::process::exit(4);
+            }
+            report(n);
+        }
+    }
+
+    fn prompts() {
+        let mut lines = io::BufReader::new(io::stdin()).lines();
+        #[stream(with = repara::Options::new().capacity(8))]
+        loop {
+            print!("> ");
+            io::stdout().flush().unwrap();
+            let Some(line) = lines.next() else { break };
+            #[farm(2)]
+            let length = (0..2000).map(work).count() / 2000 * line.unwrap().len();
+            println!("{length}");
+        }
+    }
+
+    fn text_shows_while_its_item_is_blocked() {
+        let both = Barrier::new(if std::env::args().any(|it| it == "erased") { 1 } else { 2 });
+        #[stream]
+        for n in 0..2 {
+            #[farm(2)]
+            {
+                print!("{}", ["", "> "][n]);
+                both.wait();
+                _ = n == 1 && io::stdin().read_line(&mut String::new()).is_ok();
+            }
+        }
+    }
+
+    fn prints_for_ever() {
+        #[stream]
+        for n in 0.. {
+            #[farm(2)]
+            println!("{}", work(n));
+        }
+    }
+}
