@@ -47,7 +47,7 @@ pub fn expand(
     keys::check(&mut stream, &flow)?;
     let channels = channels::watch(&mut stream, around);
     on_the_fly::hoist_pushes(&mut stream, environment::emitter)?;
-    let totals = totals::take(&mut stream, environment::total);
+    let totals = totals::take(&mut stream, exits.iter().any(|exits| !exits.is_empty()), environment::total);
     exits = of_all_stages(exits, &as_written, &stream);
 
     let flow = flow::analyse(&stream);

@@ -21,6 +21,8 @@ pub struct Total {
     pub partials: Vec<Option<TokenStream>>,
     /// The outermost and the innermost loop of the nest that update it.
     pub levels: Option<(usize, usize)>,
+    /// Order is relaxed, and an exit must cut the updates off all the same.
+    needs_ledger: bool,
 }
 
 /// The item's `Updates` of the `nth` total.
@@ -74,7 +76,7 @@ pub fn written_form(statements: &[Stmt], reduction: &Reduction) -> Option<Expr> 
 }
 
 /// Takes the built-in reductions from the stream and its farms. `reach` gives the expression for the `nth` total's tuple.
-pub fn take(stream: &mut Stream, reach: impl Fn(usize, Span) -> TokenStream) -> Vec<Total> {
+pub fn take(stream: &mut Stream, has_exit: bool, reach: impl Fn(usize, Span) -> TokenStream) -> Vec<Total> {
     let mut wanted: Vec<(Reduction, Vec<usize>)> =
         stream.attr.reductions.drain(..).map(|reduction| (reduction, (0..stream.stages.len()).collect())).collect();
     for (at, stage) in stream.stages.iter_mut().enumerate().filter(|_| !stream.attr.is_map) {
@@ -87,10 +89,10 @@ pub fn take(stream: &mut Stream, reach: impl Fn(usize, Span) -> TokenStream) -> 
             }
         }
     }
-    let mut totals = Vec::new();
+    let (mut totals, needs_ledger) = (Vec::new(), has_exit && stream.is_relaxed());
     for (nth, (reduction, stages)) in wanted.into_iter().enumerate() {
         let (reached, total) =
-            (reach(nth, reduction.place.span()), Total { reduction, partials: Vec::new(), levels: None });
+            (reach(nth, reduction.place.span()), Total { reduction, partials: Vec::new(), levels: None, needs_ledger });
         let mut rewriter = Rewriter { total, nth, reached, level: 0, in_loop: None };
         let mut bound = Vec::new();
         match &mut stream.header {
@@ -120,9 +122,10 @@ pub fn take(stream: &mut Stream, reach: impl Fn(usize, Span) -> TokenStream) -> 
 }
 
 impl Total {
-    /// Whether the innermost loop's items take their updates to the last stage, and apply them there.
+    /// Whether the innermost loop's items take their updates to the last stage, and apply them there. If order is
+    /// relaxed, they do so only where the order makes no difference.
     pub fn goes_to_last_stage(&self, stream: &Stream) -> bool {
-        self.levels.is_some_and(|(_, innermost)| innermost == stream.depth()) && !stream.is_relaxed()
+        self.levels.is_some_and(|(_, innermost)| innermost == stream.depth()) && !self.needs_ledger
     }
 }
 

@@ -180,16 +180,21 @@ pub fn reduce(reduction @ Reduction { place, .. }: &Reduction, form: Option<syn:
     let (span, total, identity, update) =
         (hidden(place.span()), rewrite::reference(place), identity(reduction), update(reduction));
     let update = form.map_or(update, |form| quote_spanned!(span=> *__total = #form));
-    let is_exact = match reduction.operator {
-        Operator::Function { .. } => quote!(false),
-        Operator::Extreme(_) | Operator::Binary(BinOp::Add(_) | BinOp::Mul(_)) => {
-            quote_spanned!(span=> (&&__type).__is_integer())
-        }
-        Operator::Binary(_) => quote!(true),
-    };
+    let is_exact = is_exact(reduction, &quote_spanned!(span=> __type));
     quote_spanned! {span=>
         __rt::Reduce::new(&mut #place, |#[allow(unused_variables)] #total| #identity, |__total, __part| #update)
             .exact_if(|__type| #is_exact)
+    }
+}
+
+/// Whether every order and grouping gives the same result. `witness` is of the variable's type.
+pub fn is_exact(reduction: &Reduction, witness: &TokenStream) -> TokenStream {
+    match reduction.operator {
+        Operator::Function { .. } => quote!(false),
+        Operator::Extreme(_) | Operator::Binary(BinOp::Add(_) | BinOp::Mul(_)) => {
+            quote_spanned!(hidden(reduction.place.span())=> (&&#witness).__is_integer())
+        }
+        Operator::Binary(_) => quote!(true),
     }
 }
 

@@ -69,6 +69,11 @@ impl Expansion<'_> {
             let (reached, count) = (environment::total(nth, span), total.partials.len());
             frame.before.extend(quote_spanned!(span=> let mut #name = unsafe { __rt::Updates::<_, _, #count>::new(#reached.0, __step) };));
             match level == self.stream.depth() && total.goes_to_last_stage(self.stream) {
+                true if self.stream.is_relaxed() => {
+                    let is_exact = set_up::is_exact(&total.reduction, &quote_spanned!(span=> #reached.0.witness()));
+                    frame.after.extend(quote_spanned!(span=> if !#is_exact { unsafe { #name.leave_behind(__step, false) }; }));
+                    applied.push(name);
+                }
                 true => applied.push(name),
                 false => frame.after.extend(quote_spanned!(span=> unsafe { #name.leave_behind(__step, false) };)),
             }

@@ -1,7 +1,7 @@
 //! Reductions with a built-in operator. An item keeps its updates, and they are applied in the program's order.
 //!
 //! Mostly the item takes them to the last stage, even after a `continue`. If it leaves the loop or panics, if it is an
-//! outer item of a `flatten`, or if order is relaxed, it leaves them in a ledger.
+//! outer item of a `flatten`, or if order is relaxed and matters, it leaves them in a ledger.
 
 use super::Here;
 use super::exits::Witness;
@@ -234,7 +234,7 @@ impl<'a, 'v, T, F: Fn(&mut T, T, usize), const N: usize> Updates<'a, 'v, T, F, N
     }
 
     /// # Safety
-    /// The item is the oldest, or has no updates.
+    /// The item is in the last stage, or has no updates. If order is relaxed, no other is left behind but by a panic.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn apply(&mut self) {
         let total = self.total;
