@@ -1,5 +1,6 @@
 //! repara beside its peers. `cargo bench --bench speed -- hop,job` runs the groups whose names contain those words.
 
+mod awaiting;
 mod cluster;
 mod farm;
 mod file;
@@ -30,7 +31,7 @@ type Group = fn(&mut Criterion);
 fn main() {
     farm::serve_as_busy_process();
     cluster::serve_as_worker();
-    let groups: [(&str, Group); 16] = [
+    let groups: [(&str, Group); 17] = [
         ("farm", farm::grains),
         ("crowded", farm::crowded),
         ("short", farm::short_calls),
@@ -38,6 +39,7 @@ fn main() {
         ("latency", latency::paced),
         ("idle", latency::idle),
         ("map", map::against_rayon),
+        ("async", awaiting::against_futures_and_tokio),
         ("cluster", cluster::two_processes),
         ("profile", planning::profiling),
         ("plan", planning::closed_loop),

@@ -1,6 +1,7 @@
 //! Finds the annotated loops of a function, innermost first, and deals with all that lies outside them.
 
 use crate::analyze::scope::{Binding, Code, Declared, Known, Origin, Sequel, Surroundings};
+use crate::analyze::unset;
 use crate::analyze::uses::Uses;
 use crate::analyze::variables::Variables;
 use crate::one_loop::{self, Versions};
@@ -34,12 +35,6 @@ pub fn expand(args: &TokenStream, item: TokenStream) -> Result<TokenStream> {
             ));
         }
     };
-    if let Some(word) = function.sig.asyncness {
-        return Err(Error::new_spanned(
-            word,
-            "`#[pipeline]` does not support `async fn`: move the loop into a plain function",
-        ));
-    }
     let mut finder = Finder::new(&mut function);
     finder.visit_block_mut(&mut function.block);
     for borrowed in &finder.unresolved {
@@ -67,7 +62,6 @@ struct Finder {
     labels: Vec<Label>,
     /// Of the variables that a pattern at the point reached binds.
     origin: Origin,
-    in_async: bool,
     /// How many have been expanded.
     loops: usize,
     /// How many have been found.
@@ -98,8 +92,15 @@ impl Finder {
                 vec![Declared { name: this.self_token.into(), is_mut, known, binding, origin }]
             }
         });
-        let (around, function) =
-            (Surroundings { variables: parameters.collect(), ..Surroundings::default() }, name_of(&function.sig.ident));
+        let (around, function) = (
+            Surroundings {
+                variables: parameters.collect(),
+                is_in_async: function.sig.asyncness.is_some(),
+                may_box_errors: may_box_errors(&function.sig.output),
+                ..Surroundings::default()
+            },
+            name_of(&function.sig.ident),
+        );
         Self {
             around,
             farms: Vec::new(),
@@ -107,7 +108,6 @@ impl Finder {
             variables,
             labels: Vec::new(),
             origin: Origin::Unknown,
-            in_async: false,
             loops: 0,
             maps: 0,
             unresolved: Vec::new(),
@@ -128,15 +128,17 @@ impl Finder {
             _ => None,
         };
         let label = label.map(|(label, on)| Label { name: label.name.clone(), on });
-        let outside = (self.labels.clone(), self.in_async, self.around.captured, self.around.outside_closure);
+        let outside = (self.labels.clone(), self.around.is_in_async, self.around.captured, self.around.outside_closure);
         let (origin, sequels) = (self.origin_in(expr), self.around.sequels.len());
         let outer_origin = mem::replace(&mut self.origin, origin);
         self.note_sequel_in(expr);
         self.labels.retain(|outer| label.as_ref().is_none_or(|label| label.name != outer.name));
         self.labels.extend(label);
         match expr {
-            Expr::Closure(closure) => (self.labels, self.in_async) = (Vec::new(), closure.asyncness.is_some()),
-            Expr::Async(_) => self.in_async = true,
+            Expr::Closure(closure) => {
+                (self.labels, self.around.is_in_async) = (Vec::new(), closure.asyncness.is_some())
+            }
+            Expr::Async(_) => (self.labels, self.around.is_in_async) = (Vec::new(), true),
             _ => {}
         }
         let bound_outside = self.around.variables.len();
@@ -148,7 +150,7 @@ impl Finder {
         if !matches!(expr, Expr::Let(_) | Expr::Binary(_)) {
             self.around.variables.truncate(bound_outside);
         }
-        (self.labels, self.in_async, self.around.captured, self.around.outside_closure) = outside;
+        (self.labels, self.around.is_in_async, self.around.captured, self.around.outside_closure) = outside;
         self.around.sequels.truncate(sequels);
         self.origin = outer_origin;
     }
@@ -203,10 +205,6 @@ impl Finder {
     ) -> Result<()> {
         let (written, mut as_written) = (expr.clone(), expr.clone());
         let (attr, markers) = read(&mut as_written)?;
-        if self.in_async {
-            let message = "a parallel loop is not supported in async code: move it into a plain function or closure";
-            return Err(Error::new(attr.span, message));
-        }
         if let Some(span) = attr.flatten {
             let message = "`flatten` goes on a loop that is the last statement of a `#[stream]` loop: \
                            move what follows it inside or before it, or drop the word";
@@ -248,6 +246,13 @@ impl Finder {
             self.fail(Error::new_spanned(name, message));
         }
         let declared = statements[..at].iter_mut().rev().any(|statement| match statement {
+            Stmt::Local(local) if matches!(borrowed.how, Use::Moved) => {
+                let is_it = declare(&borrowed, &mut local.pat, &mut local.attrs);
+                if is_it {
+                    *statement = Stmt::Item(Item::Verbatim(TokenStream::new()));
+                }
+                is_it
+            }
             Stmt::Local(local) => declare(&borrowed, &mut local.pat, &mut local.attrs),
             Stmt::Item(Item::Macro(definition)) => {
                 let mentions = macro_call::possible_variables(definition.mac.tokens.clone());
@@ -266,6 +271,12 @@ impl Finder {
             self.unresolved.push(borrowed);
         }
     }
+}
+
+/// It says `dyn`, or it may be an alias.
+fn may_box_errors(output: &syn::ReturnType) -> bool {
+    let text = output.to_token_stream().to_string();
+    has_word(output.to_token_stream(), &|word| word == "dyn") || text.contains("Result") && !text.contains([',', ':'])
 }
 
 fn has_stream(code: &dyn ToTokens) -> bool {
@@ -325,6 +336,23 @@ fn declare(borrowed: &Borrowed, pattern: &mut Pat, attrs: &mut Vec<Attribute>) -
 
 impl VisitMut for Finder {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        if let Some((at, is_used_after)) =
+            markers::is_stream(expr).then(|| unset::move_in(expr, &self.around)).flatten()
+        {
+            let name = self.around.variables[at].name.clone();
+            self.unresolved.extend((!is_used_after).then_some(Borrowed { name, how: Use::Moved }));
+            self.around.variables[at].origin = Origin::Unknown;
+            return self.visit_expr_mut(expr);
+        }
+        if let Expr::Assign(assignment) = expr {
+            for name in names::free_in_expr(&assignment.left) {
+                let unset = self.around.variables.iter_mut().rfind(|variable| same(&variable.name, &name));
+                unset
+                    .filter(|variable| matches!(variable.origin, Origin::Unset(_)))
+                    .into_iter()
+                    .for_each(|it| it.origin = Origin::Unknown);
+            }
+        }
         let expanded = match (markers::take_attributes(expr), map::take_attributes(expr)) {
             (None, None) => return self.visit_inside(expr),
             (Some(attributes), None) => {
@@ -352,7 +380,12 @@ impl VisitMut for Finder {
 
     fn visit_local_mut(&mut self, local: &mut Local) {
         local.attrs.iter_mut().for_each(|attribute| self.visit_attribute_mut(attribute));
-        let origin = local.init.as_ref().map_or(Origin::Unknown, |init| self.origin_of(&init.expr));
+        let origin = match (&local.init, &local.pat) {
+            (Some(init), _) => self.origin_of(&init.expr),
+            (None, Pat::Ident(_)) => Origin::Unset(None),
+            (None, Pat::Type(typed)) if matches!(*typed.pat, Pat::Ident(_)) => Origin::Unset(Some((*typed.ty).clone())),
+            (None, _) => Origin::Unknown,
+        };
         local.init.iter_mut().for_each(|init| self.visit_local_init_mut(init));
         let known = local.init.as_ref().map_or(Known::Nothing, |init| Known::of_value(&init.expr));
         self.around.variables.extend(declared_by(&local.pat, known, &origin));
@@ -393,11 +426,13 @@ impl VisitMut for Finder {
     fn visit_attribute_mut(&mut self, attribute: &mut Attribute) {
         let message = match Marker::of(attribute) {
             None => return,
-            Some(Marker::Stream) => "`#[stream]` goes on a `for`, `while` or `loop`",
+            Some(Marker::Stream) => {
+                "`#[stream]` goes on a `for`, `while` or `loop`: write an iterator chain as `for item in items { .. }`"
+            }
             Some(Marker::Map) => "`#[map]` goes on a `for` loop: for another, use `#[stream]` and `#[farm]`",
             Some(Marker::Kernel | Marker::Farm | Marker::Reduce) => {
-                "this attribute must be on a statement directly in the body of a `#[stream]` loop: \
-                 mark the loop that it is in `#[stream]`, or remove it"
+                "a stage begins at a statement of a `#[stream]` loop or of its branches, and not in a farm, a closure or \
+                 another loop: mark the loop that this is in `#[stream]`, or remove the attribute"
             }
         };
         self.fail(Error::new_spanned(attribute, message));

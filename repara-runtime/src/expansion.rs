@@ -4,7 +4,7 @@ pub use crate::builder::Flow;
 #[cfg(feature = "cluster")]
 pub use crate::cluster::farm::expansion as cluster;
 pub use crate::iteration::Site;
-pub use crate::iteration::ahead::{Spy, has_the_items_of};
+pub use crate::iteration::ahead::{Spy, has_the_items_of, view};
 pub use crate::iteration::buffers::Buffer;
 pub use crate::iteration::channel;
 pub use crate::iteration::console::abandon_item;
@@ -18,7 +18,7 @@ pub use crate::iteration::part::PerWorker;
 pub use crate::iteration::printing::{MapConsole, Printing, exit, flush, print};
 pub use crate::iteration::program::Input;
 pub use crate::iteration::shards::Shards;
-pub use crate::iteration::stream::{End, InnerLoop, Stream, not_send_at_a_cut_so_put_it_in_a_block};
+pub use crate::iteration::stream::{End, InnerLoop, Stream, made_by, maker};
 pub use crate::iteration::updates::{SoFar, Total, Updates};
 pub use crate::map::map;
 pub use crate::map::pieces::{enumerate, zip};
@@ -40,6 +40,7 @@ pub mod methods {
     pub use crate::iteration::buffers::{LivesByAge as _, LivesBySize as _};
     pub use crate::iteration::channel::MayBeNothing as _;
     pub use crate::iteration::exits::crossing::*;
+    pub use crate::iteration::exits::leaving::*;
     pub use crate::iteration::keys::{ChecksKeys as _, TakesAnyKey as _};
     pub use crate::iteration::lend::{CannotReborrow as _, IsFixed as _, MayChange as _, Reborrow as _};
     pub use crate::iteration::numbers::{IsNoNumber as _, IsNumber as _};

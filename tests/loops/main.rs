@@ -13,6 +13,8 @@
 mod support;
 
 mod advice;
+mod awaiting;
+mod branches;
 mod buffers;
 mod channels;
 mod control_flow;
@@ -22,6 +24,7 @@ mod flatten;
 mod keyed;
 mod liveness;
 mod maps;
+mod on_caller;
 mod ownership;
 mod pitfalls;
 mod placement;

@@ -3,6 +3,7 @@
 use super::exits::Leads;
 use super::scope::{Origin, Surroundings};
 use super::uses::{Use, Uses};
+use crate::parse::forks;
 use crate::parse::markers::is_stand_in;
 use crate::parse::stream::{Header, Stream};
 use crate::syntax::ident::{hidden, local};
@@ -13,7 +14,7 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote_spanned};
 use std::rc::Rc;
 use syn::spanned::Spanned;
-use syn::{Expr, Stmt, parse_quote_spanned};
+use syn::{Error, Expr, Result, Stmt, parse_quote_spanned};
 
 pub const RECEIVING: &str = "blocking_recv recv recv_deadline recv_timeout try_iter try_recv";
 
@@ -57,7 +58,7 @@ impl Surroundings {
     fn polls(&self, items: &Expr, declared: usize) -> bool {
         let made_of = |name: &Ident| match &self.variables[..declared].iter().rfind(|it| it.name == *name)?.origin {
             Origin::Value(value, declared) => Some(is_lazy(value) && self.polls(value, *declared)),
-            Origin::Caller(_) | Origin::Unknown => None,
+            _ => None,
         };
         has_word(items.to_token_stream(), &|word| is_among(word, "recv_deadline recv_timeout try_iter try_recv"))
             || names::free_in_expr(items).iter().any(|name| made_of(name) == Some(true))
@@ -67,7 +68,7 @@ impl Surroundings {
     pub fn is_sender_of(&self, sender: &Place, receiver: &Place) -> bool {
         let value_of = |place: &Place| match &self.declaration(&self.locate(place)?).origin {
             Origin::Value(value, _) => Some(value.clone()),
-            Origin::Caller(_) | Origin::Unknown => None,
+            _ => None,
         };
         let mut lenders = self.locate(sender).into_iter().flat_map(|found| self.lenders_of(&found));
         sender.root != receiver.root
@@ -82,28 +83,36 @@ fn is_lazy(value: &Expr) -> bool {
         .is_some_and(|name| is_among(&name, "chain enumerate filter filter_map flat_map from_fn inspect map try_iter"))
 }
 
-pub fn watch(stream: &mut Stream, around: &Surroundings) -> Channels {
+pub fn watch(stream: &mut Stream, around: &Surroundings) -> Result<Channels> {
     if stream.stages.len() == 1 || stream.attr.is_map {
-        return Channels::default();
+        return Ok(Channels::default());
     }
     let later = stream.stages[1..].iter().flat_map(|stage| Uses::in_statements(&stage.statements)).collect();
-    let mut watcher = Watcher { around, later, found: Channels::default() };
+    let mut watcher = Watcher { around, later, found: Channels::default(), awaits: stream.awaits };
     match &mut stream.header {
         Header::For { items, .. } => {
             watcher.found.is_polled = around.polls(items, around.variables.len());
             watcher.found.are_watched = watcher.found.is_polled;
-            watcher.iterator(items, true);
+            if watcher.found.is_polled && watcher.awaits {
+                let message = "a loop that awaits cannot wait for its items inside an iterator that polls: \
+                               write `while let Ok(item) = receiver.try_recv()`";
+                return Err(Error::new_spanned(items, message));
+            }
+            if !watcher.awaits {
+                watcher.iterator(items, true);
+            }
         }
         Header::While { condition } => watcher.walk(condition, true, false),
         Header::Loop { .. } => {}
     }
     for statement in stream.stages[0].statements.iter_mut().take_while(|statement| !is_stand_in(statement)) {
-        let gives_the_item = matches!(statement, Stmt::Local(_));
-        names::walk(std::slice::from_mut(statement), &mut |expr: &mut Expr, _: &Scope| {
-            watcher.call(expr, gives_the_item, false)
+        let gives_the_item = matches!(statement, Stmt::Local(_)) || forks::is_piece(statement);
+        // A macro such as `select!` may await what it is given.
+        names::walk(std::slice::from_mut(statement), &mut |expr: &mut Expr, scope: &Scope| {
+            watcher.awaits && scope.in_macro || watcher.call(expr, gives_the_item, false)
         });
     }
-    watcher.found
+    Ok(watcher.found)
 }
 
 struct Watcher<'a> {
@@ -111,6 +120,7 @@ struct Watcher<'a> {
     /// What the later stages use.
     later: Vec<Use>,
     found: Channels,
+    awaits: bool,
 }
 
 impl Watcher<'_> {
@@ -127,31 +137,40 @@ impl Watcher<'_> {
     fn call(&mut self, expr: &mut Expr, gives_the_item: bool, is_in_closure: bool) -> bool {
         let call = match expr {
             Expr::MethodCall(call) => call,
-            _ => return matches!(expr, Expr::Closure(_) | Expr::Async(_) | Expr::Await(_)),
+            _ => {
+                return matches!(expr, Expr::Closure(_) | Expr::Async(_) | Expr::Await(_))
+                    || self.awaits && matches!(expr, Expr::Macro(_));
+            }
         };
         let (span, receiver) = (hidden(call.method.span()), &call.receiver);
         let sends = || self.later.iter().any(|used| used.context.how.method().ends_with("send"));
         let is_poll = call.method != "next"
             || Place::of(receiver).is_some() && self.around.polls(receiver, self.around.variables.len());
+        let fed = match self.awaits {
+            true => quote_spanned!(span=> __source.may_have_been_fed_meanwhile().await),
+            false => quote_spanned!(span=> __source.may_have_been_fed()),
+        };
         *expr = match (call.method.to_string().as_str(), call.args.len()) {
             // A signal that mostly isn't there. Polling again for each item would run them one by one.
             ("is_ok" | "is_err", 0) if gives_the_item => {
                 self.walk(&mut call.receiver, false, is_in_closure);
                 return true;
             }
+            // It blocks the task, and so the items too.
+            ("recv", 0) if self.awaits => parse_quote_spanned!(span=> (#fed, #call).1),
             ("recv", 0) => match wait(receiver, span, is_in_closure) {
                 Some(waiting) => waiting,
                 None => return false,
             },
             ("try_iter", 0) if !is_in_closure && (self.is_fed(receiver) || gives_the_item && sends()) => {
-                parse_quote_spanned!(span=> (__source.may_have_been_fed(), #call).1)
+                parse_quote_spanned!(span=> (#fed, #call).1)
             }
             ("try_recv", 0) | ("recv_timeout" | "recv_deadline", 1) | ("next", 0)
                 if is_poll && (gives_the_item || self.is_fed(receiver)) =>
             {
                 parse_quote_spanned! {span=> ({
                     let __polled = #call;
-                    if (&&__rt::Witness::of(&__polled)).__is_nothing(&__polled) && __source.may_have_been_fed() {
+                    if (&&__rt::Witness::of(&__polled)).__is_nothing(&__polled) && #fed {
                         __rt::consume(__polled);
                         #call
                     } else {

@@ -1,17 +1,18 @@
 //! The items of an inner loop share the outer item's variables. Some can't be shared, and are cloned for each.
 
 use super::flow::{self, Flow, Variable};
-use super::uses::{How, Uses};
+use super::uses::{How, Use, Uses};
+use crate::parse::forks::is_piece;
 use crate::parse::markers::is_stand_in;
 use crate::parse::stream::Stream;
 use crate::syntax::ident::{hidden, same};
 use crate::syntax::names;
 use proc_macro2::Ident;
 use quote::quote;
-use syn::{Expr, Stmt, parse_quote_spanned};
+use syn::{Error, Expr, Result, Stmt, parse_quote_spanned};
 
 /// Clones the inner loops' buffers, what their first stage may change, and what must be sent or copied later on.
-pub fn clone_what_cannot_be_shared(stream: &mut Stream) {
+pub fn clone_what_cannot_be_shared(stream: &mut Stream) -> Result<()> {
     for at in 0..stream.stages.len() {
         let Some(first) = stream.stages[at].statements.iter().position(is_stand_in) else { continue };
         let (flow, stage) = (flow::analyse(stream), &stream.stages[at]);
@@ -24,7 +25,23 @@ pub fn clone_what_cannot_be_shared(stream: &mut Stream) {
         };
         let of_the_item = flow.entering(at + 1).filter(|variable| variable.fanned_in == Some(at)).filter(is_cloned);
         let from_before_the_loop = buffers.iter().copied().filter(|name| is_used_after(at, name, &flow));
-        let clones = of_the_item.map(|variable| &variable.name).chain(from_before_the_loop).map(|name| {
+        let names = Vec::from_iter(of_the_item.map(|variable| &variable.name).chain(from_before_the_loop));
+        // They are made before a fork, since each of its branches has cuts of its own.
+        let last = stage.statements.iter().rposition(is_stand_in).unwrap_or(first);
+        let end = (last..stage.statements.len())
+            .find(|&at| is_piece(&stage.statements[at]))
+            .unwrap_or(stage.statements.len());
+        // A buffer carries nothing to the next item. The other clones aren't `mut`, so rustc refuses the changes that aren't plain.
+        let in_fork = Uses::in_statements(&stage.statements[end..]).into_iter();
+        let mut in_fork = in_fork.filter(|used| used.context.how.plainly_changes() && !is_buffer(&used.place.root));
+        if let Some(Use { place, .. }) = in_fork.find(|used| names.iter().any(|name| same(name, &used.place.root))) {
+            let message = format!(
+                "each inner item takes a clone of `{place}` before this branch, so it cannot be changed here: \
+                 drop `flatten`, so that the inner loop is a stream of its own"
+            );
+            return Err(Error::new_spanned(place, message));
+        }
+        let clones = names.into_iter().map(|name| {
             let mutable = is_buffer(name).then(|| quote!(mut));
             // A later stage would empty only its clone.
             let empty = stream.emptied_by(name).filter(|_| is_buffer(name)).into_iter();
@@ -34,8 +51,9 @@ pub fn clone_what_cannot_be_shared(stream: &mut Stream) {
             }
         });
         let clones: Vec<Stmt> = clones.collect();
-        stream.stages[at].statements.extend(clones);
+        stream.stages[at].statements.splice(end..end, clones);
     }
+    Ok(())
 }
 
 fn is_used_after(stage: usize, name: &Ident, flow: &Flow) -> bool {
@@ -53,7 +71,9 @@ fn may_change(inner: &[Stmt], name: &Ident) -> bool {
     let mut uses = Uses::default();
     // One by one, since the variable may be bound among them, for a loop further in.
     inner[usize::from(!is_while)..].iter().for_each(|statement| names::walk(&mut [statement.clone()], &mut uses));
-    uses.found.iter().any(|used| {
-        same(&used.place.root, name) && !used.context.how.plainly_reads() && used.context.how != How::Passed
-    })
+    uses.found.iter().any(|used| same(&used.place.root, name) && changes(used))
+}
+
+fn changes(used: &Use) -> bool {
+    !used.context.how.plainly_reads() && used.context.how != How::Passed
 }

@@ -5,6 +5,7 @@ use super::flow::Flow;
 use super::refusal::{Doubt, Refusal, Subject, on_line};
 use super::scope::Surroundings;
 use super::uses::{How, Use, Uses};
+use crate::parse::forks;
 use crate::parse::stream::{Header, Stream};
 use crate::syntax::ident::{is_capitalized, same};
 use crate::syntax::names::{self, Scope, is_among};
@@ -78,10 +79,13 @@ fn in_header(header: &Header) -> Vec<Use> {
 /// The uses in those statements of the source that end the loop, or whose values such a statement uses.
 fn deciding(stream: &Stream) -> Vec<Use> {
     let (mut uses, mut needed): (Vec<Use>, Vec<Ident>) = Default::default();
+    let mut is_in_ending_fork = false;
     for statement in stream.stages[0].statements.iter().rev() {
         let binds = |name: &Ident| names::bound_by_statement(statement).iter().any(|own| same(&own.ident, name));
         let ends_loop = exits::of_statement(stream, statement, false).iter().any(|exit| exit.leads != Leads::Error);
-        if ends_loop || needed.iter().any(binds) {
+        // A fork's header is a piece of its own.
+        is_in_ending_fork = forks::is_piece(statement) && (is_in_ending_fork || ends_loop);
+        if ends_loop || is_in_ending_fork || needed.iter().any(binds) {
             let statement: &[Stmt] = std::slice::from_ref(statement);
             needed.extend(names::free_in(statement));
             uses.extend(Uses::in_statements(statement));

@@ -23,6 +23,8 @@ pub struct Variable {
     pub used_in: Vec<usize>,
     /// The stage in which the first inner loop after its binding begins.
     pub fanned_in: Option<usize>,
+    /// A variable of a branch is listed once for each farm that sees it, and only that stage has its name.
+    only_in: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,6 +43,12 @@ pub struct Flow {
     pub outer: Vec<Vec<Ident>>,
 }
 
+impl Variable {
+    fn is_named(&self, name: &Ident, stage: usize) -> bool {
+        same(&self.name, name) && self.only_in.is_none_or(|own| own == stage)
+    }
+}
+
 impl Flow {
     /// The variables from before `stage` that it or a later one mentions.
     pub fn entering(&self, stage: usize) -> impl Iterator<Item = &Variable> + Clone {
@@ -54,7 +62,12 @@ impl Flow {
 
     /// The item's variable that `name` means at the start of `stage`.
     pub fn find(&self, name: &Ident, stage: usize) -> Option<&Variable> {
-        self.variables.iter().rev().find(|variable| variable.born < stage && same(&variable.name, name))
+        self.variables.iter().rev().find(|variable| variable.born < stage && variable.is_named(name, stage))
+    }
+
+    /// The same at the end of `stage`.
+    pub fn find_after(&self, name: &Ident, stage: usize) -> Option<&Variable> {
+        self.variables.iter().rev().find(|variable| variable.born <= stage && variable.is_named(name, stage))
     }
 
     fn bind(&mut self, name: &Ident, is_mut: bool, origin: Origin, stage: usize) {
@@ -66,6 +79,7 @@ impl Flow {
             dies: stage,
             used_in: Vec::new(),
             fanned_in: None,
+            only_in: None,
         });
     }
 
@@ -77,7 +91,7 @@ impl Flow {
 
     fn mention(&mut self, mentions: Vec<Ident>, stage: usize, is_key: bool) {
         for name in mentions {
-            match self.variables.iter_mut().rev().find(|variable| same(&variable.name, &name)) {
+            match self.variables.iter_mut().rev().find(|variable| variable.is_named(&name, stage)) {
                 Some(variable) => {
                     variable.dies = stage;
                     variable.used_in.extend((!is_key).then_some(stage));
@@ -104,6 +118,8 @@ pub fn analyse(stream: &Stream) -> Flow {
         Header::Loop { .. } => {}
     }
     for (at, stage) in stream.stages.iter().enumerate() {
+        let outside = flow.variables.len();
+        flow.bind_all(&stage.in_scope, Origin::Statement, at.saturating_sub(1));
         for key in stage.attr.farm.iter().flat_map(|farm| farm.keys()) {
             flow.mention(names::free_in_expr(key), at, true);
         }
@@ -121,6 +137,12 @@ pub fn analyse(stream: &Stream) -> Flow {
                     }
                 }
             }
+        }
+        for variable in flow.variables[outside..].iter_mut().filter(|_| stage.is_in_branch && stage.attr.farm.is_some())
+        {
+            let is_needed = stage.needed_later.iter().any(|name| same(name, &variable.name));
+            let is_given = variable.born == at || variable.used_in.contains(&at);
+            (variable.only_in, variable.dies) = (Some(at), if is_needed && is_given { at + 1 } else { variable.dies });
         }
     }
     // A `let` of the same name, later in the stage, was the real binding.

@@ -48,7 +48,7 @@ pub fn postpone(stream: &mut Stream, flow: &Flow, variables: &Variables, nth: us
     for (at, stage) in stream.stages.iter_mut().enumerate() {
         let own = stage.attr.farm.as_ref().map(|farm| farm.locals()).unwrap_or_default();
         let is_outer = |name: &Ident, scope: &Scope| {
-            let is_the_items = flow.find(name, at + 1).is_some();
+            let is_the_items = flow.find_after(name, at).is_some();
             scope.is_free(name)
                 && variables.contains(name)
                 && !is_the_items

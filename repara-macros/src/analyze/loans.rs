@@ -70,7 +70,9 @@ pub fn find(stream: &Stream, segments: &mut [Segment], around: &Surroundings) ->
         let is_in_reach = mention.level == 0 || first.is_some_and(|first| first.stage == mention.stage);
         let is_hidden = maybe_bound.iter().any(|(name, segment)| same(name, root) && *segment < mention.segment);
         let is_known = loans.iter().any(|loan| loan.level == mention.level && loan.place.holds(&place));
-        if is_in_reach && !is_hidden && !is_known && uses.iter().all(|other| other.stage == mention.stage) {
+        let is_in_own_stage = uses.iter().all(|other| other.stage == mention.stage);
+        let is_only_at_home = mention.level == 0 && uses.iter().all(|other| stream.is_at_home(other.stage));
+        if is_in_reach && !is_hidden && !is_known && (is_in_own_stage || is_only_at_home) {
             let may_be_bound = maybe_bound.iter().any(|(name, _)| same(name, root));
             loans.extend(lend(stream, place, &uses, declared, may_be_bound, around));
         }
@@ -118,6 +120,11 @@ fn lend(
     let hows = || mentions.iter().map(|mention| &mention.used.context.how);
     let is_state = stream.stages[stage].attr.lent.iter().any(|lent| lent.overlaps(&place));
     let is_written = is_state || hows().any(How::writes);
+    // The stages on the caller may share what isn't `Sync`. But they take turns out of order, so none may change it.
+    let is_shared = mentions.iter().any(|mention| mention.stage != stage);
+    if is_shared && is_written {
+        return None;
+    }
     // A name that the function doesn't declare is an item, unless a macro has bound it.
     let by_macro = Declared::mutable(&place.root);
     let is_variable = !is_capitalized(&place.root) && !may_be_bound && hows().any(How::plainly_changes);
@@ -125,7 +132,7 @@ fn lend(
 
     let position = around.find(&place.root).filter(|_| level == 0).map_or(usize::MAX, |(position, _)| position);
     let is_in_farm = position < around.outside_farm && !around.own_of_farm.iter().any(|own| same(own, &place.root));
-    let is_away = level == 0 && stage != stream.home();
+    let is_away = level == 0 && !stream.is_at_home(stage);
     let is_whole = place.variable().is_some();
     let is_mutable = declared.is_mut || declared.known == Known::MutableReference;
     let is_in_macro = mentions.iter().any(|mention| mention.used.context.is_in_macro);
@@ -147,6 +154,7 @@ fn lend(
     };
     let access = match () {
         () if is_written => Access::Changed,
+        () if is_shared => Access::Read,
         () if only_reads || must_guess && !seems_changed => Access::Read,
         () if must_guess => Access::Changed,
         () => Access::Open,

@@ -2,9 +2,10 @@
 //! which is the farm's emitter, and the statement is handed the window that came of it.
 
 use crate::parse::attr::{Farm, Order, Routing, StageAttr};
-use crate::parse::stream::{Stage, Stream};
+use crate::parse::stream::{Keys, Stage, Stream};
 use crate::syntax::ident::{hidden, local, same};
 use crate::syntax::names::{self, Scope};
+use crate::syntax::order::{find_first, first_expr};
 use crate::syntax::place::Place;
 use proc_macro2::{Ident, Span, TokenStream};
 use syn::spanned::Spanned;
@@ -25,13 +26,16 @@ fn key_of(stage: &Stage) -> Option<Expr> {
 pub fn hoist_pushes(stream: &mut Stream, emitter: impl Fn(usize, Span) -> TokenStream) -> Result<()> {
     for at in (1..stream.stages.len()).rev() {
         let stage = &stream.stages[at];
-        if key_of(stage).is_some() && stream.stages[at - 1].attr.farm.is_some() {
-            let keys = Stage { name: format!("{}.keys", stage.name), ..Stage::new(StageAttr::plain(stage.attr.span)) };
+        let before = &stream.stages[at - 1];
+        if key_of(stage).is_some() && !stage.is_in_branch && (before.attr.farm.is_some() || before.is_in_branch) {
+            let keys = stream.added_stage(format!("{}.keys", stage.name), stage.attr.span);
+            stream.stages[at].keys = Keys::InTail;
             stream.stages.insert(at, keys);
         }
     }
     for at in 1..stream.stages.len() {
-        let (key, is_last) = (key_of(&stream.stages[at]), at + 1 == stream.stages.len());
+        let (key, is_last) =
+            (key_of(&stream.stages[at]), at + 1 == stream.stages.len() && !stream.stages[at].is_in_branch);
         let Stage { attr: StageAttr { farm: Some(farm), span, .. }, statements, .. } = &mut stream.stages[at] else {
             continue;
         };
@@ -41,7 +45,10 @@ pub fn hoist_pushes(stream: &mut Stream, emitter: impl Fn(usize, Span) -> TokenS
             let view = view(at);
             hoisted.push(parse_quote_spanned!(hidden(span)=> if #view.is_none() { continue }));
         }
-        stream.stages[at - 1].statements.extend(hoisted);
+        match stream.stages[at].keys {
+            Keys::InPiece(piece) => stream.piece(piece).stmts.extend(hoisted),
+            Keys::InTail | Keys::AsWritten => stream.stages[at - 1].statements.extend(hoisted),
+        }
     }
     Ok(())
 }
@@ -118,12 +125,13 @@ fn hoist(
         );
         Error::new(span, message)
     };
+    let is_push = |expr: &Expr| matches!(expr, Expr::MethodCall(call) if call.method == "push" && call.args.len() == 2 && windows.is(&call.receiver));
     let whole = statements.last().map_or(key.span(), Spanned::span);
-    let first = statements.last_mut().and_then(|statement| find_push(first_expr(statement)?, windows));
+    let first = statements.last_mut().and_then(|statement| find_first(first_expr(statement)?, &is_push));
     let push = first.ok_or_else(|| misplaced(whole))?;
     let window = local(WINDOW, push.span());
     let Expr::MethodCall(call) = std::mem::replace(push, parse_quote_spanned!(window.span()=> #window.take())) else {
-        unreachable!("`find_push` found it")
+        unreachable!("`find_first` found it")
     };
     let (pushed_key, pushed_value) = (&call.args[0], &call.args[1]);
 
@@ -163,48 +171,4 @@ fn hoist(
     });
     farm.routing = Routing::Pushed;
     Ok(hoisted)
-}
-
-fn first_expr(statement: &mut Stmt) -> Option<&mut Expr> {
-    match statement {
-        Stmt::Local(local) => Some(&mut local.init.as_mut()?.expr),
-        Stmt::Expr(expr, _) => Some(expr),
-        Stmt::Item(_) | Stmt::Macro(_) => None,
-    }
-}
-
-/// The push, if it is the first thing that `expr` evaluates.
-fn find_push<'a>(expr: &'a mut Expr, windows: &Place) -> Option<&'a mut Expr> {
-    if matches!(expr, Expr::MethodCall(call) if call.method == "push" && call.args.len() == 2 && windows.is(&call.receiver))
-    {
-        return Some(expr);
-    }
-    let has_no_effect = |expr: &Expr| match expr {
-        Expr::Reference(reference) => Place::of(&reference.expr).is_some(),
-        _ => matches!(expr, Expr::Path(_) | Expr::Lit(_)) || Place::of(expr).is_some(),
-    };
-    let first_of = |parts: Vec<&'a mut Expr>| parts.into_iter().find(|part| !has_no_effect(part));
-    let first = match expr {
-        Expr::MethodCall(call) => first_of([&mut *call.receiver].into_iter().chain(&mut call.args).collect())?,
-        Expr::Call(call) => first_of([&mut *call.func].into_iter().chain(&mut call.args).collect())?,
-        Expr::Tuple(tuple) => first_of(tuple.elems.iter_mut().collect())?,
-        Expr::Block(block) => first_expr(block.block.stmts.first_mut()?)?,
-        Expr::If(branch) => &mut branch.cond,
-        Expr::Let(test) => &mut test.expr,
-        Expr::Match(choice) => &mut choice.expr,
-        Expr::Binary(both) => match names::is_update(both.op) && has_no_effect(&both.left) {
-            true => &mut both.right,
-            false => &mut both.left,
-        },
-        Expr::Assign(assignment) if has_no_effect(&assignment.left) => &mut assignment.right,
-        Expr::Try(inner) => &mut inner.expr,
-        Expr::Paren(inner) => &mut inner.expr,
-        Expr::Group(inner) => &mut inner.expr,
-        Expr::Unary(inner) => &mut inner.expr,
-        Expr::Reference(inner) => &mut inner.expr,
-        Expr::Cast(inner) => &mut inner.expr,
-        Expr::Field(inner) => &mut inner.base,
-        _ => return None,
-    };
-    find_push(first, windows)
 }

@@ -73,7 +73,7 @@ impl Surroundings {
     pub fn lenders_of(&self, found: &Found) -> Vec<Lender> {
         match &self.declaration(found).origin {
             Origin::Value(value, declared) => self.lenders(value, *declared),
-            Origin::Caller(_) | Origin::Unknown => Vec::new(),
+            _ => Vec::new(),
         }
     }
 

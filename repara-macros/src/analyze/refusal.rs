@@ -38,6 +38,8 @@ pub enum Subject {
     Channel(Place),
     /// One that two stages share, if it is a lock or an atomic.
     Shared(Place),
+    /// One that stages or workers share, and that the `nth` such use may change.
+    Viewed(usize),
     /// A variable of the loop's pattern, if it is a `&mut`.
     Element(Ident),
 }

@@ -90,6 +90,8 @@ pub struct Declared {
 pub enum Origin {
     #[default]
     Unknown,
+    /// It is declared alone, with this type or none, and hasn't been given a value.
+    Unset(Option<Type>),
     /// A parameter whose type has a reference in it, with whether any is a `&mut`.
     Caller(bool),
     /// It is this value or a part of it, in which so many variables were declared.
@@ -151,6 +153,9 @@ pub struct Surroundings {
     pub captured: usize,
     /// So many are outside the closure alone, and so outlive a `return`.
     pub outside_closure: usize,
+    pub is_in_async: bool,
+    /// The function may return a `Result` with a boxed error.
+    pub may_box_errors: bool,
     pub sequels: Vec<Sequel>,
     /// So many are outside the farm that it is in. Of those, only the farm's own may be changed.
     pub outside_farm: usize,

@@ -1,8 +1,9 @@
 //! A loop's body, cut wherever a stage or an inner loop begins.
 
 use super::scope::{Declared, Known, Surroundings};
+use crate::parse::forks;
 use crate::parse::markers::is_stand_in;
-use crate::parse::stream::{Header, Stream};
+use crate::parse::stream::{Header, Keys, Stream};
 use crate::syntax::ident::{is_capitalized, same};
 use crate::syntax::jumps::has_word;
 use crate::syntax::macro_call;
@@ -63,12 +64,7 @@ impl Segment {
     pub fn header_bindings(&self) -> Vec<PatIdent> {
         match &self.start {
             Start::For(pattern) => names::bound_by(pattern),
-            Start::While(condition) => {
-                let tests = names::conjuncts(condition)
-                    .into_iter()
-                    .filter_map(|part| if let Expr::Let(test) = part { Some(test) } else { None });
-                tests.flat_map(|test| names::bound_by(&test.pat)).collect()
-            }
+            Start::While(condition) => names::bound_by_condition(condition),
             Start::Loop | Start::Cut => Vec::new(),
         }
     }
@@ -110,8 +106,23 @@ pub fn split(stream: &Stream, around: &Surroundings) -> Vec<Segment> {
     let mut segments = vec![Segment { stage: 0, level: 0, start, statements: Vec::new(), tail: Vec::new(), bound }];
     for (at, stage) in stream.stages.iter().enumerate() {
         if let Some(last) = segments.last_mut().filter(|_| at > 0) {
-            last.tail.extend(stage.attr.farm.iter().flat_map(|farm| farm.keys()).cloned());
-            let next = last.next(at, last.level, Start::Cut);
+            let keys = Vec::from_iter(stage.attr.farm.iter().flat_map(|farm| farm.keys()).cloned());
+            last.tail.extend(keys.iter().filter(|_| stage.keys == Keys::InTail).cloned());
+            // What a farm in a branch binds and sees is that branch's.
+            let level = last.level;
+            let is_outside = |segment: &&Segment| {
+                let stage = &stream.stages[segment.stage];
+                !stage.is_in_branch || stage.attr.farm.is_none()
+            };
+            let mut next = segments.iter().rfind(is_outside).expect("the source is").next(at, level, Start::Cut);
+            next.bound.extend(stage.in_scope.iter().map(|binding| (Declared::of(binding), level)));
+            for statement in segments.iter_mut().flat_map(|segment| &mut segment.statements) {
+                if let Some((_, block)) =
+                    forks::as_piece(statement).filter(|&(piece, _)| stage.keys == Keys::InPiece(piece))
+                {
+                    block.stmts.push(syn::parse_quote!((#(#keys,)*);));
+                }
+            }
             segments.push(next);
         }
         let mut fans = stage.fans.iter();

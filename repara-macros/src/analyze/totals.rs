@@ -4,9 +4,9 @@
 //! An update that an item makes at most once has a partial of its own, so the variable sees the plain loop's very
 //! operations. All those inside one loop in a stage share a partial.
 
-use crate::parse::attr::{Operator, Reduction, StageAttr};
+use crate::parse::attr::{Operator, Reduction};
 use crate::parse::markers::is_stand_in;
-use crate::parse::stream::{Header, Stage, Stream};
+use crate::parse::stream::{Header, Stream};
 use crate::syntax::ident::{hidden, local};
 use crate::syntax::names::{self, Scope, callee};
 use crate::syntax::place::Place;
@@ -105,18 +105,24 @@ pub fn take(stream: &mut Stream, has_exit: bool, reach: impl Fn(usize, Span) -> 
         for (at, stage) in stream.stages.iter_mut().enumerate() {
             for statement in &mut stage.statements {
                 if stages.contains(&at) {
-                    rewriter.statement(statement, bound.clone());
+                    rewriter.statement(
+                        statement,
+                        bound.iter().chain(stage.in_scope.iter().map(|it| &it.ident)).cloned().collect(),
+                    );
                 }
                 rewriter.level += usize::from(is_stand_in(statement));
-                bound.extend(names::bound_by_statement(statement).into_iter().map(|binding| binding.ident));
+                bound.extend(
+                    names::bound_by_statement(statement).into_iter().map(|it| it.ident).filter(|_| !stage.is_in_branch),
+                );
             }
         }
         totals.push(rewriter.total);
     }
     let last = stream.stages.last().filter(|last| last.attr.farm.is_some());
     if let Some(farm) = last.filter(|_| totals.iter().any(|total| total.goes_to_last_stage(stream))) {
-        let attr = StageAttr { is_hidden: true, ..StageAttr::plain(farm.attr.span) };
-        stream.stages.push(Stage { name: format!("{}.reduce", farm.name), ..Stage::new(attr) });
+        let mut added = stream.added_stage(format!("{}.reduce", farm.name), farm.attr.span);
+        added.attr.is_hidden = true;
+        stream.stages.push(added);
     }
     totals
 }

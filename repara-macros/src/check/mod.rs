@@ -36,16 +36,21 @@ pub fn stream(stream: &Stream, flow: &Flow, variables: &Variables, around: &Surr
             format!("there is no `{root}` here: name a variable from before the loop"),
         ));
     }
-    if let Some(second) = stream.stages.iter().filter_map(|stage| stage.attr.caller).nth(1) {
+    if let Some(second) =
+        stream.stages.iter().filter_map(|stage| stage.attr.caller).nth(1).filter(|_| stream.moves_source().is_some())
+    {
         return Err(Error::new(
             second,
-            "only one stage can take the calling thread: join the two, or drop one `caller`",
+            "only one stage can take the calling thread: join the two, or write `#[stream(on = caller)]`",
         ));
     }
-    no_await(stream)?;
+    if stream.awaits { awaiting(stream) } else { no_await(stream) }?;
     for (at, stage) in stream.stages.iter().enumerate() {
-        inputs(stage, at, flow)?;
-        outputs(stage, at, flow)?;
+        // The analysis doesn't follow the variables of a branch from stage to stage.
+        if !stage.is_in_branch && !stage.is_merge {
+            inputs(stage, at, flow)?;
+            outputs(stage, at, flow)?;
+        }
         stage.attr.lent.iter().try_for_each(|place| is_outer(place, at, flow))?;
     }
     for (at, farm) in stream.farms() {
@@ -87,14 +92,32 @@ fn condition_of(stream: &Stream) -> Stage {
 fn no_await(stream: &Stream) -> Result<()> {
     stream.stages.iter().chain([&condition_of(stream)]).try_for_each(|stage| {
         inspect(stage, |expr, scope| match expr {
-            Expr::Await(wait) if !scope.in_macro => Err(Error::new_spanned(
-                wait.await_token,
-                "`.await` is not supported in a `#[stream]` loop: use a blocking call",
-            )),
+            Expr::Await(wait) if !scope.in_macro => {
+                Err(Error::new_spanned(wait.await_token, "`.await` is only allowed in an `async` function or block"))
+            }
             Expr::Closure(closure) => Ok(closure.asyncness.is_some()),
             _ => Ok(matches!(expr, Expr::Async(_))),
         })
     })
+}
+
+fn awaiting(stream: &Stream) -> Result<()> {
+    let refuse = |span, message| Err(Error::new(span, message));
+    if stream.attr.is_map {
+        return refuse(stream.attr.span, "a `#[map]` cannot await: make it a `#[stream]` with a `#[farm]`");
+    }
+    if let Some(fan) = stream.fans_before(stream.stages.len()).next() {
+        return refuse(
+            fan.span,
+            "a loop that awaits cannot flatten: drop the word, so that the inner loop is a stream of its own",
+        );
+    }
+    match stream.farms().find(|(_, farm)| farm.cluster.is_some()) {
+        Some((at, _)) => {
+            refuse(stream.stages[at].attr.span, "a loop that awaits cannot use a cluster: drop `target(cluster)`")
+        }
+        None => Ok(()),
+    }
 }
 
 fn is_outer(place: &Place, stage: usize, flow: &Flow) -> Result<()> {

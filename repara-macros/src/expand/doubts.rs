@@ -4,27 +4,28 @@ use super::rewrite::Rewrite;
 use super::{Expansion, environment};
 use crate::analyze::channels;
 use crate::analyze::refusal::{Doubt, Refusal, Subject};
-use crate::syntax::ident::{hidden, local};
+use crate::syntax::ident::hidden;
 use crate::syntax::names;
-use proc_macro2::TokenStream;
+use proc_macro2::{Ident, TokenStream};
 use quote::{quote, quote_spanned};
 
 /// `access` is the runtime's `Access`, of the subject.
 pub fn check(Refusal { message, advice, from, to }: &Refusal, access: &TokenStream) -> TokenStream {
     let [message, advice] = [message, advice].map(|text| text.replace('{', "{{").replace('}', "}}"));
-    let (span, start, end) = (hidden(*from), quote_spanned!(hidden(*from)=> *&), local("__access", *to));
-    quote_spanned! {span=>
+    // With the user's own spans, the error isn't said to come from a macro.
+    let (start, end) = (quote_spanned!(*from=> &), Ident::new("__mode", *to));
+    quote_spanned! {hidden(*from)=>
         #[allow(unreachable_code, unused, non_local_definitions, clippy::all, clippy::pedantic)]
         if false {
-            #[diagnostic::on_unimplemented(message = #message, label = "with the attributes, the result would differ", note = #advice)]
-            trait Unchanged {}
+            #[diagnostic::on_unimplemented(message = #message, label = "refused", note = #advice)]
+            trait Exact {}
             #[diagnostic::do_not_recommend]
-            impl Unchanged for __rt::Access<__rt::Read> {}
+            impl Exact for __rt::Read {}
             // With only one, the compiler would choose it.
             #[diagnostic::do_not_recommend]
-            impl Unchanged for __rt::Access<i64> {}
-            let #end = #access;
-            let _: &dyn Unchanged = &#start #end;
+            impl Exact for i64 {}
+            let #end = (#access).0;
+            let _: &dyn Exact = #start #end;
         }
     }
 }
@@ -81,10 +82,14 @@ impl Expansion<'_> {
         each.collect()
     }
 
-    /// Those about the loans of the outermost loop.
+    /// Those about the loans of the outermost loop, and the variables that stages share.
     pub fn doubts_about_loans(&self) -> TokenStream {
         let each = self.doubts.iter().filter_map(|Doubt { subject, refusal }| {
-            let Subject::Loan(at) = subject else { return None };
+            let at = match subject {
+                Subject::Loan(at) => at,
+                Subject::Viewed(nth) => return Some(check(refusal, &environment::mode(*nth, refusal.from))),
+                _ => return None,
+            };
             let lent =
                 environment::lent(0, self.loans[..*at].iter().filter(|loan| loan.level == 0).count(), refusal.from);
             Some(check(refusal, &quote!(#lent.access())))

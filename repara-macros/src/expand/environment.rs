@@ -1,7 +1,7 @@
 //! The names by which an iteration reaches what was set up before its loop.
 //!
 //! It is all in one tuple, so that a future holds one pointer to it:
-//! `(stream, (witness, ..), (what each stage's farm keeps, ..), (lent, ..), ((total, its start), ..))`.
+//! `(stream, (witness, ..), (what each stage's farm keeps, ..), (lent, ..), ((total, its start), ..), (mode, ..))`.
 
 use crate::syntax::ident::{hidden, local};
 use proc_macro2::{Ident, Span, TokenStream};
@@ -50,4 +50,9 @@ pub fn lent(level: usize, nth: usize, span: Span) -> TokenStream {
 
 pub fn total(nth: usize, span: Span) -> TokenStream {
     part(0, &[4, nth], span)
+}
+
+/// Says whether the `nth` use that is viewed changes its variable.
+pub fn mode(nth: usize, span: Span) -> TokenStream {
+    part(0, &[5, nth], span)
 }

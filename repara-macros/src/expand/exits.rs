@@ -3,7 +3,8 @@
 //! Inside the iteration, each of those loops is declared again as a loop that runs once, so the user's jumps keep their
 //! meaning untouched. After the run, the jump that won is made for real.
 
-use super::environment;
+use super::{doubts, environment};
+use crate::analyze::refusal::Refusal;
 use crate::parse::stream::{Header, Stage, Stream};
 use crate::syntax::ident::{hidden, local};
 use crate::syntax::jumps::{self, Labelled};
@@ -109,10 +110,10 @@ impl<'a> Exits<'a> {
 
     /// If not, the type needn't be `Send`, nor even known yet, as an `impl Trait` isn't.
     fn is_left_from_away(&self, depth: usize) -> bool {
-        let away = self.stream.stages.iter().enumerate().filter(|&(at, _)| at != self.stream.home());
+        let away = self.stream.stages.iter().enumerate().filter(|&(at, _)| !self.stream.is_at_home(at));
         let stages = away.map(|(_, stage)| code_of(stage));
         let condition = match &self.stream.header {
-            Header::While { condition, .. } if self.stream.home() != 0 => Some(condition),
+            Header::While { condition, .. } if !self.stream.is_at_home(0) => Some(condition),
             _ => None,
         };
         let condition = condition.map(|condition| quote!(if #condition {}));
@@ -307,6 +308,34 @@ impl<'a> Exits<'a> {
         };
         *expr = Expr::Verbatim(rewritten);
         true
+    }
+
+    /// In a stage off the calling thread, has the operand of each `?` checked for an error that can't leave it.
+    pub fn check_errors(&self, expr: &mut Expr) -> bool {
+        if let Expr::Try(syn::ExprTry { expr: value, question_token, .. }) = expr {
+            let (span, away) = (hidden(value.span()), self.witness_in_iteration(self.targets.len(), false));
+            let refusal = Refusal {
+                message:
+                    "this error is a `Box<dyn Error>`, which isn't `Send`, and so cannot leave this stage's thread"
+                        .to_owned(),
+                advice:
+                    "make the callee return `Box<dyn Error + Send + Sync>`, or call it in a stage on the calling thread"
+                        .to_owned(),
+                from: value.span(),
+                to: question_token.span,
+            };
+            let check = doubts::check(&refusal, &quote_spanned!(span=> (&&&__types).__verdict()));
+            **value = syn::parse_quote_spanned! {span=>
+                (match #value {
+                    __operand => {
+                        let __types = (__rt::Witness::of(&__operand), #away);
+                        #check
+                        (&&&__types).__leaves(__operand)
+                    }
+                })
+            };
+        }
+        matches!(expr, Expr::Closure(_) | Expr::Async(_) | Expr::Const(_))
     }
 
     /// The body of a closure that runs `once`, a `#[map]`'s or a cluster farm's statement, with all the targets around it.

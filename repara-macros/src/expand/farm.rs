@@ -5,10 +5,11 @@ use super::{Expansion, environment, lend, rewrite};
 use crate::analyze::on_the_fly::{self, WINDOW};
 use crate::parse::attr::{Farm, Routing};
 use crate::syntax::ident::{hidden, local};
+use crate::syntax::names::{self, Scope};
 use proc_macro2::{Ident, TokenStream};
 use quote::{quote, quote_spanned};
-use syn::Stmt;
 use syn::spanned::Spanned;
+use syn::{Expr, Stmt};
 
 impl Expansion<'_> {
     /// The statement with what its worker keeps, and the turns that end at the next cut.
@@ -59,6 +60,9 @@ impl Expansion<'_> {
     pub fn statements_of_farm(&self, at: usize, farm: &Farm) -> Vec<Stmt> {
         let mut statements = self.stream.stages[at].statements.clone();
         rewrite::to_locals(&mut statements, farm);
+        if self.around.may_box_errors && farm.cluster.is_none() && !self.stream.attr.is_map {
+            names::walk(&mut statements, &mut |expr: &mut Expr, _: &Scope| self.exits.check_errors(expr));
+        }
         statements
     }
 }

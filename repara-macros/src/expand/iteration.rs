@@ -1,15 +1,15 @@
 //! One iteration as an `async` block: the user's statements as they stand, with an `.await` at each stage attribute.
 
-use super::{Expansion, drops, environment, lend, list};
+use super::{Expansion, environment, lend, list};
 use crate::analyze::flow::Origin;
 use crate::analyze::segments::{Segment, Start};
-use crate::syntax::ident::{hidden, relocated};
+use crate::syntax::ident::hidden;
 use crate::syntax::jumps::has_word;
-use crate::syntax::names::{self, Scope};
+use crate::syntax::names;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use std::collections::VecDeque;
-use syn::{Expr, Pat, Stmt};
+use syn::{Expr, Pat};
 
 /// The segments that are yet to be written, each with its place among all.
 pub type Segments = VecDeque<(usize, Segment)>;
@@ -25,7 +25,7 @@ pub struct Frame {
 }
 
 impl Expansion<'_> {
-    /// The closure that makes an iteration of the loop that `segments` begin with, for `__items` and these `buffers`.
+    /// Declares `__make`, the closure that makes an iteration of the loop that `segments` begin with, for `__items` and these `buffers`.
     pub fn make_iteration(&self, segments: &mut Segments, buffers: &TokenStream) -> TokenStream {
         let (span, level) = (hidden(self.stream.attr.span), segments[0].1.level);
         let (mut frame, mut taken_inside) = (Frame::default(), TokenStream::new());
@@ -35,10 +35,31 @@ impl Expansion<'_> {
             frame.first_stage = Some(Ident::new("a_later_stage_cannot_end_only_the_inner_loop", self.stream.attr.span));
         }
         self.frame_updates(level, &mut frame);
-        let body = self.body(segments, frame.first_stage.as_ref());
-        let future = self.future(level, &frame, &quote!(#taken_inside #body));
+        if self.tracks_stage() {
+            let first = segments[0].1.stage as u8;
+            frame.before.extend(quote_spanned!(span=> #[allow(unused_assignments, unused_mut, unused_variables)] let mut __stage = #first;));
+        }
+        let (start, bindings, body) = self.body(segments, frame.first_stage.as_ref());
+        let body = quote_spanned!(span=> #body #[allow(unreachable_code)] break '__ended __rt::End::Done;);
+        let body = under_header(&start, &body, span);
+        let made = quote_spanned!(span=> __rt::made_by(&__make));
+        let future = self.future(level, &frame, &quote!(#taken_inside #bindings #body));
+        // The compiler's message for a future that isn't `Send` can't be reworded, but it does print this name.
+        let advice = Ident::new("put_it_in_a_block_that_ends_before_the_next_stage_attribute", self.stream.attr.span);
+        let is_sent =
+            self.stream.stages.iter().enumerate().any(|(at, stage)| !stage.awaits && !self.stream.is_at_home(at));
+        let check = (is_sent || !self.stream.awaits).then(|| {
+            quote_spanned! {self.stream.attr.span=>
+                #[allow(unreachable_code)]
+                if false {
+                    async fn #advice<F: ::core::future::Future>(item: F) { item.await; }
+                    let _: &dyn ::core::marker::Send = &#advice(#made);
+                }
+            }
+        });
         quote_spanned! {span=>
-            __rt::not_send_at_a_cut_so_put_it_in_a_block(&__items, &#buffers, #[cfg_attr(not(debug_assertions), inline(always))] |mut __input| #future)
+            let __make = __rt::maker(&__items, &#buffers, #[cfg_attr(not(debug_assertions), inline(always))] |mut __input| #future);
+            #check
         }
     }
 
@@ -96,89 +117,8 @@ impl Expansion<'_> {
         inside
     }
 
-    /// All the segments of one level, and inside the last of them those of the deeper ones.
-    fn body(&self, segments: &mut Segments, first_stage: Option<&Ident>) -> TokenStream {
-        let (span, level) = (hidden(self.stream.attr.span), segments[0].1.level);
-        let (mut body, mut header, mut first_stage) = (TokenStream::new(), None, first_stage);
-        while let Some((at, mut segment)) = segments.pop_front() {
-            let stage = &self.stream.stages[segment.stage];
-            let mut borrowed = lend::in_segment(self.loans, at, &mut segment, self.variables, self.around);
-            if let Some(farm) = &stage.attr.farm {
-                let (code, turns) = self.farm(segment.stage, farm);
-                body.extend(code);
-                borrowed.turns = turns;
-            } else {
-                self.prepare(&mut segment, segments);
-                match header {
-                    None => {
-                        header = Some((segment.start.clone(), borrowed.bindings));
-                        body.extend((level == 0).then(|| self.doubts_in_body()));
-                    }
-                    Some(_) => body.extend([self.begin_stage(segment.stage), borrowed.bindings]),
-                }
-                body.extend(segment.statements.iter().map(ToTokens::to_token_stream));
-            }
-            match segments.front().map(|(_, next)| (next.level, next.stage)) {
-                Some((next_level, _)) if next_level > level => {
-                    body.extend(self.inner_loop(
-                        segment.tail.first(),
-                        &borrowed.shared_turns,
-                        &borrowed.turns,
-                        segments,
-                    ));
-                }
-                Some((_, next)) => {
-                    let span = hidden(self.stream.stages[next].attr.span);
-                    let leaves = first_stage.take().map(|name| relocated(name, span)).into_iter();
-                    let ends = lend::end_turns(&borrowed.turns, span);
-                    body.extend(self.cut(
-                        next,
-                        level,
-                        &segment.tail,
-                        &quote_spanned!(span=> #ends #(__rt::consume(#leaves);)*),
-                    ));
-                }
-                None => {}
-            }
-        }
-        let (start, bindings) = header.expect("a level begins with a sequential segment");
-        let body = under_header(
-            &start,
-            &quote_spanned!(span=> #body #[allow(unreachable_code)] break '__ended __rt::End::Done;),
-            span,
-        );
-        quote!(#bindings #body)
-    }
-
-    /// What comes right after the cut of a sequential stage.
-    fn begin_stage(&self, stage: usize) -> TokenStream {
-        if stage + 1 < self.stream.stages.len() {
-            return quote!();
-        }
-        let (span, updates) = (hidden(self.stream.attr.span), self.updates_in_last_stage());
-        let text = self.console.filter(|_| !self.stream.is_relaxed());
-        let text = text.map(|_| quote_spanned!(span=> unsafe { __step.print_earlier_text() };));
-        quote_spanned!(span=> #[allow(unreachable_code, unused_assignments)] { #updates #text })
-    }
-
-    /// Makes the changes to a sequential segment's statements that don't come from what it is lent.
-    fn prepare(&self, segment: &mut Segment, later: &Segments) {
-        if !later.is_empty() {
-            let code = later.iter().flat_map(|(_, later)| {
-                let condition = if let Start::While(condition) = &later.start { Some(&**condition) } else { None };
-                let tail = condition.into_iter().chain(&later.tail).map(|expr| Stmt::Expr(expr.clone(), None));
-                later.statements.iter().cloned().chain(tail)
-            });
-            drops::wrap_what_is_dropped(segment, &Vec::from_iter(code));
-        }
-        if segment.stage == self.stream.home() {
-            let level = segment.level;
-            segment.walk(&mut |expr: &mut Expr, scope: &Scope| self.exits.keep_at_home(expr, scope, level));
-        }
-    }
-
     /// Makes the inner loop's items, ends the stage's turn, and waits for them to end.
-    fn inner_loop(
+    pub fn inner_loop(
         &self,
         items: Option<&Expr>,
         shared_turns: &[Ident],
@@ -193,7 +133,7 @@ impl Expansion<'_> {
             quote_spanned!(span=> __rt::endless()),
             |items| quote_spanned!(span=> ::core::iter::IntoIterator::into_iter(#items)),
         );
-        let lend::Lending { declarations, borrows, lent, end } = lend::before_loop(self.loans, level);
+        let lend::Lending { declarations, borrows, lent, end } = lend::before_loop(self.stream, self.loans, level);
         let (make, environment, stream) = (
             self.make_iteration(segments, &list(span, [].into_iter())),
             environment::name(level),
@@ -224,7 +164,7 @@ impl Expansion<'_> {
                         #borrows
                         #[allow(unused_assignments)]
                         { #environment = unsafe { __rt::Environment::new(((), (), (), #lent)) }; }
-                        let __make = #make;
+                        #make
                         #updates
                         #text
                         unsafe { #stream.run_inner(__step, &mut __inner, #items_as_run, __make) };

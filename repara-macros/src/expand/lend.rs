@@ -6,8 +6,10 @@ use crate::analyze::loans::{Access, Loan};
 use crate::analyze::scope::Surroundings;
 use crate::analyze::segments::Segment;
 use crate::analyze::variables::Variables;
+use crate::parse::stream::{Stage, Stream};
 use crate::syntax::ident::{hidden, local, relocated};
 use crate::syntax::macro_call;
+use crate::syntax::place::Place;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::Macro;
@@ -29,9 +31,9 @@ fn of_level(loans: &[Loan], level: usize) -> impl Iterator<Item = (usize, &Loan)
     loans.iter().filter(move |loan| loan.level == level).enumerate()
 }
 
-pub fn before_loop(loans: &[Loan], level: usize) -> Lending {
+pub fn before_loop(stream: &Stream, loans: &[Loan], level: usize) -> Lending {
     let (mut lending, mut all) = (Lending::default(), Vec::new());
-    for (nth, Loan { place, access, is_reborrowed, is_away, .. }) in of_level(loans, level) {
+    for (nth, Loan { place, access, is_reborrowed, is_away, stage, .. }) in of_level(loans, level) {
         let span = hidden(place.root.span());
         let [lent, loan, reborrowed, apart] =
             ["lent", "loan", "reborrowed", "apart"].map(|stem| local(&format!("__{stem}{level}_{nth}"), span));
@@ -54,14 +56,15 @@ pub fn before_loop(loans: &[Loan], level: usize) -> Lending {
                 if __access.is_changed() { __access.if_changed(); #exclusive } else { __access.if_read(); #shared }
             },
         };
-        let check = is_away.then(|| quote_spanned!(span=> #lent.on_any_thread();));
+        let check = is_away.then(|| on_any_thread(&lent, place, &stream.stages[*stage]));
         lending.borrows.extend(quote_spanned! {span=>
             let __access = #mode;
             #[allow(unreachable_code, unused_assignments, unused_mut)]
             let (mut #lent, #loan) = #borrow;
             #check
         });
-        if level == 0 && *access != Access::Read {
+        // A future can be leaked, and would then never put the variable back.
+        if level == 0 && *access != Access::Read && !stream.awaits {
             lending.borrows.extend(quote_spanned! {span=>
                 let mut #apart = __rt::Apart::EMPTY;
                 unsafe { #apart.take(&mut #lent) };
@@ -73,6 +76,32 @@ pub fn before_loop(loans: &[Loan], level: usize) -> Lending {
     Lending { lent: quote!((#(#all,)*)), ..lending }
 }
 
+/// `on = caller` always compiles, where `caller` would need a source that is `Send`.
+fn on_any_thread(lent: &Ident, place: &Place, stage: &Stage) -> TokenStream {
+    let message = format!("`{place}` cannot be used on another thread, and this stage may run on any");
+    let advice = match stage.attr.is_plain {
+        true => {
+            "write `#[stream(on = caller)]`, which keeps every statement without an attribute on the calling thread"
+        }
+        false => {
+            "write `#[stream(on = caller)]`, and take the `#[kernel]` off this stage, which then stays on the calling thread"
+        }
+    };
+    let span = hidden(place.root.span());
+    let (reference, borrow) = (quote_spanned!(place.root.span()=> &), Ident::new("__borrow", place.root.span()));
+    quote_spanned! {span=>
+        #[allow(clippy::used_underscore_binding, unreachable_code, non_local_definitions)]
+        if false {
+            #[diagnostic::on_unimplemented(message = #message, label = "it isn't `Send`, or is only read here and isn't `Sync`", note = #advice)]
+            trait Movable {}
+            #[diagnostic::do_not_recommend]
+            impl<T: ::core::marker::Send> Movable for T {}
+            let #borrow = #lent.as_borrow();
+            let _: &dyn Movable = #reference #borrow;
+        }
+    }
+}
+
 /// A variable that no borrow of what it guards can outlast. The borrow checker's messages can't be reworded, but they
 /// do print this name, if `span` is one of the user's.
 pub fn turn(owner: &str, span: Span) -> Ident {
@@ -82,7 +111,7 @@ pub fn turn(owner: &str, span: Span) -> Ident {
 
 pub fn begin_turn(turn: &Ident) -> TokenStream {
     let pattern = quote_spanned!(turn.span()=> mut #turn);
-    quote_spanned!(hidden(turn.span())=> #[allow(unused_mut, unused_assignments, non_snake_case)] let #pattern = __rt::Turn;)
+    quote_spanned!(hidden(turn.span())=> #[allow(unused_mut, unused_assignments, unused_variables, non_snake_case)] let #pattern = __rt::Turn;)
 }
 
 /// Reports at `span`.
@@ -93,11 +122,21 @@ pub fn end_turns(turns: &[Ident], span: Span) -> TokenStream {
 
 /// What a segment is lent.
 pub struct Borrowed {
-    /// Comes before its statements.
-    pub bindings: TokenStream,
+    /// The statements that begin its turns, and each binding with its name.
+    begin: TokenStream,
+    bindings: Vec<(Ident, TokenStream)>,
     /// Of what an inner loop's first statements are lent too, so that these turns must end before that loop begins.
     pub shared_turns: Vec<Ident>,
     pub turns: Vec<Ident>,
+}
+
+impl Borrowed {
+    /// Comes before its statements, where a branch may have bound some of the names.
+    pub fn bindings(&self, taken: &[Ident]) -> TokenStream {
+        let bindings = self.bindings.iter().filter(|(name, _)| !taken.contains(name)).map(|(_, binding)| binding);
+        let begin = &self.begin;
+        quote!(#begin #(#bindings)*)
+    }
 }
 
 /// Rewrites the segment at `at` to use what it is lent.
@@ -108,7 +147,8 @@ pub fn in_segment(
     variables: &Variables,
     around: &Surroundings,
 ) -> Borrowed {
-    let mut borrowed = Borrowed { bindings: TokenStream::new(), shared_turns: Vec::new(), turns: Vec::new() };
+    let mut borrowed =
+        Borrowed { begin: TokenStream::new(), bindings: Vec::new(), shared_turns: Vec::new(), turns: Vec::new() };
     let mut places = Vec::new();
     let all = (0..=segment.level).flat_map(|level| of_level(loans, level));
     for (nth, Loan { place, level, segments, access, .. }) in all.filter(|(_, loan)| loan.segments.contains(&at)) {
@@ -123,11 +163,12 @@ pub fn in_segment(
         let (method, through) =
             if *access == Access::Open { ("handle", Through::Handle) } else { ("reference", Through::Reference) };
         let (method, begin) = (local(method, span), begin_turn(&turn));
-        borrowed.bindings.extend(quote_spanned! {span=>
-            #begin
+        let binding = quote_spanned! {span=>
             #[allow(unused_mut, unused_variables, non_snake_case)]
             let mut #name = unsafe { #lent.#method(&#turn) };
-        });
+        };
+        borrowed.begin.extend(begin);
+        borrowed.bindings.push((name, binding));
         places.push((place.clone(), through));
         if segments.last() == Some(&at) { &mut borrowed.turns } else { &mut borrowed.shared_turns }.push(turn);
     }

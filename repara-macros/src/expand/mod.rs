@@ -1,5 +1,6 @@
 //! Turns a loop into a call of the runtime, with its body as one `async` block. The test in `lib.rs` has a sample.
 
+mod body;
 mod cluster;
 mod doubts;
 mod drops;
@@ -17,7 +18,7 @@ mod totals;
 use crate::analyze::channels::Channels;
 use crate::analyze::flow::Flow;
 use crate::analyze::loans::Loan;
-use crate::analyze::refusal::Doubt;
+use crate::analyze::refusal::{Doubt, Subject};
 use crate::analyze::scope::Surroundings;
 use crate::analyze::segments::Segment;
 use crate::analyze::totals::Total;
@@ -116,7 +117,8 @@ impl Expansion<'_> {
         let set_up::Farms { declarations, parts, kept, offers } = self.farms();
         let totals::Totals { declarations: totals, parts: total_parts, reached, end: totals_end } =
             self.declare_totals();
-        let lend::Lending { declarations: reborrowed, borrows, lent, end } = lend::before_loop(self.loans, 0);
+        let lend::Lending { declarations: reborrowed, borrows, lent, end } =
+            lend::before_loop(self.stream, self.loans, 0);
         let (witnesses, returned, bring_home) =
             (self.exits.witnesses_for_environment(), self.exits.returned(), self.exits.bring_home());
         let buffers = self.stream.attr.buffers.iter().map(|buffer| {
@@ -133,8 +135,8 @@ impl Expansion<'_> {
         let (buffers, environment, stream) = (list(span, buffers), environment::name(0), environment::stream(span));
         let make =
             self.make_iteration(&mut segments.into_iter().enumerate().collect(), &quote_spanned!(span=> __buffers));
-        let may_move = self.stream.stages[self.stream.home()].attr.caller.map(
-            |caller| quote_spanned!(hidden(caller)=> __rt::the_source_moves_to_another_thread(&__items, &__buffers);),
+        let may_move = self.stream.moves_source().map(
+            |(_, caller)| quote_spanned!(hidden(caller)=> __rt::the_source_moves_to_another_thread(&__items, &__buffers);),
         );
         let serve = (!offers.is_empty())
             .then(|| quote_spanned!(span=> __rt::cluster::serve_if_asked(&__setup, &[#(#offers),*]);));
@@ -153,6 +155,15 @@ impl Expansion<'_> {
         if self.console.is_some() {
             items = quote_spanned!(span=> __rt::Printing(#items));
         }
+        let run = match self.stream.awaits {
+            true => quote_spanned!(span=> unsafe { __stream.run_in_task(#items, __buffers, __make) }.await),
+            false => quote_spanned!(span=> unsafe { #stream.run(#items, __buffers, __make) }),
+        };
+        let modes = self
+            .doubts
+            .iter()
+            .filter(|doubt| matches!(doubt.subject, Subject::Viewed(_)))
+            .map(|_| quote_spanned!(span=> __rt::Access(0)));
         quote_spanned! {span=> {
             #declarations
             #totals
@@ -160,12 +171,12 @@ impl Expansion<'_> {
             #borrows
             let (__parts, __buffers) = (#parts, #buffers);
             let __stream = __rt::Stream::new(&__SITE, &__setup, &__parts, #returned, #bring_home);
-            let #environment = unsafe { __rt::Environment::new((&__stream, #witnesses, (#(#kept,)*), #lent, #reached)) };
+            let #environment = unsafe { __rt::Environment::new((&__stream, #witnesses, (#(#kept,)*), #lent, #reached, (#(#modes,)*))) };
             #doubts
-            let __make = #make;
+            #make
             #may_move
             #serve
-            let __exit = unsafe { #stream.run(#items, __buffers, __make) };
+            let __exit = #run;
             #end
             #totals_end
             #ended

@@ -19,16 +19,28 @@ impl Expansion<'_> {
             stage.attr.farm.as_ref().map(|farm| self.route(next, level, farm, keys)).filter(|route| !route.is_empty());
         let route = route
             .map(|route| quote_spanned!(span=> if let __rt::Some(__lanes) = unsafe { __step.lanes(__to) } { #route }));
+        // With the attribute's own span, an error about what crosses the cut isn't said to come from a macro.
+        let wait = quote_spanned!(stage.attr.span=> .await);
+        let unless_there = stage.is_merge.then(|| quote_spanned!(span=> if __stage < #number));
+        let note = self.tracks_stage().then(|| quote_spanned!(span=> __stage = #number;));
         quote_spanned! {span=>
             #(#items)*
-            #[allow(unreachable_code, unused_mut, unused_variables)]
+            #[allow(unreachable_code, unused_assignments, unused_mut, unused_variables)]
             {
                 let mut __to = __rt::Destination::stage(#number);
                 #route
                 #last
-                __step = unsafe { __step.cut(__to) }.await;
+                #unless_there {
+                    __step = unsafe { __step.cut(__to) } #wait;
+                }
+                #note
             }
         }
+    }
+
+    /// Whether an iteration has a `__stage`, since not every path to some point is in the same one.
+    pub fn tracks_stage(&self) -> bool {
+        !self.stream.forks.is_empty() || !self.totals.is_empty()
     }
 
     /// Statements that change `__to`.

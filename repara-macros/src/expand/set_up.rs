@@ -50,6 +50,11 @@ impl Expansion<'_> {
             None if !self.totals.is_empty() => quote_spanned!(span=> .with_ordered_effects()),
             None => quote!(),
         };
+        let place = match self.stream.attr.on_caller {
+            _ if self.stream.awaits => quote_spanned!(span=> .in_task()),
+            Some(_) => quote_spanned!(span=> .on_caller()),
+            None => quote!(),
+        };
         let local_farms = self.stream.farms().filter(|(_, farm)| farm.cluster.is_none());
         let private = local_farms
             .flat_map(|(at, farm)| farm.private.iter().enumerate().map(move |(nth, private)| (at, nth, private)));
@@ -67,7 +72,7 @@ impl Expansion<'_> {
         quote_spanned! {span=>
             #options
             let __stages = [#(#stages),*];
-            let __setup = __rt::Setup::new(#name, #nth, &__stages, #given) #kind;
+            let __setup = __rt::Setup::new(#name, #nth, &__stages, #given) #kind #place;
             #(#values)*
         }
     }
@@ -76,11 +81,11 @@ impl Expansion<'_> {
         let (span, name, inner_loops) = (hidden(stage.attr.span), &stage.name, stage.fans.len() as u8);
         let inner_loops = (inner_loops > 0).then(|| quote_spanned!(span=> .with_inner_loops(#inner_loops)));
         let Some(farm) = &stage.attr.farm else {
-            return match stage.attr.caller {
+            return match () {
                 _ if at == 0 => quote_spanned!(span=> __rt::Stage::SOURCE #inner_loops),
                 _ if stage.attr.is_hidden => quote_spanned!(span=> __rt::Stage::hidden(#name)),
-                Some(_) => quote_spanned!(span=> __rt::Stage::caller(#name) #inner_loops),
-                None => quote_spanned!(span=> __rt::Stage::kernel(#name) #inner_loops),
+                _ if self.stream.is_at_home(at) => quote_spanned!(span=> __rt::Stage::caller(#name) #inner_loops),
+                _ => quote_spanned!(span=> __rt::Stage::kernel(#name) #inner_loops),
             };
         };
         let routing = match farm.routing {
@@ -102,8 +107,9 @@ impl Expansion<'_> {
             local(order, span),
             farm.workers.as_ref().map_or(quote!(0), ToTokens::to_token_stream),
         );
+        let awaits = stage.awaits.then(|| quote_spanned!(span=> .awaiting()));
         let has_fixed_shards = farm.cluster.is_some() && !farm.state.is_empty();
-        quote_spanned!(span=> __rt::Stage::farm(#name, #workers, __rt::Routing::#routing, __rt::Order::#order, #has_fixed_shards))
+        quote_spanned!(span=> __rt::Stage::farm(#name, #workers, __rt::Routing::#routing, __rt::Order::#order, #has_fixed_shards) #awaits)
     }
 
     pub fn farms(&self) -> Farms {

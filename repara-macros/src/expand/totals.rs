@@ -37,11 +37,15 @@ impl Expansion<'_> {
             };
             let written =
                 partials.iter().enumerate().filter_map(|(nth, form)| form.as_ref().map(|form| quote!(#nth => #form,)));
+            // As for a variable that is lent.
+            let set_apart = (!self.stream.awaits).then(
+                || quote_spanned!(span=> let mut #apart = __rt::Apart::EMPTY; unsafe { #apart.take(&mut __variable) };),
+            );
             all.declarations.extend(quote_spanned! {span=>
                 let #start = #first_value;
+                #[allow(unused_mut)]
                 let (mut __variable, #loan) = __rt::Access::<__rt::Changed>(0).exclusive(&mut #place);
-                let mut #apart = __rt::Apart::EMPTY;
-                unsafe { #apart.take(&mut __variable) };
+                #set_apart
                 let #total = __rt::Total::new(__variable, |__total, __part, __nth| {
                     match __nth { #(#written)* _ => #usual };
                     #publish
@@ -71,7 +75,9 @@ impl Expansion<'_> {
             match level == self.stream.depth() && total.goes_to_last_stage(self.stream) {
                 true if self.stream.is_relaxed() => {
                     let is_exact = set_up::is_exact(&total.reduction, &quote_spanned!(span=> #reached.0.witness()));
-                    frame.after.extend(quote_spanned!(span=> if !#is_exact { unsafe { #name.leave_behind(__step, false) }; }));
+                    frame
+                        .after
+                        .extend(quote_spanned!(span=> if !#is_exact { unsafe { #name.leave_behind(__step, false) }; }));
                     applied.push(name);
                 }
                 true => applied.push(name),
@@ -81,19 +87,13 @@ impl Expansion<'_> {
         if applied.is_empty() {
             return;
         }
-        let (last, is_last) = (self.stream.stages.len() as u8 - 1, self.stream.stages.len() == 1);
-        frame.before.extend(quote_spanned!(span=> #[allow(unused_mut)] let mut __is_in_last_stage = #is_last;));
+        let last = self.stream.stages.len() as u8 - 1;
         frame.after.extend(quote_spanned! {span=>
-            if !__is_in_last_stage && (#(#applied.are_pending())||*) {
+            if __stage != #last && (#(#applied.are_pending())||*) {
                 __step = unsafe { __step.cut(__rt::Destination::stage(#last)) }.await;
             }
             #(unsafe { #applied.apply() };)*
         });
-    }
-
-    pub fn updates_in_last_stage(&self) -> Option<TokenStream> {
-        let is_needed = self.totals.iter().any(|total| total.goes_to_last_stage(self.stream));
-        is_needed.then(|| quote_spanned!(hidden(self.stream.attr.span)=> __is_in_last_stage = true;))
     }
 
     pub fn updates_before_inner_loop(&self, level: usize) -> TokenStream {

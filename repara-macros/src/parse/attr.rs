@@ -40,6 +40,7 @@ pub struct StreamAttr {
     pub name: Option<LitStr>,
     pub options: Option<Expr>,
     pub flatten: Option<Span>,
+    pub on_caller: Option<Span>,
     /// These may be further on than in the plain loop.
     pub ahead: Vec<Place>,
     pub reductions: Vec<Reduction>,
@@ -50,7 +51,17 @@ pub struct StreamAttr {
 impl StreamAttr {
     pub fn of_map(span: Span) -> Self {
         let (buffers, ahead, reductions) = Default::default();
-        Self { span, buffers, name: None, options: None, flatten: None, ahead, reductions, is_map: true }
+        Self {
+            span,
+            buffers,
+            name: None,
+            options: None,
+            flatten: None,
+            on_caller: None,
+            ahead,
+            reductions,
+            is_map: true,
+        }
     }
 
     /// `attributes` are a `#[stream]`, and then any `#[reduce]`.
@@ -62,6 +73,10 @@ impl StreamAttr {
                 (_, "name = ..") => arg.set(&mut parsed.name, "name", arg.value()?)?,
                 (_, "with = ..") => arg.set(&mut parsed.options, "`with` option", arg.value()?)?,
                 (_, "flatten") => arg.set(&mut parsed.flatten, "word `flatten`", arg.span())?,
+                (_, "on = ..") => match arg.value::<Ident>()? {
+                    place if place == "caller" => arg.set(&mut parsed.on_caller, "`on` option", arg.span())?,
+                    place => return Err(Error::new_spanned(place, "the only place to name here is `caller`")),
+                },
                 (_, "ahead(..)") => parsed.ahead.extend(arg.values()?),
                 (Arg::Word(buffer), _) if parsed.buffers.contains(buffer) => {
                     return Err(Error::new_spanned(buffer, format!("the buffer `{buffer}` is given twice: keep one")));
@@ -78,7 +93,8 @@ impl StreamAttr {
             return Err(Error::new_spanned(place, message));
         }
         let of_the_whole = parsed.name.as_ref().map(Spanned::span).or(parsed.options.as_ref().map(Spanned::span));
-        let of_the_whole = of_the_whole.or(parsed.reductions.first().map(|reduction| reduction.place.span()));
+        let of_the_whole =
+            of_the_whole.or(parsed.reductions.first().map(|reduction| reduction.place.span())).or(parsed.on_caller);
         if let (Some(span), Some(_)) = (of_the_whole, parsed.flatten) {
             return Err(Error::new(
                 span,
@@ -101,6 +117,8 @@ pub struct StageAttr {
     pub farm: Option<Farm>,
     /// The macro has added the stage, and options, plans and profiles don't see it.
     pub is_hidden: bool,
+    /// It begins with a statement that has no attribute.
+    pub is_plain: bool,
 }
 
 /// `in(..)` or `out(..)`.
@@ -175,7 +193,7 @@ pub enum Operator {
     },
 }
 
-const STREAM_FORMS: &[&str] = &["<buffer variable>", "ahead(..)", "flatten", "name = ..", "with = .."];
+const STREAM_FORMS: &[&str] = &["<buffer variable>", "ahead(..)", "flatten", "name = ..", "on = ..", "with = .."];
 const KERNEL_FORMS: &[&str] = &["name = ..", "in(..)", "out(..)", "state(..)", "target(..)", "caller"];
 const MAP_FORMS: &[&str] = &["workers = ..", "auto", "private(..)"];
 pub const FARM_FORMS: &[&str] = &[
@@ -206,12 +224,13 @@ impl StageAttr {
             caller: None,
             farm: None,
             is_hidden: false,
+            is_plain: true,
         }
     }
 
     /// `markers` isn't empty.
     pub fn parse(markers: &[Attribute]) -> Result<Self> {
-        let mut parsed = Self::plain(markers[0].path().span());
+        let mut parsed = Self { is_plain: false, ..Self::plain(markers[0].path().span()) };
         let all = |marker| markers.iter().filter(move |attribute| Marker::of(attribute) == Some(marker));
         if let Some(second) = all(Marker::Kernel).nth(1).or(all(Marker::Farm).nth(1)) {
             return Err(Error::new_spanned(second, "this attribute is given twice: keep one"));

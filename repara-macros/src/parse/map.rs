@@ -41,7 +41,7 @@ pub fn as_stream(expr: &mut Expr, attributes: &[Attribute], nth: usize) -> Resul
             }
         }
     };
-    Ok((StreamAttr::of_map(stage.span), Markers { stages: vec![Some(stage)], inner: None }))
+    Ok((StreamAttr::of_map(stage.span), Markers { stages: vec![Some(stage)], nested: Vec::new(), inner: None }))
 }
 
 fn no_break(each: &ExprForLoop) -> Result<()> {

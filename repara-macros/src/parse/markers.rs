@@ -4,11 +4,14 @@
 //! expanded, all that follows the stand-in goes back inside its loop.
 
 use super::attr::{Marker, StageAttr, StreamAttr};
+use super::forks;
+use crate::syntax::jumps::has_word;
 use crate::syntax::names;
 use crate::syntax::place::Place;
 use proc_macro2::{Ident, Span};
 use quote::{ToTokens, quote};
 use syn::parse::{ParseStream, Parser};
+use syn::visit_mut::{self, VisitMut};
 use syn::{AttrStyle, Attribute, Block, Error, Expr, Lifetime, Result, Stmt, parse_quote};
 
 /// An inner loop.
@@ -26,32 +29,60 @@ pub type Marked = (Stmt, Option<StageAttr>);
 /// Takes the attributes out of a stream's body, and out of the inner loops that end it.
 pub struct Markers {
     pub stages: Vec<Option<StageAttr>>,
+    /// Those in branches, where marks have taken their places. The outermost loop has them for the whole nest.
+    pub nested: Vec<StageAttr>,
     pub inner: Option<(StreamAttr, Box<Markers>)>,
 }
 
 impl Markers {
     pub fn take(expr: &mut Expr) -> Result<Self> {
-        let stages = take_markers(expr)?;
-        let Some(last) = last_expr(expr) else { return Ok(Self { stages, inner: None }) };
+        let mut nested = Vec::new();
+        let own = Self::take_into(expr, &mut nested)?;
+        Ok(Self { nested, ..own })
+    }
+
+    fn take_into(expr: &mut Expr, in_branches: &mut Vec<StageAttr>) -> Result<Self> {
+        let (stages, nested) = (take_markers(expr, in_branches)?, Vec::new());
+        let Some(last) = last_expr(expr) else { return Ok(Self { stages, nested, inner: None }) };
         let attr = take_attributes(&mut last.clone()).as_deref().map(StreamAttr::parse).transpose()?;
         let Some(attr) = attr.filter(|attr| attr.flatten.is_some()) else {
-            return Ok(Self { stages, inner: None });
+            return Ok(Self { stages, nested, inner: None });
         };
         if let Some(Some(StageAttr { farm: Some(_), span, .. })) = stages.last() {
             let message = "a farm cannot flatten: put `#[farm]` on a statement before this loop, or inside it";
             return Err(Error::new(*span, message));
         }
         take_attributes(last);
-        let inner = Self::take(last)?;
-        Ok(Self { stages, inner: inner.has_stage().then(|| (attr, Box::new(inner))) })
+        let inner = Self::take_into(last, in_branches)?;
+        Ok(Self {
+            stages,
+            nested,
+            inner: (inner.has_stage() || forks::has_stage(last)).then(|| (attr, Box::new(inner))),
+        })
     }
 
     /// Each farm's statement in `expr`, whose markers these are, with its attributes.
     pub fn farms<'a>(&'a self, expr: &mut Expr) -> Vec<(*const Stmt, &'a StageAttr)> {
+        struct InBranches<'a>(&'a [StageAttr], Vec<(*const Stmt, &'a StageAttr)>);
+
+        impl VisitMut for InBranches<'_> {
+            fn visit_block_mut(&mut self, block: &mut Block) {
+                for pair in block.stmts.windows(2) {
+                    self.1.extend(
+                        forks::as_mark(forks::STAGE, &pair[0])
+                            .and_then(|at| Some((&raw const pair[1], self.0.get(at)?))),
+                    );
+                }
+                visit_mut::visit_block_mut(self, block);
+            }
+        }
+
+        let mut in_branches = InBranches(&self.nested, Vec::new());
+        in_branches.visit_expr_mut(expr);
         let statements = parts(expr).into_iter().flat_map(|(_, body)| &body.stmts);
         let marked =
             statements.zip(&self.stages).filter_map(|(statement, attr)| Some((&raw const *statement, attr.as_ref()?)));
-        let mut farms: Vec<_> = marked.filter(|(_, attr)| attr.farm.is_some()).collect();
+        let mut farms: Vec<_> = marked.chain(in_branches.1).filter(|(_, attr)| attr.farm.is_some()).collect();
         farms.extend(self.inner.iter().zip(last_expr(expr)).flat_map(|((_, inner), expr)| inner.farms(expr)));
         farms
     }
@@ -61,9 +92,9 @@ impl Markers {
     }
 
     /// Each statement with its attributes, from the outermost loop inwards, and the inner loops.
-    pub fn splice(self, mut statements: Vec<Stmt>) -> Result<(Vec<Marked>, Vec<Fan>)> {
+    pub fn splice(self, mut statements: Vec<Stmt>) -> Result<(Vec<Marked>, Vec<StageAttr>, Vec<Fan>)> {
         let Some((attr, inner)) = self.inner else {
-            return Ok((statements.into_iter().zip(self.stages).collect(), Vec::new()));
+            return Ok((statements.into_iter().zip(self.stages).collect(), self.nested, Vec::new()));
         };
         let Some(Stmt::Expr(mut shell, _)) = statements.pop() else { unreachable!("`take` found the loop there") };
         let (attrs, body) = parts(&mut shell).expect("it is a loop");
@@ -85,9 +116,9 @@ impl Markers {
         };
         statements.push(stand_in);
         let label = label.as_ref().map(|label| label.name.clone());
-        let (inside, mut fans) = inner.splice(body)?;
+        let (inside, _, mut fans) = inner.splice(body)?;
         fans.insert(0, Fan { label, buffers: attr.buffers, ahead: attr.ahead, shell, span: attr.span });
-        Ok((statements.into_iter().zip(self.stages).chain(inside).collect(), fans))
+        Ok((statements.into_iter().zip(self.stages).chain(inside).collect(), self.nested, fans))
     }
 }
 
@@ -126,9 +157,31 @@ pub fn take_attributes(expr: &mut Expr) -> Option<Vec<Attribute>> {
 }
 
 /// Removes the attributes that start stages, and returns them for each statement of the body.
-fn take_markers(expr: &mut Expr) -> Result<Vec<Option<StageAttr>>> {
+fn take_markers(expr: &mut Expr, in_branches: &mut Vec<StageAttr>) -> Result<Vec<Option<StageAttr>>> {
     let statements = parts(expr).into_iter().flat_map(|(_, body)| &mut body.stmts);
-    statements.map(take_statement_markers).collect()
+    let take = |statement: &mut Stmt| {
+        let attr = take_statement_markers(statement)?;
+        mark_branches(statement, attr.as_ref(), in_branches).map(|()| attr)
+    };
+    statements.map(take).collect()
+}
+
+/// Puts a mark in place of the attributes of each statement in a branch of this one, unless this one is a farm's.
+fn mark_branches(statement: &mut Stmt, own: Option<&StageAttr>, found: &mut Vec<StageAttr>) -> Result<()> {
+    let has_attribute = |expr: &Expr| has_word(expr.to_token_stream(), &|word| word == "farm" || word == "kernel");
+    let fork = forks::find(statement, &has_attribute).filter(|_| own.is_none_or(|attr| attr.farm.is_none()));
+    for block in fork.into_iter().flat_map(|fork| forks::branches(fork, &has_attribute)) {
+        for mut statement in std::mem::take(&mut block.stmts) {
+            let attr = take_statement_markers(&mut statement)?;
+            let number = attr.map(|attr| (found.push(attr), found.len() - 1).1);
+            let is_farm = number.is_some_and(|number| found[number].farm.is_some());
+            if !is_farm {
+                mark_branches(&mut statement, None, found)?;
+            }
+            block.stmts.extend(number.map(|number| forks::mark(forks::STAGE, number)).into_iter().chain([statement]));
+        }
+    }
+    Ok(())
 }
 
 /// syn hangs the attributes of `a += b` on `a`. Going through tokens treats every kind of statement alike.

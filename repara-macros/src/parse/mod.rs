@@ -2,6 +2,9 @@
 
 pub mod args;
 pub mod attr;
+pub mod forks;
 pub mod map;
 pub mod markers;
+pub mod split;
+pub mod stage;
 pub mod stream;

@@ -1,15 +1,17 @@
 //! One annotated loop, split into its stages.
 
 use super::attr::{Cluster, Farm, Order, StageAttr, StreamAttr};
+use super::forks::{self, Part, StageId};
 use super::markers::{self, Fan, Markers};
+use super::split::{self, Loose, Split};
+pub use super::stage::{Keys, Stage};
 use crate::syntax::ident::{name_of, same};
 use crate::syntax::jumps::{self, Jumps, Label, Labelled};
 use crate::syntax::place::Place;
 use crate::syntax::{macro_call, names};
 use proc_macro2::{Ident, Span};
 use quote::ToTokens;
-use syn::spanned::Spanned;
-use syn::{AttrStyle, Attribute, Error, Expr, Item, Lifetime, Pat, Result, Stmt};
+use syn::{AttrStyle, Attribute, Error, Expr, Lifetime, Pat, Result, Stmt};
 
 /// The runtime keeps a little state for each.
 const MOST_INNER_LOOPS: usize = 7;
@@ -25,6 +27,12 @@ pub struct Stream {
     pub outer: Vec<(Label, Jumps)>,
     /// The first is the source.
     pub stages: Vec<Stage>,
+    /// A stage of it awaits, or its header does.
+    pub awaits: bool,
+    /// The forks of its body, which the marks among the stages' statements stand for.
+    pub forks: Vec<Part>,
+    /// Their branches that have no attribute, until it is settled which stage has each.
+    pub loose: Vec<Loose>,
     /// The buffers that each iteration empties at its end, each with the expression that does. The checks fill it in.
     pub emptied: Vec<(Ident, Expr)>,
 }
@@ -33,16 +41,6 @@ pub enum Header {
     For { pattern: Box<Pat>, items: Box<Expr> },
     While { condition: Box<Expr> },
     Loop { may_break: bool },
-}
-
-pub struct Stage {
-    pub attr: StageAttr,
-    pub name: String,
-    pub statements: Vec<Stmt>,
-    /// Those that are declared after a farm's statement, and so are no part of that.
-    pub items: Vec<Item>,
-    /// The inner loops that begin in it, outermost first.
-    pub fans: Vec<Fan>,
 }
 
 /// An outer variable that an attribute names.
@@ -55,6 +53,8 @@ pub struct Borrowed {
 pub enum Use {
     /// The loop works on copies, as the text says.
     Copied(&'static str),
+    /// It has been declared again in the iteration, and has no use outside.
+    Moved,
     /// A stage has it exclusively.
     Lent,
 }
@@ -84,23 +84,66 @@ impl Stream {
             (breaks || continues).then(|| (outer.clone(), Jumps { breaks, continues }))
         });
         let outer = outer.collect();
-        let (statements, fans) = markers.splice(body.stmts)?;
+        let (statements, nested, fans) = markers.splice(body.stmts)?;
         if let Some(deepest) = fans.get(MOST_INNER_LOOPS) {
             return Err(Error::new(
                 deepest.span,
                 format!("`flatten` may be nested {MOST_INNER_LOOPS} deep: drop it here"),
             ));
         }
-        let mut stages = split(statements, fans, attr.span);
-        name_stages(&mut stages)?;
-        defer_declarations(&mut stages);
+        let Split { stages, forks, loose } =
+            split::split(statements, nested, fans, attr.span, attr.on_caller.is_some());
         let name = attr.name.as_ref().map_or(function.to_owned(), syn::LitStr::value);
-        Ok(Self { attr, name, attrs, label, header, outer, stages, emptied: Vec::new() })
+        Ok(Self { attr, name, attrs, label, header, outer, stages, awaits: false, forks, loose, emptied: Vec::new() })
     }
 
-    /// The stage on the calling thread.
-    pub fn home(&self) -> usize {
-        self.stages.iter().position(|stage| stage.attr.caller.is_some()).unwrap_or(0)
+    /// Comes once it is settled which stages there are.
+    pub fn finish(&mut self, is_in_async: bool) -> Result<()> {
+        for at in 1..self.stages.len() {
+            if self.stages[at].keys == Keys::InTail && self.stages[at - 1].is_in_branch {
+                self.stages[at].keys = Keys::AsWritten;
+            }
+        }
+        for (at, stage) in self.stages.iter_mut().enumerate() {
+            let condition =
+                if let (Header::While { condition }, 0) = (&self.header, at) { Some(condition) } else { None };
+            let condition = condition.map(|condition| Stmt::Expr((**condition).clone(), None));
+            stage.awaits =
+                is_in_async && jumps::awaits(&Vec::from_iter(stage.statements.iter().cloned().chain(condition)));
+            self.awaits |= stage.awaits;
+        }
+        defer_declarations(&mut self.stages);
+        name_stages(&mut self.stages)
+    }
+
+    pub fn position(&self, id: StageId) -> usize {
+        self.stages.iter().position(|stage| stage.id == id).expect("the stage is there")
+    }
+
+    /// A sequential stage of the macro's own, for the caller to put in its place.
+    pub fn added_stage(&self, name: String, span: Span) -> Stage {
+        let id = self.stages.iter().map(|stage| stage.id + 1).max().unwrap_or(0);
+        Stage { id, name, ..Stage::new(StageAttr { is_plain: false, ..StageAttr::plain(span) }) }
+    }
+
+    pub fn piece(&mut self, number: usize) -> &mut syn::Block {
+        let pieces = self.stages.iter_mut().flat_map(|stage| &mut stage.statements).filter_map(forks::as_piece);
+        pieces.into_iter().find(|&(own, _)| own == number).expect("a stage has the piece").1
+    }
+
+    /// Whether the stage runs on the calling thread, or in the calling task.
+    pub fn is_at_home(&self, at: usize) -> bool {
+        let stage = &self.stages[at];
+        match self.attr.on_caller.is_some() || self.awaits {
+            true => stage.attr.farm.is_none() && (stage.attr.is_plain || stage.attr.caller.is_some() || stage.awaits),
+            false => at == self.moves_source().map_or(0, |(caller, _)| caller),
+        }
+    }
+
+    /// The `caller` stage, if it makes the source run on another thread.
+    pub fn moves_source(&self) -> Option<(usize, Span)> {
+        let callers = self.stages.iter().enumerate().filter_map(|(at, stage)| Some((at, stage.attr.caller?)));
+        callers.into_iter().find(|_| self.attr.on_caller.is_none() && !self.awaits)
     }
 
     /// The inner loops that began before `stage`, outermost first.
@@ -166,43 +209,6 @@ impl Header {
     }
 }
 
-impl Stage {
-    pub fn new(attr: StageAttr) -> Self {
-        Self { attr, name: String::new(), statements: Vec::new(), items: Vec::new(), fans: Vec::new() }
-    }
-}
-
-fn split(statements: Vec<(Stmt, Option<StageAttr>)>, fans: Vec<Fan>, source: Span) -> Vec<Stage> {
-    let mut stages = Vec::new();
-    let mut stage = Stage::new(StageAttr::plain(source));
-    let mut fans = fans.into_iter();
-    for (mut statement, marker) in statements {
-        let is_item = matches!(&statement, Stmt::Item(item) if !matches!(item, Item::Macro(_)));
-        let after_farm = || (stage.attr.farm.is_some() && !is_item).then(|| StageAttr::plain(statement.span()));
-        if let Some(attr) = marker.or_else(after_farm) {
-            stages.push(std::mem::replace(&mut stage, Stage::new(attr)));
-        }
-        match &mut statement {
-            Stmt::Item(item) if is_item && stage.attr.farm.is_some() => {
-                stage.items.push(item.clone());
-                continue;
-            }
-            // The body's last expression is no longer last.
-            Stmt::Expr(
-                Expr::Block(_) | Expr::If(_) | Expr::Match(_) | Expr::ForLoop(_) | Expr::While(_) | Expr::Loop(_),
-                _,
-            ) => {}
-            Stmt::Expr(_, semicolon) => drop(semicolon.get_or_insert_default()),
-            Stmt::Macro(call) => drop(call.semi_token.get_or_insert_default()),
-            Stmt::Local(_) | Stmt::Item(_) => {}
-        }
-        stage.fans.extend(fans.by_ref().take(markers::is_stand_in(&statement).into()));
-        stage.statements.push(statement);
-    }
-    stages.push(stage);
-    stages
-}
-
 fn name_stages(stages: &mut [Stage]) -> Result<()> {
     let mut taken = vec!["source".to_owned()];
     for given in stages.iter().filter_map(|stage| stage.attr.name.as_ref()) {
@@ -213,7 +219,11 @@ fn name_stages(stages: &mut [Stage]) -> Result<()> {
     }
     for stage in &mut stages[1..] {
         stage.name = stage.attr.name.as_ref().map(syn::LitStr::value).unwrap_or_else(|| {
-            let stem = stage.statements.first().and_then(default_name).unwrap_or("stage".to_owned());
+            let first = stage.statements.first().cloned().and_then(|mut first| match forks::as_piece(&mut first) {
+                Some((_, block)) => block.stmts.get(1).cloned(),
+                None => Some(first),
+            });
+            let stem = first.as_ref().and_then(default_name).unwrap_or("stage".to_owned());
             let numbered = (2..).map(|number| format!("{stem}_{number}"));
             [stem.clone()].into_iter().chain(numbered).find(|name| !taken.contains(name)).unwrap_or_default()
         });
@@ -256,7 +266,8 @@ fn bound_by_all(statements: &[Stmt]) -> Vec<Ident> {
 fn defer_declarations(stages: &mut [Stage]) {
     for at in 1..stages.len() {
         let [this, next] = &mut stages[at - 1..=at] else { continue };
-        let is_sent = next.attr.farm.as_ref().is_some_and(|farm| farm.cluster.is_some() || farm.may_multicast());
+        let is_sent = !next.is_in_branch
+            && next.attr.farm.as_ref().is_some_and(|farm| farm.cluster.is_some() || farm.may_multicast());
         for position in (0..this.statements.len()).rev() {
             let (statement, rest) = (&this.statements[position], &this.statements[position + 1..]);
             let declared = bound_by_all(std::slice::from_ref(statement));

@@ -4,7 +4,7 @@ use crate::syntax::macro_call;
 use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Block, Expr, Item, Lifetime, Macro};
+use syn::{Block, Expr, Item, Lifetime, Macro, Stmt};
 
 /// A label around the loop being expanded.
 #[derive(Clone)]
@@ -94,6 +94,36 @@ pub fn may_return_any_value(tokens: TokenStream) -> bool {
         }
         _ => false,
     })
+}
+
+/// Whether the statements await, outside the closures and `async` blocks in them.
+pub fn awaits(statements: &[Stmt]) -> bool {
+    struct Awaits(bool);
+
+    impl VisitMut for Awaits {
+        fn visit_expr_mut(&mut self, expr: &mut Expr) {
+            self.0 |= matches!(expr, Expr::Await(_));
+            if !matches!(expr, Expr::Closure(_) | Expr::Async(_)) {
+                visit_mut::visit_expr_mut(self, expr);
+            }
+        }
+
+        fn visit_macro_mut(&mut self, call: &mut Macro) {
+            self.0 |= ["join", "select", "select_biased", "try_join"].contains(&macro_call::name(call).as_str());
+            match macro_call::Arguments::of(call) {
+                macro_call::Arguments::List(mut list) => {
+                    list.iter_mut().for_each(|argument| self.visit_expr_mut(argument))
+                }
+                _ => self.0 |= has_word(call.tokens.clone(), &|word| word == "await"),
+            }
+        }
+
+        fn visit_item_mut(&mut self, _: &mut Item) {}
+    }
+
+    let mut found = Awaits(false);
+    statements.to_vec().iter_mut().for_each(|statement| found.visit_stmt_mut(statement));
+    found.0
 }
 
 pub fn has_word(tokens: TokenStream, is_wanted: &impl Fn(&str) -> bool) -> bool {

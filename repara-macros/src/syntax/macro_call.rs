@@ -26,7 +26,20 @@ const STANDARD: &[(&[&str], Option<usize>)] = &[
     (&["write", "writeln", "assert", "debug_assert"], Some(1)),
     (&["assert_eq", "assert_ne", "debug_assert_eq", "debug_assert_ne"], Some(2)),
     (
-        &["vec", "matches", "dbg", "concat", "stringify", "cfg", "env", "include_str", "include_bytes", "line", "file"],
+        &[
+            "vec",
+            "matches",
+            "dbg",
+            "concat",
+            "stringify",
+            "cfg",
+            "env",
+            "include_str",
+            "include_bytes",
+            "line",
+            "file",
+            "__fork",
+        ],
         None,
     ),
 ];

@@ -5,4 +5,5 @@ pub mod ident;
 pub mod jumps;
 pub mod macro_call;
 pub mod names;
+pub mod order;
 pub mod place;

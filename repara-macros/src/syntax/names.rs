@@ -214,6 +214,12 @@ pub fn bound_by(pattern: &Pat) -> Vec<PatIdent> {
     found
 }
 
+/// What the `let`s of an `if` or a `while` bind.
+pub fn bound_by_condition(condition: &Expr) -> Vec<PatIdent> {
+    let bound = |part: &Expr| if let Expr::Let(test) = part { bound_by(&test.pat) } else { Vec::new() };
+    conjuncts(condition).into_iter().flat_map(bound).collect()
+}
+
 pub fn bound_by_statement(statement: &Stmt) -> Vec<PatIdent> {
     match statement {
         Stmt::Local(local) => bound_by(&local.pat),

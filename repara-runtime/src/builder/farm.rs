@@ -52,7 +52,13 @@ struct Declared<B, T> {
 
 impl<B, T> FarmBuilder<B, T> {
     pub(super) fn new(before: B, name: &str, workers: usize) -> Self {
-        let farm = setup::Farm { workers, routing: Routing::OnDemand, order: Order::Total, has_fixed_shards: false };
+        let farm = setup::Farm {
+            workers,
+            routing: Routing::OnDemand,
+            order: Order::Total,
+            has_fixed_shards: false,
+            awaits: false,
+        };
         let declared = Declared { before, name: name.to_owned(), farm, input: PhantomData };
         Self { declared, router: OnDemand, order: Unkeyed, state: (), private: () }
     }

@@ -53,7 +53,7 @@ fn cpu_time(work: impl FnOnce()) -> Duration {
 }
 
 fn once() -> Option<Duration> {
-    let needs = Needs { allowed: Allowed::here(), stack_size: MAIN_THREAD_STACK };
+    let needs = Needs::new(Allowed::here(), MAIN_THREAD_STACK);
     let settings = Settings { wait: Wait::Block, ..Settings::new(needs) };
     let shape = Shape::new(&[Place::Caller, Place::Dedicated].map(StageShape::sequential), settings);
     let run = &Run::new(shape, pool::global().clone(), None, None);

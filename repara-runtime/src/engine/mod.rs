@@ -10,9 +10,11 @@
 //! | `level`, `program` | the items' memory, and the user's code in it |
 //! | `runner`, `source`, `sweep`, `step` | one thread's polling of the iterations, and what it tells them |
 //! | `frontier` | up to which item all the earlier ones have ended, for effects that must wait for that |
+//! | `driver` | the same for a loop that awaits, in the polls of its task |
 //! | `tuner` | whether the loop is faster on its caller alone |
 
 mod claim;
+mod driver;
 mod frontier;
 mod hop;
 mod level;
@@ -33,6 +35,7 @@ pub(crate) mod sweep;
 mod tuner;
 
 pub(crate) use claim::Cursor;
+pub(crate) use driver::Driver;
 pub(crate) use frontier::{Frontier, Output};
 pub(crate) use hop::hop;
 pub(crate) use observer::{Observer, Waiting};

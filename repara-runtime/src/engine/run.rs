@@ -138,6 +138,7 @@ impl Run {
             Goal::Drained(level) => state.scheduler.is_drained(level),
             Goal::Earlier => state.scheduler.levels[0].in_flight == 1 && state.scheduler.is_drained(1),
             Goal::Quiet => state.scheduler.is_drained(0),
+            Goal::Paused => !state.scheduler.is_pool_running(),
             Goal::SourceDone => !state.is_source_running && state.scheduler.is_drained(0),
             #[cfg(feature = "cluster")]
             Goal::Jobs { node, ref lanes, cutoff } => {

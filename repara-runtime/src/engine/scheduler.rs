@@ -135,6 +135,15 @@ impl Scheduler {
         self.running.iter().flatten()
     }
 
+    pub fn is_pool_running(&self) -> bool {
+        self.running().any(|running| self.shape.nodes[running.node].shape.place == Place::Pool)
+    }
+
+    pub fn has_work_for_pool(&self) -> bool {
+        let mut nodes = self.shape.nodes.iter().enumerate();
+        self.is_pool_running() || nodes.any(|(at, node)| node.shape.place == Place::Pool && self.is_ready(at, None))
+    }
+
     pub fn has_overdue(&self, node: usize) -> bool {
         self.running().any(|running| running.node == node && running.overdue_at.is_some())
     }
@@ -313,10 +322,19 @@ impl Scheduler {
 
     /// Takes the items that the source has made so far out of its batch. Only the source's own thread may call this.
     pub fn cut_source_short(&mut self) {
-        let source = self.running.iter_mut().flatten().find(|running| running.node == 0);
-        if let Some(released) = source.and_then(|source| source.claim.preempt(true)) {
-            self.settle(0, 0, 0, released);
-        }
+        let source = self.running.iter().position(|running| running.as_ref().is_some_and(|running| running.node == 0));
+        source.into_iter().for_each(|id| self.cut_down(id));
+    }
+
+    /// The same for any batch that this thread is running.
+    pub fn cut_short(&mut self, task: &Task) {
+        self.cut_down(task.id);
+    }
+
+    fn cut_down(&mut self, id: usize) {
+        let Running { claim, node, lane, first, .. } = self.running[id].as_mut().expect("it is running");
+        let (node, lane, first) = (*node, *lane, *first);
+        claim.preempt(true).into_iter().for_each(|released| self.settle(node, lane, first, released));
     }
 
     fn settle(&mut self, node: usize, lane: usize, first: u64, released: Released) {
@@ -351,6 +369,9 @@ impl Scheduler {
         if level > 0 && !ended.is_empty() {
             self.admit_joined(level);
         }
+        if !self.copies.is_empty() {
+            self.admit_orphans(node, &ended);
+        }
         self.levels[level].release(ended);
         match next.filter(|_| !items.is_empty()) {
             Some(next) if self.shape.nodes[next].kind == Kind::Join => {
@@ -359,6 +380,19 @@ impl Scheduler {
             }
             Some(next) => self.admit(next, items),
             None => {}
+        }
+    }
+
+    /// An item that is dropped on its way to a multicast leaves copies behind. Their own farm drops them.
+    fn admit_orphans(&mut self, mut node: usize, ended: &[Item]) {
+        while let Some(later) = self.shape.nodes[node].next {
+            let stage = self.shape.nodes[later].stages.start.into();
+            let items = ended.iter().filter(|item| !item.slot.is_copy());
+            let orphans = Vec::from_iter(items.filter_map(|item| self.copies.remove(&(stage, item.number))).flatten());
+            if !orphans.is_empty() {
+                self.admit(later, orphans);
+            }
+            node = later;
         }
     }
 

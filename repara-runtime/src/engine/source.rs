@@ -65,10 +65,9 @@ impl<'a> Runner<'a> {
         if let Some(pause) = state.scheduler.loads.pause_of_source().filter(|_| level == 0) {
             state = self.pause(state, sync::now() + pause);
         }
-        if !run.is_reached(&state, &goal, true) || run.roster(&state).last_stage_for_source(&self.role, level).is_some()
-        {
+        if !run.is_reached(&state, &goal, true) || run.roster(&state).stage_for_source(&self.role, level).is_some() {
             let start = sync::now();
-            while let Some(node) = run.roster(&state).last_stage_for_source(&self.role, level) {
+            while let Some(node) = run.roster(&state).stage_for_source(&self.role, level) {
                 state = self.run_batch(state, (node, None), sync::now()).0;
             }
             if !run.is_reached(&state, &goal, true) {
@@ -84,14 +83,27 @@ impl<'a> Runner<'a> {
     /// Waits until no item is in flight, or until the `deadline`.
     fn pause(&self, mut state: Guard<'a, State>, deadline: u64) -> Guard<'a, State> {
         while !self.run.is_reached(&state, &Goal::Quiet, true) && sync::now() < deadline {
-            self.notifier.reset();
-            let waiter = Waiter { role: self.role.clone(), goal: Goal::Quiet, notifier: self.notifier.clone() };
-            state.staff.waiters.push(waiter);
-            self.run.dispatch(state);
-            self.notifier.sleep_at_most(Duration::from_nanos(deadline.saturating_sub(sync::now())));
-            state = self.run.state.lock();
-            state.staff.waiters.retain(|waiter| !Arc::ptr_eq(&waiter.notifier, &self.notifier));
+            state = self.run_own_stages(state);
+            state = self.doze(state, Goal::Quiet, deadline);
         }
+        state
+    }
+
+    fn run_own_stages(&self, mut state: Guard<'a, State>) -> Guard<'a, State> {
+        while let Some(node) = self.run.roster(&state).stage_of_caller(&self.role, 0) {
+            state = self.run_batch(state, (node, None), sync::now()).0;
+        }
+        state
+    }
+
+    /// Sleeps until there is a batch for it, or the `goal` is reached, or the `deadline` is.
+    pub(super) fn doze(&self, mut state: Guard<'a, State>, goal: Goal, deadline: u64) -> Guard<'a, State> {
+        self.notifier.reset();
+        state.staff.waiters.push(Waiter { role: self.role.clone(), goal, notifier: self.notifier.clone() });
+        self.run.dispatch(state);
+        self.notifier.sleep_at_most(Duration::from_nanos(deadline.saturating_sub(sync::now())));
+        let mut state = self.run.state.lock();
+        state.staff.waiters.retain(|waiter| !Arc::ptr_eq(&waiter.notifier, &self.notifier));
         state
     }
 
@@ -166,13 +178,18 @@ impl<'a> Runner<'a> {
 
     /// For the outermost source, in the middle of an item: hands on those before it, and returns whether they have ended.
     pub fn is_alone(&self) -> bool {
-        let state = self.hand_on_earlier();
+        let state = self.run_own_stages(self.hand_on_earlier());
         let is_alone = self.run.is_reached(&state, &Goal::Earlier, true);
         self.run.dispatch(state);
         is_alone
     }
 
-    /// The same, and works until they have.
+    /// For a source that awaits, whose driver hands the earlier items on and runs them.
+    pub fn is_only_item(&self) -> bool {
+        self.run.is_reached(&self.hand_on_earlier(), &Goal::Earlier, true)
+    }
+
+    /// Works until the earlier items have ended.
     pub fn finish_earlier(&self) {
         let start = sync::now();
         self.run.dispatch(self.serve(self.hand_on_earlier(), &Goal::Earlier));

@@ -1,7 +1,7 @@
 //! Which thread may take which batch, and how many helpers a run gets.
 
 use super::scheduler::{Running, Scheduler};
-use super::shape::{Kind, Place, Shape};
+use super::shape::{Kind, Node, Place, Shape};
 use crate::pool::{Notifier, Pool, Urgency};
 use std::sync::Arc;
 
@@ -39,8 +39,10 @@ pub(super) enum Goal {
     Drained(usize),
     /// The end of all the items but the one that the source is making.
     Earlier,
-    /// The end of all the items, while the thread runs none of them.
+    /// The end of all the items, while the thread runs only the stages that nobody else can.
     Quiet,
+    /// That no helper is running a batch.
+    Paused,
     /// That the source, which runs elsewhere, has returned, and that all its items have ended.
     SourceDone,
     /// Items in these lanes of a node, for a cluster's host, or that the loop has been left.
@@ -71,6 +73,8 @@ pub(super) struct Staff {
     pub extra: usize,
     /// The loop has been measured to be faster with no helper.
     pub is_solo: bool,
+    /// The loop awaits, and its task isn't being polled.
+    pub is_paused: bool,
     pub is_out_of_threads: bool,
     /// The loop was started inside a stage of another.
     pub is_nested: bool,
@@ -104,8 +108,18 @@ impl Roster<'_> {
         })
     }
 
-    /// The last stage, if a source should run it before it makes more items: when the helpers have other work meanwhile.
-    pub fn last_stage_for_source(&self, role: &Role, level: usize) -> Option<usize> {
+    /// A stage of this level or a deeper one that has items, and that only the caller can run.
+    pub fn stage_of_caller(&self, role: &Role, level: usize) -> Option<usize> {
+        let is_own = |node: &Node| *role == Role::Caller && node.shape.place == Place::Caller && node.level >= level;
+        (1..self.shape.nodes.len()).rfind(|&at| is_own(&self.shape.nodes[at]) && self.scheduler.is_ready(at, None))
+    }
+
+    /// What a source should run before it makes more items. The last stage is such, if the helpers have other work meanwhile.
+    pub fn stage_for_source(&self, role: &Role, level: usize) -> Option<usize> {
+        self.stage_of_caller(role, level).or_else(|| self.last_stage_for_source(role, level))
+    }
+
+    fn last_stage_for_source(&self, role: &Role, level: usize) -> Option<usize> {
         let last = self.shape.nodes.len() - self.shape.sources.len();
         let is_stocked = |at: usize| {
             self.scheduler.waiting(at) >= AMPLE_STOCK.max(self.staff.helpers * self.scheduler.loads[at].batch)
@@ -125,17 +139,19 @@ impl Roster<'_> {
             (Role::Caller, Place::Caller) => true,
             // If it blocked in an earlier stage, the items that wait for the caller would wait for a later item.
             (Role::Caller, Place::Pool) => *goal != Goal::SourceDone,
-            (Role::Helper, Place::Pool) => true,
+            (Role::Helper, Place::Pool) => !self.staff.is_paused,
             _ => false,
         };
         // A thread inside the user's code runs only what comes after that code. Anything else might want a lock that it holds.
         is_own
             && match *goal {
                 Goal::Room(level) => {
-                    node.level >= level && (self.is_short_handed() || self.can_source_spare_time_for(at))
+                    let is_needed = node.shape.place == Place::Caller || self.is_short_handed();
+                    node.level >= level && (is_needed || self.can_source_spare_time_for(at))
                 }
                 Goal::Drained(level) => node.level >= level,
-                Goal::Quiet => false,
+                Goal::Quiet => node.shape.place == Place::Caller,
+                Goal::Paused => false,
                 _ => true,
             }
     }

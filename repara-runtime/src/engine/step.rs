@@ -2,6 +2,7 @@
 
 use super::runner::Runner;
 use crate::route::Next;
+use std::task::Waker;
 
 pub(crate) struct Step<'a> {
     /// `None` if the iteration runs inline.
@@ -23,6 +24,9 @@ pub(crate) struct Step<'a> {
     #[cfg(feature = "cluster")]
     pub parcel: *mut (),
 
+    /// In a stage that awaits.
+    pub waker: Option<&'a Waker>,
+
     // The iteration fills in the rest.
     pub next: Next,
     /// The hash that it was routed by, for a profile.
@@ -33,6 +37,8 @@ pub(crate) struct Step<'a> {
     pub loops_ended: u8,
     /// It has left the whole loop, and stored the value of its exit.
     pub has_left: bool,
+    /// It is a source that is to be polled again once the earlier items have ended.
+    pub awaits_earlier: bool,
 }
 
 impl Step<'_> {
@@ -56,6 +62,8 @@ impl Step<'_> {
             inner_end: 0,
             loops_ended: 0,
             has_left: false,
+            awaits_earlier: false,
+            waker: None,
         }
     }
 

@@ -44,6 +44,9 @@ pub struct Buffer<'a, T> {
 // SAFETY: only the source uses it. It is as `Sync` as the reference that it holds.
 unsafe impl<T: Sync> Sync for Buffer<'_, T> {}
 
+// SAFETY: the same, and it may be a `&mut`.
+unsafe impl<T: Send + Sync> Send for Buffer<'_, T> {}
+
 impl<'a, T: Clone> Buffer<'a, T> {
     /// `life` is `(&&witness).__life()`.
     pub fn new(at_entry: &'a T, life: fn(&T) -> u32) -> Self {

@@ -4,7 +4,7 @@ use super::launch;
 use super::pace::{Context, Pace, Progress, Site, Split};
 use super::part::Part;
 use crate::engine::sweep::{Fill, fill_one};
-use crate::engine::{MOST_LEVELS, Place, Position, ProgramRef, Role, Run, Runner, Shape, Step};
+use crate::engine::{Driver, MOST_LEVELS, Place, Position, ProgramRef, Role, Run, Runner, Shape, Step};
 use crate::error::{Error, ErrorKind, Fault};
 use crate::pool::{self, heartbeat};
 use crate::profile::Session;
@@ -229,17 +229,36 @@ impl<'a> Call<'a> {
         Ending::of(&step)
     }
 
+    fn run<'t>(&self, timed: &'t Timed, stays_on_this_thread: bool) -> &'t Arc<Run> {
+        timed.run.get_or_init(|| {
+            let shape = Shape::new(&timed.layout.stages, timed.layout.settings.clone());
+            let observer = timed.session.lock().as_ref().map(|session| session.observer());
+            let run = Run::new(shape, pool::global().clone(), observer, self.setup.options().on_stop.clone());
+            self.setup.output.map(|make| run.output.set(make(stays_on_this_thread)));
+            run
+        })
+    }
+
+    /// For a loop that awaits, which is never inline.
+    pub fn begin_in_task(&self) -> Result<Driver, Error> {
+        let timed = self.lay_out(Pace::new(sync::now())).map_err(|fault| self.setup.error(fault))?;
+        self.set_split(timed, 0, true);
+        Ok(Driver::new(self.run(timed, false).clone()))
+    }
+
+    /// Makes the effects that the items have left, once they have all ended.
+    pub fn catch_up(&self) {
+        if let Some(run) = self.timed.get().and_then(|timed| timed.run.get()) {
+            run.output.get().inspect(|output| output.finish());
+            // SAFETY: no item is in flight.
+            self.parts.iter().for_each(|part| unsafe { part.part.catch_up(run) });
+        }
+    }
+
     /// Feeds the engine from outside it, until the loop ends or is to go on inline, and waits for the items.
     unsafe fn share(&self, timed: &Timed, source: Source, mut tick: u64) -> Ending {
         let (layout, Source { level, program, fill, .. }) = (&timed.layout, source);
-        let run = timed.run.get_or_init(|| {
-            let (shape, on_stop) =
-                (Shape::new(&layout.stages, layout.settings.clone()), self.setup.options().on_stop.clone());
-            let observer = timed.session.lock().as_ref().map(|session| session.observer());
-            let run = Run::new(shape, pool::global().clone(), observer, on_stop);
-            self.setup.output.map(|make| run.output.set(make()));
-            run
-        });
+        let run = self.run(timed, true);
         let mut loops = 0;
         let mut make_items = |role: Role| {
             let runner = Runner::new(run, role);
@@ -262,9 +281,7 @@ impl<'a> Call<'a> {
             Err(fault) => loops = (timed.fault.get_or_init(|| fault), 1).1,
         }
         self.levels[level].decided.store(0, Relaxed);
-        run.output.get().inspect(|output| output.finish());
-        // SAFETY: no item is in flight.
-        self.parts.iter().for_each(|part| unsafe { part.part.catch_up(run) });
+        self.catch_up();
         let has_left = run.is_left(level);
         Ending { loops: loops.max(has_left.into()), has_left }
     }

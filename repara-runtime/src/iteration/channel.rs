@@ -14,6 +14,7 @@ use crate::engine::Runner;
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::{Arc, MutexGuard};
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 /// The time limit doubles from the first to the second, so an exit is seen soon, and a slow item causes few wake-ups.
@@ -46,6 +47,20 @@ impl Source {
             runner.finish_earlier();
             self.alone_at.set(number);
             !runner.run().is_left(0)
+        })
+    }
+
+    /// The same in a loop that awaits.
+    pub fn may_have_been_fed_meanwhile(&self) -> impl Future<Output = bool> + Send {
+        std::future::poll_fn(|_| {
+            let Some((runner, number)) = self.company() else { return Poll::Ready(false) };
+            if runner.is_only_item() {
+                self.alone_at.set(number);
+                return Poll::Ready(!runner.run().is_left(0));
+            }
+            // SAFETY: as in `company`.
+            self.here.get().into_iter().for_each(|here| unsafe { here.step() }.awaits_earlier = true);
+            Poll::Pending
         })
     }
 

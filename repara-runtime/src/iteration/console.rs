@@ -150,13 +150,13 @@ pub(super) struct Console {
 }
 
 impl Console {
-    /// It is made on the loop's calling thread.
-    pub fn new(orders_text: bool, is_in_test: bool) -> Self {
+    /// It is made on the loop's calling thread. The loop ends before `outer` does.
+    pub fn new(orders_text: bool, is_in_test: bool, outer: Option<Outlet>) -> Self {
         let (ledger, frontier, due) = (Ledger::new(), Frontier::default(), Vec::new());
         Self {
             orders_text,
             is_in_test,
-            outer: Outlet::current(),
+            outer,
             caller: Notifier::of_this_thread(),
             probe: OnceLock::new(),
             queue: Lock::new(Queue { ledger, frontier, due, has_failed: false, panic: None, failed_at: None }),

@@ -19,16 +19,34 @@ pub struct Here {
 // SAFETY: it is never used after the poll that gave it, so never on another thread.
 unsafe impl Send for Here {}
 
-/// Nobody wakes an iteration: the engine knows from its step where it waits. So the waker only carries a `Here`.
-static DOES_NOTHING: RawWakerVTable =
-    RawWakerVTable::new(|_| RawWaker::new(std::ptr::null(), &DOES_NOTHING), drop, drop, drop);
+/// Nobody wakes an iteration at a cut: the engine knows from its step where it waits. So the waker carries a `Here`, and
+/// passes the user's own awaits on to the waker in that step. It is only ever lent, so it is never woken by value.
+static THROUGH_THE_STEP: RawWakerVTable = RawWakerVTable::new(
+    |here| {
+        // SAFETY: this is its table.
+        let clone = std::mem::ManuallyDrop::new(unsafe { waker_of(here) }.clone());
+        RawWaker::new(clone.data(), clone.vtable())
+    },
+    drop,
+    // SAFETY: as above.
+    |here| unsafe { waker_of(here) }.wake_by_ref(),
+    drop,
+);
+
+/// # Safety
+/// `here` is the data of a waker from [`poll`].
+unsafe fn waker_of<'a>(here: *const ()) -> &'a Waker {
+    // SAFETY: the caller answers for it.
+    let step = unsafe { (*here.cast::<Here>()).step() };
+    step.waker.expect("a macro awaits in a stage that shows no `.await`: write the `.await` in the stage itself")
+}
 
 /// Polls an iteration, or a multicast's copy.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) fn poll<F: Future>(future: Pin<&mut F>, step: &mut Step, is_surely_inline: bool) -> Poll<F::Output> {
     let here = Here::new(step, is_surely_inline);
-    // SAFETY: none of the table's functions uses the pointer.
-    let waker = std::mem::ManuallyDrop::new(unsafe { Waker::new((&raw const here).cast(), &DOES_NOTHING) });
+    // SAFETY: the pointer outlives the waker, whose clones don't have it.
+    let waker = std::mem::ManuallyDrop::new(unsafe { Waker::new((&raw const here).cast(), &THROUGH_THE_STEP) });
     future.poll(&mut Context::from_waker(&waker))
 }
 
@@ -147,13 +165,13 @@ impl Here {
         }
         // SAFETY: as for `step`.
         let step = unsafe { self.step() };
-        step.next = to.next;
         if to.hash != 0 {
             step.hash = to.hash;
         }
         let must_wait = to.next.stage() >= step.until;
-        if !must_wait {
-            note_first_cut(step);
+        match must_wait {
+            true => step.next = to.next,
+            false => note_first_cut(step),
         }
         Cut { must_wait }
     }

@@ -116,6 +116,50 @@ branches! {
     }
 }
 
+/// Gives a `?` on a `Box<dyn Error>` in another thread's stage one error. The methods of `&&&(witness, away)` take the first
+/// trait that applies. The first is there for an error whose type isn't known yet.
+pub mod leaving {
+    use super::{Never, Witness};
+    use std::error::Error;
+
+    /// In the form of an `Access`, for the macro's check.
+    type Verdict<M> = (M,);
+
+    macro_rules! can_leave {
+        ($($name:ident)*) => {$(
+            pub trait $name<R> {
+                fn __verdict(&self) -> Verdict<i32> {
+                    (0,)
+                }
+
+                #[cfg_attr(not(debug_assertions), inline(always))]
+                fn __leaves(&self, value: R) -> R {
+                    value
+                }
+            }
+        )*};
+    }
+
+    can_leave!(HasSendError HasOtherError);
+
+    pub trait HasBoxedError<T> {
+        fn __verdict(&self) -> Verdict<u8> {
+            (0,)
+        }
+
+        fn __leaves<R>(&self, _: R) -> Result<T, Never> {
+            unreachable!("such a loop is refused")
+        }
+    }
+
+    impl<T, E: Send, W> HasSendError<Result<T, E>> for &&(Witness<Result<T, E>>, W) {}
+    impl<T, U> HasBoxedError<T>
+        for &(Witness<Result<T, Box<dyn Error>>>, Witness<Result<U, Box<dyn Error + Send + Sync>>>)
+    {
+    }
+    impl<R, W> HasOtherError<R> for (Witness<R>, W) {}
+}
+
 /// Chooses the type that other threads produce in place of `T`. Each trait sits behind one reference fewer than the one
 /// before it, so `(&&&&&&&witness).__crossing()` takes the first that applies.
 pub mod crossing {

@@ -132,7 +132,7 @@ fn spawn<'scope>(
     // Boxed, so that the standard library's spawning code is compiled once.
     let job: Box<dyn FnOnce() + Send + 'scope> = Box::new(move || {
         needs.allowed.adopt();
-        job();
+        needs.context.clone().run(job);
     });
     builder.spawn_scoped(scope, job).is_ok()
 }

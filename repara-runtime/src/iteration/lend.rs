@@ -26,6 +26,7 @@ pub trait Mode: Copy {
     type IfRead: Inhabited;
     /// Has the lifetime of the turn in it, if borrows must end with that.
     type Limit<'turn>;
+    type Borrow<'a, T: ?Sized + 'a>;
 }
 
 impl Mode for Changed {
@@ -33,6 +34,7 @@ impl Mode for Changed {
     type IfChanged = ();
     type IfRead = Never;
     type Limit<'turn> = &'turn ();
+    type Borrow<'a, T: ?Sized + 'a> = &'a mut T;
 }
 
 impl Mode for Read {
@@ -40,6 +42,7 @@ impl Mode for Read {
     type IfChanged = Never;
     type IfRead = ();
     type Limit<'turn> = ();
+    type Borrow<'a, T: ?Sized + 'a> = &'a T;
 }
 
 pub trait Inhabited {
@@ -56,12 +59,6 @@ impl Inhabited for Never {
         unreachable!("the branch is for the other mode")
     }
 }
-
-/// Holds if a variable of this mode can be used on another thread. The compiler quotes the line of the one that fails.
-pub trait OnAnyThread<T: ?Sized> {}
-
-impl<T: ?Sized + Send> OnAnyThread<T> for Changed {} // if it is not `Send`, write `#[kernel(caller)]`
-impl<T: ?Sized + Sync> OnAnyThread<T> for Read {} // if it is not `Sync`, write `#[kernel(state(..))]` or `#[kernel(caller)]`
 
 /// A stage's right to what it is lent. It is assigned anew at the cut, which no borrow of it survives.
 pub struct Turn;
@@ -154,7 +151,7 @@ impl<T: ?Sized> Drop for Apart<T> {
 
 pub struct Handle<T: ?Sized, M>(*mut T, PhantomData<M>);
 
-// SAFETY: it is followed only in its stage, and the expansion has `Lent::on_any_thread` check a stage that may move.
+// SAFETY: it is followed only in its stage, and the expansion checks `Lent::as_borrow` for a stage that may move.
 unsafe impl<T: ?Sized, M> Send for Handle<T, M> {}
 // SAFETY: as above.
 unsafe impl<T: ?Sized, M> Sync for Handle<T, M> {}
@@ -185,15 +182,13 @@ impl<'a, T: ?Sized, M: Mode> Lent<'a, T, M> {
         Self(UnsafeCell::new(Handle(variable, PhantomData)), PhantomData)
     }
 
-    pub fn access(&self) -> Access<M> {
+    /// It is `Send` if the variable can be used on another thread.
+    pub fn as_borrow(&self) -> M::Borrow<'_, T> {
         unreachable!("only its type is asked for")
     }
 
-    #[inline]
-    pub fn on_any_thread(&self)
-    where
-        M: OnAnyThread<T>,
-    {
+    pub fn access(&self) -> Access<M> {
+        unreachable!("only its type is asked for")
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]

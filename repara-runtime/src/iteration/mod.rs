@@ -3,6 +3,7 @@
 //! | file | job |
 //! | --- | --- |
 //! | `stream`, `program` | the loop that makes the futures, and polls them inline or gives them to the engine |
+//! | `task` | the same for a loop that awaits |
 //! | `call`, `pace`, `launch` | what one call does whatever its types: choose between the two, and start threads |
 //! | `cut`, `multicast` | the awaits, and where an item goes at each |
 //! | `lend`, `buffers`, `exits` | outer variables that one stage has, buffers, and the values of exits |
@@ -41,6 +42,7 @@ pub mod program;
 pub mod shards;
 mod stdout;
 pub mod stream;
+pub mod task;
 pub mod updates;
 
 pub use cut::Here;

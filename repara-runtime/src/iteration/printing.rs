@@ -39,7 +39,8 @@ impl Setup<'_> {
     #[must_use]
     #[inline]
     pub fn with_console<const ORDERS_TEXT: bool, const IS_IN_TEST: bool>(mut self) -> Self {
-        self.output = Some(|| Arc::new(Console::new(ORDERS_TEXT, IS_IN_TEST)));
+        self.output =
+            Some(|stays| Arc::new(Console::new(ORDERS_TEXT, IS_IN_TEST, Outlet::current().filter(|_| stays))));
         self.with_ordered_effects()
     }
 }
@@ -108,7 +109,7 @@ pub struct MapConsole(Console);
 
 impl MapConsole {
     pub fn new(is_in_test: bool) -> Self {
-        Self(Console::new(false, is_in_test))
+        Self(Console::new(false, is_in_test, Outlet::current()))
     }
 
     /// # Safety

@@ -61,21 +61,22 @@ impl End<Never> {
     }
 }
 
-/// Gives the closure that makes an iteration its types. If the future isn't `Send`, the compiler quotes this name.
+/// Gives the closure that makes an iteration its types.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub fn not_send_at_a_cut_so_put_it_in_a_block<I: Header, K: Buffers, F, M>(_: &I, _: &K, make: M) -> M
-where
-    M: Fn(Input<I::Item, K::Spares>) -> F,
-    F: Future + Send, // put it in a block that ends before the cut, or take `Send` parts out of it there
-{
+pub fn maker<I: Header, K: Buffers, F, M: Fn(Input<I::Item, K::Spares>) -> F>(_: &I, _: &K, make: M) -> M {
     make
+}
+
+/// For the check that an iteration is `Send`, which the expansion makes where it can word the error.
+pub fn made_by<X, F>(_: &impl Fn(X) -> F) -> F {
+    unreachable!("only its type is asked for")
 }
 
 /// One call of an annotated loop. `R`, `A`, `H` and `B` are as in `Exits`.
 pub struct Stream<'a, R, A, H, B> {
     /// It is dropped first, since the engine points to the exits until it is closed.
-    call: Call<'a>,
-    exits: Exits<R, A, H, B>,
+    pub(super) call: Call<'a>,
+    pub(super) exits: Exits<R, A, H, B>,
 }
 
 impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
@@ -107,6 +108,12 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
         let mut items = CachePadded::new(items);
         // SAFETY: the caller answers for it.
         unsafe { self.drive(0, None, &mut None, &mut *items, &buffers, &make) };
+        self.outcome()
+    }
+
+    /// Ends the call, once no item is in flight.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn outcome(&self) -> Result<Option<H>, Error> {
         let panic = self.call.end()?;
         let exit = self.exits.take_earliest(panic.as_ref().map(|&(position, _)| position));
         match (exit, panic) {

@@ -136,7 +136,7 @@ impl<I: InPlace + Send> Pieces for Cut<I> {
             let workers = setup.workers(1).min(most);
             // SAFETY: no piece is being run.
             cleanup.attempt(|| unsafe { locals.get().resize(workers, &mut Cleanup::default()) });
-            let needs = Needs { allowed: setup.allowed().clone(), stack_size: cores::stack_like_this_threads() };
+            let needs = Needs::new(setup.allowed().clone(), cores::stack_like_this_threads());
             let take_pieces = |worker| {
                 let mut stride = Stride { items: 1, since: sync::now() };
                 loop {

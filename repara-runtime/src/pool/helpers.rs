@@ -1,5 +1,6 @@
 //! Helpers: threads that join a job, work until it has nothing more for them, and wait for the next.
 
+use super::context::Context;
 use super::heartbeat::Heartbeat;
 use super::notifier::Notifier;
 use crate::sys::cores::Allowed;
@@ -25,6 +26,14 @@ pub(crate) trait Job: Send + Sync {
 pub(crate) struct Needs {
     pub allowed: Allowed,
     pub stack_size: usize,
+    pub context: Context,
+}
+
+impl Needs {
+    /// It is made on the caller.
+    pub fn new(allowed: Allowed, stack_size: usize) -> Self {
+        Self { allowed, stack_size, context: Context::current() }
+    }
 }
 
 /// How crowded the pool may be for a job to get another helper.
@@ -41,6 +50,7 @@ pub(crate) enum Urgency {
 struct Assignment {
     job: Arc<dyn Job>,
     allowed: Allowed,
+    context: Context,
 }
 
 struct Helper {
@@ -84,7 +94,7 @@ impl Pool {
 
     /// Gives `job` a helper at once. No job ever queues behind another, which might be waiting for a lock that it holds.
     pub fn hire(self: &Arc<Self>, job: Arc<dyn Job>, needs: &Needs) -> io::Result<()> {
-        let assignment = Assignment { job, allowed: needs.allowed.clone() };
+        let assignment = Assignment { job, allowed: needs.allowed.clone(), context: needs.context.clone() };
         self.busy.fetch_add(1, Relaxed);
         let mut idle = self.idle.lock();
         if let Some(at) = idle.iter().rposition(|helper| helper.stack_size >= needs.stack_size) {
@@ -103,12 +113,12 @@ impl Pool {
     fn serve(&self, first: Assignment, stack_size: usize) {
         let own = Arc::new(Helper { notifier: Notifier::of_this_thread(), stack_size, assignment: Lock::new(None) });
         let (mut next, mut cores) = (Some(first), None);
-        while let Some(Assignment { job, allowed }) = next {
+        while let Some(Assignment { job, allowed, context }) = next {
             if cores.as_ref() != Some(&allowed.cores) {
                 allowed.adopt();
                 cores = Some(allowed.cores);
             }
-            job.help();
+            context.run(|| job.help());
             next = self.await_assignment(&own, allowed.parallelism);
         }
     }

@@ -1,6 +1,7 @@
 //! The threads that help every loop and every `#[map]` of the process. `README.md`, beside this file, says why no
 //! wake-up is lost.
 
+mod context;
 mod global;
 pub(crate) mod heartbeat;
 mod helpers;

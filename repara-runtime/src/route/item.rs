@@ -29,7 +29,7 @@ impl Next {
     pub const DONE: u8 = 253;
     /// It has ended in some other way.
     pub const SKIPPED: u8 = 254;
-    /// A cluster's host has its job.
+    /// A cluster's host has its job, or it is suspended in one of the user's awaits.
     pub const AWAY: u8 = 255;
 
     #[cfg_attr(not(debug_assertions), inline(always))]

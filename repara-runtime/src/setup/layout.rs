@@ -2,7 +2,7 @@
 
 use super::check::refuse;
 use super::options::Cut;
-use super::{Kind, Options, Pinning, Setup};
+use super::{Home, Kind, Options, Pinning, Setup};
 use crate::engine::{Place, Role, Settings, StageShape, Wait};
 use crate::error::Fault;
 use crate::pool::Needs;
@@ -64,7 +64,9 @@ impl Setup<'_> {
     pub(crate) fn layout(&self) -> Result<Layout, Fault> {
         self.check()?;
         let options @ Options { pins, cuts, priorities, .. } = self.options();
+        let is_in_task = self.home == Home::Task;
         let is_dedicated = !self.is_sequential()
+            && !is_in_task
             && (options.pinning == Pinning::Auto
                 || !pins.is_empty()
                 || !priorities.is_empty()
@@ -83,10 +85,10 @@ impl Setup<'_> {
             hold = Hold::free(self.allowed(), seats.len());
             seats.iter_mut().zip(hold.cores()).for_each(|(seat, &core)| seat.core = Some(core));
         }
-        let watcher = options.watcher.or_else(profile::asked_for).filter(|_| !self.is_map);
+        let watcher = options.watcher.or_else(profile::asked_for).filter(|_| !self.is_map && !is_in_task);
         let stack_size = options.stack_size.unwrap_or_else(cores::stack_like_this_threads);
         let settings = Settings {
-            needs: Needs { allowed: self.allowed().clone(), stack_size },
+            needs: Needs::new(self.allowed().clone(), stack_size),
             // An urgent thread that spun would keep the others off its core.
             wait: if priorities.is_empty() { options.wait } else { Wait::Block },
             bounds: self.bounds(&stages),
@@ -95,6 +97,7 @@ impl Setup<'_> {
             has_ordered_effects: self.has_ordered_effects,
         };
         let is_tuned = !is_dedicated
+            && !is_in_task
             && watcher.is_none()
             && !has_hosts
             && options.wait != Wait::Spin
@@ -107,13 +110,20 @@ impl Setup<'_> {
         let (stage, is_sequential) = (&self.stages[at], self.is_sequential());
         let home =
             self.stages.iter().position(|stage| stage.kind == Kind::Caller).filter(|_| !is_sequential).unwrap_or(0);
+        let is_at_home = match self.home {
+            Home::Source => at == home,
+            Home::Thread | Home::Task => {
+                at == 0 || stage.kind == Kind::Caller || stage.as_farm().is_some_and(|farm| farm.awaits)
+            }
+        };
         let place = match self.hosts(at) {
             Some(_) => Place::Remote,
-            None if at == home => Place::Caller,
+            None if is_at_home => Place::Caller,
             None if is_dedicated => Place::Dedicated,
             None => Place::Pool,
         };
-        let wants_fusing = is_sequential || self.cut(at) == Some(Cut::Fused) || stage.kind == Kind::Hidden;
+        let wants_fusing =
+            is_sequential || self.cut(at) == Some(Cut::Fused) && !is_at_home || stage.kind == Kind::Hidden;
         let is_fused = at > 0 && wants_fusing && !is_after_workers;
         let sequential =
             StageShape { is_fused, inner_loops: stage.inner_loops.into(), ..StageShape::sequential(place) };
@@ -124,7 +134,7 @@ impl Setup<'_> {
             // On a cluster, `on_the_fly` sends each worker only what it lacks, so it must know which one that is.
             Routing::OnDemand if place == Place::Remote && farm.has_fixed_shards => (Routing::Directed, workers),
             Routing::OnDemand => (Routing::OnDemand, 1),
-            Routing::Hash if place == Place::Pool && !farm.has_fixed_shards => {
+            Routing::Hash if matches!(place, Place::Pool | Place::Caller) && !farm.has_fixed_shards => {
                 (Routing::Hash, SHARDS_FOR_A_WORKER * workers)
             }
             Routing::Hash | Routing::Directed => (Routing::Directed, workers),
@@ -190,7 +200,7 @@ impl Setup<'_> {
             name: stage.name.to_owned(),
             farm: stage.as_farm().map(|farm| (farm.routing, farm.order)),
             is_hidden: stage.kind == Kind::Hidden,
-            is_caller: stage.kind == Kind::Caller,
+            is_caller: stage.kind == Kind::Caller && self.home == Home::Source,
             is_fused: shape.is_fused,
             fans_out: stage.inner_loops > 0,
             workers: self.hosts(at).map_or(shape.workers, |(hosts, _)| hosts),

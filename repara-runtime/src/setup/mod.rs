@@ -26,6 +26,20 @@ use std::sync::{Arc, OnceLock};
 
 pub(crate) const MOST_WORKERS: usize = 4096;
 
+/// So many items of an `auto` farm that awaits are going at once. Few servers mind that many requests, whatever the cores here.
+const AWAITING_WORKERS: usize = 16;
+
+/// What the caller runs.
+#[derive(Clone, Copy, PartialEq)]
+enum Home {
+    /// The source, or else the one `caller` stage.
+    Source,
+    /// The source, and every `caller` stage.
+    Thread,
+    /// The same, and the farms that await, all in the polls of its task.
+    Task,
+}
+
 static DEFAULTS: Options = Options::new();
 
 /// Making one costs next to nothing, since a short call of a quick loop never looks at the rest.
@@ -35,9 +49,10 @@ pub struct Setup<'a> {
     given: &'a Options,
     /// A `#[map]` has no plan and no profile.
     is_map: bool,
+    home: Home,
     pub(crate) has_ordered_effects: bool,
-    /// Makes the console of a loop that prints.
-    pub(crate) output: Option<fn() -> Arc<dyn Output>>,
+    /// Makes the console of a loop that prints. It is told whether the loop stays on this thread.
+    pub(crate) output: Option<fn(bool) -> Arc<dyn Output>>,
     /// What a plan has made of the options, if there is one.
     options: OnceLock<Box<Result<Option<Options>, Fault>>>,
     allowed: OnceLock<Allowed>,
@@ -57,7 +72,32 @@ impl<'a> Setup<'a> {
     pub(crate) fn at(id: LoopId<'a>, stages: &'a [Stage<'a>], options: Option<&'a Options>) -> Self {
         let (given, hosts) = (options.unwrap_or(&DEFAULTS), Lock::new(Vec::new()));
         let (options, allowed) = (OnceLock::new(), OnceLock::new());
-        Self { id, stages, given, is_map: false, has_ordered_effects: false, output: None, options, allowed, hosts }
+        Self {
+            id,
+            stages,
+            given,
+            is_map: false,
+            home: Home::Source,
+            has_ordered_effects: false,
+            output: None,
+            options,
+            allowed,
+            hosts,
+        }
+    }
+
+    /// For `on = caller`.
+    #[must_use]
+    #[inline]
+    pub fn on_caller(self) -> Self {
+        Self { home: Home::Thread, ..self }
+    }
+
+    /// For a loop that awaits.
+    #[must_use]
+    #[inline]
+    pub fn in_task(self) -> Self {
+        Self { home: Home::Task, ..self }
     }
 
     /// For a loop whose items leave updates or text, to be applied in the program's order.
@@ -86,10 +126,10 @@ impl<'a> Setup<'a> {
     fn planned(&self) -> Result<&Options, Fault> {
         let planned = self.options.get_or_init(|| {
             #[cfg(feature = "plan")]
-            if !self.is_map {
+            if !self.is_map && self.home == Home::Source {
                 return Box::new(plan::apply(&self.id, self.stages, self.given, || self.allowed()));
             }
-            Box::new(check::no_plan_is_asked_for(self.is_map).map(|()| None))
+            Box::new(check::no_plan_is_asked_for(self.is_map || self.home != Home::Source).map(|()| None))
         });
         (**planned).as_ref().map(|planned| planned.as_ref().unwrap_or(self.given)).map_err(Clone::clone)
     }
@@ -144,6 +184,7 @@ impl<'a> Setup<'a> {
         match (self.hosts(farm), self.requested(farm), self.options().pins.get(self.stages[farm].name)) {
             _ if !self.may_have_workers(farm) => 0,
             (Some((_, workers)), ..) => workers,
+            (None, 0, _) if self.stages[farm].as_farm().is_some_and(|farm| farm.awaits) => AWAITING_WORKERS,
             (None, 0, Some(pins)) => pins.len(),
             (None, 0, None) if cores == 1 => 0,
             (None, 0, None) => cores,

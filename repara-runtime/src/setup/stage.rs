@@ -31,6 +31,8 @@ pub(crate) struct Farm {
     pub order: Order,
     /// Each worker keeps the data of its keys, so a shard can't move to another.
     pub has_fixed_shards: bool,
+    /// Its workers are items that the calling task keeps going.
+    pub awaits: bool,
 }
 
 impl<'a> Stage<'a> {
@@ -58,7 +60,16 @@ impl<'a> Stage<'a> {
 
     #[inline]
     pub const fn farm(name: &'a str, workers: usize, routing: Routing, order: Order, has_fixed_shards: bool) -> Self {
-        Self::new(name, Kind::Farm(Farm { workers, routing, order, has_fixed_shards }))
+        Self::new(name, Kind::Farm(Farm { workers, routing, order, has_fixed_shards, awaits: false }))
+    }
+
+    #[inline]
+    #[must_use]
+    pub const fn awaiting(mut self) -> Self {
+        if let Kind::Farm(farm) = &mut self.kind {
+            farm.awaits = true;
+        }
+        self
     }
 
     #[inline]

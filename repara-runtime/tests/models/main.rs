@@ -31,7 +31,7 @@ fn explore(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
 }
 
 fn needs(cores: usize) -> pool::Needs {
-    pool::Needs { allowed: sys::cores::Allowed { cores: [], parallelism: cores }, stack_size: 0 }
+    pool::Needs::new(sys::cores::Allowed { cores: [], parallelism: cores }, 0)
 }
 
 /// A counter that threads can wait on.

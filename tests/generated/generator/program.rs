@@ -36,6 +36,7 @@ struct Program {
     is_relaxed: bool,
     is_flat: bool,
     has_caller: bool,
+    is_on_caller: bool,
     /// The variable that any stage may add to.
     counter: Option<String>,
     prints: bool,
@@ -100,6 +101,7 @@ impl Program {
         if !header.contains("world") && self.scope.below(3) == 0 {
             self.kept.push(Kept { place: "items".to_owned(), shown: "&items".to_owned(), ahead_of: Some(1) });
         }
+        self.is_on_caller = self.scope.below(5) == 0;
         self.prints = self.scope.below(3) == 0;
         self.counter = (self.scope.below(4) == 0).then(|| self.number(None));
         let mut body = format!("{first}let id = n * 10;\n");
@@ -115,12 +117,7 @@ impl Program {
             if stage == flattens_at && !self.is_relaxed {
                 body += &self.inner_loop();
             }
-            self.stage += 1;
-            let is_farm = self.scope.below(3) > 0;
-            body += &if is_farm { self.farm() } else { self.kernel() };
-            // What follows a farm is a stage of its own.
-            self.stage += usize::from(is_farm);
-            self.scope.is_copied = false;
+            body += &if self.scope.below(4) == 0 { self.fork(2) } else { self.stage() };
         }
         let visible = self.scope.whole_variables().into_iter();
         let shown: String = visible.filter(|_| self.scope.below(4) > 0).map(|name| format!("&{name}, ")).collect();
@@ -132,11 +129,56 @@ impl Program {
         let (buffer, end) = (if has_buffer { "buffer, " } else { "" }, if self.is_flat { "}" } else { "" });
         let value = if self.break_value.is_empty() { "; 2" } else { "" };
         let reduce: String = self.counter.iter().map(|counter| format!("#[reduce({counter}: +)]\n")).collect();
+        let on = if self.is_on_caller { " on = caller," } else { "" };
         let stream = format!(
-            "#[stream({buffer}ahead(AHEAD), with = world.options)]\n{reduce}'stream: {header} {{\n{body}\
+            "#[stream({buffer}ahead(AHEAD),{on} with = world.options)]\n{reduce}'stream: {header} {{\n{body}\
              world.log.lock().unwrap().push((id, format!(\"{{:?}}\", ({shown}))));\nLAST{end}}}{value}\n"
         );
         (stream, kind)
+    }
+
+    fn stage(&mut self) -> String {
+        self.stage += 1;
+        let is_farm = self.scope.below(3) > 0;
+        let code = if is_farm { self.farm() } else { self.kernel() };
+        // What follows a farm is a stage of its own.
+        self.stage += usize::from(is_farm);
+        self.scope.is_copied = false;
+        code
+    }
+
+    /// A branching statement with a value, and with farms in some of its branches, up to `depth` deep.
+    fn fork(&mut self, depth: usize) -> String {
+        let (subject, outside) = (self.scope.number(1), self.scope.variables.clone());
+        let kind = self.scope.below(4);
+        let [first, second, third] = [0, 1, 2].map(|nth| {
+            self.scope.share_all();
+            let mut code = String::new();
+            if nth == 0 || nth == 1 && kind == 2 {
+                if kind == 1 {
+                    self.scope.set("width", Type::Number);
+                    self.scope.share_all();
+                }
+                self.stage += 1;
+                code += &if depth > 1 && self.scope.below(3) == 0 { self.fork(depth - 1) } else { self.farm() };
+                self.scope.is_copied = false;
+            }
+            // These have no written exit, so it doesn't matter here which stage has them.
+            code += &self.scope.statement();
+            code += &self.scope.number(1);
+            self.scope.variables = outside.clone();
+            code
+        });
+        self.stage += 1;
+        let fork = match kind {
+            0 => format!("if {subject} % 3 > 0 {{\n{first}\n}} else {{\n{third}\n}}"),
+            1 => format!("if let width @ 1.. = {subject} % 3 {{\n{first}\n}} else {{\n{third}\n}}"),
+            2 => {
+                format!("match {subject} % 3 {{\n0 => {{\n{first}\n}}\n1 => {{\n{second}\n}}\n_ => {{\n{third}\n}}\n}}")
+            }
+            _ => format!("{{\n{first}\n}}"),
+        };
+        format!("let mut {} = {fork};\n", self.scope.bind(Type::Number))
     }
 
     fn inner_loop(&mut self) -> String {
@@ -212,7 +254,10 @@ impl Program {
     fn kernel(&mut self) -> String {
         let is_caller = !self.has_caller && self.scope.below(4) == 0;
         self.has_caller |= is_caller;
-        let mut stage = format!("#[kernel{}]\n", if is_caller { "(caller)" } else { "" }) + &self.statements(1);
+        let mut stage = format!("#[kernel{}]\n", if is_caller { "(caller)" } else { "" }) + &self.statement() + "\n";
+        // There a plain statement doesn't join a kernel.
+        self.stage += usize::from(self.is_on_caller);
+        stage += &self.statements(0);
         if !self.is_relaxed {
             let (sum, number) = (self.number(Some(self.stage + 1)), self.scope.number(1));
             writeln!(stage, "{sum} = mix({sum}, {number});\nlet mut {} = {sum};", self.scope.bind(Type::Number))

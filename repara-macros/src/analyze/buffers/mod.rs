@@ -84,7 +84,7 @@ struct Follower<'a> {
 pub fn follow(name: &Ident, repeat: &Expr, around: &Surroundings, stream_reads: Option<bool>) -> Life {
     let is_sized = around.find(name).is_some_and(|(_, variable)| match &variable.origin {
         Origin::Value(value, _) => has_word(value.to_token_stream(), &|word| word == ";"),
-        Origin::Caller(_) | Origin::Unknown => false,
+        _ => false,
     });
     let mut follower = Follower {
         name,

@@ -1,0 +1,184 @@
+//! The statements of one loop of a nest, with a cut before each stage. Pieces go back into their forks here.
+
+use super::iteration::Segments;
+use super::{Expansion, drops, lend};
+use crate::analyze::segments::{Segment, Start};
+use crate::parse::forks::{self, Fork, Part, StageId};
+use crate::parse::stream::Keys;
+use crate::syntax::ident::{hidden, relocated};
+use crate::syntax::names::Scope;
+use proc_macro2::{Ident, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use std::collections::HashMap;
+use syn::{Expr, Stmt};
+
+/// A segment whose code uses what it is lent.
+struct Prepared {
+    segment: Segment,
+    borrowed: lend::Borrowed,
+}
+
+struct Body<'a, 'e> {
+    expansion: &'a Expansion<'e>,
+    level: usize,
+    prepared: Vec<Prepared>,
+    /// Each piece's stage and statements.
+    pieces: HashMap<usize, (usize, Vec<Stmt>)>,
+    first_stage: Option<&'a Ident>,
+}
+
+/// The turns that may not have ended at a point.
+type Turns = Vec<Ident>;
+
+impl Expansion<'_> {
+    /// All the segments of one level, and inside the last of them those of the deeper ones. Also returns how the first
+    /// begins, and what it is lent, which comes before the loop's header.
+    pub fn body(&self, segments: &mut Segments, first_stage: Option<&Ident>) -> (Start, TokenStream, TokenStream) {
+        let level = segments[0].1.level;
+        let mut body = Body { expansion: self, level, prepared: Vec::new(), pieces: HashMap::new(), first_stage };
+        while let Some((at, mut segment)) = segments.pop_front_if(|(_, next)| next.level == level) {
+            let borrowed = lend::in_segment(self.loans, at, &mut segment, self.variables, self.around);
+            if self.stream.stages[segment.stage].attr.farm.is_none() {
+                self.prepare(&mut segment, segments);
+            }
+            segment.statements.retain_mut(|statement| {
+                let Some((number, block)) = forks::as_piece(statement) else { return true };
+                body.pieces.insert(number, (segment.stage, block.stmts.split_off(1)));
+                false
+            });
+            body.prepared.push(Prepared { segment, borrowed });
+        }
+        let first = &body.prepared[0];
+        let (mut code, mut turns) =
+            (TokenStream::from_iter((level == 0).then(|| self.doubts_in_body())), first.borrowed.turns.clone());
+        code.extend(body.statements(first, &turns));
+        for (before, next) in body.prepared.iter().zip(&body.prepared[1..]) {
+            let stage = &self.stream.stages[next.segment.stage];
+            if !stage.is_in_branch {
+                code.extend([
+                    body.enter(stage.id, &before.segment.tail, &[], &mut turns),
+                    body.statements(next, &turns),
+                ]);
+            }
+        }
+        if let Some(Prepared { segment, borrowed }) = body.prepared.last().filter(|_| !segments.is_empty()) {
+            code.extend(self.inner_loop(segment.tail.first(), &borrowed.shared_turns, &turns, segments));
+        }
+        (first.segment.start.clone(), first.borrowed.bindings(&[]), code)
+    }
+
+    /// Makes the changes to a sequential segment's statements that don't come from what it is lent.
+    fn prepare(&self, segment: &mut Segment, later: &Segments) {
+        if !later.is_empty() {
+            let code = later.iter().flat_map(|(_, later)| {
+                let condition = if let Start::While(condition) = &later.start { Some(&**condition) } else { None };
+                let tail = condition.into_iter().chain(&later.tail).map(|expr| Stmt::Expr(expr.clone(), None));
+                later.statements.iter().cloned().chain(tail)
+            });
+            drops::wrap_what_is_dropped(segment, &Vec::from_iter(code));
+        }
+        let level = segment.level;
+        if self.stream.is_at_home(segment.stage) {
+            segment.walk(&mut |expr: &mut Expr, scope: &Scope| self.exits.keep_at_home(expr, scope, level));
+        } else if self.around.may_box_errors {
+            segment.walk(&mut |expr: &mut Expr, _: &Scope| self.exits.check_errors(expr));
+        }
+    }
+}
+
+impl Body<'_, '_> {
+    /// Those of a sequential segment that aren't in a fork, and its forks.
+    fn statements(&self, Prepared { segment, .. }: &Prepared, turns: &Turns) -> TokenStream {
+        let stream = self.expansion.stream;
+        let statements = segment.statements.iter().filter(|_| stream.stages[segment.stage].attr.farm.is_none());
+        let each = statements.map(|statement| match forks::as_mark(forks::FORK, statement) {
+            Some(nth) => self.parts(std::slice::from_ref(&stream.forks[nth]), segment.stage, turns.clone()),
+            None => statement.to_token_stream(),
+        });
+        each.collect()
+    }
+
+    /// The cut before a stage, and what the stage is lent, or a farm's statement. `tail` is that of the segment before.
+    fn enter(&self, id: StageId, tail: &[Expr], bound: &[Ident], turns: &mut Turns) -> TokenStream {
+        let (expansion, at) = (self.expansion, self.expansion.stream.position(id));
+        let (stage, span) = (&expansion.stream.stages[at], hidden(expansion.stream.stages[at].attr.span));
+        let (mut code, keys) = match stage.keys {
+            Keys::InTail => (quote!(), tail.to_vec()),
+            Keys::AsWritten => (quote!(), stage.attr.farm.iter().flat_map(|farm| farm.keys()).cloned().collect()),
+            Keys::InPiece(piece) => match &self.pieces[&piece].1[..] {
+                [hoisted @ .., Stmt::Expr(Expr::Tuple(keys), _)] => {
+                    (quote!(#(#hoisted)*), keys.elems.iter().cloned().collect())
+                }
+                _ => unreachable!("the piece ends in the keys"),
+            },
+        };
+        let leaves = self.first_stage.map(|name| relocated(name, span)).into_iter();
+        let ends = lend::end_turns(&std::mem::take(turns), span);
+        let last = quote_spanned!(span=> #ends #(#[allow(unused_assignments)] { #leaves = __rt::FirstStage; __rt::consume(#leaves); })*);
+        code.extend(expansion.cut(at, self.level, &keys, &last));
+        if let Some(farm) = &stage.attr.farm {
+            let (statement, own) = expansion.farm(at, farm);
+            *turns = own;
+            return quote!(#code #statement);
+        }
+        if at + 1 == expansion.stream.stages.len() && expansion.console.is_some() && !expansion.stream.is_relaxed() {
+            code.extend(quote_spanned!(span=> #[allow(unreachable_code)] unsafe { __step.print_earlier_text() };));
+        }
+        let own = self.prepared.iter().find(|own| own.segment.stage == at).expect("the stage is of this level");
+        let bindings = own.borrowed.bindings(bound);
+        turns.clone_from(&own.borrowed.turns);
+        quote!(#code #bindings)
+    }
+
+    /// `stage` is the one that the fork around them began in.
+    fn parts(&self, parts: &[Part], mut stage: usize, mut turns: Turns) -> TokenStream {
+        let (stream, mut code) = (self.expansion.stream, TokenStream::new());
+        for part in parts {
+            match part {
+                Part::Enter(id, bound) => {
+                    stage = stream.position(*id);
+                    code.extend(self.enter(*id, &[], bound, &mut turns));
+                }
+                Part::Piece(piece) => code.extend(self.pieces[piece].1.iter().map(ToTokens::to_token_stream)),
+                Part::Loose(piece, bound) => {
+                    let (own, statements) = &self.pieces[piece];
+                    code.extend((*own != stage).then(|| self.enter(stream.stages[*own].id, &[], bound, &mut turns)));
+                    code.extend(quote!(#(#statements)*));
+                }
+                Part::Tokens(tokens) => code.extend(tokens.clone()),
+                Part::Fork(before, fork, after) => {
+                    code.extend([before.clone(), self.fork(fork, stage, &turns), after.clone()])
+                }
+            }
+        }
+        code
+    }
+
+    fn fork(&self, fork: &Fork, stage: usize, turns: &Turns) -> TokenStream {
+        let branch = |parts: &Vec<Part>| {
+            let code = self.parts(parts, stage, turns.clone());
+            quote_spanned!(hidden(self.expansion.stream.attr.span)=> { #code })
+        };
+        let header_of = |piece: &usize| match self.pieces[piece].1.last() {
+            Some(Stmt::Expr(header, _)) => header,
+            _ => unreachable!("the piece is the header"),
+        };
+        match fork {
+            Fork::Block(before, parts) => TokenStream::from_iter([before.clone(), branch(parts)]),
+            Fork::If { header, then, otherwise } => {
+                let Expr::If(syn::ExprIf { attrs, if_token, cond, .. }) = header_of(header) else {
+                    unreachable!("it is an `if`")
+                };
+                let (then, otherwise) = (branch(then), otherwise.iter().map(branch));
+                quote!(#(#attrs)* #if_token #cond #then #(else #otherwise)*)
+            }
+            Fork::Match { header, arms } => {
+                let Expr::Match(mut choice) = header_of(header).clone() else { unreachable!("it is a `match`") };
+                for (arm, parts) in choice.arms.iter_mut().zip(arms) {
+                    *arm.body = Expr::Verbatim(branch(parts));
+                }
+                choice.into_token_stream()
+            }
+        }
+    }
+}
