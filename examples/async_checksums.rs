@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use tokio::io::{AsyncWrite, AsyncWriteExt, BufWriter};
 
 #[repara::pipeline]
-async fn checksums(paths: &[PathBuf], output: &mut (impl AsyncWrite + Unpin)) -> anyhow::Result<()> {
+async fn checksums(paths: &[PathBuf], output: &mut (impl AsyncWrite + Unpin + Send)) -> anyhow::Result<()> {
     #[stream]
     for path in paths {
         #[farm(8)]

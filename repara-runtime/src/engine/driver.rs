@@ -84,7 +84,7 @@ impl Driver {
         let runner = Runner::new(&run, Role::Caller);
         self.woken.lock().task = None;
         let mut state = run.state.lock();
-        state.staff.is_paused = false;
+        (state.staff.is_paused, state.staff.pauses_at) = (false, Some(deadline));
         let has_more = loop {
             let (now, due) = (sync::now(), self.due(&state));
             if now >= deadline {

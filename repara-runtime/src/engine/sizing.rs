@@ -127,7 +127,7 @@ impl Loads {
         let forgets = span > MEMORY * time && arrivals > MEMORY;
         let dearest = shape.nodes.iter().zip(&*loads).filter(|(node, _)| node.level + 1 == shape.sources.len());
         let dearest = dearest.fold(0.0, |dearest, (_, load)| load.lowest_cost.max(dearest));
-        let (mut dearest_before, mut inner_limits) = (0.1_f64, 0);
+        let (mut dearest_before, mut inner_limits, mut burst) = (0.1_f64, 0, 0);
         for (node, load) in shape.nodes.iter().zip(loads) {
             let (cost, workers) = (load.cost.unwrap_or(time), node.shape.workers);
             let inflow = (time * load.arrivals / span.max(1.0)) as usize;
@@ -145,7 +145,9 @@ impl Loads {
                 if is_innermost { MOST_FOR_A_TIME_SLICE.min((TIME_SLICE / dearest) as usize) } else { 0 };
             load.most_held = (HELD_QUEUES * load.limit).max(in_a_time_slice);
             let shortest = if dearest_before < TRIFLE { in_a_time_slice.max(SHORTEST_QUEUE) } else { SHORTEST_QUEUE };
-            load.limit = load.limit.max(made_in(QUEUE_DEPTH as f64).min(shortest));
+            load.limit = load.limit.max(made_in(QUEUE_DEPTH as f64).min(shortest)) + burst;
+            // Workers beyond the cores are there to wait. Their waits may all end at once, and the next should begin then.
+            burst = workers.saturating_sub(shape.cores());
             match node.kind {
                 // Each item in the inner stages may have an outer item of its own.
                 Kind::Join => load.limit += 2 * inner_limits,
