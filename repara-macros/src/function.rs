@@ -1,9 +1,9 @@
 //! Finds the annotated loops of a function, innermost first, and deals with all that lies outside them.
 
-use crate::analyze::scope::{Binding, Code, Declared, Known, Origin, Sequel, Surroundings};
-use crate::analyze::unset;
+use crate::analyze::scope::{Code, Declared, Known, Origin, Sequel, Surroundings, declared_by};
 use crate::analyze::uses::Uses;
 use crate::analyze::variables::Variables;
+use crate::analyze::{signature, unset};
 use crate::one_loop::{self, Versions};
 use crate::parse::attr::{Marker, StreamAttr};
 use crate::parse::map;
@@ -60,6 +60,8 @@ struct Finder {
     /// The statements of the farms around that point, by their addresses, with the variables that their workers keep.
     farms: Vec<(*const Stmt, Vec<Ident>)>,
     labels: Vec<Label>,
+    /// The `async` block that an executor's attribute has made of the function's body, and its type.
+    moved_body: Option<(*const Expr, syn::Type)>,
     /// Of the variables that a pattern at the point reached binds.
     origin: Origin,
     /// How many have been expanded.
@@ -74,37 +76,11 @@ struct Finder {
 impl Finder {
     fn new(function: &mut ItemFn) -> Self {
         let variables = Variables::of(function);
-        let parameters = function.sig.inputs.iter().flat_map(|parameter| match parameter {
-            FnArg::Typed(typed) => declared_by(&typed.pat, Known::of_type(&typed.ty), &Origin::of_parameter(&typed.ty)),
-            FnArg::Receiver(this) => {
-                let (is_mut, known) = match &this.kind {
-                    ReceiverKind::Reference(_, _, Some(_)) => (false, Known::MutableReference),
-                    ReceiverKind::Reference(..) => (false, Known::NoMutableReference),
-                    ReceiverKind::Typed(_, ty) => (this.mutability.is_some(), Known::of_type(ty)),
-                    _ => (this.mutability.is_some(), Known::Nothing),
-                };
-                let binding = if matches!(this.kind, ReceiverKind::Value) { Binding::Alone } else { Binding::Other };
-                let origin = match &this.kind {
-                    ReceiverKind::Reference(_, _, mutable) => Origin::Caller(mutable.is_some()),
-                    ReceiverKind::Typed(_, ty) => Origin::of_parameter(ty),
-                    _ => Origin::Unknown,
-                };
-                vec![Declared { name: this.self_token.into(), is_mut, known, binding, origin }]
-            }
-        });
-        let (around, function) = (
-            Surroundings {
-                variables: parameters.collect(),
-                is_in_async: function.sig.asyncness.is_some(),
-                may_box_errors: may_box_errors(&function.sig.output),
-                ..Surroundings::default()
-            },
-            name_of(&function.sig.ident),
-        );
         Self {
-            around,
+            around: signature::surroundings(function),
+            moved_body: signature::moved_body(function),
             farms: Vec::new(),
-            function,
+            function: name_of(&function.sig.ident),
             variables,
             labels: Vec::new(),
             origin: Origin::Unknown,
@@ -142,7 +118,9 @@ impl Finder {
             _ => {}
         }
         let bound_outside = self.around.variables.len();
+        let outer_returns = self.around.returns.clone();
         if matches!(expr, Expr::Closure(_) | Expr::Async(_)) {
+            self.around.returns = self.moved_body.take_if(|(body, _)| std::ptr::eq(*body, expr)).map(|(_, ty)| ty);
             (self.around.captured, self.around.outside_closure) = (bound_outside, bound_outside);
         }
         visit_mut::visit_expr_mut(self, expr);
@@ -152,6 +130,7 @@ impl Finder {
         }
         (self.labels, self.around.is_in_async, self.around.captured, self.around.outside_closure) = outside;
         self.around.sequels.truncate(sequels);
+        self.around.returns = outer_returns;
         self.origin = outer_origin;
     }
 
@@ -273,48 +252,8 @@ impl Finder {
     }
 }
 
-/// It says `dyn`, or it may be an alias.
-fn may_box_errors(output: &syn::ReturnType) -> bool {
-    let text = output.to_token_stream().to_string();
-    has_word(output.to_token_stream(), &|word| word == "dyn") || text.contains("Result") && !text.contains([',', ':'])
-}
-
 fn has_stream(code: &dyn ToTokens) -> bool {
     has_word(code.to_token_stream(), &|word| word == "stream")
-}
-
-/// The variables of a `let` or a parameter. `known` is what its value or its type says of the whole.
-fn declared_by(pattern: &Pat, known: Known, origin: &Origin) -> Vec<Declared> {
-    if let (Pat::Tuple(patterns), Origin::Value(value, declared)) = (pattern, origin)
-        && let Expr::Tuple(values) = &**value
-        && values.elems.len() == patterns.elems.len()
-    {
-        let of_part = |(pattern, value): (_, &Expr)| {
-            declared_by(pattern, known, &Origin::Value(Rc::new(value.clone()), *declared))
-        };
-        let parts = patterns.elems.iter().zip(&values.elems).flat_map(of_part);
-        return parts
-            .map(
-                |part| if part.binding == Binding::Alone { Declared { binding: Binding::Among, ..part } } else { part },
-            )
-            .collect();
-    }
-    let origin = origin.clone();
-    match pattern {
-        Pat::Type(typed) => declared_by(
-            &typed.pat,
-            Some(Known::of_type(&typed.ty)).filter(|&of_type| of_type != Known::Nothing).unwrap_or(known),
-            &origin,
-        ),
-        Pat::Ident(binding) if binding.by_ref.is_none() && binding.subpat.is_none() => {
-            vec![Declared { known, binding: Binding::Alone, origin, ..Declared::of(binding) }]
-        }
-        _ => {
-            let binding = if matches!(pattern, Pat::Struct(_)) { Binding::Other } else { Binding::Among };
-            let variables = names::bound_by(pattern).into_iter().filter(|variable| !is_capitalized(&variable.ident));
-            variables.map(|variable| Declared { binding, origin: origin.clone(), ..Declared::of(&variable) }).collect()
-        }
-    }
 }
 
 /// If `pattern` declares the variable, fits its `mut` to the loop's use of it.
@@ -383,7 +322,9 @@ impl VisitMut for Finder {
         let origin = match (&local.init, &local.pat) {
             (Some(init), _) => self.origin_of(&init.expr),
             (None, Pat::Ident(_)) => Origin::Unset(None),
-            (None, Pat::Type(typed)) if matches!(*typed.pat, Pat::Ident(_)) => Origin::Unset(Some((*typed.ty).clone())),
+            (None, Pat::Type(typed)) if matches!(*typed.pat, Pat::Ident(_)) => {
+                Origin::Unset(Some(Rc::new((*typed.ty).clone())))
+            }
             (None, _) => Origin::Unknown,
         };
         local.init.iter_mut().for_each(|init| self.visit_local_init_mut(init));

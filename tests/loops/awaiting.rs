@@ -261,3 +261,42 @@ fn an_await_that_a_macro_hides_is_a_panic() {
     }
     assert!(watched(|| panic_message(|| block_on(run()))).contains("write the `.await` in the stage itself"));
 }
+
+type Failure = Box<dyn std::error::Error>;
+
+#[test]
+fn an_executors_attribute_may_come_first_or_last() {
+    #[repara::pipeline]
+    #[tokio::main]
+    async fn first(words: &[&str], sum: &mut u32) -> Result<(), Failure> {
+        #[stream]
+        for word in words {
+            pause(1).await;
+            #[farm(2)]
+            let number: u32 = word.parse()?;
+            *sum += number;
+        }
+        Ok(())
+    }
+
+    #[tokio::main]
+    #[repara::pipeline]
+    async fn last(words: &[&str], sum: &mut u32) -> Result<(), Failure> {
+        #[stream]
+        for word in words {
+            pause(1).await;
+            #[farm(2)]
+            let number: u32 = word.parse()?;
+            *sum += number;
+        }
+        Ok(())
+    }
+
+    for run in [first, last] {
+        let outcome = watched(move || {
+            let mut sum = 0;
+            (run(&["1", "2", "three", "4"], &mut sum).unwrap_err().to_string(), sum)
+        });
+        assert_eq!(outcome, ("invalid digit found in string".to_owned(), 3));
+    }
+}

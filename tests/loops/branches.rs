@@ -63,8 +63,7 @@ same_when_erased! { a_branch_has_a_value ():
             };
             total += {
                 #[kernel]
-                let double = number * 2;
-                double
+                number * 2
             };
             out.push(total);
         }
@@ -190,5 +189,29 @@ same_when_erased! { a_variable_without_a_value_may_be_set_in_the_loop ():
             }
         };
         (out, found, root)
+    }
+}
+
+same_when_erased! { a_reduced_counter_does_not_hold_a_branch_in_the_source ():
+    fn run() -> (Vec<u32>, u32) {
+        let (mut kept, mut dropped) = (Vec::new(), 0);
+        #[stream]
+        #[reduce(dropped: +)]
+        for n in 0..2000u32 {
+            if n % 7 == 0 {
+                dropped += 1;
+                continue;
+            }
+            if n % 2 == 0 {
+                #[farm(2)]
+                let square = n * n;
+                Vec::push(&mut kept, square);
+            } else if n % 3 == 0 {
+                Vec::push(&mut kept, n);
+            } else {
+                dropped += 1;
+            }
+        }
+        (kept, dropped)
     }
 }

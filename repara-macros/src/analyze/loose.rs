@@ -18,7 +18,9 @@ pub fn settle(stream: &mut Stream, flow: &Flow) {
         let statement = stream.stages[from].statements.remove(at);
         let is_outer =
             |used: &Use| flow.find(&used.place.root, from + 1).is_none() && !is_capitalized(&used.place.root);
-        let own = Vec::from_iter(Uses::in_statements(std::slice::from_ref(&statement)).into_iter().filter(is_outer));
+        let is_reduced = |used: &Use| stream.attr.reductions.iter().any(|sum| sum.place.bare().overlaps(&used.place));
+        let own = Uses::in_statements(std::slice::from_ref(&statement)).into_iter();
+        let own = Vec::from_iter(own.filter(|used| is_outer(used) && !is_reduced(used)));
         let conflicts_with = |at: usize| {
             let header = stream.header.expr().filter(|_| at == 0).into_iter().flat_map(Uses::in_expr);
             let is_loose = |statement: &mut syn::Stmt| {

@@ -18,6 +18,7 @@ pub mod refusal;
 pub mod scope;
 pub mod segments;
 pub mod sharing;
+pub mod signature;
 pub mod statics;
 pub mod totals;
 pub mod unset;

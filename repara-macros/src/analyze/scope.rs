@@ -1,13 +1,13 @@
 //! What is declared around a loop, as far as its syntax shows.
 
-use crate::syntax::ident::same;
+use crate::syntax::ident::{is_capitalized, same};
 use crate::syntax::jumps::has_word;
-use crate::syntax::macro_call;
 use crate::syntax::place::Place;
+use crate::syntax::{macro_call, names};
 use proc_macro2::Ident;
 use quote::ToTokens;
 use std::rc::Rc;
-use syn::{Expr, ItemMacro, Lifetime, PatIdent, Type};
+use syn::{Expr, ItemMacro, Lifetime, Pat, PatIdent, Type};
 
 /// What is known of a variable's type.
 #[derive(Clone, Copy, PartialEq)]
@@ -91,7 +91,7 @@ pub enum Origin {
     #[default]
     Unknown,
     /// It is declared alone, with this type or none, and hasn't been given a value.
-    Unset(Option<Type>),
+    Unset(Option<Rc<Type>>),
     /// A parameter whose type has a reference in it, with whether any is a `&mut`.
     Caller(bool),
     /// It is this value or a part of it, in which so many variables were declared.
@@ -156,6 +156,8 @@ pub struct Surroundings {
     pub is_in_async: bool,
     /// The function may return a `Result` with a boxed error.
     pub may_box_errors: bool,
+    /// What a `return` takes, in an `async` function. An executor's attribute may hide that from type inference.
+    pub returns: Option<Type>,
     pub sequels: Vec<Sequel>,
     /// So many are outside the farm that it is in. Of those, only the farm's own may be changed.
     pub outside_farm: usize,
@@ -198,5 +200,39 @@ impl Surroundings {
             .map(|(definition, _)| definition)
             .rfind(is_it)
             .is_some_and(|it| has_word(it.mac.tokens.clone(), &|word| word == "ident"))
+    }
+}
+
+/// The variables of a `let` or a parameter. `known` is what its value or its type says of the whole.
+pub fn declared_by(pattern: &Pat, known: Known, origin: &Origin) -> Vec<Declared> {
+    if let (Pat::Tuple(patterns), Origin::Value(value, declared)) = (pattern, origin)
+        && let Expr::Tuple(values) = &**value
+        && values.elems.len() == patterns.elems.len()
+    {
+        let of_part = |(pattern, value): (_, &Expr)| {
+            declared_by(pattern, known, &Origin::Value(Rc::new(value.clone()), *declared))
+        };
+        let parts = patterns.elems.iter().zip(&values.elems).flat_map(of_part);
+        return parts
+            .map(
+                |part| if part.binding == Binding::Alone { Declared { binding: Binding::Among, ..part } } else { part },
+            )
+            .collect();
+    }
+    let origin = origin.clone();
+    match pattern {
+        Pat::Type(typed) => declared_by(
+            &typed.pat,
+            Some(Known::of_type(&typed.ty)).filter(|&of_type| of_type != Known::Nothing).unwrap_or(known),
+            &origin,
+        ),
+        Pat::Ident(binding) if binding.by_ref.is_none() && binding.subpat.is_none() => {
+            vec![Declared { known, binding: Binding::Alone, origin, ..Declared::of(binding) }]
+        }
+        _ => {
+            let binding = if matches!(pattern, Pat::Struct(_)) { Binding::Other } else { Binding::Among };
+            let variables = names::bound_by(pattern).into_iter().filter(|variable| !is_capitalized(&variable.ident));
+            variables.map(|variable| Declared { binding, origin: origin.clone(), ..Declared::of(&variable) }).collect()
+        }
     }
 }

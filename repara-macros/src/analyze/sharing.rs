@@ -79,8 +79,11 @@ pub fn view(
                             parse_quote_spanned!(hidden(place.root.span())=> (**__rt::view(&#place, #mode)));
                     }
                 }
-                Expr::Assign(syn::ExprAssign { left, .. }) if !scope.in_macro => {
-                    failure = failure.take().or_else(|| refusal(&free(left)?))
+                Expr::Assign(syn::ExprAssign { left: changed, .. })
+                | Expr::Reference(syn::ExprReference { expr: changed, mutability: Some(_), .. })
+                    if !scope.in_macro =>
+                {
+                    failure = failure.take().or_else(|| refusal(&free(changed)?))
                 }
                 Expr::Binary(update) if names::is_update(update.op) && !scope.in_macro => {
                     failure = failure.take().or_else(|| refusal(&free(&update.left)?))

@@ -133,13 +133,15 @@ impl<'a> Exits<'a> {
         (self.targets[0].value == Value::Any).then(|| quote_spanned!(self.span=> '__loop:))
     }
 
-    pub fn witnesses(&self) -> TokenStream {
+    /// `returns` is the function's type, where rustc may not have inferred it yet.
+    pub fn witnesses(&self, returns: Option<&syn::Type>) -> TokenStream {
         let each = (0..=self.targets.len()).map(|depth| {
             let [home, away, back] = ["home", "away", "back"].map(|stem| self.name(stem, depth));
             let inferred = |jump: TokenStream| {
                 quote_spanned!(self.span=> __rt::Witness::NEW; #[allow(unreachable_code, clippy::diverging_sub_expression)] if false { #jump #home.conjure(); })
             };
             let witness = match self.targets.get(depth) {
+                None if returns.is_some() => quote_spanned!(self.span=> __rt::Witness::<#returns>::NEW;),
                 None => inferred(quote_spanned!(self.span=> return)),
                 Some(Target { value: Value::Never, .. }) => quote_spanned!(self.span=> __rt::Witness::<__rt::Never>::NEW;),
                 Some(Target { value: Value::Unit, .. }) => quote_spanned!(self.span=> __rt::Witness::<()>::NEW;),

@@ -79,7 +79,8 @@ pub fn stream(analysed: Analysed, segments: Vec<Segment>, nth: usize) -> TokenSt
     };
     let run = if stream.attr.is_map { expansion.map() } else { expansion.run(segments) };
     let (rt, exits) = (runtime(stream.attr.span), &expansion.exits);
-    let (label, witnesses, leave, setup) = (exits.own_label(), exits.witnesses(), exits.leave(), expansion.setup(nth));
+    let (label, witnesses, leave, setup) =
+        (exits.own_label(), exits.witnesses(expansion.around.returns.as_ref()), exits.leave(), expansion.setup(nth));
     let source = expansion
         .channels
         .are_watched

@@ -329,7 +329,7 @@ impl Splitter {
 fn last_mark(code: TokenStream) -> Option<usize> {
     let tokens = Vec::from_iter(code);
     (0..tokens.len()).rev().find_map(|at| match &tokens[at..] {
-        [name, _, TokenTree::Group(_), ..] if matches!(name, TokenTree::Ident(name) if name == forks::STAGE) => {
+        [TokenTree::Ident(name), _, TokenTree::Group(_), ..] if name == forks::STAGE => {
             let mark = TokenStream::from_iter(tokens[at..at + 3].iter().cloned());
             forks::as_mark(forks::STAGE, &parse_quote!(#mark;))
         }

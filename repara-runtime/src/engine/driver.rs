@@ -164,11 +164,12 @@ impl Driver {
 
     /// Runs a seat's batch until it has ended, or an item is suspended. Without `fill`, every item has been cut off.
     unsafe fn go_on(&mut self, at: usize, runner: &Runner, mut fill: Option<&mut Fill>) {
-        let (run, seat, start) = (&*runner.run(), &mut self.seats[at], sync::now());
+        let (run, seat, start) = (runner.run(), &mut self.seats[at], sync::now());
         let Some(mut task) = seat.task.take() else { return };
         let (node, step, _nested) = (&run.shape.nodes[task.node], &mut *seat.step, pool::nest());
         // SAFETY: they are followed only in the polls below.
-        (step.runner, step.waker) = unsafe { std::mem::transmute((Some(runner), Some(&seat.waker))) };
+        let (own, waker) = unsafe { (&*std::ptr::from_ref(runner).cast(), &*std::ptr::from_ref(&seat.waker)) };
+        (step.runner, step.waker) = (Some(own), Some(waker));
         let is_source = node.kind == Kind::Source;
         let mut is_resumed = is_source && self.source.take() == Some(at);
         let is_suspended = loop {
