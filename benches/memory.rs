@@ -1,5 +1,7 @@
 //! Allocations and heap size, under an allocator that counts them.
 
+#[allow(dead_code, reason = "the speed benchmark uses the rest")]
+mod peers;
 mod table;
 
 use hft_example::demo::SETTINGS;
@@ -49,6 +51,35 @@ fn stream(items: u64) -> [f64; 2] {
     [allocations() - before[0], peak - before[1]]
 }
 
+#[repara::pipeline]
+fn farm(items: u64, work: impl Fn(u64) -> u64 + Sync, mut sink: impl FnMut(u64) + Send) {
+    #[stream]
+    for item in 0..items {
+        #[farm]
+        let result = work(item);
+        sink(result);
+    }
+}
+
+/// The most heap that the sink of an ordered farm sees, for each contender. A peer's is that of its largest setting.
+fn beside_the_peers() {
+    const ITEMS: u64 = 3_000_000;
+    let work = |item: u64| (0..60).fold(item, |state, _| black_box(state ^ state >> 29).wrapping_mul(3));
+    let peers = peers::settings().map(|(name, settings)| (name, settings.last().copied()));
+    for (name, peer) in [("repara", None)].into_iter().chain(peers) {
+        let (before, mut peak, mut count) = (bytes_in_use(), 0.0f64, 0);
+        let sink = |_| {
+            peak = if count % 1000 == 0 { peak.max(bytes_in_use() - before) } else { peak };
+            count += 1;
+        };
+        match peer {
+            Some(peer) => peer.run_on_range(ITEMS, work, sink),
+            None => farm(ITEMS, work, sink),
+        }
+        row("ordered farm, 3 million items", &format!("peak heap of {name}, kB"), peak / 1e3, Target::None);
+    }
+}
+
 struct Peak(f64);
 
 impl Store for Peak {
@@ -63,6 +94,7 @@ fn main() {
     if !table::is_selected("memory") {
         return;
     }
+    beside_the_peers();
     const ITEMS: u64 = 3_000_000;
     let (short, long) = (stream(ITEMS), stream(10 * ITEMS));
     let each = (long[0] - short[0]).max(0.0) / (9 * ITEMS) as f64;

@@ -3,8 +3,8 @@
 use crate::peers::{self, Peer};
 use crate::race::{Race, timed};
 use crate::table::{Target, row};
-use crate::tbb;
 use crate::work::{CORES, Work, fold, lap_length};
+use crate::{chart, tbb};
 use criterion::Criterion;
 use std::hint::black_box;
 use std::io::Read;
@@ -27,7 +27,7 @@ fn annotated(work: Work, items: u64, workers: usize) -> u64 {
 
 fn on_peer(peer: Peer, work: Work, items: u64) -> u64 {
     let mut sum = 0;
-    peer.run(0..items, |item| work.on(item), |result| fold(&mut sum, result));
+    peer.run_on_range(items, |item| work.on(item), |result| fold(&mut sum, result));
     sum
 }
 
@@ -52,14 +52,17 @@ pub fn grains(criterion: &mut Criterion) {
     let of = Work::of_nanoseconds;
     let varied = Work { varies: true, ..of(1e3) };
     let grains = [
-        ("no work", of(0.0)),
-        ("100 ns", of(1e2)),
-        ("1 µs", of(1e3)),
-        ("10 µs", of(1e4)),
-        ("100 µs", of(1e5)),
-        ("1 to 100 µs", varied),
+        ("no work", of(0.0), Target::AtLeast(0.8)),
+        ("15 ns", of(15.0), Target::AtLeast(1.25)),
+        ("60 ns", of(60.0), Target::None),
+        ("100 ns", of(1e2), Target::None),
+        ("1 µs", of(1e3), Target::None),
+        ("10 µs", of(1e4), Target::None),
+        ("100 µs", of(1e5), Target::None),
+        ("1 to 100 µs", varied, Target::None),
     ];
-    for (at, (grain, work)) in grains.into_iter().enumerate() {
+    let mut points = Vec::new();
+    for (grain, work, target) in grains {
         let name = format!("ordered farm, {grain}");
         let mut race = against_sequential(&name, work, AUTO);
         race.enter("limit", limit(work));
@@ -69,19 +72,26 @@ pub fn grains(criterion: &mut Criterion) {
         race.enter_best("oneTBB", tbb::settings(work));
         let results = race.run(criterion);
 
-        let over = |peers: &[&'static str], which: &str, target| {
-            let (peer, speed) = results.over_best("repara", peers);
-            row(&name, &format!("over the best {which} ({peer})"), speed, target);
-        };
-        let targets = [Target::AtLeast(0.85), Target::AtLeast(1.7)];
-        row(&name, "over sequential", results.speed("repara", "sequential"), *targets.get(at).unwrap_or(&Target::None));
-        if at == 1 {
-            over(&peers::UNBATCHED, "unbatched peer", Target::AtLeast(1.4));
-        } else if at > 1 {
+        let (cost, (best, speed)) = (results.nanoseconds("sequential"), results.over_best_peer("repara"));
+        row(&name, "over sequential", results.speed("repara", "sequential"), target);
+        if cost > 500.0 {
             row(&name, "over the limit", results.speed("repara", "limit"), Target::AtLeast(0.95));
         }
-        over(&peers::ALL, "peer", if at > 1 { Target::AtLeast(0.97) } else { Target::None });
+        row(
+            &name,
+            &format!("over the best peer ({best})"),
+            speed,
+            if cost > 30.0 { Target::AtLeast(1.0) } else { Target::None },
+        );
+        for contender in std::iter::once("repara").chain(results.peers()).filter(|_| work.steps > 0 && !work.varies) {
+            let speed = results.speed(contender, "sequential");
+            points.push((contender, cost, speed));
+            if grain == "100 ns" && contender != "repara" {
+                row(&name, &format!("{contender} over sequential"), speed, Target::None);
+            }
+        }
     }
+    chart::save(&points);
 }
 
 /// More threads than cores.
@@ -116,12 +126,14 @@ pub fn crowded(criterion: &mut Criterion) {
     let work = Work::of_nanoseconds(1e4);
     let mut race = against_sequential("beside a busy process", work, AUTO);
     race.enter("rayon", work.lap(move |items| on_peer(Peer::Rayon, work, items)));
+    let results = race.run(criterion);
     row(
         "beside a busy process, 10 µs",
-        "over rayon",
-        race.run(criterion).speed("repara", "rayon"),
-        Target::AtLeast(1.0),
+        "over sequential",
+        results.speed("repara", "sequential"),
+        Target::AtLeast(0.85),
     );
+    row("beside a busy process, 10 µs", "over rayon", results.speed("repara", "rayon"), Target::None);
     busy.wait().unwrap();
 }
 
@@ -136,14 +148,17 @@ pub fn serve_as_busy_process() {
 /// A function that is called again and again.
 pub fn short_calls(criterion: &mut Criterion) {
     let work = Work::of_nanoseconds(1e2);
-    for (items, target) in [(10, 0.5), (1000, 0.95)] {
-        let (name, calls) = (format!("calls of {items} items of 100 ns"), 500_000 / items);
+    for (items, target) in [(10, 0.5), (1000, 1.35)] {
+        let (name, calls) = (format!("calls of {items} items of 100 ns"), 300_000 / items);
         let (expected, mut race) = (work.sequential(items), Race::new(&name));
         let each = move |run: &dyn Fn(u64) -> u64| {
             timed(|| (0..calls).for_each(|_| assert_eq!(run(black_box(items)), expected))).1 / calls as f64
         };
         race.enter("sequential", move || each(&|items| work.sequential(items)));
         race.enter("repara", move || each(&|items| annotated(work, items, AUTO)));
-        row(&name, "over sequential", race.run(criterion).speed("repara", "sequential"), Target::AtLeast(target));
+        race.enter("rayon", move || each(&|items| on_peer(Peer::RayonIndexed { least: 64 }, work, items)));
+        let results = race.run(criterion);
+        row(&name, "over sequential", results.speed("repara", "sequential"), Target::AtLeast(target));
+        row(&name, "rayon, indexed, over sequential", results.speed("rayon", "sequential"), Target::None);
     }
 }

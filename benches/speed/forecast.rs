@@ -17,7 +17,7 @@ use repara::fit::Model;
 use std::cell::RefCell;
 use std::thread;
 
-const LAP: usize = 1_500_000;
+const LAP: usize = 1_000_000;
 
 struct Runner {
     job: Job,
@@ -33,7 +33,7 @@ impl Runner {
 
     /// The rows, each symbol's together, and the seconds for each quote.
     fn lap(&mut self, variant: Variant, quotes: usize) -> (Vec<Row>, f64) {
-        let run = timing::run(&mut self.job, variant, CORES, self.feed.by_ref().take(quotes), None).unwrap();
+        let run = timing::run(&mut self.job, variant, 0, self.feed.by_ref().take(quotes), None).unwrap();
         // Each lap begins with small batches and moves its keys into shards, which a long run doesn't feel.
         let seconds = run.settled_pace(run.arrivals.len() / 4) * run.arrivals.len() as f64 / quotes as f64;
         (run.into_rows(), seconds)
@@ -58,7 +58,7 @@ fn plain_loop(Runner { job, feed }: &mut Runner, quotes: usize) -> Vec<f64> {
 }
 
 pub fn variants(criterion: &mut Criterion) {
-    let uniform = [("hash", Variant::Hash, 0.92), ("otf", Variant::Otf, 0.85), ("farm", Variant::Farm, 0.85)];
+    let uniform = [("hash", Variant::Hash, 0.92), ("otf", Variant::Otf, 0.88), ("farm", Variant::Farm, 0.88)];
     for (name, distribution, variants) in [
         ("forecasts, uniform", Distribution::Uniform, &uniform[..]),
         ("forecasts, one symbol at 80%", Distribution::Skewed(0.8), &uniform[1..]),
@@ -121,7 +121,7 @@ pub fn variants(criterion: &mut Criterion) {
                 name,
                 "hash over a plain loop on levenberg-marquardt",
                 results.speed("hash", "plain loop"),
-                Target::AtLeast(25.0),
+                Target::AtLeast(40.0),
             );
         }
     }

@@ -15,7 +15,7 @@ use criterion::Criterion;
 use std::io::BufRead;
 
 /// Numbers that look random, and are the same in every run.
-fn scrambled(count: u64) -> impl Iterator<Item = (u64, u64)> {
+pub fn scrambled(count: u64) -> impl Iterator<Item = (u64, u64)> {
     (0..count).map(|n| (n, (n.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 20).wrapping_mul(0xBF58_476D_1CE4_E5B9) >> 24))
 }
 
@@ -54,7 +54,7 @@ fn compare<R: PartialEq>(
     }
     let results = race.run(criterion);
     row(name, "over sequential", results.speed("repara", "sequential"), Target::None);
-    let (peer, speed) = results.over_best("repara", &peers::ALL);
+    let (peer, speed) = results.over_best_peer("repara");
     row(name, &format!("over the best peer ({peer})"), speed, Target::AtLeast(1.0));
 }
 

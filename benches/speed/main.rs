@@ -1,6 +1,7 @@
 //! repara beside its peers. `cargo bench --bench speed -- hop,job` runs the groups whose names contain those words.
 
 mod awaiting;
+mod chart;
 mod cluster;
 mod farm;
 mod file;
@@ -10,13 +11,16 @@ mod hop;
 mod jobs;
 mod latency;
 mod map;
+#[path = "../peers/mod.rs"]
 mod peers;
 mod planning;
 mod race;
+mod simulated;
 #[path = "../table/mod.rs"]
 mod table;
 mod tbb;
 mod timely_by_hand;
+mod word_count;
 mod work;
 
 use criterion::Criterion;
@@ -31,7 +35,7 @@ type Group = fn(&mut Criterion);
 fn main() {
     farm::serve_as_busy_process();
     cluster::serve_as_worker();
-    let groups: [(&str, Group); 17] = [
+    let groups: [(&str, Group); 19] = [
         ("farm", farm::grains),
         ("crowded", farm::crowded),
         ("short", farm::short_calls),
@@ -49,6 +53,8 @@ fn main() {
         ("job-gzip", jobs::gzip),
         ("job-json", jobs::json_lines),
         ("job-csv", jobs::csv_hashes),
+        ("job-words", word_count::against_folds),
+        ("simulated", simulated::many_cores),
     ];
     let criterion = Criterion::default().sample_size(10).nresamples(2000).without_plots();
     let mut criterion = criterion.warm_up_time(Duration::from_millis(1));

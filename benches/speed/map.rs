@@ -36,7 +36,7 @@ fn compare(criterion: &mut Criterion, name: &str, (length, times): (u64, u32), [
             timed(|| (0..times).for_each(|_| assert_eq!(run(black_box(&mut values)), expected))).1 / length as f64
         });
     }
-    row(name, "over rayon by hand", race.run(criterion).speed("repara", "rayon"), Target::AtLeast(0.95));
+    row(name, "over rayon by hand", race.run(criterion).speed("repara", "rayon"), Target::AtLeast(0.97));
 }
 
 fn in_place(criterion: &mut Criterion, name: &str, size: (u64, u32), work: impl Fn(u64) -> u64 + Sync + Copy) {

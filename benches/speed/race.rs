@@ -75,9 +75,14 @@ impl Results {
         median(self.laps(name).unwrap().iter().zip(self.laps(other).unwrap()).map(|(own, other)| other / own).collect())
     }
 
-    /// The fastest of those `peers` that ran, and the speed of `name` over it.
-    pub fn over_best(&self, name: &str, peers: &[&'static str]) -> (&'static str, f64) {
-        let ratios = peers.iter().filter(|peer| self.laps(peer).is_some()).map(|&peer| (peer, self.speed(name, peer)));
+    /// The contenders after the first two, but for the limit.
+    pub fn peers(&self) -> impl Iterator<Item = &'static str> {
+        self.0[2..].iter().map(|&(name, _)| name).filter(|&name| name != "limit")
+    }
+
+    /// The fastest peer, and the speed of `name` over it.
+    pub fn over_best_peer(&self, name: &str) -> (&'static str, f64) {
+        let ratios = self.peers().map(|peer| (peer, self.speed(name, peer)));
         ratios.min_by(|one, other| one.1.total_cmp(&other.1)).unwrap()
     }
 }

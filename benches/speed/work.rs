@@ -4,7 +4,7 @@ use crate::race::{Lap, median, timed};
 use std::hint::black_box;
 use std::sync::OnceLock;
 
-pub const CORES: usize = 2;
+pub use crate::peers::CORES;
 
 /// A chain of dependent multiplications. `tbb.cpp` has the same.
 #[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
@@ -43,7 +43,7 @@ impl Work {
         sum
     }
 
-    /// A lap of about 60 ms, which must give the sequential result. `run` is given the number of items.
+    /// A lap of about 40 ms, which must give the sequential result. `run` is given the number of items.
     pub fn lap<'a>(self, mut run: impl FnMut(u64) -> u64 + 'a) -> Lap<'a> {
         self.self_timed_lap(move |items| timed(|| run(items)))
     }
@@ -64,8 +64,8 @@ pub fn lap_length(mut seconds_for: impl FnMut(u64) -> f64) -> u64 {
     let mut trials =
         (0..).map(|power| 256 << (2 * power)).map(|items| (items, seconds_for(items).min(seconds_for(items))));
     trials
-        .find(|&(_, seconds)| seconds > 0.012)
-        .map_or(0, |(items, seconds)| (items as f64 * 0.06 / seconds) as u64)
+        .find(|&(_, seconds)| seconds > 0.008)
+        .map_or(0, |(items, seconds)| (items as f64 * 0.04 / seconds) as u64)
         .max(256)
 }
 

@@ -49,7 +49,7 @@ pub fn run(script: &Script, mut out: impl Write) -> Result<()> {
     let mut sequential: Option<Measured> = None;
     for &variant in Variant::value_variants() {
         let name = variant.name();
-        let measured = measure(script, variant, workers)?;
+        let measured = measure(script, variant)?;
         let reference = sequential.as_ref().unwrap_or(&measured);
         ensure!(measured.rows == reference.rows, "`{name}` does not give the rows of `sequential`");
         let speed_up = measured.quotes_per_second / reference.quotes_per_second;
@@ -61,11 +61,11 @@ pub fn run(script: &Script, mut out: impl Write) -> Result<()> {
     Ok(writeln!(out, "\nAll five variants agree on {rows} forecasts, bit for bit.")?)
 }
 
-fn measure(script: &Script, variant: Variant, workers: usize) -> Result<Measured> {
+fn measure(script: &Script, variant: Variant) -> Result<Measured> {
     let (mut job, mut feed) = (Job::new(SETTINGS), Generator::new(script.symbols, Distribution::Uniform, 1));
     timing::fill(&mut job, &mut feed);
-    let timed = timing::run(&mut job, variant, workers, feed.by_ref().take(script.timed), None)?;
-    let paced = timing::run(&mut job, variant, workers, feed.take(script.paced), Some(1.0))?;
+    let timed = timing::run(&mut job, variant, 0, feed.by_ref().take(script.timed), None)?;
+    let paced = timing::run(&mut job, variant, 0, feed.take(script.paced), Some(1.0))?;
     let (quotes_per_second, latency) = (script.timed as f64 / timed.elapsed().as_secs_f64(), paced.latencies()?);
     Ok(Measured { rows: [timed.into_rows(), paced.into_rows()].concat(), quotes_per_second, latency })
 }

@@ -33,6 +33,9 @@ mod map;
 pub mod expansion;
 
 pub use engine::Wait;
+#[cfg(feature = "simulation")]
+#[doc(hidden)]
+pub use engine::simulation;
 pub use error::{Error, ErrorKind};
 pub use partition::Partition;
 pub use setup::{Options, Pinning};

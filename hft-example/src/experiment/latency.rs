@@ -17,9 +17,9 @@ pub struct Args {
     /// Quotes a second
     #[arg(long, value_name = "R", default_value_t = RATE, value_parser = up_to(10_000_000))]
     rate: usize,
-    /// Workers in each farm
-    #[arg(long, value_name = "N", default_value_t = cores(), value_parser = up_to(1024))]
-    workers: usize,
+    /// Workers in each farm [default: one for each core, or none while that is faster]
+    #[arg(long, value_name = "N", value_parser = up_to(1024))]
+    workers: Option<usize>,
     /// How many symbols
     #[arg(long, value_name = "N", default_value_t = SYMBOLS, value_parser = up_to(100_000))]
     symbols: usize,
@@ -38,7 +38,8 @@ pub(super) fn run(args: &Args) -> Result<Findings> {
     for &variant in Variant::value_variants() {
         progress.set_message(variant.name());
         let quotes = feed.by_ref().take((args.rate as f64 * args.duration.as_secs_f64()) as usize);
-        let run = timing::run(&mut job, variant, args.workers, quotes, Some(args.rate as f64 / RATE as f64))?;
+        let run =
+            timing::run(&mut job, variant, args.workers.unwrap_or(0), quotes, Some(args.rate as f64 / RATE as f64))?;
         let latencies = run.latencies()?;
         let figures =
             [latencies.mean(), latencies.value_at_quantile(0.5) as f64, latencies.value_at_quantile(0.99) as f64];
@@ -50,7 +51,8 @@ pub(super) fn run(args: &Args) -> Result<Findings> {
         lines.push((variant.name(), stretches.map(mean).collect()));
         progress.inc(1);
     }
-    let title = format!("Latency at {} quotes a second with {} workers, in µs", args.rate, args.workers);
+    let title =
+        format!("Latency at {} quotes a second with {} workers, in µs", args.rate, args.workers.unwrap_or_else(cores));
     let svg = plot::lines(&title, "seconds", "mean latency, µs", &lines)?;
     Ok(Findings {
         svg,

@@ -16,9 +16,9 @@ const TRIALS: usize = 30;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Workers in each farm
-    #[arg(long, value_name = "N", default_value_t = cores(), value_parser = up_to(1024))]
-    workers: usize,
+    /// Workers in each farm [default: one for each core, or none while that is faster]
+    #[arg(long, value_name = "N", value_parser = up_to(1024))]
+    workers: Option<usize>,
     /// How many symbols
     #[arg(long, value_name = "N", default_value_t = SYMBOLS, value_parser = up_to(100_000))]
     symbols: usize,
@@ -48,7 +48,10 @@ pub(super) fn run(args: &Args) -> Result<Findings> {
             rows.push((label, rates));
         }
     }
-    let title = format!("Highest sustained rate with {} workers, in millions of quotes a second", args.workers);
+    let title = format!(
+        "Highest sustained rate with {} workers, in millions of quotes a second",
+        args.workers.unwrap_or_else(cores)
+    );
     let table = Table { title, columns: variants.iter().map(|variant| variant.name()).collect(), rows, decimals: 3 };
     Ok(Findings { svg: plot::bars(&table, "", "million quotes/s")?, table })
 }
@@ -61,11 +64,11 @@ fn highest_rate(job: &mut Job, feed: &mut Generator, variant: Variant, args: &Ar
         count += 1;
         count % 1024 != 1 || start.get_or_insert_with(Instant::now).elapsed() < args.duration
     });
-    let elapsed = timing::run(job, variant, args.workers, for_one_trial, None)?.elapsed();
+    let elapsed = timing::run(job, variant, args.workers.unwrap_or(0), for_one_trial, None)?.elapsed();
     let mut rate = count as f64 / elapsed.as_secs_f64();
     for _ in 0..TRIALS {
         let quotes = feed.by_ref().take((rate * args.duration.as_secs_f64()) as usize);
-        let elapsed = timing::run(job, variant, args.workers, quotes, Some(rate / RATE as f64))?.elapsed();
+        let elapsed = timing::run(job, variant, args.workers.unwrap_or(0), quotes, Some(rate / RATE as f64))?.elapsed();
         if elapsed <= args.duration.mul_f64(1.0 + LATENESS) {
             return Ok(Some(rate));
         }

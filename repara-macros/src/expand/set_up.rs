@@ -108,7 +108,7 @@ impl Expansion<'_> {
             farm.workers.as_ref().map_or(quote!(0), ToTokens::to_token_stream),
         );
         let awaits = stage.awaits.then(|| quote_spanned!(span=> .awaiting()));
-        let has_fixed_shards = farm.cluster.is_some() && !farm.state.is_empty();
+        let has_fixed_shards = farm.cluster.is_some() && matches!(farm.routing, Routing::Pushed);
         quote_spanned!(span=> __rt::Stage::farm(#name, #workers, __rt::Routing::#routing, __rt::Order::#order, #has_fixed_shards) #awaits)
     }
 

@@ -84,7 +84,7 @@ impl Driver {
         let runner = Runner::new(&run, Role::Caller);
         self.woken.lock().task = None;
         let mut state = run.state.lock();
-        (state.staff.is_paused, state.staff.pauses_at) = (false, Some(deadline));
+        (state.staff.is_paused, state.scheduler.deadline) = (false, Some(deadline));
         let has_more = loop {
             let (now, due) = (sync::now(), self.due(&state));
             if now >= deadline {
@@ -180,7 +180,8 @@ impl Driver {
                 break false;
             }
             // An iteration that stops at a cut or at its end says so.
-            (step.next, step.number) = (Next::at(Next::AWAY), if begins { number } else { item.number });
+            (step.next, step.number) =
+                (Next::at(Next::AWAY).in_lane(task.lane), if begins { number } else { item.number });
             // SAFETY: the item is this thread's, and it hasn't ended.
             let polled = catch(|| unsafe {
                 match fill.as_deref_mut().filter(|_| begins) {

@@ -4,13 +4,14 @@
 //! | file | job |
 //! | --- | --- |
 //! | `shape` | the loop as a list of *nodes*: sources, stages and joins |
-//! | `scheduler`, `sizing` | which batch may run next, and how large it is; neither knows of threads |
+//! | `scheduler`, `station`, `sizing` | which batch may run next, and how large it is; none knows of threads |
 //! | `claim` | a batch that is being run, and how another thread takes over the rest of it |
 //! | `run`, `staffing` | the lock around the scheduler, and who sleeps, wakes or is hired |
 //! | `level`, `program` | the items' memory, and the user's code in it |
 //! | `runner`, `source`, `sweep`, `step` | one thread's polling of the iterations, and what it tells them |
 //! | `frontier` | up to which item all the earlier ones have ended, for effects that must wait for that |
 //! | `driver` | the same for a loop that awaits, in the polls of its task |
+//! | `simulation` | the scheduler on virtual threads, for the benchmarks |
 //! | `tuner` | whether the loop is faster on its caller alone |
 
 mod claim;
@@ -27,9 +28,12 @@ mod runner;
 mod scheduler;
 mod shape;
 mod shuffle;
+#[cfg(feature = "simulation")]
+pub mod simulation;
 mod sizing;
 mod source;
 mod staffing;
+mod station;
 mod step;
 pub(crate) mod sweep;
 mod tuner;

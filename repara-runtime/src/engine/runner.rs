@@ -80,7 +80,7 @@ impl<'a> Runner<'a> {
         let is_helper = self.role == Role::Helper && *goal == Goal::Close;
         let (mut now, mut is_patient) = (sync::now(), true);
         while !run.is_reached(&state, goal, false) {
-            state.staff.is_paused |= state.staff.pauses_at.is_some_and(|deadline| now >= deadline);
+            state.staff.is_paused |= state.scheduler.deadline.is_some_and(|deadline| now >= deadline);
             let roster = run.roster(&state);
             if is_helper && state.staff.helpers > roster.limit() {
                 break;

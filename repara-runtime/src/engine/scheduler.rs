@@ -9,9 +9,10 @@ use super::program::ProgramRef;
 use super::shape::{Kind, Node, Place, Shape};
 use super::shuffle::Dice;
 use super::sizing::{Load, Loads};
+use super::station::{Station, Tenure};
 use super::sweep::Quota;
 use crate::pool::Notifier;
-use crate::route::{Arrival, Batch, Collected, Collector, Emitter, Item, Routing};
+use crate::route::{Batch, Collected, Item};
 use foldhash::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,36 +20,11 @@ use std::time::Duration;
 /// A batch that has run for so many times its planned time is overdue.
 const OVERDUE: f64 = 2.5;
 
-/// A worker, or a shard: something that one thread has at a time.
-#[derive(Clone, Default)]
-struct Turn {
-    is_taken: bool,
-    /// The thread that had it last, whose cache has its data.
-    last_thread: usize,
-}
-
-struct Station {
-    emitter: Emitter,
-    collector: Collector,
-    workers: Vec<Turn>,
-    /// Under `Routing::Hash`.
-    shards: Vec<Turn>,
-    running: usize,
-    /// How many batches it has finished.
-    finished: u64,
-    /// The items that a cluster's hosts have, and the most that they have had.
-    away: usize,
-    most_away: usize,
-}
-
 /// A batch that a thread is running.
 pub(super) struct Running {
     claim: Claim,
     pub node: usize,
-    worker: usize,
-    lane: usize,
-    /// As in [`Batch`].
-    first: u64,
+    tenure: Tenure,
     /// When it began, or when it was preempted.
     pub since: u64,
     /// Once it is overdue, how many batches its station had finished when that was first seen.
@@ -84,30 +60,15 @@ pub(super) struct Scheduler {
     /// The iterations that have ended, and the nanoseconds that the stages after the source have taken.
     pub ended: u64,
     pub work: u64,
+    /// When the poll of a loop that awaits is to end. A batch that ran longer would keep the other threads waiting.
+    pub deadline: Option<u64>,
 }
 
 impl Scheduler {
     pub fn new(shape: Arc<Shape>) -> Self {
         let is_bounded = shape.settings.bounds.is_some();
-        let station = |Node { shape, stages, .. }: &Node| Station {
-            emitter: Emitter::new(stages.start, shape.routing, shape.lanes.max(1)),
-            collector: Collector::new(
-                shape.order,
-                match shape.routing {
-                    Routing::OnDemand if shape.place != Place::Remote => Arrival::InBatches,
-                    Routing::Hash if !is_bounded => Arrival::Independent,
-                    _ => Arrival::Singly,
-                },
-            ),
-            workers: vec![Turn::default(); shape.workers],
-            shards: vec![Turn::default(); if shape.routing == Routing::Hash { shape.lanes } else { 0 }],
-            running: 0,
-            finished: 0,
-            away: 0,
-            most_away: 0,
-        };
         Self {
-            stations: shape.nodes.iter().map(station).collect(),
+            stations: shape.nodes.iter().map(|node| Station::new(node, is_bounded)).collect(),
             loads: Loads::unmeasured(&shape),
             levels: shape.sources.iter().map(|_| Level::default()).collect(),
             running: Vec::new(),
@@ -115,6 +76,7 @@ impl Scheduler {
             dice: shape.settings.shuffle.map(Dice::new),
             ended: 0,
             work: 0,
+            deadline: None,
             shape,
         }
     }
@@ -176,49 +138,21 @@ impl Scheduler {
 
     /// Whether [`claim`](Self::claim) would give a task.
     pub fn is_ready(&self, node: usize, worker: Option<usize>) -> bool {
-        self.choose_lane(node, worker, 0).is_some()
-    }
-
-    /// The lane with the oldest item, among those that are free. One that `thread` had last comes before the others.
-    fn choose_lane(&self, node: usize, worker: Option<usize>, thread: usize) -> Option<usize> {
-        let station = &self.stations[node];
-        if station.emitter.waiting() == 0
-            || station.running == station.workers.len()
-            || !self.has_room_after(node, false)
-        {
-            return None;
-        }
-        let turns = match (self.shape.nodes[node].shape.routing, worker) {
-            (Routing::OnDemand, _) => return Some(0),
-            (_, Some(worker)) => return station.emitter.oldest(worker).map(|_| worker),
-            (Routing::Hash, None) => &station.shards,
-            (Routing::RoundRobin | Routing::Directed, None) => &station.workers,
-        };
-        let free = turns.iter().enumerate().filter(|(_, turn)| !turn.is_taken);
-        let ranked =
-            free.filter_map(|(lane, turn)| Some((turn.last_thread != thread, station.emitter.oldest(lane)?, lane)));
-        ranked.min().map(|(_, _, lane)| lane)
+        self.stations[node].is_ready(worker) && self.has_room_after(node, false)
     }
 
     /// Takes a batch of a stage or a join. A dedicated thread names its `worker`.
     pub fn claim(&mut self, node: usize, worker: Option<usize>, thread: &Arc<Notifier>, now: u64) -> Option<Task> {
-        let address = Arc::as_ptr(thread).addr();
-        let Load { batch, largest_batch, limit, .. } = self.loads[node];
-        let size = (self.waiting(node) / limit).max(batch).min(largest_batch);
-        let (lane, size) = (self.choose_lane(node, worker, address)?, self.size_of_batch(size));
-        let station = &mut self.stations[node];
-        let worker = worker.unwrap_or_else(|| match self.shape.nodes[node].shape.routing {
-            Routing::RoundRobin | Routing::Directed => lane,
-            Routing::OnDemand | Routing::Hash => {
-                let free = station.workers.iter().enumerate().filter(|(_, turn)| !turn.is_taken);
-                free.min_by_key(|(_, turn)| turn.last_thread != address).expect("a worker is free").0
-            }
-        });
-        let taken = Turn { is_taken: true, last_thread: address };
-        station.shards.get_mut(lane).into_iter().for_each(|shard| *shard = taken.clone());
-        station.workers[worker] = taken;
-        let batch = station.emitter.take(lane, size);
-        Some(self.start(node, (worker, lane), batch, thread, now))
+        if !self.is_ready(node, worker) {
+            return None;
+        }
+        let Load { batch, largest_batch, limit, cost, .. } = self.loads[node];
+        let in_time =
+            self.deadline.zip(cost).map(|(deadline, cost)| (deadline.saturating_sub(now) as f64 / cost) as usize + 1);
+        let size = (self.waiting(node) / limit).max(batch).min(largest_batch).min(in_time.unwrap_or(usize::MAX));
+        let size = self.size_of_batch(size);
+        let (tenure, items) = self.stations[node].claim(worker, Arc::as_ptr(thread).addr(), size);
+        Some(self.start(node, tenure, items, thread, now))
     }
 
     /// Takes empty slots for a source that has room.
@@ -236,38 +170,23 @@ impl Scheduler {
         let own = &mut self.levels[level];
         let room = self.shape.settings.bounds.as_ref().map_or(wanted, |bounds| bounds[level] - own.in_flight);
         own.program = Some(program);
-        let batch = Batch { first: 0, items: own.reserve(wanted.min(room)) };
+        let items = own.reserve(wanted.min(room));
         let quota = Quota { first_number: own.next_number, attempts };
-        Task { quota, ..self.start(node, (0, 0), batch, thread, now) }
+        Task { quota, ..self.start(node, Tenure::default(), items, thread, now) }
     }
 
     fn size_of_batch(&mut self, measured: usize) -> usize {
         self.dice.as_mut().map_or(measured, Dice::batch_size)
     }
 
-    fn start(
-        &mut self,
-        node: usize,
-        (worker, lane): (usize, usize),
-        batch: Batch,
-        thread: &Arc<Notifier>,
-        now: u64,
-    ) -> Task {
-        let (claim, cursor) = Claim::new(batch.items);
+    fn start(&mut self, node: usize, tenure: Tenure, items: Vec<Item>, thread: &Arc<Notifier>, now: u64) -> Task {
+        let (claim, cursor) = Claim::new(items);
+        let (worker, lane) = (tenure.worker, tenure.lanes.first().map_or(0, |&(lane, _)| lane));
         let id = self.running.iter().position(Option::is_none).unwrap_or_else(|| {
             self.running.push(None);
             self.running.len() - 1
         });
-        self.running[id] = Some(Running {
-            claim,
-            node,
-            worker,
-            lane,
-            first: batch.first,
-            since: now,
-            overdue_at: None,
-            thread: thread.clone(),
-        });
+        self.running[id] = Some(Running { claim, node, tenure, since: now, overdue_at: None, thread: thread.clone() });
         self.stations[node].running += 1;
         let level = &self.levels[self.shape.nodes[node].level];
         let (program, delay) = (level.program.expect("the source has begun"), self.dice.as_mut().map(Dice::delay));
@@ -277,12 +196,8 @@ impl Scheduler {
 
     /// Ends a task that has run `inputs` items, or begun so many iterations, in `busy` nanoseconds.
     pub fn finish(&mut self, task: Task, inputs: usize, busy: u64) {
-        let Running { claim, node, worker, lane, first, .. } = self.running[task.id].take().expect("it is running");
-        let station = &mut self.stations[node];
-        station.running -= 1;
-        station.finished += 1;
-        station.workers[worker].is_taken = false;
-        station.shards.get_mut(lane).into_iter().for_each(|shard| shard.is_taken = false);
+        let Running { claim, node, mut tenure, .. } = self.running[task.id].take().expect("it is running");
+        self.stations[node].finish(&tenure);
         if self.shape.nodes[node].kind == Kind::Source {
             self.loads[node].arrivals += inputs as f64;
             self.ended += inputs.saturating_sub(task.cursor.position()) as u64;
@@ -290,21 +205,22 @@ impl Scheduler {
         } else {
             self.work += busy;
         }
+        self.loads.note_busy(&self.shape, node, busy as f64);
         if inputs > 0 {
             self.loads.note_cost(node, busy as f64 / inputs as f64);
         }
-        self.settle(node, lane, first, claim.finish(task.cursor));
+        self.settle(node, &mut tenure, claim.finish(task.cursor), None);
         self.loads.resize(&self.shape);
     }
 
     /// Cuts each overdue batch down to the item that it is at, and notes that its items have turned slow.
     pub fn preempt_overdue(&mut self, now: u64) {
-        let allowed = (OVERDUE * self.shape.batch_time()) as u64;
+        let allowed = (OVERDUE * self.loads.batch_time.max(self.shape.batch_time())) as u64;
         for id in 0..self.running.len() {
             let Some(running) = self.running[id].as_mut().filter(|running| now > running.since + allowed) else {
                 continue;
             };
-            let (node, lane, first, age) = (running.node, running.lane, running.first, now - running.since);
+            let (node, age) = (running.node, now - running.since);
             let released = running.claim.preempt(false);
             running.since = if released.is_some() { now } else { running.since };
             // Once other batches have passed it, they say more about the cost than one straggler does.
@@ -315,7 +231,7 @@ impl Scheduler {
                 let least = age as f64 / released.as_ref().map_or(1, |released| released.untouched_offset) as f64;
                 self.loads[node].note_least_cost(least);
             }
-            released.into_iter().for_each(|released| self.settle(node, lane, first, released));
+            released.into_iter().for_each(|released| self.settle_part(id, released));
             self.loads.resize(&self.shape);
         }
     }
@@ -332,23 +248,27 @@ impl Scheduler {
     }
 
     fn cut_down(&mut self, id: usize) {
-        let Running { claim, node, lane, first, .. } = self.running[id].as_mut().expect("it is running");
-        let (node, lane, first) = (*node, *lane, *first);
-        claim.preempt(true).into_iter().for_each(|released| self.settle(node, lane, first, released));
+        let released = self.running[id].as_mut().expect("it is running").claim.preempt(true);
+        released.into_iter().for_each(|released| self.settle_part(id, released));
     }
 
-    fn settle(&mut self, node: usize, lane: usize, first: u64, released: Released) {
+    /// For a batch that goes on with one item.
+    fn settle_part(&mut self, id: usize, released: Released) {
+        let (mut running, kept) = (self.running[id].take().expect("it is running"), released.untouched_offset - 1);
+        self.settle(running.node, &mut running.tenure, released, Some(kept));
+        self.running[id] = Some(running);
+    }
+
+    fn settle(&mut self, node: usize, tenure: &mut Tenure, released: Released, kept: Option<usize>) {
         let Released { offset, finished, untouched_offset, untouched } = released;
         let Node { kind, level, .. } = self.shape.nodes[node];
         if kind == Kind::Source {
             self.levels[level].release(untouched);
             self.levels[level].note_made(finished.len(), self.shape.tracks_oldest(level));
         } else {
-            self.stations[node]
-                .emitter
-                .put_back(lane, Batch { first: first + untouched_offset as u64, items: untouched });
+            self.stations[node].give_back(tenure, (untouched_offset, untouched), kept);
         }
-        self.collect(node, Batch { first: first + offset as u64, items: finished });
+        self.collect(node, Batch { first: tenure.first + offset as u64, items: finished });
     }
 
     /// Passes results through the node's collector, and on to wherever each goes next.

@@ -55,6 +55,12 @@ pub(crate) struct StageShape {
 }
 
 impl StageShape {
+    /// With more shards than workers, one that is busy holds up fewer keys. But a batch is then cut into smaller pieces.
+    /// Among many workers, the busiest shard would be the limit, so they get more each.
+    pub fn shards_for(workers: usize) -> usize {
+        (workers * workers.clamp(2, 8)).min(u16::MAX.into())
+    }
+
     pub fn sequential(place: Place) -> Self {
         let (routing, order) = (Routing::OnDemand, Order::Any);
         Self { place, is_fused: false, workers: 1, lanes: 0, routing, order, is_numbered: false, inner_loops: 0 }
@@ -72,11 +78,21 @@ pub(crate) struct Settings {
     pub shuffle: Option<u64>,
     /// Some effects of an item wait until all the earlier ones have ended.
     pub has_ordered_effects: bool,
+    /// Each item in flight may hold an open file, if the process may have so many.
+    pub open_file_limit: Option<usize>,
 }
 
 impl Settings {
     pub fn new(needs: Needs) -> Self {
-        Self { needs, wait: Wait::default(), bounds: None, is_prompt: false, shuffle: None, has_ordered_effects: false }
+        Self {
+            needs,
+            wait: Wait::default(),
+            bounds: None,
+            is_prompt: false,
+            shuffle: None,
+            has_ordered_effects: false,
+            open_file_limit: None,
+        }
     }
 }
 
@@ -151,7 +167,7 @@ impl Shape {
         self.settings.needs.allowed.parallelism
     }
 
-    /// How long a batch should take, in nanoseconds. Claiming and finishing one costs about 1 µs.
+    /// How long a batch usually takes, in nanoseconds. Claiming and finishing one costs about 1 µs.
     pub(super) fn batch_time(&self) -> f64 {
         if self.settings.is_prompt { 5e3 } else { 100e3 }
     }

@@ -5,10 +5,11 @@
 
 use super::shape::{Kind, Node, Shape};
 use crate::route::Routing;
+use std::cmp::Ordering;
 use std::ops::{Deref, DerefMut};
 
-/// The slots of a batch take at most so many bytes, so that a few for each stage fit a core's second-level cache.
-const BATCH_BYTES: usize = 64 << 10;
+/// The slots of a batch take at most so many bytes, so that two fit a core's second-level cache.
+const BATCH_BYTES: usize = 192 << 10;
 /// However large its slots are, a batch may have so many items.
 const LARGE_ENOUGH: usize = 32;
 /// A source that skips most of its items may try so many for one batch.
@@ -31,6 +32,18 @@ const LANE_DEPTH: usize = 64;
 const MEMORY: f64 = 32.0;
 /// Dearer items all run one by one, and a higher figure would only take longer to forget.
 const DEAREST: f64 = 4e6;
+
+/// A batch takes from and up to so many times the usual time. The longest gain a third on JSON Lines, and longer ones nothing.
+const STRETCH: (f64, f64) = (0.25, 4.0);
+/// A batch is stretched only to this share of the work so far, since the last ones leave the other threads idle.
+const SHARE_OF_WORK: f64 = 1.0 / 32.0;
+/// Items that aren't trifles may be open files. About so many batches of them may be in flight for each core.
+const BATCHES_FOR_A_CORE: usize = 10;
+const USUAL_OPEN_FILE_LIMIT: usize = 1024;
+/// While the later stages take less than this share of the source's time, it is waiting for input, and latency counts.
+const BUSY: f64 = 0.5;
+/// That share is of about so many nanoseconds of work.
+const RECENT: f64 = 64e6;
 
 /// No thread can sleep for fewer nanoseconds.
 const SHORTEST_PAUSE: f64 = 50e3;
@@ -69,6 +82,13 @@ impl Load {
     }
 }
 
+/// The nanoseconds that have lately gone to the innermost source, and to the stages after it.
+#[derive(Clone, Copy, Default)]
+struct Spent {
+    making: f64,
+    using: f64,
+}
+
 /// The loads of a loop's nodes.
 pub(super) struct Loads {
     of_nodes: Vec<Load>,
@@ -78,6 +98,9 @@ pub(super) struct Loads {
     pub slot_bytes: usize,
     /// The source's nanoseconds for an item, in its last two batches.
     source_costs: [f64; 2],
+    /// How long a batch should take now, in nanoseconds.
+    pub batch_time: f64,
+    spent: Spent,
 }
 
 impl Loads {
@@ -93,7 +116,14 @@ impl Loads {
             most_held: 1,
         };
         let of_nodes = vec![unknown; shape.nodes.len()];
-        let mut loads = Self { of_nodes, has_any_ended: false, slot_bytes: BATCH_BYTES, source_costs: [f64::MAX; 2] };
+        let mut loads = Self {
+            of_nodes,
+            has_any_ended: false,
+            slot_bytes: BATCH_BYTES,
+            source_costs: [f64::MAX; 2],
+            batch_time: 0.0,
+            spent: Spent::default(),
+        };
         loads.resize(shape);
         loads
     }
@@ -105,6 +135,19 @@ impl Loads {
         }
     }
 
+    /// A paced source catches up in bursts, so its last batches alone would say that it is quick.
+    pub fn note_busy(&mut self, shape: &Shape, node: usize, busy: f64) {
+        let Spent { making, using } = &mut self.spent;
+        match node.cmp(shape.sources.last().expect("a loop has a source")) {
+            Ordering::Less => {}
+            Ordering::Equal => *making += busy,
+            Ordering::Greater => *using += busy,
+        }
+        if *making + *using > RECENT {
+            (*making, *using) = (*making / 2.0, *using / 2.0);
+        }
+    }
+
     /// How long a slow source lets its items run before it reads on, in nanoseconds. Reading ahead would gain it less
     /// than a tenth, and an exit couldn't end the loop until that read had returned.
     pub fn pause_of_source(&self) -> Option<u64> {
@@ -113,8 +156,25 @@ impl Loads {
         (pause >= SHORTEST_PAUSE && later() < pause * self.of_nodes[0].arrivals).then_some(pause as u64)
     }
 
+    /// Long batches share the cost of a claim among more items, and short ones let an item go on sooner.
+    fn best_batch_time(&self, shape: &Shape) -> f64 {
+        let usual = shape.batch_time();
+        if shape.settings.is_prompt || !self.has_any_ended {
+            return usual;
+        }
+        let Spent { making, using } = self.spent;
+        let handing_on = shape.nodes.iter().zip(&self.of_nodes).filter(|(node, _)| node.next.is_some());
+        let dear = handing_on.map(|(_, load)| load.lowest_cost).filter(|&cost| cost >= TRIFLE);
+        let files =
+            shape.settings.open_file_limit.unwrap_or(USUAL_OPEN_FILE_LIMIT) / (BATCHES_FOR_A_CORE * shape.cores());
+        let longest = dear.fold(SHARE_OF_WORK * using, |longest, cost| longest.min(files as f64 * cost));
+        let stretch = STRETCH.1 * (using / (BUSY * making).max(1.0)).min(1.0);
+        (usual * stretch.max(STRETCH.0)).min(longest.max(usual))
+    }
+
     pub fn resize(&mut self, shape: &Shape) {
-        let (time, loads) = (shape.batch_time(), &mut self.of_nodes);
+        self.batch_time = self.best_batch_time(shape);
+        let (time, loads) = (self.batch_time, &mut self.of_nodes);
         let largest = LARGE_ENOUGH.max(BATCH_BYTES / self.slot_bytes);
         let presumed = if self.has_any_ended { 0.0 } else { loads[0].arrivals };
         let busy_time = |(node, load): (&Node, &Load)| match load.cost {

@@ -75,8 +75,6 @@ pub(super) struct Staff {
     pub is_solo: bool,
     /// The loop awaits, and its task isn't being polled.
     pub is_paused: bool,
-    /// When the present poll is to end. A helper that began a batch later would keep the task waiting.
-    pub pauses_at: Option<u64>,
     pub is_out_of_threads: bool,
     /// The loop was started inside a stage of another.
     pub is_nested: bool,

@@ -67,6 +67,12 @@ impl Step<'_> {
         }
     }
 
+    /// A copy for a sweep, which the compiler can keep in registers and mostly leave out. No item has left a loop yet.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn for_registers(&self) -> Self {
+        Self { loops_ended: 0, has_left: false, ..*self }
+    }
+
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn has_left_a_loop(&self) -> bool {
         self.has_left | (self.loops_ended > 0)

@@ -47,7 +47,7 @@ pub(crate) fn run(cursor: &mut Cursor, step: &mut Step, bytes: usize, poll: impl
         cursor.prefetch(bytes);
         let Some(item) = cursor.current() else { return Stop::Done };
         if item.next.stage() <= step.last_stage {
-            step.number = item.number;
+            (step.number, step.lane) = (item.number, item.next.lane());
             poll(item.slot, step);
             note_poll(item, step);
             if step.has_left_a_loop() {

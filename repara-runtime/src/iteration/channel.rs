@@ -4,7 +4,7 @@
 //! nothing is made again once they have ended, since they may have been about to send.
 //!
 //! A receiver is known by its methods, so those of any crate and version will do. The macro calls `try_recv` and
-//! `recv_timeout` on whatever the source reads. If that lacks them, it gets those of [`HasNoReceiverMethods`].
+//! `recv_timeout` on whatever the source reads. If that lacks them, it gets those of `HasNoReceiverMethods`.
 
 use super::Here;
 use super::exits::Witness;

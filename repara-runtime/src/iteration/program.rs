@@ -107,7 +107,7 @@ impl<R, A, H, B: Fn(A) -> H> Exits<R, A, H, B> {
         }
     }
 
-    pub fn program<F: Future<Output = R>, K: Buffers>(&self) -> &Typed<Self, F, K> {
+    pub fn program<F: Future<Output = R>, K: Buffers, const AWAITS: bool>(&self) -> &Typed<Self, F, K, AWAITS> {
         // SAFETY: `Typed` is transparent over `Self`.
         unsafe { &*std::ptr::from_ref(self).cast() }
     }
@@ -146,9 +146,11 @@ impl<F, K: Buffers> Contents<F, K> {
 }
 
 #[repr(transparent)]
-pub(super) struct Typed<E, F, K>(E, PhantomData<fn(F, K)>);
+pub(super) struct Typed<E, F, K, const AWAITS: bool>(E, PhantomData<fn(F, K)>);
 
-impl<R, A, H, B: Fn(A) -> H, F: Future<Output = R>, K: Buffers> Typed<Exits<R, A, H, B>, F, K> {
+impl<R, A, H, B: Fn(A) -> H, F: Future<Output = R>, K: Buffers, const AWAITS: bool>
+    Typed<Exits<R, A, H, B>, F, K, AWAITS>
+{
     /// # Safety
     /// As for [`ProgramRef::new`].
     #[inline]
@@ -158,7 +160,9 @@ impl<R, A, H, B: Fn(A) -> H, F: Future<Output = R>, K: Buffers> Typed<Exits<R, A
     }
 }
 
-impl<R, A, H, B: Fn(A) -> H, F: Future<Output = R>, K: Buffers> Program for Typed<Exits<R, A, H, B>, F, K> {
+impl<R, A, H, B: Fn(A) -> H, F: Future<Output = R>, K: Buffers, const AWAITS: bool> Program
+    for Typed<Exits<R, A, H, B>, F, K, AWAITS>
+{
     fn layout(&self) -> Layout {
         Layout::new::<Contents<F, K>>()
     }
@@ -169,14 +173,20 @@ impl<R, A, H, B: Fn(A) -> H, F: Future<Output = R>, K: Buffers> Program for Type
     }
 
     unsafe fn run(&self, cursor: &mut Cursor, step: &mut Step) -> Stop {
-        sweep::run(
+        // An iteration that is suspended in one of the user's awaits keeps a pointer to its step.
+        let mut copy = (!AWAITS).then(|| step.for_registers());
+        let stop = sweep::run(
             cursor,
-            step,
+            copy.as_mut().unwrap_or(step),
             size_of::<F>(),
             // SAFETY: the slot holds an iteration.
             #[cfg_attr(not(debug_assertions), inline(always))]
             |slot, step| self.0.poll(unsafe { Contents::<F, K>::iteration(slot) }, step, false),
-        )
+        );
+        if let Some(copy) = copy {
+            *step = copy;
+        }
+        stop
     }
 
     unsafe fn cancel(&self, slot: Slot) {

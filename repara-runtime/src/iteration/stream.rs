@@ -192,9 +192,10 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
                 }
             }
             let fill = &mut |cursor: &mut Cursor, step: &mut Step, cutoff: &AtomicU64, quota: &mut Quota| {
-                sweep::fill(
+                let mut copy = step.for_registers();
+                let stop = sweep::fill(
                     cursor,
-                    step,
+                    &mut copy,
                     (cutoff, quota),
                     size_of::<F>(),
                     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -207,12 +208,14 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
                         }
                         true
                     },
-                )
+                );
+                *step = copy;
+                stop
             };
             // SAFETY: the exits outlive the call, and this function's caller answers for the futures.
             let ending = unsafe {
                 self.call.proceed(
-                    Source { level, program: self.exits.program::<F, K>().erased(), own, fill },
+                    Source { level, program: self.exits.program::<F, K, false>().erased(), own, fill },
                     runner,
                     inner_end,
                 )

@@ -62,7 +62,7 @@ where
         };
         // SAFETY: the exits outlive the call, and `run_in_task`'s caller answers for the futures.
         ready!(unsafe {
-            driver.as_mut().expect("it hasn't ended").poll(context, stream.exits.program::<F, K>().erased(), fill)
+            driver.as_mut().expect("it hasn't ended").poll(context, stream.exits.program::<F, K, true>().erased(), fill)
         });
         *driver = None;
         stream.call.catch_up();

@@ -17,7 +17,7 @@ pub(crate) struct Notifier {
 sync::thread_local!(static OWN: Arc<Notifier> = Notifier::new());
 
 impl Notifier {
-    fn new() -> Arc<Self> {
+    pub fn new() -> Arc<Self> {
         let (is_notified, is_asleep) = (AtomicBool::new(false), AtomicBool::new(false));
         Arc::new(Self { is_notified, is_asleep, thread: sync::current(), id: ThreadId::current() })
     }

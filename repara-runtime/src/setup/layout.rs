@@ -12,8 +12,6 @@ use crate::sys::cores::{self, Allowed, Hold};
 use crate::sys::{os, warn};
 use std::sync::Once;
 
-/// With more shards than workers, one that is busy holds up fewer keys. But a batch is then cut into smaller pieces.
-const SHARDS_FOR_A_WORKER: usize = 2;
 const IN_FLIGHT_WHEN_SHUFFLED: usize = 256;
 
 /// A thread that a stage has to itself.
@@ -95,6 +93,7 @@ impl Setup<'_> {
             is_prompt: options.wait == Wait::Spin || !priorities.is_empty(),
             shuffle: self.shuffle().filter(|_| !self.is_sequential()),
             has_ordered_effects: self.has_ordered_effects,
+            open_file_limit: os::open_file_limit(),
         };
         let is_tuned = !is_dedicated
             && !is_in_task
@@ -135,7 +134,7 @@ impl Setup<'_> {
             Routing::OnDemand if place == Place::Remote && farm.has_fixed_shards => (Routing::Directed, workers),
             Routing::OnDemand => (Routing::OnDemand, 1),
             Routing::Hash if matches!(place, Place::Pool | Place::Caller) && !farm.has_fixed_shards => {
-                (Routing::Hash, SHARDS_FOR_A_WORKER * workers)
+                (Routing::Hash, StageShape::shards_for(workers))
             }
             Routing::Hash | Routing::Directed => (Routing::Directed, workers),
             Routing::RoundRobin => (Routing::RoundRobin, workers),

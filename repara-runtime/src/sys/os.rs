@@ -16,6 +16,20 @@ pub(crate) fn after_fork(reset: extern "C" fn()) {
     let _ = reset;
 }
 
+/// How many files the process may have open, if that is known.
+pub(crate) fn open_file_limit() -> Option<usize> {
+    #[cfg(unix)]
+    #[allow(unsafe_code, reason = "a system call")]
+    {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: it only writes to `limit`.
+        if unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) } == 0 {
+            return usize::try_from(limit.rlim_cur).ok();
+        }
+    }
+    None
+}
+
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code, reason = "the standard library has none of these calls")]
 mod system {

@@ -18,7 +18,7 @@ use crate::error::{ErrorKind, Fault};
 use crate::iteration::Here;
 use crate::iteration::cut::{Cut, Destination};
 use crate::iteration::part::{FarmPart, Part, PerWorker, Proxies};
-use crate::route::{Key, Next};
+use crate::route::{Key, Next, Routing};
 use crate::setup::Setup;
 use crate::sys::sync::Lock;
 use crate::sys::unwind::Cleanup;
@@ -48,6 +48,8 @@ pub struct ClusterFarm<K, T, L: Shipped, J, M, Y, W> {
     hosts: Lock<wire::Result<Arc<[Host]>>>,
     has_hosts: bool,
     is_on_demand: bool,
+    /// The locals go with the shards of the keys, which on local threads move from worker to worker.
+    is_sharded: bool,
     workers: PerWorker<(Replicas<K, T>, L)>,
     /// Of the outer variables, as they were sent.
     sent: Lock<Option<Fingerprints>>,
@@ -85,8 +87,8 @@ where
             identity: Identity { place, code: format!("{:?}", typeid::of::<W>()) },
             hosts: Lock::new(hosts.map(Arc::from)),
             has_hosts,
-            is_on_demand: farm
-                .is_some_and(|farm| farm.routing == crate::route::Routing::OnDemand && !farm.has_fixed_shards),
+            is_on_demand: farm.is_some_and(|farm| farm.routing == Routing::OnDemand && !farm.has_fixed_shards),
+            is_sharded: farm.is_some_and(|farm| farm.routing == Routing::Hash),
             workers: PerWorker::new((replicas, locals)),
             sent: Lock::new(None),
             failure: OnceLock::new(),
@@ -133,11 +135,12 @@ where
     /// Runs the statement here and returns its result, or else writes the job for a host.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn send(&self, here: Here, job: J, view: &Option<View<K, T>>) -> Option<Flow<M, Y::Here>> {
-        // SAFETY: this is the farm's stage, so the thread has the step's worker, or is the proxy of its lane.
+        // SAFETY: this is the farm's stage, so the thread has the step's worker and lane, or is the proxy of that lane.
         unsafe {
             let (step, window) = (here.step(), view.as_ref().map(View::window));
+            let part = if self.is_sharded { step.lane } else { step.worker };
             match step.parcel.cast::<Parcel>().as_mut() {
-                None => Some(bring_home::<M, Y>(Self::statement()(job, window, &mut self.workers.of(step.worker).1))),
+                None => Some(bring_home::<M, Y>(Self::statement()(job, window, &mut self.workers.of(part).1))),
                 Some(parcel) => (self.write(step.lane, &job, window, parcel), None).1,
             }
         }
@@ -208,7 +211,7 @@ impl<K, T, L: Shipped, J, M, Y, W> ClusterFarm<K, T, L, J, M, Y, W> {
 impl<K, T, L: Shipped, J, M, Y, W> FarmPart for ClusterFarm<K, T, L, J, M, Y, W> {
     unsafe fn split(&self, workers: usize, lanes: usize) {
         // SAFETY: the caller answers for it.
-        unsafe { self.workers.split(workers, lanes) };
+        unsafe { self.workers.split(if self.is_sharded { lanes.max(1) } else { workers }, lanes) };
     }
 
     unsafe fn merge(&self, cleanup: &mut Cleanup) {

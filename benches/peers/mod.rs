@@ -1,36 +1,62 @@
 //! The same job on each peer: a source, an ordered parallel map, and a sink.
 
-use crate::work::CORES;
 use crossbeam_channel::bounded;
+use orx_parallel::{IntoParIter, IterIntoParIter, Par};
 use pariter::IteratorExt;
-use rayon::iter::{ParallelBridge, ParallelIterator};
+use rayon::iter::{IndexedParallelIterator, IntoParallelIterator, ParallelBridge, ParallelIterator};
 use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::thread;
 
-pub const UNBATCHED: [&str; 4] = ["rayon", "pariter", "crossbeam", "oneTBB"];
-pub const ALL: [&str; 5] = ["rayon", "pariter", "crossbeam", "oneTBB", "crossbeam, batched"];
+pub const CORES: usize = 2;
 
 #[derive(Clone, Copy)]
 pub enum Peer {
     Rayon,
-    Pariter { buffer: usize },
-    Crossbeam { capacity: usize },
-    Batched { batch: usize },
+    Pariter {
+        buffer: usize,
+    },
+    Crossbeam {
+        capacity: usize,
+    },
+    Batched {
+        batch: usize,
+    },
+    /// This and the next collect all the results before the sink gets one.
+    RayonIndexed {
+        least: usize,
+    },
+    /// A chunk of 0 is its own choice.
+    Orx {
+        chunk: usize,
+    },
 }
 
 /// Each peer with the settings to choose from.
-pub fn settings() -> [(&'static str, Vec<Peer>); 4] {
+pub fn settings() -> [(&'static str, Vec<Peer>); 6] {
     [
         ("rayon", vec![Peer::Rayon]),
         ("pariter", [16, 256, 4096].map(|buffer| Peer::Pariter { buffer }).into()),
         ("crossbeam", [16, 256, 4096].map(|capacity| Peer::Crossbeam { capacity }).into()),
         ("crossbeam, batched", [4, 32, 256, 2048].map(|batch| Peer::Batched { batch }).into()),
+        ("rayon, indexed", [1, 256].map(|least| Peer::RayonIndexed { least }).into()),
+        ("orx-parallel", [0, 16, 1024].map(|chunk| Peer::Orx { chunk }).into()),
     ]
 }
 
 impl Peer {
-    pub fn run<T: Send, U: Send>(
+    /// Some peers split a range in place, which a stream can't do.
+    pub fn run_on_range(self, items: u64, work: impl Fn(u64) -> u64 + Sync, sink: impl FnMut(u64) + Send) {
+        let (range, at) = (0..items as usize, |item: usize| work(item as u64));
+        let results: Vec<u64> = match self {
+            Self::RayonIndexed { least } => range.into_par_iter().with_min_len(least).map(at).collect(),
+            Self::Orx { chunk } => range.into_par().chunk_size(chunk).map(at).collect(),
+            _ => return self.run(0..items, work, sink),
+        };
+        results.into_iter().for_each(sink);
+    }
+
+    pub fn run<T: Send + Sync, U: Send>(
         self,
         mut items: impl Iterator<Item = T> + Send,
         work: impl Fn(T) -> U + Sync,
@@ -55,6 +81,14 @@ impl Peer {
                     .parallel_map_scoped_custom(scope, |map| map.threads(CORES).buffer_size(buffer), &work)
                     .for_each(sink);
             }),
+            Self::RayonIndexed { least } => {
+                let results: Vec<U> = Vec::from_iter(items).into_par_iter().with_min_len(least).map(&work).collect();
+                results.into_iter().for_each(sink);
+            }
+            Self::Orx { chunk } => {
+                let results: Vec<U> = items.iter_into_par().chunk_size(chunk).map(&work).collect();
+                results.into_iter().for_each(sink);
+            }
             Self::Crossbeam { capacity } => round_robin(capacity, items, work, sink),
             Self::Batched { batch } => {
                 let batches = std::iter::from_fn(|| {
