@@ -1,189 +1,56 @@
 //! The `repara` command.
 
+mod check;
+mod difference;
 mod page;
+mod planning;
+mod process;
 mod show;
+mod suggest;
 
-use anyhow::{Context, Result, ensure};
-use clap::{Args, Parser, ValueEnum};
-use repara_plan::analysis::{self, Analysis};
-use repara_plan::model::{MOST_CPUS, Model};
-use repara_plan::search::{self, Goal};
-use repara_plan::system::System;
-use repara_plan::{explain, units};
+use anyhow::Context;
+use clap::Parser;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::{fs, process::ExitCode};
+use std::process::ExitCode;
 
-/// Says whether the deadlines of repara loops hold, and how to lay the loops out.
-///
-/// Run a program with REPARA_PROFILE=model.toml for its model, and with REPARA_PLAN=plan.toml to apply a plan. The exit
-/// status is 0 if every deadline holds, 1 if not, and 2 for a bad file.
+/// Places repara's attributes in a program, checks its result, and says whether its deadlines hold.
 #[derive(Parser)]
 #[command(name = "repara", version)]
 enum Command {
-    /// Work out loads, response times and highest rates
-    Analyze(Analyze),
+    /// Find a cargo project's hot loops, and the attributes that make them faster
+    ///
+    /// It builds a copy of the project and runs it many times. A placing is kept only if the output stays the same and the
+    /// program gets faster. The exit status is 0 with or without a patch, and 2 if the program can't be measured.
+    Suggest(suggest::Suggest),
+    /// Compare a command's sequential run with runs under shuffled schedules
+    ///
+    /// It compares standard output and the exit status, and names the loop that makes them differ. The exit status is 0 if
+    /// they agree, 1 if not, and 2 for bad use.
+    Check(check::Check),
+    /// Work out a model's loads, response times and highest rates
+    ///
+    /// Run a program with REPARA_PROFILE=model.toml for its model. The exit status is 0 if every deadline holds, 1 if not,
+    /// and 2 for a bad file.
+    Analyze(planning::Analyze),
     /// Find what to fuse, replicate or move
-    Plan(Plan),
-}
-
-#[derive(Args)]
-struct Analyze {
-    #[command(flatten)]
-    input: Input,
-    /// Add the applications of this model too, leaving the others' threads where they are
-    #[arg(long, value_name = "FILE")]
-    admit: Option<PathBuf>,
-    /// Print JSON instead of a table
-    #[arg(long)]
-    json: bool,
-}
-
-#[derive(Args)]
-struct Plan {
-    #[command(flatten)]
-    input: Input,
-    /// What to make best, once the deadlines hold
-    #[arg(long = "for", value_name = "GOAL", default_value = "latency")]
-    goal: Goal,
-    /// Have the runtime keep each thread's items as far apart as the analysis takes them to be
-    #[arg(long)]
-    enforce: bool,
-    /// Write the plan here
-    #[arg(long, short, value_name = "FILE")]
-    output: Option<PathBuf>,
-    /// Write a page of charts
-    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "plan.html")]
-    html: Option<PathBuf>,
-}
-
-#[derive(Args)]
-struct Input {
-    /// A model or a plan
-    file: PathBuf,
-    /// Only this application of the file
-    #[arg(long, value_name = "NAME")]
-    app: Option<String>,
-    /// So many CPUs of speed 1, instead of the file's; a cluster keeps its own
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MOST_CPUS as i64))]
-    cpus: Option<u16>,
-    /// Each application's rate, such as 200kHz
-    #[arg(long = "rate", value_name = "R", value_parser = units::period_of_rate)]
-    period: Option<f64>,
-    /// Each application's deadline, such as 2ms
-    #[arg(long, value_name = "D", value_parser = units::positive_time)]
-    deadline: Option<u64>,
-    /// Which costs to go by [default: worst, or mean in a plan for throughput]
-    #[arg(long)]
-    costs: Option<Costs>,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Costs {
-    /// Each stage's `cost`
-    Worst,
-    /// Its `mean_cost`, which gives an estimate and no bound
-    Mean,
-}
-
-impl Input {
-    fn model(&self) -> Result<Model> {
-        let mut model = Model::read(&self.file)?;
-        if let Some(cpus) = self.cpus {
-            model = Model { cpus: vec![1.0; cpus.into()], ..model.unplaced() };
-        }
-        model.apps.retain(|app| self.app.as_ref().is_none_or(|name| *name == app.name));
-        ensure!(
-            !model.apps.is_empty(),
-            "{} has no application {:?}",
-            self.file.display(),
-            self.app.as_deref().unwrap_or_default()
-        );
-        for app in &mut model.apps {
-            (app.period, app.deadline) = (self.period.unwrap_or(app.period), self.deadline.or(app.deadline));
-        }
-        Ok(model)
-    }
-}
-
-impl Costs {
-    fn of(self, model: &Model) -> Model {
-        if self == Self::Mean { model.with_mean_costs() } else { model.clone() }
-    }
+    ///
+    /// Run a program with REPARA_PLAN=plan.toml to apply the plan. The exit status is 0 if there is one, 1 if not, and 2 for
+    /// a bad file.
+    Plan(planning::Plan),
 }
 
 fn main() -> ExitCode {
     let done = match Command::parse() {
-        Command::Analyze(args) => analyze(&args),
-        Command::Plan(args) => plan(&args),
+        Command::Suggest(args) => args.run().map(|text| (text, true)),
+        Command::Check(args) => args.run(),
+        Command::Analyze(args) => planning::analyze(&args),
+        Command::Plan(args) => planning::plan(&args),
     };
-    let printed = done.and_then(|(text, holds)| match io::stdout().write_all(text.as_bytes()) {
+    let printed = done.and_then(|(text, is_good)| match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(error).context("cannot write to standard output")
         }
-        _ => Ok(holds),
+        _ => Ok(is_good),
     });
-    ExitCode::from(printed.inspect_err(|error| eprintln!("error: {error:#}")).map_or(2, |holds| u8::from(!holds)))
-}
-
-/// What to print, and whether the deadlines hold.
-fn analyze(args: &Analyze) -> Result<(String, bool)> {
-    let mut model = args.input.model()?;
-    if let Some(more) = &args.admit {
-        model = analysis::admitting(&model, &Model::read(more)?);
-    }
-    let model = args.input.costs.unwrap_or(Costs::Worst).of(&model);
-    let analysis = Analysis::of(&model);
-    let admission = args
-        .admit
-        .as_ref()
-        .map_or("", |_| if analysis.is_schedulable { "It can be admitted.\n" } else { "It cannot be admitted.\n" });
-    let text = if args.json { show::json(&model, &analysis) } else { show::analysis(&model, &analysis) + admission };
-    Ok((text, analysis.is_schedulable))
-}
-
-fn plan(args: &Plan) -> Result<(String, bool)> {
-    let given = args.input.model()?;
-    for output in args.output.iter().chain(&args.html) {
-        let is_the_model = output.is_file() && same_file::is_same_file(output, &args.input.file)?;
-        ensure!(!is_the_model, "{} would overwrite the model", output.display());
-    }
-    let has_deadline = given.apps.iter().any(|app| app.deadline.is_some());
-    let costs = args.input.costs.unwrap_or(if args.goal == Goal::Throughput && !has_deadline {
-        Costs::Mean
-    } else {
-        Costs::Worst
-    });
-    let plan = search::finish(search::plan(&costs.of(&given), args.goal), &given, args.goal, args.enforce);
-    let (before, after) = (costs.of(&given), costs.of(&plan));
-    let is_asked_to_keep_up = args.goal != Goal::Throughput || args.input.period.is_some() || has_deadline;
-    let systems = [&before, &after].map(System::of);
-    let holds = !is_asked_to_keep_up || systems[1].is_schedulable();
-    let steps: Vec<_> = (0..after.apps.len()).map(|app| explain::steps(&systems[0], &systems[1], app)).collect();
-    let obstacle = if holds { Vec::new() } else { explain::obstacle(&after) };
-    let outcome = show::Outcome {
-        analyses: [&before, &after].map(Analysis::of),
-        systems,
-        steps,
-        obstacle,
-        are_costs_mean: costs == Costs::Mean,
-    };
-    let mut text = show::plan(&outcome);
-    if let Some(path) = &args.html {
-        write(path, &page::of(&outcome))?;
-        text += &format!("The charts are in {}.\n", path.display());
-    }
-    match &args.output {
-        Some(path) if holds => {
-            write(path, &plan.to_string())?;
-            text += &format!("Apply it with REPARA_PLAN={}\n", path.display());
-        }
-        None if holds => text += "Give -o plan.toml to keep it.\n",
-        _ => {}
-    }
-    Ok((text, holds))
-}
-
-fn write(path: &Path, text: &str) -> Result<()> {
-    fs::write(path, text).with_context(|| format!("cannot write to {}", path.display()))
+    ExitCode::from(printed.inspect_err(|error| eprintln!("error: {error:#}")).map_or(2, |is_good| u8::from(!is_good)))
 }

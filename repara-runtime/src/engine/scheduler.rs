@@ -7,7 +7,7 @@ use super::claim::{Claim, Cursor, Released};
 use super::level::{self, Level};
 use super::program::ProgramRef;
 use super::shape::{Kind, Node, Place, Shape};
-use super::shuffle::Dice;
+use super::shuffle::Shuffle;
 use super::sizing::{Load, Loads};
 use super::station::{Station, Tenure};
 use super::sweep::Quota;
@@ -56,7 +56,7 @@ pub(super) struct Scheduler {
     running: Vec<Option<Running>>,
     /// A multicast's copies, by the stage and the number of the item that they enter it with.
     copies: HashMap<(usize, u64), Vec<Item>>,
-    dice: Option<Dice>,
+    shuffle: Option<Shuffle>,
     /// The iterations that have ended, and the nanoseconds that the stages after the source have taken.
     pub ended: u64,
     pub work: u64,
@@ -73,7 +73,7 @@ impl Scheduler {
             levels: shape.sources.iter().map(|_| Level::default()).collect(),
             running: Vec::new(),
             copies: HashMap::default(),
-            dice: shape.settings.shuffle.map(Dice::new),
+            shuffle: shape.settings.shuffle.map(Shuffle::new),
             ended: 0,
             work: 0,
             deadline: None,
@@ -159,7 +159,7 @@ impl Scheduler {
     pub fn open(&mut self, level: usize, program: ProgramRef, thread: &Arc<Notifier>, now: u64) -> Task {
         let node = self.shape.sources[level];
         let attempts = self.size_of_batch(self.loads[node].batch);
-        let wanted = match (&self.dice, self.shape.nodes[node].next) {
+        let wanted = match (&self.shuffle, self.shape.nodes[node].next) {
             (None, Some(next)) => self.loads[next].inflow.min(attempts),
             (None, None) => 1,
             (Some(_), _) => attempts,
@@ -176,7 +176,7 @@ impl Scheduler {
     }
 
     fn size_of_batch(&mut self, measured: usize) -> usize {
-        self.dice.as_mut().map_or(measured, Dice::batch_size)
+        self.shuffle.as_mut().map_or(measured, Shuffle::batch_size)
     }
 
     fn start(&mut self, node: usize, tenure: Tenure, items: Vec<Item>, thread: &Arc<Notifier>, now: u64) -> Task {
@@ -189,7 +189,8 @@ impl Scheduler {
         self.running[id] = Some(Running { claim, node, tenure, since: now, overdue_at: None, thread: thread.clone() });
         self.stations[node].running += 1;
         let level = &self.levels[self.shape.nodes[node].level];
-        let (program, delay) = (level.program.expect("the source has begun"), self.dice.as_mut().map(Dice::delay));
+        let (program, delay) =
+            (level.program.expect("the source has begun"), self.shuffle.as_mut().map(Shuffle::delay));
         let (has_copies, quota, delay) = (level.has_copies, Quota::default(), delay.unwrap_or_default());
         Task { id, node, worker, lane, cursor, program, has_copies, quota, delay }
     }

@@ -20,18 +20,42 @@ impl Dice {
     pub fn around(&mut self, mean: u64) -> u64 {
         1 + self.below(2 * mean - 1)
     }
+}
+
+/// After so many batches of a call, only one in `THINNED` is small or delayed, so that a long loop still ends soon.
+const THOROUGH: u64 = 20_000;
+const THINNED: u64 = 16;
+
+pub(super) struct Shuffle {
+    dice: Dice,
+    batches: u64,
+}
+
+impl Shuffle {
+    pub fn new(seed: u64) -> Self {
+        Self { dice: Dice::new(seed), batches: 0 }
+    }
+
+    fn is_spared(&mut self) -> bool {
+        self.batches > THOROUGH && self.dice.below(THINNED) > 0
+    }
 
     /// From 1 to 64, and more often small.
-    pub(super) fn batch_size(&mut self) -> usize {
-        let most = 1 << self.below(7);
-        1 + self.below(most) as usize
+    pub fn batch_size(&mut self) -> usize {
+        self.batches += 1;
+        if self.is_spared() {
+            return 64;
+        }
+        let most = 1 << self.dice.below(7);
+        1 + self.dice.below(most) as usize
     }
 
     /// Mostly none. A few are long enough for the other threads to fill the window.
-    pub(super) fn delay(&mut self) -> Duration {
-        match self.below(64) {
-            0 => Duration::from_micros(self.below(400)),
-            1..8 => Duration::from_micros(self.below(20)),
+    pub fn delay(&mut self) -> Duration {
+        match self.dice.below(64) {
+            _ if self.is_spared() => Duration::ZERO,
+            0 => Duration::from_micros(self.dice.below(400)),
+            1..8 => Duration::from_micros(self.dice.below(20)),
             _ => Duration::ZERO,
         }
     }

@@ -34,7 +34,7 @@ pub(super) fn no_plan_is_asked_for(is_map: bool) -> Result<(), Fault> {
 
 impl Setup<'_> {
     pub(crate) fn check(&self) -> Result<(), Fault> {
-        ENVIRONMENT.as_ref().map_err(Clone::clone)?;
+        ENVIRONMENT.as_ref().map_err(Clone::clone)?.note_start(&self.id);
         let Options { cuts, pins, workers, priorities, min_gaps, capacity, .. } = self.planned()?;
         in_range(format_args!("a queue's capacity"), capacity.unwrap_or(1), 1..=MOST_CAPACITY)?;
         in_range(format_args!("the number of stages"), self.stages.len(), 1..=MOST_STAGES)?;

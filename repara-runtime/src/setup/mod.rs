@@ -144,7 +144,8 @@ impl<'a> Setup<'a> {
     }
 
     pub(crate) fn is_sequential(&self) -> bool {
-        self.options().sequential || ENVIRONMENT.as_ref().is_ok_and(|environment| environment.is_sequential)
+        self.options().sequential
+            || ENVIRONMENT.as_ref().is_ok_and(|environment| environment.is_sequential(self.id.place))
     }
 
     pub(crate) fn shuffle(&self) -> Option<u64> {

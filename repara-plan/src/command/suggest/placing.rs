@@ -1,0 +1,147 @@
+//! The attributes of one loop, and the edits that write them.
+
+use super::copy::Edits;
+use super::manifest;
+use super::sources::{Insertion, Sources};
+use anyhow::Result;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+/// Variables, each with its operator.
+pub type Totals = BTreeSet<(String, &'static str)>;
+
+/// A loop, and one of its statements.
+pub type Site = (usize, usize);
+
+/// It has no word that relaxes a result.
+#[derive(Clone, Default, PartialEq)]
+pub struct Placing {
+    pub outer: usize,
+    pub is_map: bool,
+    pub buffers: BTreeSet<String>,
+    pub is_on_caller: bool,
+    pub totals: Totals,
+    /// The inner loops that are flattened.
+    pub inner: Vec<usize>,
+    pub stages: BTreeMap<Site, Stage>,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Stage {
+    Kernel,
+    Farm(Farm),
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Farm {
+    pub workers: Option<usize>,
+    pub keyed: Option<Routing>,
+    pub totals: Totals,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Routing {
+    pub key: String,
+    pub state: Vec<String>,
+    pub is_on_the_fly: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Each attribute has a line of its own.
+    Patch,
+    /// No line moves, so that an error names the user's own.
+    Check,
+}
+
+fn attribute(name: &str, parts: Vec<String>) -> String {
+    if parts.is_empty() { format!("#[{name}]") } else { format!("#[{name}({})]", parts.join(", ")) }
+}
+
+fn reduce(totals: &Totals) -> Option<String> {
+    let parts = Vec::from_iter(totals.iter().map(|(total, operator)| format!("{total}: {operator}")));
+    (!parts.is_empty()).then(|| attribute("reduce", parts))
+}
+
+impl Stage {
+    fn attributes(&self) -> Vec<String> {
+        let Self::Farm(Farm { workers, keyed, totals }) = self else { return vec!["#[kernel]".to_owned()] };
+        let routing = keyed.iter().flat_map(|Routing { key, state, is_on_the_fly }| {
+            [
+                format!("{}({key})", if *is_on_the_fly { "on_the_fly" } else { "hash" }),
+                format!("state({})", state.join(", ")),
+            ]
+        });
+        let farm = attribute("farm", workers.iter().map(usize::to_string).chain(routing).collect());
+        [farm].into_iter().chain(reduce(totals)).collect()
+    }
+}
+
+impl Placing {
+    /// Each with the byte that it goes before.
+    fn attributes(&self, sources: &Sources) -> Vec<(usize, String)> {
+        let parts = self.buffers.iter().cloned().chain(self.is_on_caller.then(|| "on = caller".to_owned()));
+        let head = attribute(if self.is_map { "map" } else { "stream" }, parts.collect());
+        let start_of = |number: usize| sources.loops[number].bytes.start;
+        let mut all =
+            Vec::from_iter([head].into_iter().chain(reduce(&self.totals)).map(|text| (start_of(self.outer), text)));
+        all.extend(self.inner.iter().map(|&inner| (start_of(inner), "#[stream(flatten)]".to_owned())));
+        for (&(number, at), stage) in &self.stages {
+            all.extend(stage.attributes().into_iter().map(|text| (sources.loops[number].statements[at].start, text)));
+        }
+        all.sort_by_key(|&(at, _)| at);
+        all
+    }
+
+    /// Its attributes, on one line.
+    pub fn summary(&self, sources: &Sources) -> String {
+        Vec::from_iter(self.attributes(sources).into_iter().map(|(_, text)| text)).join(" ")
+    }
+}
+
+pub fn edits<'a>(
+    sources: &Sources,
+    placings: impl IntoIterator<Item = &'a Placing>,
+    purpose: Purpose,
+) -> Result<Edits> {
+    let (mut insertions, mut functions) = (Vec::new(), BTreeSet::new());
+    for placing in placings {
+        let found = &sources.loops[placing.outer];
+        let (file, mut attributes) = (found.file.as_path(), placing.attributes(sources));
+        if !found.function.is_pipeline && functions.insert((file, found.function.start)) {
+            let library = sources.name_of_repara(file).unwrap_or("repara".to_owned());
+            attributes.push((found.function.start, format!("#[{library}::pipeline]")));
+        }
+        if placing.is_map && purpose == Purpose::Check {
+            insertions.extend(exactness_check(placing, file, found.bytes.start));
+        }
+        insertions.extend(attributes.into_iter().map(|(at, text)| {
+            let space = if purpose == Purpose::Patch { line_break(&sources.texts[file], at) } else { None };
+            Insertion { file, at, text: text + space.as_deref().unwrap_or(" ") }
+        }));
+    }
+    let mut edits = sources.with(insertions);
+    let lacking = Vec::from_iter(edits.keys().filter(|file| sources.name_of_repara(file).is_none()).cloned());
+    if !lacking.is_empty() {
+        edits.extend(sources.depending_on("repara", &manifest::source_of_repara()?, lacking.iter())?);
+    }
+    Ok(edits)
+}
+
+/// A map regroups a sum or a product, which changes the last digits of floats. Those aren't `Eq`.
+fn exactness_check<'a>(placing: &Placing, file: &'a Path, at: usize) -> impl Iterator<Item = Insertion<'a>> {
+    let regrouped = placing.totals.iter().filter(|(_, operator)| ["+", "*"].contains(operator));
+    regrouped.map(move |(total, _)| Insertion {
+        file,
+        at,
+        text: format!("{{ fn exact(_: &impl Eq) {{}} exact(&{total}); }} "),
+    })
+}
+
+/// What begins a line like the one that `at` is on, if `at` is the first on it.
+fn line_break(text: &str, at: usize) -> Option<String> {
+    let start = text[..at].rfind('\n').map_or(0, |end| end + 1);
+    let (indent, end) =
+        (text[start..at].trim_start_matches('\u{feff}'), if text.contains("\r\n") { "\r\n" } else { "\n" });
+    indent.trim().is_empty().then(|| format!("{end}{indent}"))
+}

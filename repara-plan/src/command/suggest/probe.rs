@@ -1,0 +1,159 @@
+//! The crate that a timed copy of the user's program is linked with. Each loop says which of its statements it is in, and
+//! a thread looks at that now and then. So a statement costs one store, and no reading of the clock.
+//!
+//! The file that `REPARA_PROBE_OUT` names gets these lines at the exit:
+//!
+//! - `loop LOOP CALLS ITEMS`
+//! - `time NANOSECONDS WAITS LOOP:STATEMENT..`, for the loops that one thread was in. Statement 0 is the header.
+
+#![allow(unsafe_code, reason = "the standard library has no hook for the exit")]
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{Read, Seek};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex, Once};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+const INTERVAL: Duration = Duration::from_micros(400);
+
+/// One loop on one thread.
+#[derive(Default)]
+struct Slot {
+    depth: AtomicU64,
+    statement: AtomicU64,
+    calls: AtomicU64,
+    items: AtomicU64,
+    is_detailed: bool,
+}
+
+struct Watched {
+    slots: &'static [Slot],
+    /// The thread's line in `/proc`, where there is one.
+    status: Option<File>,
+}
+
+/// By whether the thread waited, and by its loops with their statements.
+type Times = HashMap<(bool, Vec<(usize, u64)>), Duration>;
+
+static THREADS: Mutex<Vec<Watched>> = Mutex::new(Vec::new());
+static TIMES: LazyLock<Mutex<Times>> = LazyLock::new(Mutex::default);
+
+thread_local!(static SLOTS: Cell<&'static [Slot]> = const { Cell::new(&[]) });
+
+unsafe extern "C" {
+    safe fn atexit(hook: extern "C" fn()) -> std::ffi::c_int;
+}
+
+/// Only a task that moves between threads makes two of them write to one count.
+#[inline(always)]
+fn add(count: &AtomicU64, change: i64) {
+    count.store(count.load(Relaxed).saturating_add_signed(change), Relaxed);
+}
+
+/// A loop that is running.
+pub struct Call(&'static Slot, bool);
+
+/// One of its iterations. It has no slot unless the statements are asked for, which lets the compiler keep a plain loop too.
+pub struct Item(Option<&'static Slot>);
+
+/// Begins a call of the loop with this `number`, of so many.
+#[inline(always)]
+pub fn enter(number: usize, loops: usize) -> Call {
+    let slot = SLOTS.get().get(number).unwrap_or_else(|| &watch_this_thread(loops)[number]);
+    add(&slot.depth, 1);
+    add(&slot.calls, 1);
+    Call(slot, slot.is_detailed)
+}
+
+impl Call {
+    /// Begins an iteration.
+    #[inline(always)]
+    pub fn item(&self) -> Item {
+        Item(self.1.then_some(self.0).inspect(|slot| add(&slot.items, 1)))
+    }
+}
+
+impl Drop for Call {
+    #[inline(always)]
+    fn drop(&mut self) {
+        add(&self.0.depth, -1);
+    }
+}
+
+impl Item {
+    /// Begins a statement.
+    #[inline(always)]
+    pub fn at(&self, statement: u64) {
+        self.0.inspect(|slot| slot.statement.store(statement, Relaxed));
+    }
+}
+
+impl Drop for Item {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.at(0);
+    }
+}
+
+#[cold]
+fn watch_this_thread(loops: usize) -> &'static [Slot] {
+    static START: Once = Once::new();
+    START.call_once(|| {
+        thread::spawn(sample);
+        atexit(write_out);
+    });
+    let detailed = env::var("REPARA_PROBE_DETAIL").unwrap_or_default();
+    let detailed = Vec::from_iter(detailed.split(',').filter_map(|number| number.parse::<usize>().ok()));
+    let slots = (0..loops).map(|number| Slot { is_detailed: detailed.contains(&number), ..Slot::default() });
+    let slots = &*Vec::from_iter(slots).leak();
+    THREADS.lock().unwrap().push(Watched { slots, status: File::open("/proc/thread-self/stat").ok() });
+    SLOTS.set(slots);
+    slots
+}
+
+impl Watched {
+    /// `None` once the thread has ended, when its file is closed.
+    fn is_waiting(&mut self) -> Option<bool> {
+        let (mut file, mut line) = (self.status.take()?, [0; 128]);
+        file.rewind().and_then(|()| file.read(&mut line)).ok()?;
+        self.status = Some(file);
+        Some(!line.rsplit(|&byte| byte == b')').next()?.starts_with(b" R"))
+    }
+}
+
+fn sample() {
+    let mut since = Instant::now();
+    loop {
+        thread::sleep(INTERVAL);
+        let passed = std::mem::replace(&mut since, Instant::now()).elapsed();
+        let mut found = Vec::new();
+        for thread in THREADS.lock().unwrap().iter_mut() {
+            let running = thread.slots.iter().enumerate().filter(|(_, slot)| slot.depth.load(Relaxed) > 0);
+            let loops = Vec::from_iter(running.map(|(number, slot)| (number, slot.statement.load(Relaxed))));
+            let is_waiting = thread.is_waiting() == Some(true);
+            found.extend((!loops.is_empty()).then_some((is_waiting, loops)));
+        }
+        // The threads share the time that has passed, so that no loop has more than all of it.
+        let each = passed / found.len().max(1) as u32;
+        found.into_iter().for_each(|key| *TIMES.lock().unwrap().entry(key).or_default() += each);
+    }
+}
+
+extern "C" fn write_out() {
+    let mut text = String::new();
+    for thread in THREADS.lock().unwrap().iter() {
+        for (number, slot) in thread.slots.iter().enumerate().filter(|(_, slot)| slot.calls.load(Relaxed) > 0) {
+            text += &format!("loop {number} {} {}\n", slot.calls.load(Relaxed), slot.items.load(Relaxed));
+        }
+    }
+    for ((waits, loops), time) in TIMES.lock().unwrap().iter() {
+        let loops: String = loops.iter().map(|(number, statement)| format!(" {number}:{statement}")).collect();
+        text += &format!("time {} {}{loops}\n", time.as_nanos(), u8::from(*waits));
+    }
+    if let Some(file) = env::var_os("REPARA_PROBE_OUT") {
+        fs::write(file, text).expect("the times can be written");
+    }
+}

@@ -1,0 +1,242 @@
+//! Finds the placings of one loop that are worth a race: stages on its dear statements, in forms that the compiler takes.
+
+use super::cargo::{Cargo, Refusal};
+use super::placing::{self, Farm, Placing, Purpose, Routing, Site, Stage};
+use super::sources::Sources;
+use super::timing::{LoopTimes, Time};
+use anyhow::Result;
+use repara_plan::units::{percent, show_time};
+
+/// Passing an item on costs about this many nanoseconds, so only a `#[map]` gains from cheaper ones.
+const CHEAP: f64 = 15.0;
+/// A statement that waits for this many nanoseconds an item is worth threads of its own.
+const LONG_WAIT: f64 = 20e3;
+/// The workers of such a statement, and those that it gets if more are faster still.
+const WAITING_WORKERS: [usize; 2] = [16, 64];
+const MOST_STAGES: usize = 8;
+const MOST_KEYS: usize = 3;
+
+pub struct Search<'a, 'project> {
+    pub sources: &'a Sources<'project>,
+    pub times: &'a [LoopTimes],
+    pub cargo: &'a mut Cargo<'project>,
+    pub outer: usize,
+    /// Why the dearest statement that can't be a farm can't, with that statement's time.
+    pub obstacle: Option<(f64, String)>,
+}
+
+impl Search<'_, '_> {
+    /// The simplest come first.
+    pub fn placings(&mut self) -> Result<Vec<Placing>> {
+        let (mut nest, mut found) = (vec![self.outer], Vec::new());
+        loop {
+            let empty = Placing { outer: self.outer, inner: nest[1..].to_vec(), ..Placing::default() };
+            found.extend(self.streams(empty, &nest)?);
+            // A farm on the whole inner loop has larger items, so nothing is gained by flattening one that can be farmed.
+            let last = nest[nest.len() - 1];
+            let is_farmed = |placing: &Placing| {
+                let statement = self.sources.loops[last].children(None).next_back();
+                matches!(statement.and_then(|at| placing.stages.get(&(last, at))), Some(Stage::Farm(_)))
+            };
+            let Some(inner) = self.inner_loop(last).filter(|_| !found.iter().any(is_farmed)) else { break };
+            nest.push(inner);
+        }
+        found.extend(self.map()?);
+        Ok(found)
+    }
+
+    /// The loop that this one ends with, if that takes most of its time.
+    fn inner_loop(&self, own: usize) -> Option<usize> {
+        let loops = &self.sources.loops;
+        let inner = (0..loops.len()).find(|&inner| loops[own].ends_with(&loops[inner]))?;
+        Some(inner).filter(|&inner| self.times[inner].time > self.times[own].time / 2.0 && self.times[inner].items > 0)
+    }
+
+    fn map(&mut self) -> Result<Option<Placing>> {
+        let found = &self.sources.loops[self.outer];
+        if !found.is_for || found.uses.awaits || found.uses.writes {
+            return Ok(None);
+        }
+        let map = Placing { outer: self.outer, is_map: true, totals: found.uses.totals.clone(), ..Placing::default() };
+        Ok(self.check(&map)?.is_none().then_some(map))
+    }
+
+    /// The placing with a stage on each dear statement of the `nest` of loops, and its variants.
+    fn streams(&mut self, mut placing: Placing, nest: &[usize]) -> Result<Vec<Placing>> {
+        let mut sites = Vec::from_iter(nest.iter().flat_map(|&number| self.dear(number, None)));
+        let flattened = Vec::from_iter(nest[1..].iter().map(|&inner| self.sources.loops[inner].bytes.start));
+        sites.retain(|&(number, at)| !flattened.contains(&self.sources.loops[number].statements[at].start));
+        sites.sort_by(|&one, &other| self.time(other).all.total_cmp(&self.time(one).all));
+        for site in sites.into_iter().take(MOST_STAGES) {
+            self.place(&mut placing, site)?;
+        }
+        let mut found = Vec::new();
+        for variant in self.variants(&placing) {
+            if self.may_gain(&variant)
+                && !found.contains(&variant)
+                && (variant == placing || self.check(&variant)?.is_none())
+            {
+                found.push(variant);
+            }
+        }
+        Ok(found)
+    }
+
+    fn time(&self, (number, at): Site) -> Time {
+        self.times[number].statements[at]
+    }
+
+    fn waits(&self, site: Site) -> bool {
+        let time = self.time(site);
+        time.waiting > time.all / 2.0 && time.waiting > LONG_WAIT * self.times[site.0].items as f64
+    }
+
+    /// The statements of a loop's body or of a branch that would soon hold the others up.
+    fn dear(&self, number: usize, parent: Option<usize>) -> Vec<Site> {
+        let (whole, cores) = (self.times[self.outer].time, std::thread::available_parallelism().map_or(1, usize::from));
+        let is_dear = |&site: &Site| {
+            let (time, width) = (self.time(site).all, if self.waits(site) { WAITING_WORKERS[0] } else { cores });
+            time > whole / (5 * width) as f64 && time > CHEAP / 2.0 * self.times[number].items as f64
+        };
+        self.sources.loops[number].children(parent).map(|at| (number, at)).filter(is_dear).collect()
+    }
+
+    /// Makes the statement a farm if it can be one. If not, those in its branches are tried, and then a kernel.
+    fn place(&mut self, placing: &mut Placing, site: Site) -> Result<()> {
+        let mut first_refusal = None;
+        for farm in self.farms(site) {
+            match self.add(placing, site, Stage::Farm(farm))? {
+                None => return Ok(()),
+                refusal => first_refusal = first_refusal.or(refusal),
+            }
+        }
+        let (stages, inside) = (placing.stages.len(), self.dear(site.0, Some(site.1)));
+        if inside.is_empty() {
+            first_refusal.inspect(|refusal| self.note_obstacle(site, refusal));
+        }
+        inside.into_iter().try_for_each(|inner| self.place(placing, inner))?;
+        if placing.stages.len() == stages {
+            self.add(placing, site, Stage::Kernel)?;
+        }
+        Ok(())
+    }
+
+    fn note_obstacle(&mut self, site: Site, refusal: &Refusal) {
+        let (time, line) = (self.time(site).all, self.sources.loops[site.0].statements[site.1].line);
+        // Inside an inner loop the compiler points more closely at the cause.
+        if self
+            .obstacle
+            .as_ref()
+            .is_none_or(|&(dearest, _)| time > 0.5 * dearest && site.0 != self.outer || time > dearest)
+        {
+            let share = percent(time / self.times[self.outer].time);
+            let cost = show_time((time / self.times[site.0].items.max(1) as f64) as u64);
+            let reason = format!(
+                "line {line} takes {share} of its time, {cost} an item, but can't be a farm\n      {}",
+                refusal.headline
+            );
+            self.obstacle = Some((time, reason));
+        }
+    }
+
+    fn farms(&self, site: Site) -> Vec<Farm> {
+        let uses = &self.sources.loops[site.0].statements[site.1].uses;
+        let workers = self.waits(site).then_some(WAITING_WORKERS[0]);
+        let plain = Farm { workers, keyed: None, totals: uses.totals.clone() };
+        let keyed = uses.keyed.iter().take(MOST_KEYS).map(|first| {
+            let state = uses.keyed.iter().filter(|other| other.key == first.key).map(|other| other.state.clone());
+            let routing = Routing { key: first.key.clone(), state: state.collect(), is_on_the_fly: false };
+            Farm { keyed: Some(routing), ..plain.clone() }
+        });
+        let mut farms = Vec::from_iter([plain.clone()].into_iter().chain(keyed));
+        farms.dedup();
+        farms
+    }
+
+    /// Adds the stage, with whatever words the loop's own attribute then needs. If it can't, the placing stays as it is.
+    fn add(&mut self, placing: &mut Placing, site: Site, stage: Stage) -> Result<Option<Refusal>> {
+        let mut trial = placing.clone();
+        trial.stages.insert(site, stage);
+        let mut refusals = Vec::new();
+        while let Some(refusal) = self.check(&trial)? {
+            let is_mended = self.mend(&mut trial, &refusal);
+            refusals.push(refusal);
+            if !is_mended {
+                // A word that didn't help leads to an error about that word, so the first is the one to tell.
+                return Ok(refusals.into_iter().next());
+            }
+        }
+        *placing = trial;
+        Ok(None)
+    }
+
+    /// Adds a word for a variable that the errors name, or for a value that can't leave its thread. Says whether it has.
+    fn mend(&self, placing: &mut Placing, Refusal { errors, .. }: &Refusal) -> bool {
+        let uses = &self.sources.loops[self.outer].uses;
+        let is_named = |name: &String| errors.contains(&format!("`{name}`"));
+        let is_state = |name: &String| {
+            uses.keyed.iter().any(|keyed| keyed.state == *name && errors.contains(&format!("state({name})")))
+        };
+        let mut buffers = uses.refilled.iter().filter(|name| is_named(name) && !name.contains('.') && !is_state(name));
+        if buffers.any(|name| placing.buffers.insert(name.clone())) {
+            return true;
+        }
+        if let Some(total) = uses.totals.iter().find(|total| is_named(&total.0) && !placing.totals.contains(total)) {
+            for stage in placing.stages.values_mut() {
+                if let Stage::Farm(farm) = stage {
+                    farm.totals.remove(total);
+                }
+            }
+            return placing.totals.insert(total.clone());
+        }
+        let is_about_threads = ["`Send`", "`Sync`", "on = caller"].iter().any(|word| errors.contains(word));
+        is_about_threads && !std::mem::replace(&mut placing.is_on_caller, true)
+    }
+
+    fn check(&mut self, placing: &Placing) -> Result<Option<Refusal>> {
+        let refusal = self.cargo.check(placing::edits(self.sources, [placing], Purpose::Check)?)?;
+        eprintln!(
+            "    {} {}",
+            if refusal.is_some() { "refused: " } else { "compiles:" },
+            placing.summary(self.sources)
+        );
+        Ok(refusal)
+    }
+
+    /// Fewer stages mean fewer hops, and a kernel keeps its data in one cache. Only a race can tell.
+    fn variants(&self, full: &Placing) -> Vec<Placing> {
+        let farms = full.stages.iter().filter(|(_, stage)| **stage != Stage::Kernel).map(|(&site, _)| site);
+        let Some(dearest) = farms.max_by(|&one, &other| self.time(one).all.total_cmp(&self.time(other).all)) else {
+            return vec![full.clone()];
+        };
+        let changed = |change: &dyn Fn(Site, Stage) -> Option<Stage>| {
+            let stages = full.stages.iter().filter_map(|(&site, stage)| Some((site, change(site, stage.clone())?)));
+            Placing { stages: stages.collect(), ..full.clone() }
+        };
+        let with_farms = |change: &dyn Fn(Site, &mut Farm)| {
+            changed(&|site, mut stage| {
+                if let Stage::Farm(farm) = &mut stage {
+                    change(site, farm);
+                }
+                Some(stage)
+            })
+        };
+        let pushes =
+            |(number, at): Site| self.sources.loops[number].statements[at].uses.keyed.iter().any(|keyed| keyed.is_push);
+        let on_the_fly =
+            with_farms(&|site, farm| farm.keyed.iter_mut().for_each(|routing| routing.is_on_the_fly = pushes(site)));
+        vec![
+            changed(&|site, stage| (site == dearest).then_some(stage)),
+            full.clone(),
+            changed(&|site, stage| Some(if site == dearest || self.waits(site) { stage } else { Stage::Kernel })),
+            on_the_fly,
+            with_farms(&|_, farm| farm.workers = farm.workers.map(|_| WAITING_WORKERS[1])),
+        ]
+    }
+
+    /// Not if one sequential stage would have nearly all the work.
+    fn may_gain(&self, placing: &Placing) -> bool {
+        let mut kernels = placing.stages.iter().filter(|(_, stage)| **stage == Stage::Kernel);
+        !placing.stages.is_empty() && kernels.all(|(&site, _)| self.time(site).all < 0.9 * self.times[self.outer].time)
+    }
+}

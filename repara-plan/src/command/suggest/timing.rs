@@ -1,0 +1,171 @@
+//! Where the program's time goes, by a build with probes in its loops.
+
+use super::cargo::Cargo;
+use super::copy::Edits;
+use super::manifest;
+use super::sources::{Insertion, Sources};
+use super::trial::Trials;
+use anyhow::{Context, Result, anyhow, ensure};
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// A loop with less of the run than this couldn't be seen to make it faster.
+pub const HOT: f64 = 0.08;
+
+/// In nanoseconds, waking a helper takes about as long as a call of this length would gain.
+pub const SHORT_CALL: f64 = 20e3;
+
+/// A part of a loop's time, in nanoseconds.
+#[derive(Clone, Copy, Default)]
+pub struct Time {
+    pub all: f64,
+    /// Off the CPU.
+    pub waiting: f64,
+}
+
+#[derive(Clone, Default)]
+pub struct LoopTimes {
+    /// Of the whole run.
+    pub share: f64,
+    pub time: f64,
+    pub calls: u64,
+    /// The items and the statements are known only for the hot loops that may get attributes.
+    pub items: u64,
+    pub statements: Vec<Time>,
+    /// The loops within which it spends most of its time, or that spend most of theirs in it.
+    pub rivals: BTreeSet<usize>,
+}
+
+impl LoopTimes {
+    pub fn has_long_calls(&self) -> bool {
+        self.time >= SHORT_CALL * self.calls as f64
+    }
+}
+
+/// What the probes have written.
+#[derive(Default)]
+struct Samples {
+    /// Each loop's calls and items.
+    counts: Vec<(usize, u64, u64)>,
+    /// With the loops that were running, and the statement of each. A header has none.
+    times: Vec<(Time, Vec<(usize, Option<usize>)>)>,
+}
+
+/// One for each loop.
+pub fn measure(sources: &Sources, cargo: &mut Cargo, trials: &Trials) -> Result<Vec<LoopTimes>> {
+    let edits = with_probes(sources, &write_probe_crate(&cargo.copy.scratch)?)?;
+    let program = cargo.build(edits)?.map_err(|refusal| anyhow!("its loops cannot be timed:\n{}", refusal.errors))?;
+    let file = cargo.copy.scratch.join("times");
+    let mut run = |detailed: &str| {
+        fs::write(&file, "")?;
+        let variables = [("REPARA_PROBE_OUT", file.as_os_str()), ("REPARA_PROBE_DETAIL", detailed.as_ref())];
+        let (run, _) = trials.run(&mut cargo.copy, &program, &variables, None)?;
+        ensure!(run.has_succeeded(), "with its loops timed, the program {}{}", run.ending, run.last_words()?);
+        Ok((parse(&fs::read_to_string(&file)?).context("the loops' times cannot be read")?, run.time))
+    };
+    // Probes in the statements would slow the smallest loops down, so the shares come from a run without.
+    let (coarse, whole) = run("")?;
+    let mut loops = vec![LoopTimes::default(); sources.loops.len()];
+    coarse.counts.iter().for_each(|&(number, calls, _)| loops[number].calls += calls);
+    for (time, running) in &coarse.times {
+        running.iter().for_each(|&(number, _)| loops[number].time += time.all);
+    }
+    loops.iter_mut().for_each(|times| times.share = times.time / whole.as_nanos() as f64);
+    let hot = Vec::from_iter((0..loops.len()).filter(|&number| loops[number].share >= HOT));
+    for (&one, &other) in hot.iter().flat_map(|one| hot.iter().map(move |other| (one, other))) {
+        let both = coarse
+            .times
+            .iter()
+            .filter(|(_, running)| [one, other].iter().all(|own| running.iter().any(|(number, _)| number == own)));
+        if both.map(|(time, _)| time.all).sum::<f64>() > loops[one].time.min(loops[other].time) / 2.0 {
+            loops[one].rivals.insert(other);
+        }
+    }
+
+    // A loop with short calls may still be flattened into the one around it.
+    let is_flattenable = |inner: usize| {
+        let is_around =
+            |&outer: &usize| loops[outer].has_long_calls() && sources.loops[outer].ends_with(&sources.loops[inner]);
+        loops[inner].rivals.iter().any(is_around)
+    };
+    let needs_detail = |&number: &usize| loops[number].has_long_calls() || is_flattenable(number);
+    let detailed = Vec::from_iter(hot.into_iter().filter(needs_detail));
+    if !detailed.is_empty() {
+        let (fine, _) = run(&Vec::from_iter(detailed.iter().map(usize::to_string)).join(","))?;
+        fine.counts.iter().for_each(|&(number, _, items)| loops[number].items += items);
+        for number in detailed {
+            loops[number].statements = of_statements(sources, number, &fine, loops[number].time);
+        }
+    }
+    Ok(loops)
+}
+
+/// Scaled, so that with the header they take the loop's `time`.
+fn of_statements(sources: &Sources, own: usize, samples: &Samples, time: f64) -> Vec<Time> {
+    let (found, mut sampled) = (&sources.loops[own], 0.0);
+    let mut statements = vec![Time::default(); found.statements.len()];
+    for (time, running) in &samples.times {
+        let Some(&(_, statement)) = running.iter().find(|&&(number, _)| number == own) else { continue };
+        sampled += time.all;
+        for at in statement.into_iter().flat_map(|statement| found.ancestry(statement)) {
+            statements[at].all += time.all;
+            statements[at].waiting += time.waiting;
+        }
+    }
+    let scale = time / f64::max(sampled, 1.0);
+    statements.iter().map(|time| Time { all: time.all * scale, waiting: time.waiting * scale }).collect()
+}
+
+fn parse(text: &str) -> Option<Samples> {
+    let mut samples = Samples::default();
+    for line in text.lines() {
+        match Vec::from_iter(line.split(' '))[..] {
+            ["loop", number, calls, items] => {
+                samples.counts.push((number.parse().ok()?, calls.parse().ok()?, items.parse().ok()?))
+            }
+            ["time", time, waits, ref running @ ..] => {
+                let running = running.iter().map(|pair| {
+                    let (number, statement) = pair.split_once(':')?;
+                    Some((number.parse().ok()?, statement.parse::<usize>().ok()?.checked_sub(1)))
+                });
+                let all = time.parse().ok()?;
+                let time = Time { all, waiting: if waits == "1" { all } else { 0.0 } };
+                samples.times.push((time, running.collect::<Option<_>>()?));
+            }
+            _ => return None,
+        }
+    }
+    Some(samples)
+}
+
+fn write_probe_crate(scratch: &Path) -> Result<PathBuf> {
+    let folder = scratch.join("probe");
+    fs::create_dir_all(folder.join("src"))?;
+    fs::write(folder.join("Cargo.toml"), "[package]\nname = \"repara_probe\"\nedition = \"2024\"\n\n[workspace]\n")?;
+    fs::write(folder.join("src/lib.rs"), include_str!("probe.rs"))?;
+    Ok(folder)
+}
+
+/// No line moves, since a program may print its own line numbers.
+fn with_probes(sources: &Sources, probe_crate: &Path) -> Result<Edits> {
+    let (mut ends, mut others, count) = (Vec::new(), Vec::new(), sources.loops.len());
+    for (number, found) in sources.loops.iter().enumerate() {
+        let insertion = |at, text| Insertion { file: &found.file, at, text };
+        ends.push(insertion(found.bytes.end, "}".to_owned()));
+        others.push(insertion(
+            found.bytes.start,
+            format!("{{ let _call{number} = repara_probe::enter({number}, {count}); "),
+        ));
+        others.extend(
+            (!found.is_annotated).then(|| insertion(found.body, format!("let _item{number} = _call{number}.item(); "))),
+        );
+        let statements = found.statements.iter().zip(1..);
+        others
+            .extend(statements.map(|(statement, at)| insertion(statement.start, format!("_item{number}.at({at}); "))));
+    }
+    ends.append(&mut others);
+    let mut edits = sources.with(ends);
+    edits.extend(sources.depending_on("repara_probe", &manifest::by_path(probe_crate), edits.keys())?);
+    Ok(edits)
+}
