@@ -2,10 +2,9 @@
 
 use super::copy::Edits;
 use super::manifest;
-use super::sources::{Insertion, Sources};
+use super::sources::{Draft, Sources};
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 /// Variables, each with its operator.
 pub type Totals = BTreeSet<(String, &'static str)>;
@@ -104,38 +103,34 @@ pub fn edits<'a>(
     placings: impl IntoIterator<Item = &'a Placing>,
     purpose: Purpose,
 ) -> Result<Edits> {
-    let (mut insertions, mut functions) = (Vec::new(), BTreeSet::new());
+    let mut draft = Draft::new(sources);
+    write(&mut draft, placings, purpose)?;
+    draft.edits()
+}
+
+pub fn write<'a>(draft: &mut Draft, placings: impl IntoIterator<Item = &'a Placing>, purpose: Purpose) -> Result<()> {
+    let (sources, mut functions) = (draft.sources, BTreeSet::new());
     for placing in placings {
         let found = &sources.loops[placing.outer];
         let (file, mut attributes) = (found.file.as_path(), placing.attributes(sources));
+        let library = sources.name_of_repara(file);
+        if library.is_none() {
+            draft.depend(file, "repara", manifest::source_of_repara()?);
+        }
         if !found.function.is_pipeline && functions.insert((file, found.function.start)) {
-            let library = sources.name_of_repara(file).unwrap_or("repara".to_owned());
-            attributes.push((found.function.start, format!("#[{library}::pipeline]")));
+            attributes.push((found.function.start, format!("#[{}::pipeline]", library.as_deref().unwrap_or("repara"))));
         }
-        if placing.is_map && purpose == Purpose::Check {
-            insertions.extend(exactness_check(placing, file, found.bytes.start));
+        // A map regroups a sum or a product, which changes the last digits of floats. Those aren't `Eq`.
+        let is_regrouped = |operator| placing.is_map && purpose == Purpose::Check && ["+", "*"].contains(operator);
+        for (total, _) in placing.totals.iter().filter(|(_, operator)| is_regrouped(operator)) {
+            draft.insert(file, found.bytes.start, &format!("{{ fn exact(_: &impl Eq) {{}} exact(&{total}); }} "));
         }
-        insertions.extend(attributes.into_iter().map(|(at, text)| {
+        for (at, text) in attributes {
             let space = if purpose == Purpose::Patch { line_break(&sources.texts[file], at) } else { None };
-            Insertion { file, at, text: text + space.as_deref().unwrap_or(" ") }
-        }));
+            draft.insert(file, at, &(text + space.as_deref().unwrap_or(" ")));
+        }
     }
-    let mut edits = sources.with(insertions);
-    let lacking = Vec::from_iter(edits.keys().filter(|file| sources.name_of_repara(file).is_none()).cloned());
-    if !lacking.is_empty() {
-        edits.extend(sources.depending_on("repara", &manifest::source_of_repara()?, lacking.iter())?);
-    }
-    Ok(edits)
-}
-
-/// A map regroups a sum or a product, which changes the last digits of floats. Those aren't `Eq`.
-fn exactness_check<'a>(placing: &Placing, file: &'a Path, at: usize) -> impl Iterator<Item = Insertion<'a>> {
-    let regrouped = placing.totals.iter().filter(|(_, operator)| ["+", "*"].contains(operator));
-    regrouped.map(move |(total, _)| Insertion {
-        file,
-        at,
-        text: format!("{{ fn exact(_: &impl Eq) {{}} exact(&{total}); }} "),
-    })
+    Ok(())
 }
 
 /// What begins a line like the one that `at` is on, if `at` is the first on it.

@@ -5,6 +5,8 @@
 //!
 //! - `loop LOOP CALLS ITEMS`
 //! - `time NANOSECONDS WAITS LOOP:STATEMENT..`, for the loops that one thread was in. Statement 0 is the header.
+//!
+//! A program with a [`Stopwatch`] has no other probe, and writes only its nanoseconds.
 
 #![allow(unsafe_code, reason = "the standard library has no hook for the exit")]
 
@@ -12,7 +14,8 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{Read, Seek};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, compiler_fence};
 use std::sync::{LazyLock, Mutex, Once};
 use std::time::{Duration, Instant};
 use std::{env, thread};
@@ -87,7 +90,12 @@ impl Item {
     /// Begins a statement.
     #[inline(always)]
     pub fn at(&self, statement: u64) {
-        self.0.inspect(|slot| slot.statement.store(statement, Relaxed));
+        if let Some(slot) = self.0 {
+            // The compiler would otherwise move the statement's work across the store.
+            compiler_fence(SeqCst);
+            slot.statement.store(statement, Relaxed);
+            compiler_fence(SeqCst);
+        }
     }
 }
 
@@ -153,7 +161,50 @@ extern "C" fn write_out() {
         let loops: String = loops.iter().map(|(number, statement)| format!(" {number}:{statement}")).collect();
         text += &format!("time {} {}{loops}\n", time.as_nanos(), u8::from(*waits));
     }
+    write(&text);
+}
+
+fn write(text: &str) {
     if let Some(file) = env::var_os("REPARA_PROBE_OUT") {
         fs::write(file, text).expect("the times can be written");
+    }
+}
+
+/// Adds up the time for which any call of one loop is running.
+pub struct Stopwatch(());
+
+struct Laps {
+    running: usize,
+    since: Instant,
+    total: Duration,
+}
+
+static LAPS: LazyLock<Mutex<Laps>> = LazyLock::new(|| {
+    extern "C" fn write_total() {
+        write(&Stopwatch::count(0).as_nanos().to_string());
+    }
+    atexit(write_total);
+    Mutex::new(Laps { running: 0, since: Instant::now(), total: Duration::ZERO })
+});
+
+impl Stopwatch {
+    /// Begins a call.
+    pub fn start() -> Self {
+        Self::count(1);
+        Self(())
+    }
+
+    fn count(calls: isize) -> Duration {
+        let laps = &mut *LAPS.lock().unwrap();
+        let passed = std::mem::replace(&mut laps.since, Instant::now()).elapsed();
+        laps.total += if laps.running > 0 { passed } else { Duration::ZERO };
+        laps.running = laps.running.saturating_add_signed(calls);
+        laps.total
+    }
+}
+
+impl Drop for Stopwatch {
+    fn drop(&mut self) {
+        Self::count(-1);
     }
 }

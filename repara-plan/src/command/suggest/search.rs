@@ -106,7 +106,12 @@ impl Search<'_, '_> {
         let mut first_refusal = None;
         for farm in self.farms(site) {
             match self.add(placing, site, Stage::Farm(farm))? {
-                None => return Ok(()),
+                None => {
+                    // What kept the whole inner loop from being a farm is then no obstacle.
+                    let time = self.time(site).all;
+                    self.obstacle.take_if(|(around, _)| site.0 != self.outer && time > *around / 3.0);
+                    return Ok(());
+                }
                 refusal => first_refusal = first_refusal.or(refusal),
             }
         }

@@ -6,7 +6,7 @@ use super::loops::{self, Loop};
 use super::manifest;
 use super::project::Project;
 use anyhow::Result;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use toml_edit::Value;
 
@@ -18,11 +18,13 @@ pub struct Sources<'a> {
     pub loops: Vec<Loop>,
 }
 
-/// Text for a byte of a file. Those for one byte go in in the order given.
-pub struct Insertion<'a> {
-    pub file: &'a Path,
-    pub at: usize,
-    pub text: String,
+/// Changes to the sources, each at a place in the user's own text.
+pub struct Draft<'a> {
+    pub sources: &'a Sources<'a>,
+    /// By file and byte.
+    insertions: BTreeMap<(&'a Path, usize), String>,
+    /// By manifest and name.
+    dependencies: BTreeMap<(PathBuf, &'static str), Value>,
 }
 
 impl<'a> Sources<'a> {
@@ -44,31 +46,35 @@ impl<'a> Sources<'a> {
     pub fn name_of_repara(&self, file: &Path) -> Option<String> {
         self.project.name_of_repara(self.project.package_of(file)?, file)
     }
+}
 
-    pub fn with(&self, mut insertions: Vec<Insertion>) -> Edits {
-        insertions.sort_by_key(|insertion| (insertion.file, insertion.at));
-        let edited = insertions.chunk_by(|one, other| one.file == other.file).map(|of_file| {
-            let (original, mut text, mut done) = (&self.texts[of_file[0].file], String::new(), 0);
-            for insertion in of_file {
-                text.extend([&original[std::mem::replace(&mut done, insertion.at)..insertion.at], &insertion.text]);
-            }
-            (of_file[0].file.to_owned(), text + &original[done..])
-        });
-        edited.collect()
+impl<'a> Draft<'a> {
+    pub fn new(sources: &'a Sources<'a>) -> Self {
+        Self { sources, insertions: BTreeMap::new(), dependencies: BTreeMap::new() }
     }
 
-    /// The edits that give the packages of these files a dependency.
-    pub fn depending_on<'f>(
-        &self,
-        name: &str,
-        source: &Value,
-        files: impl Iterator<Item = &'f PathBuf>,
-    ) -> Result<Edits> {
-        let packages = files.filter_map(|file| self.project.package_of(file));
-        let manifests = BTreeSet::from_iter(packages.map(|package| self.project.manifest_of(package)));
-        manifests
-            .into_iter()
-            .map(|file| Ok((file.clone(), manifest::with_dependency(&self.texts[&file], name, source)?)))
-            .collect()
+    /// After whatever has been put at that byte before.
+    pub fn insert(&mut self, file: &'a Path, at: usize, text: &str) {
+        *self.insertions.entry((file, at)).or_default() += text;
+    }
+
+    /// Gives the file's package a dependency.
+    pub fn depend(&mut self, file: &Path, name: &'static str, source: Value) {
+        let project = self.sources.project;
+        self.dependencies
+            .extend(project.package_of(file).map(|package| ((project.manifest_of(package), name), source)));
+    }
+
+    pub fn edits(self) -> Result<Edits> {
+        let (mut edits, original) = (Edits::new(), |file: &PathBuf| self.sources.texts[file].clone());
+        // From the end, so that the places before stay where they are.
+        for ((file, at), text) in self.insertions.into_iter().rev() {
+            edits.entry(file.to_owned()).or_insert_with_key(original).insert_str(at, &text);
+        }
+        for ((file, name), source) in self.dependencies {
+            let text = edits.entry(file).or_insert_with_key(original);
+            *text = manifest::with_dependency(text, name, &source)?;
+        }
+        Ok(edits)
     }
 }

@@ -3,12 +3,12 @@
 use super::cargo::Cargo;
 use super::copy::Edits;
 use super::manifest;
-use super::sources::{Insertion, Sources};
-use super::trial::Trials;
+use super::sources::{Draft, Sources};
+use super::trial::{Trial, Trials};
 use anyhow::{Context, Result, anyhow, ensure};
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// A loop with less of the run than this couldn't be seen to make it faster.
 pub const HOT: f64 = 0.08;
@@ -54,15 +54,13 @@ struct Samples {
 
 /// One for each loop.
 pub fn measure(sources: &Sources, cargo: &mut Cargo, trials: &Trials) -> Result<Vec<LoopTimes>> {
-    let edits = with_probes(sources, &write_probe_crate(&cargo.copy.scratch)?)?;
+    let edits = with_probes(sources, &cargo.copy.scratch)?;
     let program = cargo.build(edits)?.map_err(|refusal| anyhow!("its loops cannot be timed:\n{}", refusal.errors))?;
-    let file = cargo.copy.scratch.join("times");
     let mut run = |detailed: &str| {
-        fs::write(&file, "")?;
-        let variables = [("REPARA_PROBE_OUT", file.as_os_str()), ("REPARA_PROBE_DETAIL", detailed.as_ref())];
-        let (run, _) = trials.run(&mut cargo.copy, &program, &variables, None)?;
+        let Trial { run, probed, .. } =
+            trials.run(&mut cargo.copy, &program, &[("REPARA_PROBE_DETAIL", detailed)], None)?;
         ensure!(run.has_succeeded(), "with its loops timed, the program {}{}", run.ending, run.last_words()?);
-        Ok((parse(&fs::read_to_string(&file)?).context("the loops' times cannot be read")?, run.time))
+        Ok((parse(&probed).context("the loops' times cannot be read")?, run.time))
     };
     // Probes in the statements would slow the smallest loops down, so the shares come from a run without.
     let (coarse, whole) = run("")?;
@@ -139,33 +137,47 @@ fn parse(text: &str) -> Option<Samples> {
     Some(samples)
 }
 
-fn write_probe_crate(scratch: &Path) -> Result<PathBuf> {
+/// Returns it as a dependency.
+fn write_probe_crate(scratch: &Path) -> Result<toml_edit::Value> {
     let folder = scratch.join("probe");
     fs::create_dir_all(folder.join("src"))?;
-    fs::write(folder.join("Cargo.toml"), "[package]\nname = \"repara_probe\"\nedition = \"2024\"\n\n[workspace]\n")?;
-    fs::write(folder.join("src/lib.rs"), include_str!("probe.rs"))?;
-    Ok(folder)
+    let manifest = "[package]\nname = \"repara_probe\"\nedition = \"2024\"\n\n[workspace]\n";
+    for (file, text) in [(folder.join("Cargo.toml"), manifest), (folder.join("src/lib.rs"), include_str!("probe.rs"))] {
+        // Cargo would build it again.
+        if fs::read_to_string(&file).ok().as_deref() != Some(text) {
+            fs::write(file, text)?;
+        }
+    }
+    Ok(manifest::by_path(&folder))
 }
 
 /// No line moves, since a program may print its own line numbers.
-fn with_probes(sources: &Sources, probe_crate: &Path) -> Result<Edits> {
-    let (mut ends, mut others, count) = (Vec::new(), Vec::new(), sources.loops.len());
+fn with_probes(sources: &Sources, scratch: &Path) -> Result<Edits> {
+    let (mut draft, probe, count) = (Draft::new(sources), write_probe_crate(scratch)?, sources.loops.len());
+    // The next statement may begin at the very byte where a loop ends, or a loop where its statement begins.
+    sources.loops.iter().for_each(|found| draft.insert(&found.file, found.bytes.end, "}"));
     for (number, found) in sources.loops.iter().enumerate() {
-        let insertion = |at, text| Insertion { file: &found.file, at, text };
-        ends.push(insertion(found.bytes.end, "}".to_owned()));
-        others.push(insertion(
+        draft.depend(&found.file, "repara_probe", probe.clone());
+        draft.insert(
+            &found.file,
             found.bytes.start,
-            format!("{{ let _call{number} = repara_probe::enter({number}, {count}); "),
-        ));
-        others.extend(
-            (!found.is_annotated).then(|| insertion(found.body, format!("let _item{number} = _call{number}.item(); "))),
+            &format!("{{ let _call{number} = repara_probe::enter({number}, {count}); "),
         );
-        let statements = found.statements.iter().zip(1..);
-        others
-            .extend(statements.map(|(statement, at)| insertion(statement.start, format!("_item{number}.at({at}); "))));
+        if !found.is_annotated {
+            draft.insert(&found.file, found.body, &format!("let _item{number} = _call{number}.item(); "));
+        }
+        for (statement, at) in found.statements.iter().zip(1..) {
+            draft.insert(&found.file, statement.start, &format!("_item{number}.at({at}); "));
+        }
     }
-    ends.append(&mut others);
-    let mut edits = sources.with(ends);
-    edits.extend(sources.depending_on("repara_probe", &manifest::by_path(probe_crate), edits.keys())?);
-    Ok(edits)
+    draft.edits()
+}
+
+/// A draft in which one loop's calls are timed.
+pub fn stopwatch<'a>(sources: &'a Sources, number: usize, scratch: &Path) -> Result<Draft<'a>> {
+    let (mut draft, found) = (Draft::new(sources), &sources.loops[number]);
+    draft.depend(&found.file, "repara_probe", write_probe_crate(scratch)?);
+    draft.insert(&found.file, found.bytes.start, "{ let _watch = repara_probe::Stopwatch::start(); ");
+    draft.insert(&found.file, found.bytes.end, "}");
+    Ok(draft)
 }

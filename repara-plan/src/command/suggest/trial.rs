@@ -3,8 +3,9 @@
 use super::copy::{Copy, Written};
 use crate::difference;
 use crate::process::{self, Run};
-use anyhow::{Result, bail, ensure};
-use std::ffi::{OsStr, OsString};
+use anyhow::{Context, Result, anyhow, ensure};
+use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -22,10 +23,33 @@ pub struct Trials {
     pub stdin: Option<PathBuf>,
 }
 
-/// What every build must do: as the user's own does.
-pub struct Oracle {
+/// One run of a build.
+pub struct Trial {
     pub run: Run,
     written: Written,
+    /// What its probes have said.
+    pub probed: String,
+}
+
+/// What every build must do: as the user's own did in this run.
+pub type Oracle = Trial;
+
+#[derive(Clone, Copy)]
+pub enum Clock {
+    Process,
+    /// The one that is built into the program.
+    Stopwatch,
+}
+
+impl Clock {
+    fn read(self, trial: &Trial) -> Result<Duration> {
+        match self {
+            Self::Process => Ok(trial.run.time),
+            Self::Stopwatch => {
+                Ok(Duration::from_nanos(trial.probed.parse().context("the loop has not run this time")?))
+            }
+        }
+    }
 }
 
 /// How a build has done in a race.
@@ -45,9 +69,9 @@ impl Showing {
         sorted.get(sorted.len().saturating_sub(1) / 2).copied().unwrap_or(1.0)
     }
 
-    /// It gains enough, and has won at least three rounds in four.
+    /// It gains enough, and has won over two rounds in three.
     pub fn is_faster(&self) -> bool {
-        let wins = |speeds: &[f64]| 4 * speeds.iter().filter(|&&speed| speed > 1.0).count() >= 3 * speeds.len();
+        let wins = |speeds: &[f64]| 3 * speeds.iter().filter(|&&speed| speed > 1.0).count() > 2 * speeds.len();
         matches!(self, Self::Speeds(speeds) if wins(speeds)) && self.speed_up() >= GAIN
     }
 }
@@ -57,69 +81,64 @@ impl Trials {
         &self,
         copy: &mut Copy,
         program: &Path,
-        variables: &[(&str, &OsStr)],
+        variables: &[(&str, &str)],
         limit: Option<Duration>,
-    ) -> Result<(Run, Written)> {
-        let mut command = process::command(program);
-        command.args(self.arguments.iter().map(|argument| copy.argument(argument))).envs(variables.iter().copied());
+    ) -> Result<Trial> {
+        let (mut command, probes) = (process::command(program), copy.scratch.join("probed"));
+        command.args(self.arguments.iter().map(|argument| copy.argument(argument)));
+        command.current_dir(copy.counterpart(&copy.project.current_folder));
+        command.env("REPARA_PROBE_OUT", &probes).envs(variables.iter().copied());
         // A program may print its own name.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::arg0(&mut command, &copy.project.program.name);
         // Whatever a build has left there isn't the program's doing.
         copy.reset()?;
-        let run = process::run(
-            command.current_dir(copy.counterpart(&copy.project.current_folder)),
-            self.stdin.as_deref(),
-            limit,
-        )?;
-        Ok((run, copy.reset()?))
+        fs::write(&probes, "")?;
+        let run = process::run(&mut command, self.stdin.as_deref(), limit)?;
+        Ok(Trial { run, written: copy.reset()?, probed: fs::read_to_string(probes)? })
     }
 
     /// Makes sure that the user's own build succeeds, and always does the same.
     pub fn oracle(&self, copy: &mut Copy, program: &Path) -> Result<Oracle> {
-        let (run, written) = self.run(copy, program, &[], None)?;
-        let hint = "Give its arguments after `--`, and its standard input with --stdin FILE.";
+        let oracle = self.run(copy, program, &[], None)?;
+        let (run, hint) = (&oracle.run, "Give its arguments after `--`, and its standard input with --stdin FILE.");
         ensure!(run.has_succeeded(), "the program fails as it is: it {}{}\n{hint}", run.ending, run.last_words()?);
-        let oracle = Oracle { run, written };
         for _ in 0..2 {
             self.steady(copy, program, &oracle)?;
         }
         Ok(oracle)
     }
 
-    /// The time of a build that has been found right before.
-    fn steady(&self, copy: &mut Copy, program: &Path, oracle: &Oracle) -> Result<Duration> {
-        match self.compare(copy, program, &[], oracle, ["first", "later"])? {
-            Ok(time) => Ok(time),
-            Err(difference) => bail!(
+    /// Runs a build that has been found right before.
+    fn steady(&self, copy: &mut Copy, program: &Path, oracle: &Oracle) -> Result<Trial> {
+        self.compare(copy, program, &[], oracle, ["first", "later"])?.map_err(|difference| {
+            anyhow!(
                 "the program's output changes from run to run, so no placing could be checked: {difference}\n\
                  Print times to standard error, seed random numbers, and sort what comes from a hash map."
-            ),
-        }
+            )
+        })
     }
 
-    /// The time of a run, or how it differs.
+    /// A run, or how it differs.
     fn compare(
         &self,
         copy: &mut Copy,
         program: &Path,
-        variables: &[(&str, &OsStr)],
+        variables: &[(&str, &str)],
         oracle: &Oracle,
         names: [&str; 2],
-    ) -> Result<Result<Duration, String>> {
-        let (run, written) = self.run(copy, program, variables, Some(process::time_limit(oracle.run.time)))?;
-        let mut files = written.keys().chain(oracle.written.keys());
-        let file = files.find(|&file| written.get(file) != oracle.written.get(file));
-        let difference = difference::between((names[0], &oracle.run), (names[1], &run))?;
-        Ok(difference.or(file.map(|file| format!("it leaves another {file:?}"))).map_or(Ok(run.time), Err))
+    ) -> Result<Result<Trial, String>> {
+        let trial = self.run(copy, program, variables, Some(process::time_limit(oracle.run.time)))?;
+        let mut files = trial.written.keys().chain(oracle.written.keys());
+        let file = files.find(|&file| trial.written.get(file) != oracle.written.get(file));
+        let in_file = file.map(|file| format!("the file {file:?} differs"));
+        Ok(difference::between((names[0], &oracle.run), (names[1], &trial.run))?.or(in_file).map_or(Ok(trial), Err))
     }
 
     /// How the build differs under some shuffled schedule.
     pub fn shuffle(&self, copy: &mut Copy, program: &Path, oracle: &Oracle) -> Result<Option<String>> {
         for seed in SEEDS {
-            if let Err(how) =
-                self.compare(copy, program, &[("REPARA_SHUFFLE", seed.as_ref())], oracle, ["plain", "shuffled"])?
-            {
+            if let Err(how) = self.compare(copy, program, &[("REPARA_SHUFFLE", seed)], oracle, ["plain", "shuffled"])? {
                 return Ok(Some(how));
             }
         }
@@ -127,14 +146,21 @@ impl Trials {
     }
 
     /// Runs the builds in turn, round after round, so that a change in the machine's load meets them all alike.
-    pub fn race(&self, copy: &mut Copy, first: &Path, others: &[&Path], oracle: &Oracle) -> Result<Vec<Showing>> {
+    pub fn race(
+        &self,
+        copy: &mut Copy,
+        first: &Path,
+        others: &[&Path],
+        oracle: &Oracle,
+        clock: Clock,
+    ) -> Result<Vec<Showing>> {
         let (mut showings, start) = (vec![Showing::Speeds(Vec::new()); others.len()], Instant::now());
         let mut running = Vec::from_iter(0..others.len());
         for round in 1..=ROUNDS.1 {
-            let base = self.steady(copy, first, oracle)?;
+            let base = clock.read(&self.steady(copy, first, oracle)?)?;
             for &at in &running {
                 match (self.compare(copy, others[at], &[], oracle, ["plain", "parallel"])?, &mut showings[at]) {
-                    (Ok(time), Showing::Speeds(speeds)) => speeds.push(base.div_duration_f64(time)),
+                    (Ok(trial), Showing::Speeds(speeds)) => speeds.push(base.div_duration_f64(clock.read(&trial)?)),
                     (Ok(_), Showing::Differs(_)) => {}
                     (Err(how), showing) => *showing = Showing::Differs(how),
                 }
