@@ -6,6 +6,7 @@
 
 #![allow(unsafe_code, reason = "it polls futures whose type it doesn't know")]
 
+use super::observer::Activity;
 use super::program::ProgramRef;
 use super::run::{Run, State};
 use super::runner::Runner;
@@ -55,6 +56,7 @@ struct Seat {
     /// The items that it has run or begun, and the nanoseconds that its polls have taken.
     inputs: usize,
     busy: u64,
+    suspended_at: Option<u64>,
 }
 
 pub(crate) struct Driver {
@@ -152,7 +154,14 @@ impl Driver {
         };
         let at = self.free.pop().unwrap_or_else(|| {
             let waker = Arc::new(SeatWaker(self.seats.len(), self.woken.clone())).into();
-            self.seats.push(Seat { waker, step: Box::new(Step::inline(0)), task: None, inputs: 0, busy: 0 });
+            self.seats.push(Seat {
+                waker,
+                step: Box::new(Step::inline(0)),
+                task: None,
+                inputs: 0,
+                busy: 0,
+                suspended_at: None,
+            });
             self.seats.len() - 1
         });
         let seat = &mut self.seats[at];
@@ -172,6 +181,11 @@ impl Driver {
         (step.runner, step.waker) = (Some(own), Some(waker));
         let is_source = node.kind == Kind::Source;
         let mut is_resumed = is_source && self.source.take() == Some(at);
+        let (stage, observer) = (usize::from(node.stages.start), run.observer.as_deref());
+        observer
+            .zip(seat.suspended_at.take())
+            .inspect(|(observer, since)| observer.note_suspension(stage, start - since));
+        let span = run.span(Activity::Batch { stage, worker: task.worker });
         let is_suspended = loop {
             let number = task.quota.first_number + task.cursor.position() as u64;
             let Some(item) = task.cursor.current() else { break false };
@@ -211,13 +225,16 @@ impl Driver {
                 task.cursor.advance();
             }
         };
-        seat.busy += sync::now() - start;
+        drop(span);
+        let end = sync::now();
+        (seat.busy, seat.suspended_at) = (seat.busy + end - start, is_suspended.then_some(end));
         let mut state = run.state.lock();
         if is_suspended {
             state.scheduler.cut_short(&task);
             seat.task = Some(task);
             self.source = is_source.then_some(at).or(self.source);
         } else {
+            observer.filter(|_| node.has_fused_stages()).inspect(|observer| observer.count(stage, seat.inputs, 0));
             state.scheduler.finish(task, seat.inputs, seat.busy);
             self.free.push(at);
         }

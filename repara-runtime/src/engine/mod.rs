@@ -12,6 +12,7 @@
 //! | `frontier` | up to which item all the earlier ones have ended, for effects that must wait for that |
 //! | `driver` | the same for a loop that awaits, in the polls of its task |
 //! | `simulation` | the scheduler on virtual threads, for the benchmarks |
+//! | `observer`, `tap` | what a profile is told |
 //! | `tuner` | whether the loop is faster on its caller alone |
 
 mod claim;
@@ -36,13 +37,14 @@ mod staffing;
 mod station;
 mod step;
 pub(crate) mod sweep;
+mod tap;
 mod tuner;
 
 pub(crate) use claim::Cursor;
 pub(crate) use driver::Driver;
 pub(crate) use frontier::{Frontier, Output};
 pub(crate) use hop::hop;
-pub(crate) use observer::{Observer, Waiting};
+pub(crate) use observer::{Activity, Observer, Span, Waiting};
 #[cfg(feature = "cluster")]
 pub(crate) use port::{Away, Port};
 pub(crate) use program::{Multicast, Program, ProgramRef};
@@ -53,4 +55,5 @@ pub(crate) use shape::{MOST_LEVELS, Place, Settings, Shape, StageShape};
 pub(crate) use shuffle::Dice;
 pub(crate) use staffing::Role;
 pub(crate) use step::Step;
+pub(crate) use tap::{Tap, TappedLevel};
 pub(crate) use tuner::{Mode, Sample, Tuner};

@@ -110,7 +110,7 @@ impl<'a> Port<'a> {
         }
         if let Some(observer) = observer {
             self.runner.polled(self.stage, &step).hand_on(observer);
-            observer.finish(self.stage, self.proxy, true);
+            observer.finish(self.stage, self.proxy);
         }
     }
 

@@ -1,7 +1,7 @@
 //! One call of a loop that has helpers: the lock around its scheduler, its exits, and who is woken when.
 
 use super::frontier::{Frontier, Output};
-use super::observer::{Observer, Waiting};
+use super::observer::{Activity, Counter, Observer, Span, Waiting};
 use super::scheduler::Scheduler;
 use super::shape::{Kind, Node, Place, Shape};
 use super::staffing::{Goal, Role, Roster, Staff, Waiter};
@@ -74,8 +74,10 @@ impl Run {
         help: fn(&Arc<Self>),
     ) -> Arc<Self> {
         let shape = Arc::new(shape);
+        let mut scheduler = Scheduler::new(shape.clone());
+        scheduler.counter = observer.clone().map(|observer| Counter { observer, levels: shape.sources.len() });
         let state = State {
-            scheduler: Scheduler::new(shape.clone()),
+            scheduler,
             staff: Staff { is_nested: pool::is_nested(), ..Staff::default() },
             is_source_running: false,
             is_closed: false,
@@ -95,6 +97,21 @@ impl Run {
         });
         run.pool.heartbeat.watch(run.clone());
         run
+    }
+
+    #[inline]
+    pub(super) fn span(&self, activity: Activity) -> Span<'_> {
+        Span::of(self.observer.as_deref(), activity)
+    }
+
+    /// How many of a batch's first items a profile wants to see one by one.
+    #[inline]
+    pub(super) fn items_to_show(&self, node: &Node, worker: usize) -> usize {
+        match &self.observer {
+            Some(_) if node.has_fused_stages() => usize::MAX,
+            Some(observer) => observer.items_to_show(node.stages.start.into(), worker),
+            None => 0,
+        }
     }
 
     pub(super) fn roster<'a>(&'a self, state: &'a State) -> Roster<'a> {

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code, reason = "it polls futures whose type it doesn't know")]
 
-use super::observer::{Observer, Polled};
+use super::observer::{Activity, Observer, Polled};
 use super::program::{Multicast, ProgramRef, slot_of_copy};
 use super::run::{OnStop, Run, State};
 use super::scheduler::Task;
@@ -149,21 +149,22 @@ impl<'a> Runner<'a> {
     pub(super) fn step(&'a self, task: &Task) -> Step<'a> {
         let (shape, &Task { worker, lane, .. }) = (&self.run.shape, task);
         let node = &shape.nodes[task.node];
-        // A profile times fused stages apart.
-        let until = if self.run.observer.is_some() { 0 } else { node.stages.end };
-        let last_stage = node.stages.end - 1;
+        let (until, last_stage) = (node.stages.end, node.stages.end - 1);
         Step { runner: Some(self), lanes: &shape.lanes, until, last_stage, worker, lane, ..Step::inline(node.level) }
     }
 
     fn execute(&self, mut timed: Timed) -> (Guard<'a, State>, u64) {
         let (task, _nested) = (&mut timed.task, pool::nest());
         let node = &self.run.shape.nodes[task.node];
+        let batch = Activity::Batch { stage: node.stages.start.into(), worker: task.worker };
+        let span = (node.kind == Kind::Stage).then(|| self.run.span(batch));
         while let Err(payload) = catch(|| self.poll_batch(task, node)) {
             let item = task.cursor.current().expect("it panicked in an item");
             item.next = Next::at(Next::SKIPPED);
             self.run.leave(node.level, item.number, Some(payload), false);
             task.cursor.advance();
         }
+        drop(span);
         self.finish(timed)
     }
 
@@ -173,10 +174,11 @@ impl<'a> Runner<'a> {
         // An item at its join has nothing left to do but drop its variables.
         let is_stage = node.kind == Kind::Stage;
         let cutoff = || if is_stage { self.run.cutoffs[node.level].load(Relaxed) } else { u64::MAX };
-        let observer = self.run.observer.as_deref().filter(|_| is_stage);
+        let shown = if is_stage { self.run.items_to_show(node, step.worker) } else { 0 };
         // SAFETY: the batch is this thread's, and each of its iterations waits at a cut.
         unsafe {
-            while let Some(item) = cursor.current() {
+            while let (position, Some(item)) = (cursor.position(), cursor.current()) {
+                let observer = self.run.observer.as_deref().filter(|_| position < shown);
                 if item.number >= cutoff() {
                     program.cancel(item);
                 } else if observer.is_some() || *has_copies || cutoff() != u64::MAX {
@@ -213,6 +215,8 @@ impl<'a> Runner<'a> {
         node: &Node,
         observer: Option<&dyn Observer>,
     ) {
+        // A profile times fused stages apart.
+        step.until = if observer.is_some() { 0 } else { node.stages.end };
         while item.next.stage() < node.stages.end {
             let stage = item.next.stage().into();
             step.hash = 0;
@@ -220,8 +224,11 @@ impl<'a> Runner<'a> {
             // SAFETY: the caller answers for the first poll, and each later one follows a cut.
             unsafe { program.poll(item, step) };
             if let Some(observer) = observer {
-                self.polled(stage, step).hand_on(observer);
-                observer.finish(stage, step.worker, true);
+                let is_handed_on = self.polled(stage, step).hand_on(observer);
+                observer.finish(stage, step.worker);
+                if node.has_fused_stages() {
+                    observer.count(stage, 1, is_handed_on.into());
+                }
             }
         }
     }
@@ -241,6 +248,7 @@ impl<'a> Runner<'a> {
         let inputs = if node.kind == Kind::Source { attempts - task.quota.attempts } else { task.cursor.position() };
         let mut state = self.run.state.lock();
         state.scheduler.finish(task, inputs, (now - started).saturating_sub(self.paused.get() - paused));
+        self.run.observer.iter().for_each(|observer| observer.note_routing(sync::now() - now));
         if delay.is_zero() {
             return (state, now);
         }

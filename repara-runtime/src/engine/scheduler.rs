@@ -5,6 +5,7 @@
 
 use super::claim::{Claim, Cursor, Released};
 use super::level::{self, Level};
+use super::observer::Counter;
 use super::program::ProgramRef;
 use super::shape::{Kind, Node, Place, Shape};
 use super::shuffle::Shuffle;
@@ -57,6 +58,7 @@ pub(super) struct Scheduler {
     /// A multicast's copies, by the stage and the number of the item that they enter it with.
     copies: HashMap<(usize, u64), Vec<Item>>,
     shuffle: Option<Shuffle>,
+    pub counter: Option<Counter>,
     /// The iterations that have ended, and the nanoseconds that the stages after the source have taken.
     pub ended: u64,
     pub work: u64,
@@ -74,6 +76,7 @@ impl Scheduler {
             running: Vec::new(),
             copies: HashMap::default(),
             shuffle: shape.settings.shuffle.map(Shuffle::new),
+            counter: None,
             ended: 0,
             work: 0,
             deadline: None,
@@ -200,6 +203,7 @@ impl Scheduler {
         let Running { claim, node, mut tenure, .. } = self.running[task.id].take().expect("it is running");
         self.stations[node].finish(&tenure);
         if self.shape.nodes[node].kind == Kind::Source {
+            self.counter.iter().for_each(|counter| counter.note_begun(&self.shape.nodes[node], inputs));
             self.loads[node].arrivals += inputs as f64;
             self.ended += inputs.saturating_sub(task.cursor.position()) as u64;
             self.loads.has_any_ended |= inputs > task.cursor.position();
@@ -278,6 +282,7 @@ impl Scheduler {
             return;
         }
         let Node { kind, level, next, .. } = self.shape.nodes[node];
+        self.counter.iter().for_each(|counter| counter.note_results(&self.shape.nodes[node], &results.items));
         let Collected { onward: items, ended } = match (kind, next) {
             (Kind::Source, _) => Collected { onward: results.items, ended: Vec::new() },
             (_, next) => self.stations[node].collector.collect(results, next.is_none()),
@@ -325,6 +330,9 @@ impl Scheduler {
     }
 
     fn admit(&mut self, node: usize, mut items: Vec<Item>) {
+        self.counter
+            .iter()
+            .for_each(|counter| counter.note_arrivals(&self.shape.nodes[node], &items, self.waiting(node)));
         if !self.copies.is_empty() {
             // The copies go first, so that the collector holds the item until they have all ended.
             let stage = self.shape.nodes[node].stages.start.into();

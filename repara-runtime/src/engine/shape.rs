@@ -116,6 +116,10 @@ pub(super) struct Node {
 }
 
 impl Node {
+    pub fn has_fused_stages(&self) -> bool {
+        self.stages.len() > 1
+    }
+
     /// Any number of items may pass a slow one in an unordered farm with a number, so the source never risks running one.
     pub fn lets_items_pass(&self) -> bool {
         let StageShape { is_numbered, routing, order, .. } = self.shape;

@@ -3,7 +3,7 @@
 
 #![allow(unsafe_code, reason = "it polls futures whose type it doesn't know")]
 
-use super::observer::Observer;
+use super::observer::{Activity, Observer};
 use super::program::ProgramRef;
 use super::run::{Run, State};
 use super::runner::{Runner, Timed};
@@ -40,8 +40,11 @@ impl<'a> Runner<'a> {
             };
             let Timed { task, .. } = &mut *open;
             let made_before = task.cursor.position();
+            // An inner loop's time is its outer item's, which has a span already.
+            let span = (level == 0).then(|| self.run.span(Activity::Batch { stage: 0, worker: 0 }));
             // SAFETY: the caller answers for `fill`.
             let filled = catch(|| unsafe { self.fill(task, fill) });
+            drop(span);
             let next_number = task.quota.first_number + task.cursor.position() as u64;
             fed.inner_end = (task.cursor.position() > made_before).then_some(next_number).or(fed.inner_end);
             fed.loops_ended = filled.unwrap_or_else(|payload| {
@@ -66,7 +69,7 @@ impl<'a> Runner<'a> {
             state = self.pause(state, sync::now() + pause);
         }
         if !run.is_reached(&state, &goal, true) || run.roster(&state).stage_for_source(&self.role, level).is_some() {
-            let start = sync::now();
+            let (start, _away) = (sync::now(), (level > 0).then(|| run.span(Activity::Away)));
             while let Some(node) = run.roster(&state).stage_for_source(&self.role, level) {
                 state = self.run_batch(state, (node, None), sync::now()).0;
             }
@@ -117,9 +120,10 @@ impl<'a> Runner<'a> {
         let cutoff = &self.run.cutoffs[step.level];
         let stop = match self.run.observer.as_deref() {
             // SAFETY: the caller answers for it.
-            Some(observer) => unsafe { self.fill_observed(task, &mut step, fill, observer) },
-            None => fill(&mut task.cursor, &mut step, cutoff, &mut task.quota),
+            Some(observer) => unsafe { self.fill_shown(task, &mut step, fill, observer) },
+            None => None,
         };
+        let stop = stop.unwrap_or_else(|| fill(&mut task.cursor, &mut step, cutoff, &mut task.quota));
         match stop {
             Stop::Exhausted => return 1,
             Stop::Done => return self.run.is_left(step.level).into(),
@@ -134,44 +138,61 @@ impl<'a> Runner<'a> {
         step.loops_ended
     }
 
-    /// What `fill` does, but one item and one stage at a time.
+    /// What `fill` does, but one item and one stage at a time, for as many items as the observer wants to see.
     ///
     /// # Safety
     /// As for `feed`.
-    unsafe fn fill_observed(&self, task: &mut Task, step: &mut Step, fill: &mut Fill, observer: &dyn Observer) -> Stop {
+    unsafe fn fill_shown(
+        &self,
+        task: &mut Task,
+        step: &mut Step,
+        fill: &mut Fill,
+        observer: &dyn Observer,
+    ) -> Option<Stop> {
         let node = &self.run.shape.nodes[task.node];
         // An inner loop's time is the outer item's, which is being measured already.
         let (stage, of_source) = (usize::from(node.stages.start), (node.level == 0).then_some(observer));
+        let mut to_show = self.run.items_to_show(node, 0);
         while task.quota.attempts > 0 && !self.run.is_left(node.level) {
+            if to_show == 0 {
+                observer.abandon(stage);
+                step.until = node.stages.end;
+                return None;
+            }
+            (to_show, step.until) = (to_show - 1, 0);
             step.number = task.quota.first_number + task.cursor.position() as u64;
             let Some(item) = task.cursor.current() else { break };
             step.hash = 0;
             of_source.inspect(|observer| observer.take(stage, 0, step.number));
             let Some(made) = fill_one(fill, item.slot, step) else {
-                of_source.inspect(|observer| observer.finish(stage, 0, false));
-                return Stop::Exhausted;
+                of_source.inspect(|observer| observer.abandon(stage));
+                return Some(Stop::Exhausted);
             };
             (*item, task.quota.attempts) = (made, task.quota.attempts - 1);
             let has_handed_on = self.polled(stage, step).hand_on(observer);
-            of_source.inspect(|observer| observer.finish(stage, 0, !step.has_left));
+            of_source.inspect(|observer| observer.finish(stage, 0));
+            if node.has_fused_stages() {
+                observer.count(stage, (node.level == 0).into(), has_handed_on.into());
+            }
             // SAFETY: the item is this thread's, and `advance` doesn't poll one that has ended.
             unsafe { self.advance(task.program, item, step, node, Some(observer)) };
             if node.level > 0 && has_handed_on {
-                observer.resume(stage, 0);
+                observer.resume(stage);
             }
             if step.has_left_a_loop() {
-                return Stop::Left;
+                return Some(Stop::Left);
             }
             if !item.next.has_ended() {
                 task.cursor.prefetch(1);
                 task.cursor.advance();
             }
         }
-        Stop::Done
+        Some(Stop::Done)
     }
 
     /// Hands on what this thread has made, and works until all the items of this level and of deeper ones have ended.
     pub fn drain(&self, level: usize) {
+        let _away = self.run.span(Activity::Away);
         self.flush(level);
         self.run.dispatch(self.serve(self.run.state.lock(), &Goal::Drained(level)));
     }
@@ -191,7 +212,7 @@ impl<'a> Runner<'a> {
 
     /// Works until the earlier items have ended.
     pub fn finish_earlier(&self) {
-        let start = sync::now();
+        let (start, _away) = (sync::now(), self.run.span(Activity::Away));
         self.run.dispatch(self.serve(self.hand_on_earlier(), &Goal::Earlier));
         self.paused.set(self.paused.get() + sync::now() - start);
     }

@@ -1,6 +1,7 @@
 //! What a thread and an iteration tell each other in one poll. It travels as the data of the poll's waker.
 
 use super::runner::Runner;
+use super::tap::Tapped;
 use crate::route::Next;
 use std::task::Waker;
 
@@ -20,6 +21,8 @@ pub(crate) struct Step<'a> {
     pub lane: usize,
     /// `Some(0)` asks for the time of the first cut to be put in its place.
     pub first_cut: Option<u64>,
+    /// For an iteration that runs inline, in a loop that is profiled.
+    pub tapped: Option<Tapped<'a>>,
     /// What a cluster's proxy exchanges with the iteration.
     #[cfg(feature = "cluster")]
     pub parcel: *mut (),
@@ -55,6 +58,7 @@ impl Step<'_> {
             worker: 0,
             lane: 0,
             first_cut: None,
+            tapped: None,
             #[cfg(feature = "cluster")]
             parcel: std::ptr::null_mut(),
             next: Next::at(Next::SKIPPED),

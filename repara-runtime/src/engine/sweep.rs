@@ -93,6 +93,13 @@ pub(crate) fn fill(
     stop
 }
 
+/// Runs iterations inline, all in `slot`, until the `cutoff` is down to the step's number. Returns how many there were.
+pub(crate) fn fill_inline(fill: &mut Fill, slot: Slot, step: &mut Step, cutoff: &AtomicU64) -> (usize, Stop) {
+    let (mut item, mut quota) = (Item::empty(slot), Quota { first_number: step.number, attempts: usize::MAX });
+    let stop = Cursor::over(&mut item, |cursor| fill(cursor, step, cutoff, &mut quota));
+    (usize::MAX - quota.attempts, stop)
+}
+
 /// Begins one iteration in `slot`, and returns its item, unless the source has no more.
 pub(crate) fn fill_one(fill: &mut Fill, slot: Slot, step: &mut Step) -> Option<Item> {
     let (mut item, mut quota) = (Item::empty(slot), Quota { first_number: step.number, attempts: 1 });

@@ -22,6 +22,8 @@ const THRIFT: f64 = 100.0;
 const BACKOFF: (u64, u64) = (4, 512);
 /// The least time between trials whose outcome is all but certain.
 const CERTAIN_PAUSE: u64 = 1_000_000_000;
+/// The first of them comes sooner, since threads that spin on one lock look as if they overlapped too.
+const FIRST_CERTAIN_PAUSE: u64 = 40_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -65,6 +67,7 @@ pub(crate) struct Tuner {
     backoff: u64,
     /// The last time that it was known, the stages took under a tenth of the time.
     is_source_slow: bool,
+    has_judged: bool,
 }
 
 impl Tuner {
@@ -81,6 +84,7 @@ impl Tuner {
         pause: 0,
         backoff: BACKOFF.0,
         is_source_slow: false,
+        has_judged: false,
     };
 
     pub fn mode(&self) -> Mode {
@@ -148,6 +152,9 @@ impl Tuner {
             Mode::Shared => (epoch.work > (1.3 * epoch.cost).max(500.0), self.cost() * CHANGE < self.cost_at_verdict),
         };
         match is_certain {
+            true if !self.has_judged && self.winner == Mode::Shared => {
+                self.since_verdict >= FIRST_CERTAIN_PAUSE.max(32 * epoch.time)
+            }
             true => self.since_verdict >= self.pause.max(CERTAIN_PAUSE).max(BACKOFF.1 * epoch.time),
             false => self.since_verdict >= self.pause || has_changed,
         }
@@ -158,6 +165,7 @@ impl Tuner {
             Mode::Alone => (self.cost(), trial.cost),
             Mode::Shared => (trial.cost, self.cost()),
         };
+        self.has_judged = true;
         let winner = if shared * MARGIN < alone { Mode::Shared } else { Mode::Alone };
         if winner == self.winner {
             // The switch back will cost about what the switch here did.

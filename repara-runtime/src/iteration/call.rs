@@ -3,8 +3,11 @@
 use super::launch;
 use super::pace::{Context, Pace, Progress, Site, Split};
 use super::part::Part;
-use crate::engine::sweep::{Fill, fill_one};
-use crate::engine::{Driver, MOST_LEVELS, Place, Position, ProgramRef, Role, Run, Runner, Shape, Step};
+use crate::engine::sweep::{Fill, Stop, fill_inline, fill_one};
+use crate::engine::{
+    Activity, Driver, MOST_LEVELS, Observer, Place, Position, ProgramRef, Role, Run, Runner, Shape, Span, Step,
+    TappedLevel,
+};
 use crate::error::{Error, ErrorKind, Fault};
 use crate::pool::{self, heartbeat};
 use crate::profile::Session;
@@ -44,6 +47,9 @@ pub(super) struct Source<'a> {
     pub fill: &'a mut Fill<'a>,
 }
 
+/// In a level's `decided`: it runs inline, but not in the loop that the compiler has left no cuts in.
+const OBSERVED: u64 = 1 << 63;
+
 /// Only the thread that makes a level's items writes to this.
 #[derive(Default)]
 struct Level {
@@ -62,6 +68,7 @@ struct Timed {
     stays_inline: AtomicBool,
     fault: OnceLock<Fault>,
     session: Lock<Option<Box<dyn Session>>>,
+    observer: Option<Arc<dyn Observer>>,
 }
 
 pub(super) struct Call<'a> {
@@ -91,15 +98,17 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
-    fn lay_out(&self, pace: Pace) -> Result<&Timed, Fault> {
+    fn lay_out(&self, mut pace: Pace) -> Result<&Timed, Fault> {
         let layout = self.setup.layout()?;
         let stays_inline = layout.is_inline() || !pool::global().heartbeat.start();
         if stays_inline && self.parts.iter().any(|part| part.part.proxies().is_some()) {
             return Err(ErrorKind::Cluster.because("no thread can be started"));
         }
-        let session = Lock::new(layout.watcher.map(|watch| watch(self.setup.describe(&layout))));
-        let (pace, stays_inline) = (Lock::new(pace), stays_inline.into());
-        let timed = Timed { layout, pace, run: OnceLock::new(), stays_inline, fault: OnceLock::new(), session };
+        let session = layout.watcher.map(|watch| pace.leave_out(|| watch(self.setup.describe(&layout))));
+        let observer = session.as_ref().map(|session| session.observer());
+        let (pace, stays_inline, session) = (Lock::new(pace), stays_inline.into(), Lock::new(session));
+        let timed =
+            Timed { layout, pace, run: OnceLock::new(), stays_inline, fault: OnceLock::new(), session, observer };
         Ok(self.timed.get_or_init(|| Box::new(timed)))
     }
 
@@ -128,19 +137,20 @@ impl<'a> Call<'a> {
     #[inline]
     pub unsafe fn proceed(&self, source: Source, runner: Option<&Runner>, inner_end: &mut Option<u64>) -> Ending {
         let tick = heartbeat::tick();
-        let is_decided = self.levels[source.level].decided.load(Relaxed) == 2 * tick;
+        let decided = self.levels[source.level].decided.load(Relaxed);
         // SAFETY: the caller answers for it.
         unsafe {
-            match runner.filter(|_| is_decided) {
-                Some(runner) => feed_inner(runner, source, tick, inner_end),
-                None => self.decide_and_proceed(source, tick, runner, inner_end),
+            match runner {
+                Some(runner) if decided == 2 * tick => feed_inner(runner, source, tick, inner_end),
+                None if decided == OBSERVED | (2 * tick + 1) => self.observe_inline(source, tick),
+                _ => self.decide_and_proceed(source, tick, runner, inner_end),
             }
         }
     }
 
     unsafe fn decide_and_proceed(
         &self,
-        source: Source,
+        mut source: Source,
         tick: u64,
         runner: Option<&Runner>,
         inner_end: &mut Option<u64>,
@@ -163,11 +173,15 @@ impl<'a> Call<'a> {
             }
         }
         self.set_split(timed, level, !is_inline);
-        own.decided.store(2 * tick + u64::from(is_inline), Relaxed);
+        let is_observed = is_inline && timed.observer.is_some();
+        own.decided.store((2 * tick + u64::from(is_inline)) | if is_observed { OBSERVED } else { 0 }, Relaxed);
         // SAFETY: the caller answers for the source.
         unsafe {
             match runner {
-                _ if is_inline && level == 0 && timed.layout.is_tuned => self.time_one_item(timed, source),
+                _ if is_observed => self.observe_inline(source, tick),
+                _ if is_inline && level == 0 && timed.layout.is_tuned => {
+                    self.time_one_item(timed, &mut source, Step::inline(0))
+                }
                 _ if is_inline => Ending::PAUSE,
                 Some(runner) => feed_inner(runner, source, tick, inner_end),
                 None => self.share(timed, source, tick),
@@ -185,7 +199,8 @@ impl<'a> Call<'a> {
     }
 
     fn context<'t>(&'t self, timed: &'t Timed) -> Context<'t> {
-        let (memory, is_nested, is_plain) = (self.site.memory(self.is_nested), self.is_nested, self.setup.is_plain());
+        let (memory, is_nested, is_plain) =
+            (self.site.memory(self.is_nested), self.is_nested, self.setup.is_plain() && timed.observer.is_none());
         Context { memory, layout: &timed.layout, run: timed.run.get(), is_nested, is_plain }
     }
 
@@ -217,8 +232,8 @@ impl<'a> Call<'a> {
     }
 
     /// Tells the tuner a source that waits for input from stages that are slow.
-    fn time_one_item(&self, timed: &Timed, source: Source) -> Ending {
-        let (start, mut step) = (sync::now(), Step { first_cut: Some(0), ..Step::inline(0) });
+    fn time_one_item(&self, timed: &Timed, source: &mut Source, step: Step) -> Ending {
+        let (start, mut step) = (sync::now(), Step { first_cut: Some(0), ..step });
         if fill_one(source.fill, source.own, &mut step).is_none() {
             return Ending::OF_ITEMS;
         }
@@ -229,11 +244,31 @@ impl<'a> Call<'a> {
         Ending::of(&step)
     }
 
+    /// A stretch inline, for a profile.
+    fn observe_inline(&self, mut source: Source, tick: u64) -> Ending {
+        let (timed, level) = (self.timed.get().expect("it has been laid out"), source.level);
+        let observer = timed.observer.as_deref().expect("it is observed");
+        let _span = (level == 0).then(|| Span::of(Some(observer), Activity::Inline));
+        let tapped = TappedLevel::begin(observer, level);
+        let new_step = || Step { tapped: Some(tapped.for_items()), ..Step::inline(level) };
+        let is_timed = level == 0 && timed.layout.is_tuned;
+        let ending = if is_timed { self.time_one_item(timed, &mut source, new_step()) } else { Ending::PAUSE };
+        if ending.loops > 0 {
+            return ending;
+        }
+        let mut step = new_step();
+        // Each item gets this number, since none stays in flight, and the countdown cuts it off at the next tick.
+        step.number = u64::MAX - tick - 1;
+        let (items, stop) = fill_inline(source.fill, source.own, &mut step, &heartbeat::COUNTDOWN);
+        self.count_inline(level, items as u64);
+        if stop == Stop::Exhausted { Ending::OF_ITEMS } else { Ending::of(&step) }
+    }
+
     fn run<'t>(&self, timed: &'t Timed, stays_on_this_thread: bool) -> &'t Arc<Run> {
         timed.run.get_or_init(|| {
             let shape = Shape::new(&timed.layout.stages, timed.layout.settings.clone());
-            let observer = timed.session.lock().as_ref().map(|session| session.observer());
-            let run = Run::new(shape, pool::global().clone(), observer, self.setup.options().on_stop.clone());
+            let run =
+                Run::new(shape, pool::global().clone(), timed.observer.clone(), self.setup.options().on_stop.clone());
             self.setup.output.map(|make| run.output.set(make(stays_on_this_thread)));
             run
         })
@@ -259,7 +294,8 @@ impl<'a> Call<'a> {
     unsafe fn share(&self, timed: &Timed, source: Source, mut tick: u64) -> Ending {
         let (layout, Source { level, program, fill, .. }) = (&timed.layout, source);
         let run = self.run(timed, true);
-        let mut loops = 0;
+        // An outer item that runs inline has a span, which the inner items' batches are no part of.
+        let (mut loops, _away) = (0, Span::of(timed.observer.as_deref(), Activity::Away));
         let mut make_items = |role: Role| {
             let runner = Runner::new(run, role);
             loop {
@@ -298,6 +334,7 @@ impl<'a> Call<'a> {
         if timed.layout.is_tuned && !timed.stays_inline.load(Relaxed) {
             timed.pace.lock().end_call(&self.context(timed), self.progress(timed));
         }
+        drop(timed.session.lock().take());
         if panic.is_none() {
             cleanup.resume_panic();
         }
@@ -312,7 +349,6 @@ impl<'a> Call<'a> {
         let panic = timed.run.get().and_then(|run| run.close(cleanup));
         // SAFETY: no item is in flight.
         let faults: Vec<Fault> = self.parts.iter().filter_map(|part| unsafe { part.part.finish(cleanup) }).collect();
-        drop(timed.session.lock().take());
         (panic, timed.fault.get().or(faults.first()).cloned())
     }
 }

@@ -171,7 +171,12 @@ impl Here {
         let must_wait = to.next.stage() >= step.until;
         match must_wait {
             true => step.next = to.next,
-            false => note_first_cut(step),
+            false => {
+                note_first_cut(step);
+                if let Some(tapped) = &mut step.tapped {
+                    tapped.pass_cut(to.next.stage());
+                }
+            }
         }
         Cut { must_wait }
     }

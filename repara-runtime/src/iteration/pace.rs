@@ -96,6 +96,13 @@ impl Pace {
         Self { tick, mode: Mode::Alone, is_inline: true, ..Self::new(since) }
     }
 
+    /// Does something whose time the tuner isn't to count.
+    pub fn leave_out<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let (start, result) = (sync::now(), work());
+        self.since += sync::now() - start;
+        result
+    }
+
     /// Whether the stretch that begins at `tick` is inline.
     pub fn decide(&mut self, context: &Context, tick: u64, progress: impl FnOnce() -> Progress) -> bool {
         if tick == self.tick {

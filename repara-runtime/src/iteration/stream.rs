@@ -232,6 +232,9 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
         // SAFETY: this is the poll.
         let step = unsafe { here.step() };
         step.next = Next::at(if let End::Done = end { Next::DONE } else { Next::SKIPPED });
+        if let Some(tapped) = &mut step.tapped {
+            tapped.end_item(matches!(end, End::Done));
+        }
         match end {
             End::Done | End::Skipped | End::LeftAtHome => {}
             End::Loops(loops) => step.loops_ended = loops,

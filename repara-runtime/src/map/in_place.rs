@@ -8,7 +8,7 @@
 use super::pieces::InPlace;
 use super::{Pieces, team};
 use crate::builder::Flow;
-use crate::engine::Dice;
+use crate::engine::{Activity, Dice, Span};
 use crate::error::Error;
 use crate::iteration::Site;
 use crate::iteration::lend::Environment;
@@ -91,6 +91,9 @@ impl<I: InPlace + Send> Pieces for Cut<I> {
         W: Fn(I::Piece, &mut L::Part) -> Flow<(), X> + Sync,
     {
         setup.check().map_err(|fault| setup.error(fault))?;
+        let session = setup.watcher().and_then(|watch| Some(watch(setup.describe(&setup.layout().ok()?))));
+        let observer = session.as_ref().map(|session| session.observer());
+        let span_of = |worker| Span::of(observer.as_deref(), Activity::Batch { stage: 1, worker });
         let (start, most, dice) = (sync::now(), self.0.size_hint().0, setup.shuffle().map(Dice::new));
         let is_forced = setup.requested(1) > 0 || dice.is_some();
         let fixed_length =
@@ -119,6 +122,7 @@ impl<I: InPlace + Send> Pieces for Cut<I> {
         let urgency = if setup.requested(1) > 0 { Urgency::Required } else { Urgency::IfIdle };
         let can_share = || most > 1 && setup.workers(1) > 1 && pool::global().can_spare(urgency, setup.workers(1));
         let mut stride = Stride { items: 1, since: start };
+        let alone = span_of(0);
         while rest.left() > 0 && !(is_long && can_share()) {
             let mut done = 0;
             while done < stride.items && rest.left() > 0 {
@@ -131,6 +135,7 @@ impl<I: InPlace + Send> Pieces for Cut<I> {
             stride.fit(done, SHORT);
             is_long |= stride.since - start > SHORT;
         }
+        drop(alone);
         let (is_unfinished, rest, adder) = (rest.left() > 0, Lock::new(rest), Lock::new(adder));
         if is_unfinished {
             let workers = setup.workers(1).min(most);
@@ -145,7 +150,7 @@ impl<I: InPlace + Send> Pieces for Cut<I> {
                     let most @ 1.. = own.left().div_ceil(2 * workers).min(stride.items) else { return };
                     let (piece, number, length) = own.take(most);
                     drop(own);
-                    let exit = work_as(worker, piece);
+                    let (_span, exit) = (span_of(worker), work_as(worker, piece));
                     let adds = L::HAS_ANY.then(|| catch(|| add(&mut adder.lock(), worker, number, exit.is_some())));
                     if let Some(exit) = adds.and_then(Result::err).map(Err).or(exit) {
                         rest.lock().exits.push((number, exit));
@@ -158,6 +163,10 @@ impl<I: InPlace + Send> Pieces for Cut<I> {
             }
         }
         let was_long = sync::now() - start > SHORT;
+        if let Some(observer) = &observer {
+            let taken = most - rest.lock().items.size_hint().0;
+            (0..2).for_each(|stage| observer.count(stage, taken, taken as isize));
+        }
         if site.was_long.load(Relaxed) != was_long {
             site.was_long.store(was_long, Relaxed);
         }

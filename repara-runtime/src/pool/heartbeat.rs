@@ -14,6 +14,8 @@ const PERIOD: Duration = Duration::from_millis(1);
 const STACK: usize = 256 << 10;
 
 static TICK: AtomicU64 = AtomicU64::new(1);
+/// `u64::MAX` less the tick.
+pub(crate) static COUNTDOWN: AtomicU64 = AtomicU64::new(u64::MAX - 1);
 static TIME_OF_TICK: AtomicU64 = AtomicU64::new(0);
 
 /// The number of the latest tick. It is never 0.
@@ -23,6 +25,7 @@ pub(crate) fn tick() -> u64 {
 }
 
 pub(super) fn advance() {
+    COUNTDOWN.fetch_sub(1, SeqCst);
     TICK.fetch_add(1, SeqCst);
 }
 

@@ -1,135 +1,273 @@
-//! Counts each worker's items of each stage, and times a sample of them.
+//! The engine's observer. It counts every item and times every batch, and times a sample of single items.
 
-use super::keys::KeyCounter;
+use super::asked::ASKED;
+use super::pacing::DUE;
 use super::sampler::Sampler;
-use super::watch::{Gauge, Watch};
-use crate::engine::{Observer, Waiting};
-use crate::route::Routing;
-use crate::sys::os;
+use super::spans::{self, Segment};
+use super::tally::Outline;
+use super::trace::{self, TRACE};
+use super::watch::Watch;
+use crate::engine::{Activity, Observer, Tap, Waiting};
+use crate::route::{Item, Next, Routing};
 use crate::sys::sync::Lock;
 use crossbeam_utils::CachePadded;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
 /// A burst of samples takes a microsecond or two. Each stage of a loop adds this to the time between them.
 const SPACING: Duration = Duration::from_micros(200);
+/// Showing an item costs about 70 ns, so a stage may show one for so many nanoseconds of its work.
+const WORK_FOR_EACH_SHOWN: i64 = 8000;
+/// Inline it costs about 15 ns.
+const INLINE_WORK_FOR_EACH_SHOWN: u64 = 1000;
+/// It begins with the credit for so many.
+const FIRST_SHOWN: i64 = 64;
 
 /// Only the thread that holds a worker uses its meter, so the lock is never contended.
 struct Meter {
     sampler: Sampler,
     /// Of the item being flattened.
-    birth: Option<u64>,
+    birth: Option<i64>,
     next_release: Instant,
-    /// For the keys of the next stage.
-    keys: KeyCounter,
 }
 
 /// Most items are only counted, and for those even a lock that is free would cost too much.
 struct Worker {
     meter: Lock<Meter>,
     /// The stretches to pass over before the sampler is next asked.
-    skips: AtomicU64,
+    skips: AtomicI64,
     is_timing: AtomicBool,
+    /// The nanoseconds of its work that no shown item has used up.
+    credit: AtomicI64,
 }
 
 pub(super) struct Meters {
-    watch: Arc<Watch>,
+    pub watch: Watch,
     /// By stage and worker.
     workers: Vec<Vec<CachePadded<Worker>>>,
+    /// That of the item that runs inline.
+    inline_birth: AtomicI64,
+    shows_all: bool,
+    /// For a trace: each stage's, and last that of the loop inline.
+    labels: Option<Vec<Arc<str>>>,
 }
 
+const UNBORN: i64 = i64::MIN;
+
 /// Only one thread at a time writes it.
-fn add(count: &AtomicU64, change: i64) {
-    count.store(count.load(Relaxed).wrapping_add_signed(change), Relaxed);
+fn add(count: &AtomicI64, change: i64) {
+    count.store(count.load(Relaxed) + change, Relaxed);
 }
 
 impl Meters {
-    pub fn new(watch: Arc<Watch>) -> Self {
-        let meter = |stage: usize, worker: usize| {
-            let sampler = Sampler::new(SPACING * watch.stages.len() as u32, (stage << 16 | worker) as u64);
-            let meter =
-                Lock::new(Meter { sampler, birth: None, next_release: Instant::now(), keys: KeyCounter::new() });
-            Worker { meter, skips: AtomicU64::new(0), is_timing: AtomicBool::new(false) }.into()
+    pub fn new(name: &str, outline: Outline) -> Arc<Self> {
+        let stages = &outline.stages;
+        let worker = |stage: usize, worker: usize| {
+            let sampler = Sampler::new(SPACING * stages.len() as u32, (stage << 16 | worker) as u64);
+            let meter = Lock::new(Meter { sampler, birth: None, next_release: Instant::now() });
+            let credit = AtomicI64::new(FIRST_SHOWN * WORK_FOR_EACH_SHOWN);
+            Worker { meter, skips: AtomicI64::new(0), is_timing: AtomicBool::new(false), credit }.into()
         };
-        let of_stage =
-            |stage: usize| (0..watch.stages[stage].gauges.len()).map(|worker| meter(stage, worker)).collect();
-        Self { workers: (0..watch.stages.len()).map(of_stage).collect(), watch }
+        let names = stages.iter().map(|stage| stage.name.as_str()).chain(["inline"]);
+        let meters = Arc::new(Self {
+            workers: (0..stages.len()).map(|at| (0..stages[at].workers).map(|nth| worker(at, nth)).collect()).collect(),
+            inline_birth: AtomicI64::new(UNBORN),
+            shows_all: outline.deadline.is_some() || stages.iter().any(|stage| stage.min_gap.is_some()),
+            labels: ASKED
+                .as_ref()
+                .filter(|asked| asked.is_trace())
+                .map(|_| names.map(|stage| trace::label(name, stage)).collect()),
+            watch: Watch::new(outline),
+        });
+        meters.watch.tap.show_more(FIRST_SHOWN as u64);
+        meters
     }
 
-    fn of(&self, stage: usize, worker: usize) -> (&Worker, &Gauge) {
-        (&self.workers[stage][worker], &self.watch.stages[stage].gauges[worker])
+    fn record(&self, segment: Option<Segment>) {
+        let Some(segment) = segment else { return };
+        let stage = match segment.activity {
+            Activity::Away => return,
+            Activity::Inline => {
+                self.watch.tap.show_more(segment.length.as_nanos() as u64 / INLINE_WORK_FOR_EACH_SHOWN);
+                self.workers.len()
+            }
+            Activity::Batch { stage, worker } => {
+                add(&self.workers[stage][worker].credit, segment.length.as_nanos() as i64);
+                stage
+            }
+        };
+        self.watch.add(&segment);
+        self.labels.iter().for_each(|labels| TRACE.add(&labels[stage], &segment));
     }
 
-    fn end_stretch(&self, stage: usize, worker: &Worker, gauge: &Gauge) {
-        if worker.is_timing.load(Relaxed) {
-            let skips = worker.meter.lock().sampler.stop(|samples, weight| {
-                let (queued, mut kept) = (self.watch.waiting_before(stage), gauge.samples.lock());
-                samples.iter().for_each(|sample| kept.add(sample.cost, sample.stall, queued, weight));
-                gauge.core.store(os::current_core(), Relaxed);
-            });
-            worker.skips.store(skips, Relaxed);
-            worker.is_timing.store(false, Relaxed);
+    #[inline]
+    fn begin_stretch(&self, stage: usize, worker: usize) {
+        let worker = &self.workers[stage][worker];
+        match worker.skips.load(Relaxed) {
+            0 => worker.start_timing(),
+            _ => add(&worker.skips, -1),
         }
+    }
+
+    /// Returns whether it was timed.
+    #[inline]
+    fn end_stretch(&self, stage: usize, worker: usize) -> bool {
+        let is_timing = self.workers[stage][worker].is_timing.load(Relaxed);
+        if is_timing {
+            self.stop_timing(stage, worker);
+        }
+        is_timing
+    }
+
+    #[cold]
+    fn stop_timing(&self, stage: usize, nth: usize) {
+        let worker = &self.workers[stage][nth];
+        let skips = worker.meter.lock().sampler.stop(|samples, weight| {
+            let kept = &mut self.watch.stages[stage].gauges[nth].lock().samples;
+            samples.iter().for_each(|sample| kept.add(sample.cost, sample.stall, weight));
+        });
+        worker.skips.store(skips as i64, Relaxed);
+        worker.is_timing.store(false, Relaxed);
+    }
+
+    /// When the item that the source has just made was due, if it has said so, and else now.
+    fn birth(&self) -> i64 {
+        self.watch.time_of(DUE.take().unwrap_or_else(Instant::now))
     }
 }
 
 impl Worker {
-    fn begin_stretch(&self) {
-        if self.skips.load(Relaxed) > 0 {
-            return add(&self.skips, -1);
-        }
+    #[cold]
+    fn start_timing(&self) {
         self.is_timing.store(true, Relaxed);
         self.meter.lock().sampler.start();
     }
 }
 
 impl Observer for Meters {
-    fn take(&self, stage: usize, worker: usize, number: u64) {
-        let ((worker, gauge), shape) = (self.of(stage, worker), &self.watch.stages[stage].shape);
+    fn enter(&self, activity: Activity) {
+        self.record(spans::enter(std::ptr::from_ref(self).addr(), activity));
+    }
+
+    fn leave(&self) {
+        self.record(spans::leave());
+    }
+
+    fn count(&self, stage: usize, taken: usize, handed_on: isize) {
+        self.watch.stages[stage].items_in.fetch_add(taken as i64, Relaxed);
+        self.watch.stages[stage].items_out.fetch_add(handed_on as i64, Relaxed);
+    }
+
+    fn note_results(&self, stage: usize, items: &[Item], is_innermost: bool) {
+        if is_innermost && !self.shows_all {
+            let arrived = items.iter().filter(|item| item.next.stage() == Next::DONE);
+            let births = arrived.filter_map(|item| self.watch.birth(self.workers.len(), item.number));
+            // The scheduler waits meanwhile, and the items of one batch are much alike.
+            births.take(usize::from(stage > 0)).for_each(|birth| self.watch.note_latency(birth));
+        }
+    }
+
+    fn note_routing(&self, nanoseconds: u64) {
+        self.watch.routing.fetch_add(nanoseconds, Relaxed);
+    }
+
+    fn note_wait(&self, stage: usize, waiting: Waiting, nanoseconds: u64) {
+        self.watch.stages[stage].waits[waiting as usize].fetch_add(nanoseconds, Relaxed);
+    }
+
+    fn note_suspension(&self, stage: usize, nanoseconds: u64) {
+        self.watch.add_suspension(stage, Duration::from_nanos(nanoseconds));
+    }
+
+    fn note_queue(&self, stage: usize, length: usize) {
+        let [sum, seen] = &self.watch.stages[stage].queued;
+        sum.fetch_add(length as u64, Relaxed);
+        seen.fetch_add(1, Relaxed);
+    }
+
+    fn items_to_show(&self, stage: usize, worker: usize) -> usize {
+        let credit = self.workers[stage][worker].credit.load(Relaxed);
+        if self.shows_all { usize::MAX } else { (credit / WORK_FOR_EACH_SHOWN).max(0) as usize }
+    }
+
+    fn take(&self, stage: usize, nth: usize, number: u64) {
+        let (worker, shape) = (&self.workers[stage][nth], &self.watch.outline.stages[stage]);
         if let Some(gap) = shape.min_gap {
             // From when a release was due and not from when the thread woke, or the delays would add up.
             let (now, mut meter) = (Instant::now(), worker.meter.lock());
             thread::sleep(meter.next_release.saturating_duration_since(now));
             meter.next_release = meter.next_release.max(now) + gap;
         }
-        if shape.fans_out {
-            worker.meter.lock().birth = self.watch.birth(stage, number);
+        if shape.inner_loops > 0 {
+            worker.meter.lock().birth = self.watch.birth(stage, number).filter(|_| stage > 0);
         }
-        add(&gauge.items_in, 1);
-        worker.begin_stretch();
+        if stage == 0 {
+            DUE.set(None);
+        }
+        add(&worker.credit, -WORK_FOR_EACH_SHOWN);
+        self.begin_stretch(stage, nth);
     }
 
-    fn hand_on(&self, stage: usize, worker: usize, number: u64, hash: u64) {
-        let (worker, gauge) = self.of(stage, worker);
-        let is_born = stage == 0 && (worker.is_timing.load(Relaxed) || self.watch.deadline.is_some());
-        self.end_stretch(stage, worker, gauge);
-        let inherited = || self.watch.stages[stage].shape.fans_out.then(|| worker.meter.lock().birth)?;
-        if let Some(birth) = if is_born { Some(self.watch.now()) } else { inherited() } {
-            self.watch.note_birth(stage + 1, number, birth);
-        }
-        add(&gauge.items_out, 1);
-        let next = self.watch.stages.get(stage + 1);
-        if let Some(farm) = next.filter(|next| matches!(next.shape.farm, Some((Routing::Hash, _))) && hash != 0) {
-            worker.meter.lock().keys.note(hash, &farm.keys);
+    fn hand_on(&self, stage: usize, nth: usize, number: u64, hash: u64) {
+        let (stages, is_timed) = (&self.watch.outline.stages, self.end_stretch(stage, nth));
+        let birth = match (stage, stages[stage].inner_loops) {
+            (0, _) if !is_timed && !self.shows_all => None,
+            (0, 0) => Some(self.birth()),
+            (_, 0) => None,
+            _ => {
+                let birth = &mut self.workers[stage][nth].meter.lock().birth;
+                // The inner items of one outer item were all due at once.
+                *birth = birth.or_else(|| (stage == 0 && DUE.get().is_some()).then(|| self.birth()));
+                birth.or_else(|| (stage == 0).then(|| self.birth()))
+            }
+        };
+        birth.into_iter().for_each(|birth| self.watch.note_birth(stage + 1, number, birth));
+        if hash != 0 && stages.get(stage + 1).is_some_and(|next| matches!(next.farm, Some((Routing::Hash, _)))) {
+            self.watch.stages[stage + 1].keys.lock().note(hash);
         }
     }
 
-    fn resume(&self, stage: usize, worker: usize) {
-        self.of(stage, worker).0.begin_stretch();
+    fn resume(&self, stage: usize) {
+        add(&self.workers[stage][0].credit, -WORK_FOR_EACH_SHOWN);
+        self.begin_stretch(stage, 0);
     }
 
-    fn finish(&self, stage: usize, worker: usize, was_item: bool) {
-        let (worker, gauge) = self.of(stage, worker);
-        if was_item { self.end_stretch(stage, worker, gauge) } else { add(&gauge.items_in, -1) }
+    fn abandon(&self, stage: usize) {
+        self.workers[stage][0].is_timing.store(false, Relaxed);
+    }
+
+    fn finish(&self, stage: usize, worker: usize) {
+        self.end_stretch(stage, worker);
     }
 
     fn note_arrival(&self, number: u64) {
-        self.watch.note_arrival(number);
+        let birth = self.watch.birth(self.workers.len(), number).filter(|_| self.shows_all);
+        birth.into_iter().for_each(|birth| self.watch.note_latency(birth));
     }
 
-    fn note_wait(&self, stage: usize, waiting: Waiting, nanoseconds: u64) {
-        add(&self.watch.stages[stage].waits[waiting as usize], nanoseconds as i64);
+    fn tap(&self) -> &Tap {
+        &self.watch.tap
+    }
+
+    fn note_inline_step(&self, from: Option<usize>, to: Option<usize>) {
+        match from {
+            // At an item's end, the next begins in the source.
+            Some(from) if self.end_stretch(from, 0) && from == 0 && to > Some(0) => {
+                self.inline_birth.store(self.birth(), Relaxed)
+            }
+            Some(_) => {}
+            None => self.abandon(0),
+        }
+        to.into_iter().for_each(|to| self.begin_stretch(to, 0));
+    }
+
+    fn note_inline_end(&self, has_arrived: bool) {
+        let birth = self.inline_birth.load(Relaxed);
+        self.inline_birth.store(UNBORN, Relaxed);
+        if has_arrived && birth != UNBORN {
+            self.watch.note_latency(birth);
+        }
     }
 }

@@ -14,31 +14,38 @@
 //! # Ok::<(), repara::Error>(())
 //! ```
 
-mod advice;
+mod asked;
+mod baseline;
 mod keys;
 mod loop_id;
 mod meter;
 mod model;
+mod pacing;
 mod report;
 mod sampler;
+mod spans;
 mod tally;
+mod trace;
+mod verdict;
 mod watch;
 
 pub(crate) use loop_id::LoopId;
+pub use pacing::{wait_until, wait_until_with};
 pub use report::{Report, StageReport, Times};
-pub(crate) use tally::Shape;
+pub(crate) use tally::{LoopKind, Outline, Shape};
 
 use crate::engine::Observer;
 use crate::sys::sync::Lock;
-use crate::sys::warn;
+use crate::sys::{os, warn};
+use asked::ASKED;
 use meter::Meters;
-use std::io::{self, Write};
-use std::path::PathBuf;
-use std::sync::{Arc, LazyLock};
-use std::time::Duration;
-use std::{env, fmt, fs};
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 use tally::Tally;
-use watch::Watch;
+
+/// The system counts other processes' time too coarsely for anything shorter.
+const SHORTEST_FOR_OTHERS: Duration = Duration::from_millis(60);
 
 /// Gathers the figures of the loops that it is [given to](crate::Options::profile). Its clones share them, so another
 /// thread can read them while a loop runs.
@@ -51,12 +58,24 @@ struct Loop {
     /// With a number, if another loop had it first.
     name: String,
     finished: Tally,
-    running: Vec<Arc<Watch>>,
+    running: Vec<Arc<Meters>>,
+    /// Making new ones would take longer than a short call does.
+    idle: Option<Arc<Meters>>,
+    /// When it first started, and what other processes had used of its cores by then.
+    start: (Instant, Option<f64>),
 }
 
 impl Loop {
     fn tally(&self) -> Tally {
-        self.running.iter().fold(self.finished.clone(), |sum, watch| sum.plus(watch.tally()))
+        let meters = self.idle.iter().chain(&self.running);
+        let tally = meters.fold(self.finished.clone(), |sum, meters| sum.plus(meters.watch.tally()));
+        let (passed, used) = (self.start.0.elapsed(), os::used_by_others(&tally.outline.cores).zip(self.start.1));
+        let used = used.filter(|_| passed > SHORTEST_FOR_OTHERS).map_or(0.0, |(now, then)| now - then);
+        Tally { cores_of_others: used / passed.as_secs_f64(), ..tally }
+    }
+
+    fn retire(&mut self, meters: Option<Arc<Meters>>) {
+        meters.into_iter().for_each(|meters| self.finished = self.finished.clone().plus(meters.watch.tally()));
     }
 }
 
@@ -73,30 +92,41 @@ impl Profile {
         self.0.lock().iter().map(|each| Report::of(&each.name, &each.tally())).collect()
     }
 
-    /// The text of a model file for the `repara` command, as `REPARA_PROFILE=model.toml` writes it.
+    /// The text of a model file for the `repara` command, as `REPARA_PROFILE=model.toml` writes it. Maps and loops that await
+    /// are left out, since no plan applies to them.
     #[must_use]
     pub fn model(&self) -> String {
-        let tallies: Vec<_> = self.0.lock().iter().map(|each| (each.name.clone(), each.tally())).collect();
-        model::text(&tallies)
+        let loops = self.0.lock();
+        let streams = loops.iter().filter(|each| each.finished.outline.kind == LoopKind::Stream);
+        model::text(&Vec::from_iter(streams.map(|each| (each.name.clone(), each.tally()))))
     }
 
-    /// Returns the loop's place in the list.
-    fn begin(&self, id: &LoopId<'static>, watch: &Arc<Watch>) -> usize {
-        let (mut loops, nothing) = (self.0.lock(), watch.empty_tally());
-        let found = loops.iter().position(|each| each.id == *id && each.finished.has_stages_of(&nothing));
+    /// Returns the loop's place in the list, and its meters: the `given` ones, or else idle or new ones.
+    fn begin(&self, id: &LoopId<'static>, outline: &Outline, given: Option<Arc<Meters>>) -> (usize, Arc<Meters>) {
+        let mut loops = self.0.lock();
+        let found = loops.iter().position(|each| each.id == *id && each.finished.outline.has_stages_of(outline));
         let at = found.unwrap_or_else(|| {
-            let name = id.name_after(loops.iter().map(|each| &each.id));
-            loops.push(Loop { id: id.clone(), name, finished: nothing, running: Vec::new() });
+            let alike = loops.iter().filter(|each| each.finished.outline.kind == outline.kind);
+            let name = id.name_after(alike.map(|each| &each.id));
+            let (finished, start) = (Tally::empty(outline), (Instant::now(), os::used_by_others(&outline.cores)));
+            loops.push(Loop { id: id.clone(), name, finished, running: Vec::new(), idle: None, start });
             loops.len() - 1
         });
-        loops[at].running.push(watch.clone());
-        at
+        let each = &mut loops[at];
+        let meters = given.or_else(|| each.idle.take_if(|idle| idle.watch.outline == *outline));
+        let meters = meters.unwrap_or_else(|| Meters::new(&each.name, outline.clone()));
+        let unfit = each.idle.take();
+        each.retire(unfit);
+        each.running.push(meters.clone());
+        (at, meters)
     }
 
-    fn end(&self, at: usize, watch: &Arc<Watch>) {
+    /// Meters that another profile has too can't be used again.
+    fn end(&self, at: usize, meters: &Arc<Meters>, is_sole_owner: bool) {
         let each = &mut self.0.lock()[at];
-        each.running.retain(|other| !Arc::ptr_eq(other, watch));
-        each.finished = each.finished.clone().plus(watch.tally());
+        each.running.retain(|other| !Arc::ptr_eq(other, meters));
+        let retired = if is_sole_owner { each.idle.replace(meters.clone()) } else { Some(meters.clone()) };
+        each.retire(retired);
     }
 }
 
@@ -104,21 +134,6 @@ impl fmt::Debug for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Profile").finish_non_exhaustive()
     }
-}
-
-/// What `REPARA_PROFILE` asks for: a table, or else a model in this file.
-static ASKED: LazyLock<Option<(Profile, Option<PathBuf>)>> = LazyLock::new(|| {
-    let value = asked_value().filter(|_| cfg!(feature = "profile"))?;
-    Some((Profile::new(), (value != "1" && value != "true").then(|| value.into())))
-});
-
-fn asked_value() -> Option<std::ffi::OsString> {
-    env::var_os("REPARA_PROFILE").filter(|value| !value.is_empty() && value != "0" && value != "false")
-}
-
-fn is_the_plan(file: &std::path::Path) -> bool {
-    let plan = env::var_os("REPARA_PLAN").and_then(|plan| fs::canonicalize(plan).ok());
-    plan.is_some() && plan == fs::canonicalize(file).ok()
 }
 
 /// It is the function `watch`. A program that never names that doesn't carry the code of this module.
@@ -134,17 +149,14 @@ pub(crate) fn asked_for() -> Option<Watcher> {
     static WARNING: std::sync::Once = std::sync::Once::new();
     let refuse =
         || warn(format_args!("REPARA_PROFILE is set, but this program was built without repara's feature `profile`"));
-    WARNING.call_once(|| asked_value().map_or((), |_| refuse()));
+    WARNING.call_once(|| asked::value().map_or((), |_| refuse()));
     None
 }
 
 /// A run that is to be watched.
 pub(crate) struct Description {
     pub id: LoopId<'static>,
-    pub stages: Vec<Shape>,
-    pub deadline: Option<Duration>,
-    pub cpus: usize,
-    pub is_pinned: bool,
+    pub outline: Outline,
     pub profile: Option<Profile>,
 }
 
@@ -154,43 +166,47 @@ pub(crate) trait Session: Send {
 }
 
 struct Watching {
-    watch: Arc<Watch>,
+    meters: Arc<Meters>,
     name: String,
     /// With the loop's place in each.
     given: Option<(Profile, usize)>,
     asked: Option<usize>,
+    misses_before: u64,
 }
 
-pub(crate) fn watch(Description { id, stages, deadline, cpus, is_pinned, profile }: Description) -> Box<dyn Session> {
-    let watch = Arc::new(Watch::new(stages, deadline, cpus, is_pinned));
-    let given = profile.map(|profile| (profile.clone(), profile.begin(&id, &watch)));
-    let asked = ASKED.as_ref().map(|(profile, _)| profile.begin(&id, &watch));
-    Box::new(Watching { watch, name: id.name.into_owned(), given, asked })
+pub(crate) fn watch(Description { id, outline, profile }: Description) -> Box<dyn Session> {
+    let mut meters = (profile.is_some() == ASKED.is_some()).then(|| Meters::new(&id.name, outline.clone()));
+    let mut begin = |profile: &Profile| {
+        let (at, own) = profile.begin(&id, &outline, meters.take());
+        meters = Some(own);
+        at
+    };
+    let given = profile.map(|profile| (profile.clone(), begin(&profile)));
+    let asked =
+        ASKED.as_ref().map(|asked| Some(begin(&asked.profile)).inspect(|&at| asked.note_start(at))).unwrap_or_default();
+    let meters = meters.expect("they were made, or a profile has given them");
+    meters.watch.begin_run();
+    Box::new(Watching { misses_before: meters.watch.misses(), meters, name: id.name.into_owned(), given, asked })
 }
 
 impl Session for Watching {
     fn observer(&self) -> Arc<dyn Observer> {
-        Arc::new(Meters::new(self.watch.clone()))
+        self.meters.clone()
     }
 }
 
 impl Drop for Watching {
     fn drop(&mut self) {
-        self.given.iter().for_each(|(profile, at)| profile.end(*at, &self.watch));
+        let (watch, is_sole_owner) = (&self.meters.watch, self.given.is_some() != self.asked.is_some());
+        let (took, misses) = (watch.end_run(), watch.misses() - self.misses_before);
+        self.given.iter().for_each(|(profile, at)| profile.end(*at, &self.meters, is_sole_owner));
         let mut is_told = self.given.is_some();
-        if let Some((at, (profile, file))) = self.asked.zip(ASKED.as_ref()) {
-            static WRITING: Lock<()> = Lock::new(());
-            let _alone = WRITING.lock();
-            profile.end(at, &self.watch);
-            is_told |= file.is_none();
-            match file {
-                None => drop(write!(io::stderr(), "{}", profile.reports()[at])),
-                Some(file) if is_the_plan(file) => warn(format_args!("{file:?} is the plan, so no model is written")),
-                Some(file) => fs::write(file, profile.model())
-                    .unwrap_or_else(|error| warn(format_args!("cannot write {file:?}: {error}"))),
-            }
+        if let Some((at, asked)) = self.asked.zip(ASKED.as_ref()) {
+            asked.profile.end(at, &self.meters, is_sole_owner);
+            asked.note_end(at, took);
+            is_told |= asked.is_table();
         }
-        if let (false, Some((deadline, misses @ 1..))) = (is_told, self.watch.misses()) {
+        if let Some(deadline) = watch.outline.deadline.filter(|_| misses > 0 && !is_told) {
             warn(format_args!("in `{}`, {misses} items missed the deadline of {deadline:?}", self.name));
         }
     }

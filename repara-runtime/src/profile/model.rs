@@ -25,8 +25,8 @@ fn to_four_digits(value: f64) -> f64 {
 
 fn stage(at: usize, tally: &StageTally) -> Stage {
     let (shape, cost) = (&tally.shape, StageReport::of(tally, Duration::ZERO).cost);
-    // The median leaves out pre-emption. What a source waits for is its input.
-    let waits = if at == 0 { 0 } else { (tally.samples.stalls.quantile(0.5) * tally.stretches()) as u64 };
+    // What a source waits for is its input.
+    let waits = if at == 0 { 0 } else { nanoseconds(tally.spent.waiting) / tally.items_in.max(1) };
     let waits = if waits > nanoseconds(cost.mean) / 4 + 1000 { waits.min(LONGEST) } else { 0 };
     Stage {
         mean_cost: Some(nanoseconds(cost.mean)),
@@ -43,7 +43,7 @@ fn stage(at: usize, tally: &StageTally) -> Stage {
         waits,
         fused: shape.is_fused,
         workers: shape.workers,
-        ..Stage::new(&shape.name, nanoseconds(cost.p99.max(cost.mean)), at)
+        ..Stage::new(&shape.name, nanoseconds(cost.p99), at)
     }
 }
 
@@ -52,10 +52,10 @@ pub(super) fn text(loops: &[(String, Tally)]) -> String {
         name: name.clone(),
         period: (1e9 / to_four_digits(tally.stages[0].items_in.max(1) as f64 / tally.elapsed.as_secs_f64()))
             .clamp(1.0, LONGEST as f64),
-        deadline: tally.deadline.map(nanoseconds),
-        pin: tally.is_pinned,
+        deadline: tally.outline.deadline.map(nanoseconds),
+        pin: tally.outline.is_pinned,
         stages: tally.stages.iter().enumerate().map(|(at, tally)| stage(at, tally)).collect(),
     });
-    let cpus = loops.iter().map(|(_, tally)| tally.cpus).max().unwrap_or(1);
+    let cpus = loops.iter().map(|(_, tally)| tally.outline.cpus).max().unwrap_or(1);
     format!("{PREAMBLE}{}", Model { cpus: vec![1.0; cpus], hop: *HOP, cluster: None, apps: apps.collect() })
 }

@@ -1,7 +1,7 @@
 //! A profile's figures, as users see them.
 
-use super::advice;
-use super::tally::{Spread, StageTally, Tally};
+use super::tally::{LoopKind, Spread, StageTally, Tally};
+use super::verdict;
 use crate::route::{Order, Routing};
 use repara_plan::aligned;
 use repara_plan::units::{percent, show_rate, show_time};
@@ -17,14 +17,23 @@ pub struct Report {
     pub runs: u64,
     /// The time that it has run for.
     pub elapsed: Duration,
+    /// The part of that in which it ran inline, on its caller alone.
+    pub inline: Duration,
+    /// The CPU time of its emitters and collectors.
+    pub routing: Duration,
+    /// How many times as fast as the plain loop it was. That is an estimate, from its stages' times and its stretches inline.
+    pub speed_up: f64,
     /// From the source on.
     pub stages: Vec<StageReport>,
-    /// From the source's handing an item on until the last stage has finished with it. `None` if no sampled item has.
+    /// From the source's handing an item on, or from when it was [due](super::wait_until), until the last stage has finished
+    /// with it. `None` if no sampled item has.
     pub latency: Option<Times>,
     /// The items whose latency was above [the deadline](crate::Options::deadline), if there is one.
     pub deadline_misses: Option<u64>,
     /// What limits the loop, and what to try.
     pub advice: String,
+    /// The first line of the table.
+    speed: String,
 }
 
 /// One stage's figures.
@@ -39,7 +48,7 @@ pub struct StageReport {
     pub items_in: u64,
     /// Those that it has handed on.
     pub items_out: u64,
-    /// The CPU time for one item taken, from a sample.
+    /// The CPU time for one item taken. The mean is of all the items, and the others are of a sample.
     pub cost: Times,
     /// The share of the time that it kept its thread busy, or a worker on average.
     pub load: f64,
@@ -101,18 +110,19 @@ fn roles(routing: Routing, workers: usize, order: Order) -> String {
 
 impl StageReport {
     pub(super) fn of(stage: &StageTally, elapsed: Duration) -> Self {
-        let StageTally { shape, samples, items_in, items_out, blocked, starved, .. } = stage;
-        let busy = samples.costs.mean() * stage.stretches() * *items_in as f64 / shape.workers as f64;
+        let StageTally { shape, samples, items_in, items_out, blocked, starved, spent, queued, .. } = stage;
+        let (mean, sampled) =
+            (spent.on_cpu.div_f64((*items_in).max(1) as f64), Times::of(&samples.costs, stage.stretches()));
         Self {
             name: shape.name.clone(),
             threads: if shape.is_fused { 0 } else { shape.workers },
             items_in: *items_in,
             items_out: *items_out,
-            cost: Times::of(&samples.costs, stage.stretches()),
-            load: busy / elapsed.as_nanos().max(1) as f64,
+            cost: Times { mean, p99: sampled.p99.max(mean), max: sampled.max.max(mean) },
+            load: spent.on_cpu.as_secs_f64() / shape.workers as f64 / elapsed.as_secs_f64().max(1e-9),
             blocked: *blocked,
             starved: *starved,
-            queued: samples.queued.0 as f64 / samples.queued.1.max(1) as f64,
+            queued: queued.0 as f64 / queued.1.max(1) as f64,
             cores: stage.cores.clone(),
             farm: shape.farm.filter(|_| !shape.is_fused).map(|(routing, order)| roles(routing, shape.workers, order)),
         }
@@ -122,13 +132,18 @@ impl StageReport {
 impl Report {
     pub(super) fn of(name: &str, tally: &Tally) -> Self {
         let stages: Vec<_> = tally.stages.iter().map(|stage| StageReport::of(stage, tally.elapsed)).collect();
+        let (verdict, is_map) = (verdict::of(tally), tally.outline.kind == LoopKind::Map);
         Self {
+            inline: tally.inline,
+            routing: tally.routing,
+            speed_up: verdict.speed_up,
+            speed: format!("{}`{name}`: {}.", if is_map { "The map in " } else { "" }, verdict.speed),
             name: name.to_owned(),
             runs: tally.runs,
             elapsed: tally.elapsed,
             latency: (!tally.latencies.is_empty()).then(|| Times::of(&tally.latencies, 1.0)),
-            deadline_misses: tally.deadline.map(|_| tally.misses),
-            advice: advice::of(tally, &stages),
+            deadline_misses: tally.outline.deadline.map(|_| tally.misses),
+            advice: format!("Limit: {}.\nTry: {}.", verdict.limit, verdict.remedy),
             stages,
         }
     }
@@ -138,13 +153,10 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (items, runs) =
             (self.stages[0].items_in, if self.runs > 1 { format!(" over {} runs", self.runs) } else { String::new() });
-        writeln!(
-            f,
-            "`{}`: {items} items in {}{runs}, at {}",
-            self.name,
-            shown(self.elapsed),
-            show_rate(items as f64 / self.elapsed.as_secs_f64())
-        )?;
+        let (rate, inline) = (items as f64 / self.elapsed.as_secs_f64(), self.inline.div_duration_f64(self.elapsed));
+        writeln!(f, "{}\n{}\n", self.speed, self.advice)?;
+        write!(f, "`{}`: {items} items in {}{runs}, at {}", self.name, shown(self.elapsed), show_rate(rate))?;
+        writeln!(f, "; inline for {} of that; routing took {}", percent(inline), shown(self.routing))?;
         let header =
             "stage threads in out mean p99 max load blocked starved queue core".split(' ').map(String::from).collect();
         let rows = self.stages.iter().map(|stage| {
@@ -163,6 +175,6 @@ impl fmt::Display for Report {
             let misses = self.deadline_misses.map_or(String::new(), |misses| format!("; {misses} missed the deadline"));
             writeln!(f, "latency: mean {mean}, p99 {p99}, max {max}{misses}")?;
         }
-        writeln!(f, "{}", self.advice)
+        Ok(())
     }
 }

@@ -4,6 +4,7 @@
 //! quick stream they come in bursts, of which the first few only warm the timing code up: cold, it would cost more than a
 //! small stage does. The thread's CPU clock, which takes a system call, tells work from waiting and from being pre-empted.
 
+use super::pacing::{PAUSED, Paused};
 use crate::engine::Dice;
 use crate::sys::os;
 use std::time::{Duration, Instant};
@@ -27,6 +28,8 @@ pub(super) struct Sampler {
     /// The CPU clock as it was last read, and whether to read it before the next stretch.
     on_cpu: Option<Duration>,
     wants_cpu: bool,
+    /// What the thread had spent waiting for items to be due, at the start of the stretch.
+    paused: Paused,
     /// What is left of the burst, and how many of that are to be kept.
     burst: (u64, u64),
     samples: Vec<Sample>,
@@ -45,6 +48,7 @@ impl Sampler {
             started: None,
             on_cpu: None,
             wants_cpu: true,
+            paused: Paused::default(),
             burst: (1, 1),
             samples,
             gap: 1,
@@ -60,6 +64,7 @@ impl Sampler {
         if self.wants_cpu {
             self.on_cpu = os::thread_time();
         }
+        self.paused = PAUSED.get();
         self.started = Some(Instant::now());
     }
 
@@ -71,10 +76,12 @@ impl Sampler {
     /// Ends a stretch that is being timed. At the end of a burst, `keep` gets its samples and the weight of each.
     /// Returns how many stretches to pass over before the next `start`.
     pub fn stop(&mut self, keep: impl FnOnce(&[Sample], u64)) -> u64 {
-        let passed = self.stop_clock();
+        let (passed, paused) = (self.stop_clock(), PAUSED.get());
+        let passed = passed.saturating_sub(paused.time.saturating_sub(self.paused.time));
         self.wants_cpu = passed >= SHORT;
-        let on_cpu =
-            self.on_cpu.filter(|_| self.wants_cpu).and_then(|then| Some(os::thread_time()?.saturating_sub(then)));
+        let on_cpu = self.on_cpu.filter(|_| self.wants_cpu).and_then(|then| {
+            Some(os::thread_time()?.saturating_sub(then + paused.on_cpu.saturating_sub(self.paused.on_cpu)))
+        });
         let cost = on_cpu.map_or(passed, |on_cpu| on_cpu.min(passed));
         self.samples.extend((self.burst.0 <= self.burst.1).then_some(Sample { cost, stall: passed - cost }));
         self.burst.0 -= 1;

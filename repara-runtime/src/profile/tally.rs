@@ -1,5 +1,7 @@
 //! Figures that can be added up, over workers and over runs.
 
+use super::baseline::Comparison;
+use super::spans::Spent;
 use crate::route::{Order, Routing};
 use hdrhistogram::Histogram;
 use std::time::Duration;
@@ -46,26 +48,22 @@ pub(super) struct Samples {
     pub costs: Spread,
     /// Time within the stage that was not spent on a CPU.
     pub stalls: Spread,
-    /// The sum of the queue's lengths, and how many were seen.
-    pub queued: (u64, u64),
 }
 
 impl Samples {
-    pub fn add(&mut self, cost: Duration, stall: Duration, queued: u64, weight: u64) {
+    pub fn add(&mut self, cost: Duration, stall: Duration, weight: u64) {
         self.costs.add(cost, weight);
         self.stalls.add(stall, weight);
-        self.queued = (self.queued.0 + queued, self.queued.1 + 1);
     }
 
     pub fn merge(&mut self, other: &Self) {
         self.costs.merge(&other.costs);
         self.stalls.merge(&other.stalls);
-        self.queued = (self.queued.0 + other.queued.0, self.queued.1 + other.queued.1);
     }
 }
 
 /// How a stage was declared and laid out.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Shape {
     pub name: String,
     /// For a farm.
@@ -74,9 +72,36 @@ pub(crate) struct Shape {
     pub is_hidden: bool,
     pub is_caller: bool,
     pub is_fused: bool,
-    pub fans_out: bool,
+    /// How many inner loops begin in it.
+    pub inner_loops: usize,
     pub workers: usize,
     pub min_gap: Option<Duration>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum LoopKind {
+    Stream,
+    Awaiting,
+    Map,
+}
+
+/// How a loop was declared and laid out.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Outline {
+    pub kind: LoopKind,
+    pub stages: Vec<Shape>,
+    pub deadline: Option<Duration>,
+    /// How many threads can run at once, and the cores that they may run on.
+    pub cpus: usize,
+    pub cores: Vec<usize>,
+    pub is_pinned: bool,
+    pub is_sequential: bool,
+}
+
+impl Outline {
+    pub(super) fn has_stages_of(&self, other: &Self) -> bool {
+        self.stages.iter().map(|stage| &stage.name).eq(other.stages.iter().map(|stage| &stage.name))
+    }
 }
 
 #[derive(Clone, Default)]
@@ -84,7 +109,12 @@ pub(super) struct StageTally {
     pub shape: Shape,
     pub items_in: u64,
     pub items_out: u64,
+    /// On all its items, and the part of that which was inline.
+    pub spent: Spent,
+    pub inline: Duration,
     pub samples: Samples,
+    /// The sum of the queue's lengths, and how many were seen.
+    pub queued: (u64, u64),
     /// The time in which it ran nothing, for want of room and of items.
     pub blocked: Duration,
     pub starved: Duration,
@@ -96,7 +126,7 @@ pub(super) struct StageTally {
 impl StageTally {
     /// For each item taken.
     pub fn stretches(&self) -> f64 {
-        1.0 + if self.shape.fans_out { self.items_out as f64 / self.items_in.max(1) as f64 } else { 0.0 }
+        1.0 + if self.shape.inner_loops > 0 { self.items_out as f64 / self.items_in.max(1) as f64 } else { 0.0 }
     }
 
     pub fn hottest_share(&self) -> f64 {
@@ -104,32 +134,57 @@ impl StageTally {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct Tally {
+    pub outline: Outline,
     pub runs: u64,
     pub elapsed: Duration,
-    pub cpus: usize,
-    pub is_pinned: bool,
-    pub deadline: Option<Duration>,
+    /// The part of that in which it ran inline.
+    pub inline: Duration,
+    /// The emitters' and the collectors' time.
+    pub routing: Duration,
+    pub comparison: Comparison,
+    /// How many of its cores other processes have kept busy, on average.
+    pub cores_of_others: f64,
     pub misses: u64,
     pub latencies: Spread,
+    /// Those that aren't hidden.
     pub stages: Vec<StageTally>,
 }
 
 impl Tally {
-    pub fn has_stages_of(&self, other: &Self) -> bool {
-        self.stages.iter().map(|stage| &stage.shape.name).eq(other.stages.iter().map(|stage| &stage.shape.name))
+    pub fn empty(outline: &Outline) -> Self {
+        let shown = outline.stages.iter().filter(|shape| !shape.is_hidden);
+        Self {
+            outline: outline.clone(),
+            runs: 0,
+            elapsed: Duration::ZERO,
+            inline: Duration::ZERO,
+            routing: Duration::ZERO,
+            comparison: Comparison::default(),
+            cores_of_others: 0.0,
+            misses: 0,
+            latencies: Spread::default(),
+            stages: shown.map(|shape| StageTally { shape: shape.clone(), ..StageTally::default() }).collect(),
+        }
     }
 
     /// The layout is the later one's.
     pub fn plus(self, mut later: Self) -> Self {
-        (later.runs, later.elapsed, later.misses) =
-            (later.runs + self.runs, later.elapsed + self.elapsed, later.misses + self.misses);
+        later.runs += self.runs;
+        later.elapsed += self.elapsed;
+        later.inline += self.inline;
+        later.routing += self.routing;
+        later.misses += self.misses;
+        later.comparison = later.comparison.plus(self.comparison);
         later.latencies.merge(&self.latencies);
         for (sum, stage) in later.stages.iter_mut().zip(&self.stages) {
             (sum.items_in, sum.items_out) = (sum.items_in + stage.items_in, sum.items_out + stage.items_out);
             (sum.blocked, sum.starved) = (sum.blocked + stage.blocked, sum.starved + stage.starved);
             sum.hottest = (sum.hottest.0 + stage.hottest.0, sum.hottest.1 + stage.hottest.1);
+            sum.queued = (sum.queued.0 + stage.queued.0, sum.queued.1 + stage.queued.1);
+            sum.spent += stage.spent;
+            sum.inline += stage.inline;
             sum.samples.merge(&stage.samples);
         }
         later

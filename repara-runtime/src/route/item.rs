@@ -63,6 +63,11 @@ impl Next {
         Self(self.0 & 0xffff | (lane as u32) << 16)
     }
 
+    /// The end of the body is the end of the last stage, but not for an outer item.
+    pub fn is_handed_on(self, is_innermost: bool) -> bool {
+        self.stage() < Self::JOIN || self.stage() == Self::DONE && is_innermost
+    }
+
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn has_ended(self) -> bool {
         self.stage() > Self::JOIN

@@ -6,7 +6,7 @@ use super::{Home, Kind, Options, Pinning, Setup};
 use crate::engine::{Place, Role, Settings, StageShape, Wait};
 use crate::error::Fault;
 use crate::pool::Needs;
-use crate::profile::{self, Description, Watcher};
+use crate::profile::{self, Description, LoopKind, Outline, Watcher};
 use crate::route::{Order, Routing};
 use crate::sys::cores::{self, Allowed, Hold};
 use crate::sys::{os, warn};
@@ -41,6 +41,8 @@ pub(crate) struct Layout {
     pub seats: Vec<Seat>,
     /// If it is profiled, or keeps a deadline or a gap.
     pub watcher: Option<Watcher>,
+    /// Its deadline or its gaps concern every item, so none may run inline.
+    watches_each_item: bool,
     /// The runtime may run it on its caller alone, whenever that is faster.
     pub is_tuned: bool,
     _hold: Hold,
@@ -50,7 +52,7 @@ impl Layout {
     /// Whether it is no more than the plain loop.
     pub fn is_inline(&self) -> bool {
         let is_seated = self.seats.iter().any(|seat| seat.core.is_some() || seat.priority.is_some());
-        self.stages[1..].iter().all(|stage| stage.is_fused) && self.watcher.is_none() && !is_seated
+        self.stages[1..].iter().all(|stage| stage.is_fused) && !self.watches_each_item && !is_seated
     }
 
     pub fn has_numbered_farm(&self) -> bool {
@@ -83,7 +85,7 @@ impl Setup<'_> {
             hold = Hold::free(self.allowed(), seats.len());
             seats.iter_mut().zip(hold.cores()).for_each(|(seat, &core)| seat.core = Some(core));
         }
-        let watcher = options.watcher.or_else(profile::asked_for).filter(|_| !self.is_map && !is_in_task);
+        let (watcher, watches_each_item) = (self.watcher(), self.watches_each_item());
         let stack_size = options.stack_size.unwrap_or_else(cores::stack_like_this_threads);
         let settings = Settings {
             needs: Needs::new(self.allowed().clone(), stack_size),
@@ -97,11 +99,11 @@ impl Setup<'_> {
         };
         let is_tuned = !is_dedicated
             && !is_in_task
-            && watcher.is_none()
+            && !watches_each_item
             && !has_hosts
             && options.wait != Wait::Spin
             && settings.shuffle.is_none();
-        Ok(Layout { stages, settings, seats, watcher, is_tuned, _hold: hold })
+        Ok(Layout { stages, settings, seats, watcher, watches_each_item, is_tuned, _hold: hold })
     }
 
     /// The stage after a farm's workers is never fused, since it has no one thread to join.
@@ -192,6 +194,23 @@ impl Setup<'_> {
         Some(bounds.into_iter().map(|bound| bound.clamp(1, shuffled.unwrap_or(usize::MAX))).collect())
     }
 
+    pub(crate) fn watcher(&self) -> Option<Watcher> {
+        self.options().watcher.or_else(profile::asked_for)
+    }
+
+    fn watches_each_item(&self) -> bool {
+        let Options { deadline, min_gaps, .. } = self.options();
+        (deadline.is_some() || !min_gaps.is_empty()) && self.kind() == LoopKind::Stream
+    }
+
+    fn kind(&self) -> LoopKind {
+        match self.home {
+            _ if self.is_map => LoopKind::Map,
+            Home::Task => LoopKind::Awaiting,
+            Home::Source | Home::Thread => LoopKind::Stream,
+        }
+    }
+
     /// What a profile needs to know of the loop.
     pub(crate) fn describe(&self, layout: &Layout) -> Description {
         let options = self.options();
@@ -201,17 +220,19 @@ impl Setup<'_> {
             is_hidden: stage.kind == Kind::Hidden,
             is_caller: stage.kind == Kind::Caller && self.home == Home::Source,
             is_fused: shape.is_fused,
-            fans_out: stage.inner_loops > 0,
+            inner_loops: stage.inner_loops.into(),
             workers: self.hosts(at).map_or(shape.workers, |(hosts, _)| hosts),
-            min_gap: options.min_gaps.get(stage.name).copied(),
+            min_gap: options.min_gaps.get(stage.name).copied().filter(|_| layout.watches_each_item),
         });
-        Description {
-            id: self.id.to_static(),
+        let outline = Outline {
+            kind: self.kind(),
             stages: stages.collect(),
-            deadline: options.deadline,
+            deadline: options.deadline.filter(|_| layout.watches_each_item),
             cpus: self.allowed().parallelism,
+            cores: self.allowed().cores.to_vec(),
             is_pinned: layout.seats.iter().any(|seat| seat.core.is_some()),
-            profile: options.profile.clone(),
-        }
+            is_sequential: self.is_sequential(),
+        };
+        Description { id: self.id.to_static(), outline, profile: options.profile.clone() }
     }
 }

@@ -47,7 +47,7 @@ pub struct Setup<'a> {
     pub(crate) id: LoopId<'a>,
     pub(crate) stages: &'a [Stage<'a>],
     given: &'a Options,
-    /// A `#[map]` has no plan and no profile.
+    /// A `#[map]` has no plan.
     is_map: bool,
     home: Home,
     pub(crate) has_ordered_effects: bool,
@@ -128,6 +128,10 @@ impl<'a> Setup<'a> {
             #[cfg(feature = "plan")]
             if !self.is_map && self.home == Home::Source {
                 return Box::new(plan::apply(&self.id, self.stages, self.given, || self.allowed()));
+            }
+            #[cfg(feature = "plan")]
+            if self.home == Home::Thread {
+                plan::name_in_plan(&self.id);
             }
             Box::new(check::no_plan_is_asked_for(self.is_map || self.home != Home::Source).map(|()| None))
         });

@@ -50,12 +50,7 @@ fn find(id: &LoopId, options: &Options) -> Result<Option<App>, String> {
                 .ok_or_else(|| format!("the plan has no loop `{name}`, only `{}`", known())),
         )
     };
-    if let Some(file) = &*ASKED {
-        static STARTED: Lock<Vec<LoopId>> = Lock::new(Vec::new());
-        let mut started = STARTED.lock();
-        let (name, is_new) =
-            (id.name_after(started.iter().take_while(|&other| other != id)), !started.iter().any(|other| other == id));
-        started.extend(is_new.then(|| id.to_static()));
+    if let Some((file, (name, is_new))) = ASKED.as_ref().zip(name_in_plan(id)) {
         match app_of(file, &name)? {
             Ok(app) => return Ok(Some(app)),
             Err(missing) if is_new => warn(format_args!("{missing}, so it runs without")),
@@ -63,6 +58,16 @@ fn find(id: &LoopId, options: &Options) -> Result<Option<App>, String> {
         }
     }
     options.plan.as_ref().map(|file| app_of(file, &id.name)?).transpose()
+}
+
+/// Under `REPARA_PLAN`, the name that a profile would have given the loop, and whether it starts for the first time.
+pub(super) fn name_in_plan(id: &LoopId) -> Option<(String, bool)> {
+    static STARTED: Lock<Vec<LoopId>> = Lock::new(Vec::new());
+    let mut started = ASKED.as_ref().map(|_| STARTED.lock())?;
+    let (name, is_new) =
+        (id.name_after(started.iter().take_while(|&other| other != id)), !started.iter().any(|other| other == id));
+    started.extend(is_new.then(|| id.to_static()));
+    Some((name, is_new))
 }
 
 /// The plan's CPUs count among the `allowed` cores. All that the options said of the layout is replaced.

@@ -2,7 +2,10 @@
 
 #[cfg(feature = "cluster")]
 pub(crate) use system::own_executable;
-pub(crate) use system::{CAN_PIN, Policy, ThreadId, current_core, first_sibling, set_cores, stack_size, thread_time};
+pub(crate) use system::{
+    CAN_PIN, Policy, ThreadId, current_core, first_sibling, set_cores, stack_size, thread_time, times_blocked,
+    used_by_others,
+};
 pub(super) use system::{fence_all_threads, register_for_barriers};
 
 /// Has a child of `fork` call `reset`, which may only store to atomics.
@@ -14,6 +17,16 @@ pub(crate) fn after_fork(reset: extern "C" fn()) {
         libc::pthread_atfork(None, None, Some(reset));
     }
     let _ = reset;
+}
+
+/// Has `hook` called when the process exits.
+#[allow(unsafe_code, reason = "the standard library has no such hook")]
+pub(crate) fn at_exit(hook: extern "C" fn()) {
+    unsafe extern "C" {
+        // SAFETY: it is standard C, and only keeps the pointer to a function that lives as long as the process.
+        safe fn atexit(hook: extern "C" fn()) -> std::ffi::c_int;
+    }
+    atexit(hook);
 }
 
 /// How many files the process may have open, if that is known.
@@ -57,12 +70,36 @@ mod system {
         !cfg!(miri) && unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) } == 0
     }
 
+    /// How often this thread has given up its core of its own accord.
+    pub(crate) fn times_blocked() -> Option<u64> {
+        // SAFETY: `rusage` is plain integers, and the pointer is to a local.
+        unsafe {
+            let mut usage: libc::rusage = mem::zeroed();
+            (libc::getrusage(libc::RUSAGE_THREAD, &mut usage) == 0).then_some(usage.ru_nvcsw as u64)
+        }
+    }
+
+    /// The seconds for which these cores have run other processes, from some fixed time. It moves in steps of 10 ms.
+    pub(crate) fn used_by_others(cores: &[usize]) -> Option<f64> {
+        let table = fs::read_to_string("/proc/stat").ok()?;
+        let ticks = table.lines().filter_map(|line| {
+            let mut fields = line.strip_prefix("cpu")?.split(' ').map(|field| field.parse::<usize>().ok());
+            // The first three are the times in user mode, in user mode at a low priority, and in the kernel.
+            cores.contains(&fields.next()??).then(|| fields.take(3).flatten().sum::<usize>())
+        });
+        Some(ticks.sum::<usize>() as f64 / 100.0 - cpu_time(libc::CLOCK_PROCESS_CPUTIME_ID)?.as_secs_f64())
+    }
+
     /// The CPU time that this thread has had.
     pub(crate) fn thread_time() -> Option<Duration> {
+        cpu_time(libc::CLOCK_THREAD_CPUTIME_ID)
+    }
+
+    fn cpu_time(clock: libc::clockid_t) -> Option<Duration> {
         // SAFETY: `timespec` is plain integers, and the pointer is to a local.
         unsafe {
             let mut time: libc::timespec = mem::zeroed();
-            let is_read = libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) == 0;
+            let is_read = libc::clock_gettime(clock, &mut time) == 0;
             is_read.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
         }
     }
@@ -172,6 +209,14 @@ mod system {
     }
 
     pub(crate) fn thread_time() -> Option<Duration> {
+        None
+    }
+
+    pub(crate) fn times_blocked() -> Option<u64> {
+        None
+    }
+
+    pub(crate) fn used_by_others(_: &[usize]) -> Option<f64> {
         None
     }
 

@@ -105,9 +105,18 @@ impl<'a> Cargo<'a> {
 }
 
 fn headline(error: &Diagnostic) -> String {
+    let message = error.message.lines().next().unwrap_or_default();
+    // Of a value that can't leave its thread, only a note says which it is.
+    let mut notes = error.children.iter().flat_map(|note| &note.spans);
+    let value = notes.find_map(|span| Some((span, span.label.as_ref().filter(|label| label.starts_with("has type"))?)));
+    let found = value.and_then(|(span, label)| {
+        let line = span.text.first()?;
+        let name: String = line.text.chars().take(line.highlight_end - 1).skip(line.highlight_start - 1).collect();
+        Some(format!("line {}: `{name}` {label}", span.line_start))
+    });
     let place = error.spans.iter().find(|span| span.is_primary);
     let place = place.map_or(String::new(), |span| format!("line {}: ", span.line_start));
-    printable(&(place + error.message.lines().next().unwrap_or_default()))
+    printable(&found.unwrap_or(place + message))
 }
 
 /// Saves building again what the user has built. Cargo goes by the files' times, so those are kept. It builds the project's

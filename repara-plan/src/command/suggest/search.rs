@@ -162,29 +162,32 @@ impl Search<'_, '_> {
     fn add(&mut self, placing: &mut Placing, site: Site, stage: Stage) -> Result<Option<Refusal>> {
         let mut trial = placing.clone();
         trial.stages.insert(site, stage);
-        let mut refusals = Vec::new();
+        let mut cause = None;
         while let Some(refusal) = self.check(&trial)? {
-            let is_mended = self.mend(&mut trial, &refusal);
-            refusals.push(refusal);
-            if !is_mended {
-                // A word that didn't help leads to an error about that word, so the first is the one to tell.
-                return Ok(refusals.into_iter().next());
+            let word = self.mend(&mut trial, &refusal);
+            // A word that was only a guess may lead to an error about that word, which would tell the user nothing.
+            if word.as_ref().is_none_or(|word| !refusal.errors.contains(word)) {
+                cause = cause.or(Some(refusal));
+            }
+            if word.is_none() {
+                return Ok(cause);
             }
         }
         *placing = trial;
         Ok(None)
     }
 
-    /// Adds a word for a variable that the errors name, or for a value that can't leave its thread. Says whether it has.
-    fn mend(&self, placing: &mut Placing, Refusal { errors, .. }: &Refusal) -> bool {
+    /// Adds a word for a variable that the errors name, or for a value that can't leave its thread. Returns the word as an
+    /// error would advise it.
+    fn mend(&self, placing: &mut Placing, Refusal { errors, .. }: &Refusal) -> Option<String> {
         let uses = &self.sources.loops[self.outer].uses;
         let is_named = |name: &String| errors.contains(&format!("`{name}`"));
         let is_state = |name: &String| {
             uses.keyed.iter().any(|keyed| keyed.state == *name && errors.contains(&format!("state({name})")))
         };
         let mut buffers = uses.refilled.iter().filter(|name| is_named(name) && !name.contains('.') && !is_state(name));
-        if buffers.any(|name| placing.buffers.insert(name.clone())) {
-            return true;
+        if let Some(name) = buffers.find(|&name| placing.buffers.insert(name.clone())) {
+            return Some(format!("#[stream({name})]"));
         }
         if let Some(total) = uses.totals.iter().find(|total| is_named(&total.0) && !placing.totals.contains(total)) {
             for stage in placing.stages.values_mut() {
@@ -192,10 +195,11 @@ impl Search<'_, '_> {
                     farm.totals.remove(total);
                 }
             }
-            return placing.totals.insert(total.clone());
+            placing.totals.insert(total.clone());
+            return Some(format!("#[reduce({}:", total.0));
         }
         let is_about_threads = ["`Send`", "`Sync`", "on = caller"].iter().any(|word| errors.contains(word));
-        is_about_threads && !std::mem::replace(&mut placing.is_on_caller, true)
+        (is_about_threads && !std::mem::replace(&mut placing.is_on_caller, true)).then(|| "on = caller".to_owned())
     }
 
     fn check(&mut self, placing: &Placing) -> Result<Option<Refusal>> {
