@@ -107,17 +107,18 @@ pub fn run(
     speed: Option<f64>,
 ) -> Result<Run> {
     let schedule = Schedule { start: OnceLock::new(), speed: speed.unwrap_or(f64::INFINITY) };
-    let (mut due, mut now, mut taken) = (Duration::ZERO, Duration::ZERO, Duration::ZERO);
+    let (mut due, mut taken) = (Duration::ZERO, Duration::ZERO);
     let paced = quotes.inspect(
         #[inline(always)]
         |quote| {
-            schedule.start.get_or_init(|| (Instant::now(), quote.time()));
+            let &(start, _) = schedule.start.get_or_init(|| (Instant::now(), quote.time()));
             if speed.is_some() {
                 due = due.max(schedule.due(quote.time()));
-                while now < due {
-                    now = schedule.elapsed();
-                    wait(due.saturating_sub(now));
-                }
+                repara::profile::wait_until_with(start + due, || {
+                    while let Some(left) = due.checked_sub(schedule.elapsed()) {
+                        wait(left);
+                    }
+                });
             }
         },
     );

@@ -1,12 +1,9 @@
 //! All that `repara analyze` says of a model.
 
 use crate::model::{MOST_CPUS, Model, Side};
+use crate::rates;
 use crate::system::{Role, System};
-use crate::units::{LONGEST, Nanos};
-use std::collections::BTreeSet;
-
-/// Of the highest rate.
-const PRECISION: f64 = 1e-4;
+use crate::units::Nanos;
 
 pub struct Analysis {
     pub is_schedulable: bool,
@@ -43,17 +40,20 @@ pub struct StageAnalysis {
 impl Analysis {
     pub fn of(model: &Model) -> Self {
         let (mut system, mean_model) = (System::of(model), model.with_mean_costs());
-        let (responses, loads, queues) = (system.responses(), system.loads(), system.queues());
+        let (responses, loads) = (system.responses(), system.loads());
         let holding: Vec<bool> = (0..model.apps.len()).map(|app| system.holds(app, &responses)).collect();
-        let mean = System::of(&mean_model);
-        let (mean_loads, mut apps) = (mean.loads(), Vec::new());
+        let rooms = Vec::from_iter((0..model.apps.len()).map(|app| rates::room(&system, app, &loads)));
+        let max_rates = rates::highest(&mut system, &responses, &holding, &rooms);
+        let (mean_rates, mut apps) = (rates::sustained(&System::of(&mean_model)), Vec::new());
         for (at, app) in model.apps.iter().enumerate() {
             let (mut stages, mut rarest) = (vec![StageAnalysis::default(); app.stages.len()], 1.0f64);
-            for thread in system.threads.iter().filter(|thread| thread.app == at) {
+            for thread in system.threads_of(at) {
                 for work in &thread.works {
                     let stage = &mut stages[work.stage];
+                    if stage.cpus.is_empty() {
+                        stage.response = system.stage_response(at, thread.stage(), &responses);
+                    }
                     stage.utilization += system.demand_of(thread, work) / model.speed(thread.cpu);
-                    stage.response = stage.response.or_else(|| system.stage_response(at, thread.stage(), &responses));
                     stage.cpus.extend((thread.role == Role::Worker).then_some(thread.cpu));
                     stage.proxy_cpus.extend((thread.role == Role::Proxy).then_some(thread.cpu));
                     stage.priority = thread.priority;
@@ -61,15 +61,13 @@ impl Analysis {
                     rarest = if sees_all { rarest.max(work.arrivals.every) } else { rarest };
                 }
             }
-            let expandability = room(&system, at, &loads);
             apps.push(AppAnalysis {
                 holds: holding[at],
                 response: system.app_response(at, &responses),
                 gathering: ((rarest - 1.0) * app.period).round() as Nanos,
-                max_rate: Trial { system: &mut system, app: at, queues: &queues, holding: &holding }
-                    .max_rate(expandability, responses.clone()),
-                expandability,
-                mean_rate: app.rate() * if app.pin { room(&mean, at, &mean_loads) } else { room_if_free(&mean, at) },
+                max_rate: max_rates[at],
+                expandability: rooms[at],
+                mean_rate: mean_rates[at],
                 stages,
             });
         }
@@ -78,78 +76,6 @@ impl Analysis {
 
     pub fn utilization(&self) -> f64 {
         self.loads.iter().sum()
-    }
-}
-
-/// The least, over the application's CPUs, of what the others leave over what it takes. A thread's waits fill it too.
-fn room(system: &System, app: usize, loads: &[f64]) -> f64 {
-    let mut own = vec![0.0; loads.len()];
-    let threads = || system.threads.iter().filter(|thread| thread.app == app);
-    threads().for_each(|thread| own[thread.cpu] += system.load(thread));
-    let busiest = threads().map(|thread| system.load(thread) + system.waiting(thread)).fold(0.0, f64::max);
-    own.iter()
-        .zip(loads)
-        .filter(|&(&own, _)| own > 0.0)
-        .map(|(own, all)| (1.0 - (all - own)).max(0.0) / own)
-        .fold(busiest.recip(), f64::min)
-}
-
-/// Threads that can move are limited by all their side's CPUs together, and each by one CPU and by the time that it waits.
-fn room_if_free(system: &System, app: usize) -> f64 {
-    Side::BOTH.into_iter().map(|side| room_on(system, app, side)).fold(f64::INFINITY, f64::min)
-}
-
-fn room_on(system: &System, app: usize, side: Side) -> f64 {
-    let (own, others): (Vec<_>, Vec<_>) = system.threads_on(side).partition(|thread| thread.app == app);
-    if own.is_empty() {
-        return f64::INFINITY;
-    }
-    let [own_demand, other_demand] =
-        [&own, &others].map(|threads| threads.iter().map(|thread| system.demand(thread)).sum::<f64>());
-    let (speeds, fastest) = (system.model.speeds_on(side), system.model.top_speed_on(side));
-    let busy = own.iter().map(|thread| system.demand(thread) / fastest + system.waiting(thread));
-    ((speeds.iter().sum::<f64>() - other_demand).max(0.0) / own_demand).min(busy.fold(0.0, f64::max).recip())
-}
-
-/// Tries one application at other rates.
-struct Trial<'a, 'model> {
-    system: &'a mut System<'model>,
-    app: usize,
-    queues: &'a [Vec<usize>],
-    holding: &'a [bool],
-}
-
-impl Trial<'_, '_> {
-    fn max_rate(self, expandability: f64, mut responses: Vec<Option<Nanos>>) -> f64 {
-        let Self { system, app, queues, holding } = self;
-        // Only the threads that its own can pre-empt feel a change.
-        let first_touched = |queue: &Vec<usize>| {
-            let priority = queue.iter().map(|&at| &system.threads[at]).find(|thread| thread.app == app)?.priority;
-            queue.iter().position(|&at| system.threads[at].priority == priority)
-        };
-        let touched: Vec<_> = queues.iter().filter_map(|queue| Some((queue, first_touched(queue)?))).collect();
-        let apps = touched.iter().flat_map(|&(queue, from)| &queue[from..]).map(|&at| system.threads[at].app);
-        let apps: BTreeSet<usize> = apps.filter(|&other| other == app || holding[other]).collect();
-        let given = system.periods[app];
-        let mut holds = |period: f64| {
-            system.periods[app] = period;
-            touched.iter().for_each(|&(queue, from)| system.respond(queue, from, &mut responses));
-            system.periods[app] = given;
-            apps.iter().all(|&app| system.holds(app, &responses))
-        };
-        let mut failing = (given / expandability * (1.0 - 1e-12)).ceil().clamp(1.0, LONGEST as f64);
-        if holds(failing) {
-            return 1e9 / failing;
-        }
-        if !holding[app] && !holds(LONGEST as f64) {
-            return 0.0;
-        }
-        let mut passing = if holding[app] { given } else { LONGEST as f64 };
-        while passing - failing > (PRECISION * failing).max(1.0) {
-            let middle = (failing * passing).sqrt().round().max(failing + 1.0);
-            *if holds(middle) { &mut passing } else { &mut failing } = middle;
-        }
-        1e9 / passing
     }
 }
 

@@ -4,26 +4,42 @@ use crate::model::{App, Model, Side};
 use crate::search::{self, Goal};
 use crate::system::{Role, System, Thread, Work};
 use crate::units::{percent, show_rate, show_time};
+use std::collections::BTreeMap;
 
 fn name_of(app: &App, thread: &Thread) -> String {
     let names: Vec<_> = thread.works.iter().map(|work| app.stages[work.stage].name.as_str()).collect();
     format!("`{}`", names.join("` + `"))
 }
 
-/// The busiest of the threads that run a stage.
-fn thread_of<'a>(system: &'a System, app: usize, stage: usize) -> &'a Thread {
-    let runs_it = |thread: &&Thread| thread.app == app && thread.works.iter().any(|work| work.stage == stage);
-    system.threads.iter().find(runs_it).expect("every stage has a thread")
+/// For each application, a line for each pattern that was applied.
+pub fn steps(before: &System, after: &System) -> Vec<Vec<String>> {
+    let loads = after.loads();
+    let of_app = |at: usize| match after.model.apps[at].pool {
+        true => on_the_pool(&before.model.apps[at], &after.model.apps[at]),
+        false => [patterns(before, after, at), placements(after, at, &loads)].concat(),
+    };
+    (0..after.model.apps.len()).map(of_app).collect()
 }
 
-/// For one application, a line for each pattern that was applied.
-pub fn steps(before: &System, after: &System, at: usize) -> Vec<String> {
+fn on_the_pool(old: &App, new: &App) -> Vec<String> {
+    let grown = old.stages.iter().zip(&new.stages).filter(|(was, stage)| stage.workers > was.workers);
+    let grown =
+        grown.map(|(_, stage)| format!("fission: `{}` gets {} workers, one for each CPU", stage.name, stage.workers));
+    let pool = "pool: threads of its own would gain nothing, so it runs on the shared pool, as it does with no plan";
+    [pool.to_owned()].into_iter().chain(grown).collect()
+}
+
+fn patterns(before: &System, after: &System, at: usize) -> Vec<String> {
     let (old, new, hop) = (&before.model.apps[at], &after.model.apps[at], after.model.hop);
-    let threads: Vec<&Thread> = after.threads.iter().filter(|thread| thread.app == at).collect();
+    // A thread may have thousands of stages.
+    let mut loads = BTreeMap::new();
+    let mut load_of = |when: usize, stage: usize| {
+        let (system, thread) = ([before, after][when], [before, after][when].busiest_thread(at, stage));
+        percent(*loads.entry((when, thread.stage())).or_insert_with(|| system.demand(thread)))
+    };
     let mut steps = Vec::new();
     for (place, (was, stage)) in old.stages.iter().zip(&new.stages).enumerate() {
-        let (name, then, now) = (&stage.name, thread_of(before, at, place), thread_of(after, at, place));
-        let (load_then, load_now) = (percent(before.demand(then)), percent(after.demand(now)));
+        let (name, load_then, load_now) = (&stage.name, load_of(0, place), load_of(1, place));
         steps.push(match (was.fused, stage.fused) {
             (_, false) if stage.workers > was.workers => {
                 let hot = if stage.hottest > 0.0 { format!(", with {} of the items under one key", percent(stage.hottest)) } else { String::new() };
@@ -34,18 +50,17 @@ pub fn steps(before: &System, after: &System, at: usize) -> Vec<String> {
             }
             (true, false) => format!("separation: `{name}` gets its own thread, at {load_now} of a CPU, since the shared one took {load_then}"),
             (false, true) => {
-                let (pattern, host) = (if threads.len() == 1 { "single stage" } else { "fusion" }, &new.stages[stage.after[0]].name);
+                let (pattern, host) = (if after.threads_of(at).len() == 1 { "single stage" } else { "fusion" }, &new.stages[stage.after[0]].name);
                 format!("{pattern}: `{name}` joins the thread of `{host}`, which saves a hop of {} and takes {load_now} of a CPU in all", show_time(hop))
             }
             _ => continue,
         });
     }
-    steps.extend(placements(after, at));
     steps
 }
 
-fn placements(system: &System, at: usize) -> Vec<String> {
-    let (model, app, loads) = (system.model, &system.model.apps[at], system.loads());
+fn placements(system: &System, at: usize, loads: &[f64]) -> Vec<String> {
+    let (model, app) = (system.model, &system.model.apps[at]);
     let on = |cpus: &[usize]| {
         let numbers = cpus.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
         let speed = cpus.first().map(|&cpu| model.speed(cpu)).filter(|&speed| speed != 1.0);
@@ -55,14 +70,14 @@ fn placements(system: &System, at: usize) -> Vec<String> {
     };
     let mut lines = Vec::new();
     if !app.pin {
-        let threads = system.threads_on(Side::Home).filter(|thread| thread.app == at).count();
+        let threads = system.threads_of(at).iter().filter(|thread| thread.side == Side::Home).count();
         lines.push(format!(
             "placement: {threads} threads share {} CPUs, which the operating system balances best",
             model.cpus.len()
         ));
     }
     for (place, stage) in app.stages.iter().enumerate().filter(|(_, stage)| !stage.fused) {
-        let name = name_of(app, thread_of(system, at, place));
+        let name = name_of(app, system.busiest_thread(at, place));
         if stage.cluster {
             lines.push(format!("placement: {name} on the cluster's {}", on(&stage.cpu)));
             let proxies = if stage.proxy_cpu.len() > 1 { "proxies" } else { "proxy" };
@@ -139,7 +154,7 @@ pub fn obstacle(plan: &Model) -> Vec<String> {
         let app = &mut model.apps[at];
         stage.after.iter().filter(|_| !at_input).for_each(|&before| app.stages[before].passes /= by);
         app.period *= if at_input { by } else { 1.0 };
-        System::of(&search::plan(&model, Goal::Latency)).is_schedulable()
+        System::of(&search::on_own_threads(&model, Goal::Latency, search::EFFORT / 12)).is_schedulable()
     };
     let factors = [2.0, 3.0, 4.0, 8.0, 16.0, 32.0, 100.0, 1000.0];
     let advice = [stage.after.is_empty(), true].into_iter().find_map(|at_input| {

@@ -6,6 +6,8 @@
 pub mod analysis;
 pub mod explain;
 pub mod model;
+mod pool;
+mod rates;
 #[cfg(feature = "read")]
 mod read;
 mod response;

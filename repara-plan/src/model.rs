@@ -45,6 +45,8 @@ pub struct App {
     pub deadline: Option<Nanos>,
     /// If not, the operating system moves its threads among the CPUs.
     pub pin: bool,
+    /// It runs on the shared pool, as it does with no plan, and has no threads of its own.
+    pub pool: bool,
     pub stages: Vec<Stage>,
 }
 

@@ -14,7 +14,7 @@ use toml::de::{DeTable, DeValue};
 const LARGEST_FILE: u64 = 16 << 20;
 const MODEL_KEYS: &str = "version cpus hop cluster app";
 const CLUSTER_KEYS: &str = "cpus hosts hop latency";
-const APP_KEYS: &str = "name rate period deadline pin stage";
+const APP_KEYS: &str = "name rate period deadline pin pool stage";
 const STAGE_KEYS: &str = "name cost mean_cost after passes replicable hottest caller cluster blocking waits fused workers cpu proxy_cpu collector_cpu priority min_gap";
 
 #[derive(Clone, Debug)]
@@ -245,8 +245,13 @@ fn app(table: Table, model: &Model) -> Result<App, Fault> {
         .enumerate()
         .map(|(place, &table)| stage(table, place, &places, model))
         .collect::<Result<_, _>>()?;
-    let (deadline, pin) = (table.get("deadline", positive)?, table.get("pin", flag)?.unwrap_or(true));
-    let app = App { name: table.require("name", name)?, period, deadline, pin, stages };
+    let (deadline, pool) = (table.get("deadline", positive)?, table.get("pool", flag)?.unwrap_or(false));
+    let pin = table.get("pin", flag)?.unwrap_or(!pool);
+    let app = App { name: table.require("name", name)?, period, deadline, pin, pool, stages };
+    let is_placed = |stage: &Stage| !stage.cpu.is_empty() || stage.priority.is_some();
+    if pool && (pin || app.stages.iter().any(is_placed)) {
+        return Err(table.fault("pool", "the pool's threads are shared, so they have no pins and no priorities"));
+    }
     check_graph(&app, &tables).map(|()| app)
 }
 

@@ -31,13 +31,16 @@ fn total(demands: &[Demand], time: Nanos) -> Nanos {
 /// which the first sets its releases. `others` are those of the threads that can pre-empt it.
 ///
 /// A job may still run when the next is released, so every job of the busy period is looked at (Lehoczky, 1990).
-pub(crate) fn response(own: &[Demand], blocking: Nanos, others: &[Demand]) -> Option<Nanos> {
-    let taken: f64 = others.iter().map(Demand::share).sum();
+///
+/// It comes with the number of terms that were added up.
+pub(crate) fn response(own: &[Demand], blocking: Nanos, others: &[Demand]) -> (Option<Nanos>, usize) {
+    let (taken, terms): (f64, _) = (others.iter().map(Demand::share).sum(), own.len() + others.len());
     if taken + own.iter().map(Demand::share).sum::<f64>() > OVERLOAD {
-        return None;
+        return (None, terms);
     }
     let (period, mut release, mut finish, mut worst): (_, Nanos, Nanos, _) = (own[0].period, 0, 0, 0);
-    for _ in 0..(MOST_TERMS / (own.len() + others.len())).max(20) {
+    let most_rounds = (MOST_TERMS / terms).max(20);
+    for round in 1..=most_rounds {
         let next_release = release.saturating_add(period);
         let needed = total(own, next_release).saturating_add(total(others, finish.max(1))).saturating_add(blocking);
         if needed > finish {
@@ -46,12 +49,12 @@ pub(crate) fn response(own: &[Demand], blocking: Nanos, others: &[Demand]) -> Op
         }
         worst = worst.max(finish.saturating_sub(release));
         if finish <= next_release {
-            return Some(worst).filter(|_| finish < Nanos::MAX);
+            return (Some(worst).filter(|_| finish < Nanos::MAX), (round + 1) * terms);
         }
         release = next_release;
     }
     // Bini, Nguyen, Richard and Baruah, 2009.
     let carried: f64 = others.iter().map(|other| other.cost as f64 * (1.0 - other.share())).sum();
     let bound = (blocking as f64 + own.iter().map(|own| own.cost as f64).sum::<f64>() + carried) / (1.0 - taken);
-    (taken < 1.0 && bound < Nanos::MAX as f64).then(|| bound.ceil() as Nanos)
+    ((taken < 1.0 && bound < Nanos::MAX as f64).then(|| bound.ceil() as Nanos), most_rounds * terms)
 }

@@ -1,12 +1,14 @@
 //! Looks for the best layout and placement: among all of them where they are few, and else by steps from several starts.
 
 use crate::model::{MOST_THREADS, Model, Side, Stage};
+use crate::pool;
 use crate::system::{Role, System, Thread};
 use std::collections::BTreeSet;
 
-/// Bounds on the work, in threads analysed, for trying everything and for each kind of steps.
-const EXHAUSTIVE: f64 = 2e6;
-const STEPS: usize = 1_500_000;
+/// Everything is tried if that means analysing no more than so many threads, in so many layouts.
+const EXHAUSTIVE: (f64, usize) = (2e6, 5000);
+/// In a system's steps, for a whole search: a second or two.
+pub const EFFORT: usize = 500_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "command", derive(clap::ValueEnum))]
@@ -23,13 +25,10 @@ pub enum Goal {
 pub type Score = [i64; 4];
 
 pub fn score(system: &System, goal: Goal) -> Score {
-    let (apps, loads) = (&system.model.apps, system.loads());
-    let waiting =
-        || system.threads.iter().map(|thread| (thread, system.waiting(thread))).filter(|&(_, waiting)| waiting > 0.0);
-    // A thread that waits can be full while its CPU isn't.
-    let shares = || loads.iter().copied().chain(waiting().map(|(thread, waiting)| waiting + system.load(thread)));
+    let (apps, shares) = (&system.model.apps, Vec::from_iter(system.shares()));
+    let shares = || shares.iter().copied();
     // With no deadline, the highest rate is wanted whatever the rate that the model gives.
-    let is_bound = goal != Goal::Throughput || apps.iter().any(|app| app.deadline.is_some());
+    let is_bound = !runs_flat_out(system.model, goal);
     let (mut missed, mut responses_in_all) = (0.0, 0.0);
     if is_bound {
         let responses = system.responses();
@@ -57,10 +56,21 @@ pub fn score(system: &System, goal: Goal) -> Score {
 
 /// The best plan found. Its deadlines may still be missed.
 pub fn plan(model: &Model, goal: Goal) -> Model {
+    let dedicated = on_own_threads(model, goal, EFFORT);
+    runs_flat_out(model, goal).then(|| pool::plan_if_no_slower(model, &dedicated)).flatten().unwrap_or(dedicated)
+}
+
+fn runs_flat_out(model: &Model, goal: Goal) -> bool {
+    goal == Goal::Throughput && model.apps.iter().all(|app| app.deadline.is_none())
+}
+
+/// The best that so much `effort` finds among the layouts that give a bound.
+pub fn on_own_threads(model: &Model, goal: Goal, effort: usize) -> Model {
     let mut model = model.unplaced();
+    model.apps.iter_mut().for_each(|app| (app.pool, app.pin) = (false, true));
     // An earlier plan's gaps were for its own rate and workers.
     model.stages_mut().for_each(|stage| stage.min_gap = None);
-    by_trying_all(&model, goal).unwrap_or_else(|| by_steps(&model, goal))
+    by_trying_all(&model, goal).unwrap_or_else(|| by_steps(&model, goal, effort))
 }
 
 /// For a stage, 0 is fused and any other its workers.
@@ -111,23 +121,23 @@ fn lay_out(model: &mut Model, layout: &[usize]) -> bool {
 fn by_trying_all(model: &Model, goal: Goal) -> Option<Model> {
     let (mut layouts, mut trial) = (vec![Layout::new()], model.clone());
     for stage in stages(model) {
+        (layouts.len() * choices(stage, model).count() <= EXHAUSTIVE.1 && layouts[0].len() < 16).then_some(())?;
         layouts = choices(stage, model)
             .flat_map(|choice| layouts.iter().map(move |layout| [&layout[..], &[choice]].concat()))
             .collect();
-        (layouts.len() <= 5000 && layouts[0].len() <= 16).then_some(())?;
     }
     layouts.retain(|layout| lay_out(&mut trial, layout));
     let open = Side::BOTH.map(|side| if model.are_alike_on(side) { 1 } else { model.cpus_on(side).len() });
-    let work = layouts.iter().map(|layout| {
+    let mut work = layouts.iter().map(|layout| {
         lay_out(&mut trial, layout);
         let system = System::of(&trial);
         let placements = Side::BOTH.map(|side| {
             let ways = |nth: usize| model.cpus_on(side).len().min(open[side as usize] + nth) as f64;
             (0..system.threads_on(side).count()).map(ways).product::<f64>()
         });
-        placements.into_iter().product::<f64>() * system.threads.len() as f64
+        placements.into_iter().product::<f64>() * (system.threads.len() + model.cpus_in_all() / 8) as f64
     });
-    (work.sum::<f64>() <= EXHAUSTIVE).then_some(())?;
+    work.try_fold(0.0, |sum, part| Some(sum + part).filter(|&sum| sum <= EXHAUSTIVE.0))?;
     let mut best: Option<(Score, Model)> = None;
     for layout in layouts {
         lay_out(&mut trial, &layout);
@@ -157,10 +167,9 @@ fn each_placement(system: &mut System, thread: usize, open: [usize; 2], visit: &
 }
 
 /// Fuses neighbours while they take no more than `limit` of a CPU, and gives a farm the workers to get below it.
-fn packed(model: &Model, limit: f64) -> Layout {
-    let mut apart = model.clone();
-    lay_out(&mut apart, &vec![1; stages(model).count()]);
-    let (system, mut so_far) = (System::of(&apart), 0.0);
+/// In the `system`, each stage has one thread.
+fn packed(model: &Model, system: &System, limit: f64) -> Layout {
+    let mut so_far = 0.0;
     let mut threads: Vec<_> = system.threads.iter().filter(|thread| thread.role == Role::Worker).collect();
     threads.sort_by_key(|thread| (thread.app, thread.stage()));
     let each = threads.into_iter().zip(stages(model)).map(|(thread, stage)| {
@@ -180,11 +189,6 @@ fn packed(model: &Model, limit: f64) -> Layout {
     each.collect()
 }
 
-fn work_of(system: &System) -> usize {
-    let (threads, cpus) = (system.threads.len(), system.model.cpus_in_all());
-    threads * (1 + threads / cpus / 8) + cpus
-}
-
 struct Climber {
     trial: Model,
     goal: Goal,
@@ -197,13 +201,17 @@ type Point = (Layout, usize);
 impl Climber {
     fn score(&mut self, (layout, cpus): &Point) -> Score {
         if layout.iter().map(|&workers| workers.max(1)).sum::<usize>() > MOST_THREADS {
+            self.work_left = self.work_left.saturating_sub(layout.len());
             return [i64::MAX; 4];
         }
         lay_out(&mut self.trial, layout);
         let mut system = System::of(&self.trial);
-        system.place(*cpus);
-        self.work_left = self.work_left.saturating_sub(work_of(&system));
-        score(&system, self.goal)
+        if *cpus < self.trial.cpus.len() {
+            system.place(*cpus);
+        }
+        let score = score(&system, self.goal);
+        self.work_left = self.work_left.saturating_sub(system.take_effort());
+        score
     }
 
     fn climb(&mut self, model: &Model, mut best: (Score, Point)) -> (Score, Point) {
@@ -258,8 +266,9 @@ impl Climber {
                 }
                 (system.threads[other].cpu, system.threads[one].cpu) = (were[0], cpu.unwrap_or(were[1]));
                 system.prioritize();
-                self.work_left = self.work_left.saturating_sub(work_of(system));
-                match score(system, self.goal) {
+                let score = score(system, self.goal);
+                self.work_left = self.work_left.saturating_sub(system.take_effort());
+                match score {
                     better if better < best => best = better,
                     _ => [system.threads[one].cpu, system.threads[other].cpu] = were,
                 }
@@ -272,7 +281,8 @@ impl Climber {
     }
 }
 
-pub fn by_steps(model: &Model, goal: Goal) -> Model {
+/// A third of the `effort` goes to the starts at most, one to layouts, and one to placements.
+pub fn by_steps(model: &Model, goal: Goal, effort: usize) -> Model {
     let (cpus, demand) = (model.cpus.len(), System::of(model).demand_on(Side::Home));
     let given = stages(model)
         .map(|stage| if stage.fused { 0 } else { stage.workers.min(*choices(stage, model).end()) })
@@ -280,23 +290,33 @@ pub fn by_steps(model: &Model, goal: Goal) -> Model {
     let fair_share = demand / cpus as f64;
     let limits =
         [f64::INFINITY, 1.0, 0.9, 0.7, 0.5, 0.3, 0.1, 1.1 * fair_share, fair_share, fair_share / 2.0, fair_share / 4.0];
-    let layouts: BTreeSet<Layout> = limits.into_iter().map(|limit| packed(model, limit)).chain([given]).collect();
+    let mut apart = model.clone();
+    lay_out(&mut apart, &vec![1; stages(model).count()]);
+    let apart = System::of(&apart);
+    let layouts: BTreeSet<Layout> =
+        limits.into_iter().map(|limit| packed(model, &apart, limit)).chain([given]).collect();
     let fewer =
         [0.8, 0.9, 1.0, 1.1, 1.25, 1.5, 2.0, 3.0].map(|slack| ((demand * slack).ceil() as usize).clamp(1, cpus));
     let counts: BTreeSet<usize> = fewer.into_iter().filter(|_| goal == Goal::Cpus).chain([cpus]).collect();
-    let mut climber = Climber { trial: model.clone(), goal, work_left: 0 };
-    let points = layouts.iter().flat_map(|layout| counts.iter().map(|&cpus| (layout.clone(), cpus)));
-    let mut starts: Vec<_> = points.map(|point| (climber.score(&point), point)).collect();
+    let mut climber = Climber { trial: model.clone(), goal, work_left: effort / 3 };
+    let mut starts = Vec::new();
+    for point in counts.iter().rev().flat_map(|&cpus| layouts.iter().map(move |layout| (layout.clone(), cpus))) {
+        // With all the CPUs, every layout is tried.
+        if climber.work_left > 0 || point.1 == cpus {
+            starts.push((climber.score(&point), point));
+        }
+    }
     starts.sort();
-    climber.work_left = STEPS;
+    climber.work_left = effort / 3;
     let ends: BTreeSet<_> = starts.into_iter().map(|start| climber.climb(model, start)).collect();
-    climber.work_left = STEPS;
-    let placed = ends.into_iter().take(8).map(|(_, (layout, cpus))| {
+    climber.work_left = effort / 3;
+    let placed = ends.into_iter().take(8).enumerate().map_while(|(nth, (_, (layout, cpus)))| {
+        (nth == 0 || climber.work_left > 0).then_some(())?;
         let mut trial = model.clone();
         lay_out(&mut trial, &layout);
         let mut system = System::of(&trial);
         system.place(cpus);
-        (climber.refine(&mut system), system.filled_in())
+        Some((climber.refine(&mut system), system.filled_in()))
     });
     placed.min_by_key(|&(score, _)| score).expect("there is a start").1
 }
@@ -315,8 +335,8 @@ pub fn finish(mut plan: Model, model: &Model, goal: Goal, enforces: bool) -> Mod
     }
     plan.stages_mut().zip(stages(model)).for_each(|(stage, given)| stage.cost = given.cost);
     // At full speed, priorities would only switch threads for each item, and the system balances a crowd best.
-    let runs_flat_out = goal == Goal::Throughput && plan.apps.iter().all(|app| app.deadline.is_none());
-    plan.apps.iter_mut().for_each(|app| app.pin = !(runs_flat_out && is_crowded));
+    let runs_flat_out = runs_flat_out(&plan, goal);
+    plan.apps.iter_mut().for_each(|app| app.pin = !(app.pool || runs_flat_out && is_crowded));
     plan.stages_mut().filter(|_| runs_flat_out).for_each(|stage| stage.priority = None);
     plan
 }

@@ -47,7 +47,8 @@ impl Display for Model {
                     ("name", Some(quoted(&app.name))),
                     if is_period { ("period", Some(time(app.period as Nanos))) } else { ("rate", Some(quoted(&rate))) },
                     ("deadline", app.deadline.map(time)),
-                    ("pin", (!app.pin).then(|| false.to_string())),
+                    ("pin", (!app.pin && !app.pool).then(|| false.to_string())),
+                    ("pool", app.pool.then(|| true.to_string())),
                 ],
             )?;
             app.stages.iter().enumerate().try_for_each(|(place, each)| stage(f, app, place, each))?;

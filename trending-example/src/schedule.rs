@@ -1,4 +1,3 @@
-use std::thread;
 use std::time::{Duration, Instant};
 
 /// Lets posts in at a steady rate, or at once.
@@ -18,7 +17,7 @@ impl Schedule {
         let now = Instant::now();
         let due = self.rate.map_or(now, |rate| self.start + Duration::from_secs(self.released) / rate);
         self.released += 1;
-        thread::sleep(due.saturating_duration_since(now));
+        repara::profile::wait_until(due);
         due
     }
 }

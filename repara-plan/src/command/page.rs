@@ -7,12 +7,14 @@ use repara_plan::model::App;
 use repara_plan::system::System;
 use repara_plan::units::{percent, show_rate, show_time};
 
-/// Further applications get only their figures.
-const MOST_CHARTED: usize = 20;
+/// Further applications get only their figures. A model of more threads than the second limit gets no curves.
+const MOST_CHARTED: (usize, usize) = (20, 300);
 const WHEN: [&str; 2] = ["before", "after"];
 
 pub fn of(outcome: &Outcome) -> String {
     let Outcome { systems, analyses, steps, obstacle, are_costs_mean } = outcome;
+    let is_small = systems.iter().all(|system| system.threads.len() <= MOST_CHARTED.1);
+    let charted = if is_small { MOST_CHARTED.0 } else { 0 };
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -23,17 +25,17 @@ pub fn of(outcome: &Outcome) -> String {
                 style { (PreEscaped(include_str!("style.css"))) }
             }
             body {
-                h1 { @if obstacle.is_empty() { "Plan" } @else { "No plan meets every deadline" } }
+                h1 { @if obstacle.is_empty() { "Plan" } @else { (show::failure(systems[1].model)) } }
                 @for line in obstacle { p.warning { (line) } }
                 @if *are_costs_mean { p { "This goes by mean costs, so its responses are estimates and no bounds." } }
                 @for (at, app) in systems[1].model.apps.iter().enumerate() {
                     h2 { (show::title(app)) }
                     div.beside {
                         table { @for row in show::comparison(outcome, at) { tr { @for cell in row { td { (cell) } } } } }
-                        @if at < MOST_CHARTED { (response_chart(outcome, at)) }
+                        @if at < charted { (response_chart(outcome, at)) }
                     }
                     ul { @for step in &steps[at] { li { (step) } } }
-                    @for when in (0..2).filter(|_| at < MOST_CHARTED) {
+                    @for when in (0..2).filter(|_| at < MOST_CHARTED.0) {
                         h3 { "Stages " (WHEN[when]) ": a thick link is fused, and a dashed one is a hop" }
                         div.scroll { (graph(&systems[when].model.apps[at], &analyses[when].apps[at])) }
                     }

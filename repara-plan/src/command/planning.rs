@@ -3,8 +3,8 @@
 use crate::{page, show};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
-use repara_plan::analysis::{self, Analysis};
-use repara_plan::model::{MOST_CPUS, Model};
+use repara_plan::analysis::{self, Analysis, AppAnalysis};
+use repara_plan::model::{App, MOST_CPUS, Model};
 use repara_plan::search::{self, Goal};
 use repara_plan::system::System;
 use repara_plan::{explain, units};
@@ -27,9 +27,9 @@ pub struct Analyze {
 pub struct Plan {
     #[command(flatten)]
     input: Input,
-    /// What to make best, once the deadlines hold
-    #[arg(long = "for", value_name = "GOAL", default_value = "latency")]
-    goal: Goal,
+    /// What to make best, once the deadlines hold [default: latency, or throughput for a batch job]
+    #[arg(long = "for", value_name = "GOAL")]
+    goal: Option<Goal>,
     /// Have the runtime keep each thread's items as far apart as the analysis takes them to be
     #[arg(long)]
     enforce: bool,
@@ -108,8 +108,11 @@ pub fn analyze(args: &Analyze) -> Result<(String, bool)> {
         .admit
         .as_ref()
         .map_or("", |_| if analysis.is_schedulable { "It can be admitted.\n" } else { "It cannot be admitted.\n" });
-    let text = if args.json { show::json(&model, &analysis) } else { show::analysis(&model, &analysis) + admission };
-    Ok((text, analysis.is_schedulable))
+    let is_asked_to_keep_up = args.input.period.is_some() || args.admit.is_some();
+    let is_good = if is_asked_to_keep_up { analysis.is_schedulable } else { show::meets_deadlines(&model, &analysis) };
+    let text =
+        if args.json { show::json(&model, &analysis, is_good) } else { show::analysis(&model, &analysis) + admission };
+    Ok((text, is_good))
 }
 
 pub fn plan(args: &Plan) -> Result<(String, bool)> {
@@ -119,25 +122,21 @@ pub fn plan(args: &Plan) -> Result<(String, bool)> {
         ensure!(!is_the_model, "{} would overwrite the model", output.display());
     }
     let has_deadline = given.apps.iter().any(|app| app.deadline.is_some());
-    let costs = args.input.costs.unwrap_or(if args.goal == Goal::Throughput && !has_deadline {
-        Costs::Mean
-    } else {
-        Costs::Worst
-    });
-    let plan = search::finish(search::plan(&costs.of(&given), args.goal), &given, args.goal, args.enforce);
+    let is_batch_job = args.input.period.is_none() && given.apps.iter().all(show::is_batch_job);
+    let goal = args.goal.unwrap_or(if is_batch_job { Goal::Throughput } else { Goal::Latency });
+    let costs =
+        args.input.costs.unwrap_or(if goal == Goal::Throughput && !has_deadline { Costs::Mean } else { Costs::Worst });
+    let plan = search::finish(search::plan(&costs.of(&given), goal), &given, goal, args.enforce);
     let (before, after) = (costs.of(&given), costs.of(&plan));
-    let is_asked_to_keep_up = args.goal != Goal::Throughput || args.input.period.is_some() || has_deadline;
+    let is_asked_to_keep_up = goal != Goal::Throughput || args.input.period.is_some() || has_deadline;
     let systems = [&before, &after].map(System::of);
-    let holds = !is_asked_to_keep_up || systems[1].is_schedulable();
-    let steps: Vec<_> = (0..after.apps.len()).map(|app| explain::steps(&systems[0], &systems[1], app)).collect();
+    let analyses = [&before, &after].map(Analysis::of);
+    let keeps_up =
+        |(app, found): (&App, &AppAnalysis)| if app.pool { found.mean_rate >= app.rate() } else { found.holds };
+    let holds = !is_asked_to_keep_up || after.apps.iter().zip(&analyses[1].apps).all(keeps_up);
+    let steps = explain::steps(&systems[0], &systems[1]);
     let obstacle = if holds { Vec::new() } else { explain::obstacle(&after) };
-    let outcome = show::Outcome {
-        analyses: [&before, &after].map(Analysis::of),
-        systems,
-        steps,
-        obstacle,
-        are_costs_mean: costs == Costs::Mean,
-    };
+    let outcome = show::Outcome { analyses, systems, steps, obstacle, are_costs_mean: costs == Costs::Mean };
     let mut text = show::plan(&outcome);
     if let Some(path) = &args.html {
         write(path, &page::of(&outcome))?;

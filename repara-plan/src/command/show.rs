@@ -18,7 +18,8 @@ pub struct Outcome<'a> {
     pub are_costs_mean: bool,
 }
 
-pub fn json(model: &Model, analysis: &Analysis) -> String {
+/// `is_good` is what the exit status says.
+pub fn json(model: &Model, analysis: &Analysis, is_good: bool) -> String {
     let apps = model.apps.iter().zip(&analysis.apps).map(|(app, found)| {
         let stages = app.stages.iter().zip(&found.stages).map(|(stage, found)| {
             let mut entry = json!({
@@ -31,13 +32,13 @@ pub fn json(model: &Model, analysis: &Analysis) -> String {
             entry
         });
         json!({
-            "name": app.name, "schedulable": found.holds, "response_ns": found.response, "gathering_ns": found.gathering,
+            "name": app.name, "schedulable": found.holds || is_good, "response_ns": found.response, "gathering_ns": found.gathering,
             "max_rate_hz": found.max_rate, "mean_rate_hz": found.mean_rate, "expandability": found.expandability,
             "stages": Vec::from_iter(stages),
         })
     });
     let whole = json!({
-        "schedulable": analysis.is_schedulable, "utilization": analysis.utilization(), "cpu_loads": analysis.loads,
+        "schedulable": is_good, "utilization": analysis.utilization(), "cpu_loads": analysis.loads,
         "cpus_estimated": analysis::cpus_estimated(model), "cpus_needed": analysis::cpus_needed(model), "apps": Vec::from_iter(apps),
     });
     format!("{whole:#}\n")
@@ -51,8 +52,10 @@ pub fn title(app: &App) -> String {
 
 fn verdict(app: &App, found: &AppAnalysis) -> &'static str {
     match (found.holds, found.response, app.deadline) {
+        (_, Some(_), None) => "keeps up",
+        (_, None, None) if found.mean_rate >= app.rate() * (1.0 - 1e-9) => "keeps up on mean costs",
+        (_, None, None) => "runs below this rate",
         (_, None, _) => "overloaded",
-        (_, _, None) => "keeps up",
         (true, ..) => "holds",
         (false, ..) => "missed",
     }
@@ -89,13 +92,12 @@ fn stages(app: &App, found: &AppAnalysis) -> String {
 pub fn analysis(model: &Model, analysis: &Analysis) -> String {
     let mut text = String::new();
     for (app, found) in model.apps.iter().zip(&analysis.apps) {
-        text += &format!(
-            "{}\n{}response       {}: {}\n",
-            title(app),
-            stages(app, found),
-            show_response(found.response),
-            verdict(app, found)
-        );
+        let response = if app.deadline.is_none() && found.response.is_none() {
+            "no bound at this rate".to_owned()
+        } else {
+            show_response(found.response)
+        };
+        text += &format!("{}\n{}response       {response}: {}\n", title(app), stages(app, found), verdict(app, found));
         if found.gathering > 0 {
             text += &format!(
                 "gathering      up to {} more, until a thinned stream shows an item\n",
@@ -119,7 +121,31 @@ pub fn analysis(model: &Model, analysis: &Analysis) -> String {
         .map_or("no number is enough for this layout".to_owned(), |cpus| format!("{cpus}{beside}"));
     text += &format!("utilization    {:.3}; by CPU, {}{on_cluster}\n", analysis.utilization(), home.join(" "));
     text += &format!("CPUs needed    {needed} (from the utilization alone, {})\n", analysis::cpus_estimated(model));
-    text + if analysis.is_schedulable { "Every deadline holds" } else { "Not every deadline holds" } + ASSUMING
+    let mut with_deadlines = model.apps.iter().zip(&analysis.apps).filter(|(app, _)| app.deadline.is_some()).peekable();
+    if with_deadlines.peek().is_none() {
+        return text + "There is no deadline to meet. Give one with --deadline.\n";
+    }
+    text +=
+        if with_deadlines.all(|(_, found)| found.holds) { "Every deadline holds" } else { "Not every deadline holds" };
+    let is_on_pool = model.apps.iter().any(|app| app.pool && app.deadline.is_some());
+    text + ASSUMING + if is_on_pool { "The pool has no such threads: `repara plan` lays them out.\n" } else { "" }
+}
+
+/// Its rate is only what a profile has seen, and nothing depends on it.
+pub fn is_batch_job(app: &App) -> bool {
+    app.deadline.is_none() && app.stages.iter().any(|stage| stage.mean_cost.is_some())
+}
+
+pub fn meets_deadlines(model: &Model, analysis: &Analysis) -> bool {
+    model.apps.iter().zip(&analysis.apps).all(|(app, found)| found.holds || is_batch_job(app))
+}
+
+pub fn failure(model: &Model) -> &'static str {
+    if model.apps.iter().any(|app| app.deadline.is_some()) {
+        "No plan meets every deadline"
+    } else {
+        "No plan keeps up with this rate"
+    }
 }
 
 const ASSUMING: &str =
@@ -128,17 +154,17 @@ const ASSUMING: &str =
 /// The figures of one application before and after, under a header.
 pub fn comparison(Outcome { systems, analyses, .. }: &Outcome, at: usize) -> Vec<Vec<String>> {
     let columns = systems.iter().zip(analyses).map(|(system, analysis)| {
-        let (found, threads) = (&analysis.apps[at], system.threads.iter().filter(|thread| thread.app == at));
+        let (found, threads) = (&analysis.apps[at], system.threads_of(at).iter());
         let cpus: std::collections::BTreeSet<usize> = threads.clone().map(|thread| thread.cpu).collect();
         let utilization = percent(found.stages.iter().map(|stage| stage.utilization).sum());
-        let verdict = verdict(&system.model.apps[at], found).to_owned();
+        let (app, is_on_pool) = (&system.model.apps[at], system.model.apps[at].pool);
         [
-            threads.count().to_string(),
-            cpus.len().to_string(),
+            if is_on_pool { "the pool's".to_owned() } else { threads.count().to_string() },
+            if is_on_pool { system.model.cpus.len() } else { cpus.len() }.to_string(),
             utilization,
-            show_response(found.response),
-            verdict,
-            show_rate(found.max_rate),
+            if is_on_pool { "no bound".to_owned() } else { show_response(found.response) },
+            if is_on_pool && is_batch_job(app) { "a batch job" } else { verdict(app, found) }.to_owned(),
+            if is_on_pool { "no bound".to_owned() } else { show_rate(found.max_rate) },
             show_rate(found.mean_rate),
         ]
     });
@@ -162,7 +188,8 @@ pub fn plan(outcome: &Outcome) -> String {
         text += "This goes by mean costs, so its responses are estimates and no bounds.\n";
     }
     if !outcome.obstacle.is_empty() {
-        text += &format!("No plan meets every deadline; above is the nearest.\n{}\n", outcome.obstacle.join("\n"));
+        text +=
+            &format!("{}; above is the nearest.\n{}\n", failure(outcome.systems[1].model), outcome.obstacle.join("\n"));
     }
     text
 }

@@ -4,7 +4,7 @@
 //! is no single thread, by a collector of its own. A farm on the cluster receives its items through a proxy for each
 //! host, and both the proxy and the worker pay the cluster's hop.
 
-use super::{Arrivals, Graph, Role, System, Thread, Work};
+use super::{Arrivals, Graph, Role, STEPS_FOR_A_THREAD, System, Thread, Work};
 use crate::model::{App, Side, Stage};
 use crate::units::Nanos;
 
@@ -18,9 +18,9 @@ fn part_of(arrivals: Arrivals, stage: &Stage, nth: usize, parts: usize) -> Arriv
 impl System<'_> {
     pub(super) fn add(&mut self, app: &App) {
         let (successors, count) = (app.successors(), app.stages.len());
-        let mut graph = Graph { order: app.in_order(&successors), threads: vec![Vec::new(); count] };
+        let (order, mut threads, first) = (app.in_order(&successors), vec![Vec::new(); count], self.threads.len());
         let (mut leaving, mut thread_of) = (vec![Arrivals::AT_A_SOURCE; count], vec![0; count]);
-        for &at in &graph.order {
+        for &at in &order {
             let stage = &app.stages[at];
             // A stage after several joins them, an item from each.
             let entering = stage.after.iter().map(|&before| leaving[before]);
@@ -41,9 +41,10 @@ impl System<'_> {
                 let collecting = Work { stage: at, cost: self.model.hop, waits: 0, arrivals: leaving[at] };
                 self.add_thread(Role::Collector, Side::Home, collecting, stage.collector_cpu);
             }
-            graph.threads[at] = (thread_of[at]..self.threads.len()).collect();
+            threads[at] = (thread_of[at]..self.threads.len()).collect();
         }
-        self.graphs.push(graph);
+        self.spend(STEPS_FOR_A_THREAD * (2 * count + self.threads.len() - first));
+        self.graphs.push(Graph { order, threads, busiest: thread_of, all_threads: first..self.threads.len() });
     }
 
     /// `work` is all of the stage's, without hops.

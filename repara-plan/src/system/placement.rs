@@ -1,9 +1,10 @@
 //! Gives each thread a CPU and a priority.
 
-use super::{Role, System, Thread};
+use super::{Role, STEPS_FOR_A_THREAD, System, Thread};
 use crate::model::{Model, Side};
 use crate::units::Nanos;
 use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 impl System<'_> {
     /// Puts each thread that has no CPU given, heaviest first, where the load is then least on its side. Of the first
@@ -16,15 +17,32 @@ impl System<'_> {
         let mut order: Vec<_> =
             self.threads.iter().enumerate().map(|(at, thread)| (thread.given_cpu, self.demand(thread), at)).collect();
         order.sort_by(|one, other| other.0.is_some().cmp(&one.0.is_some()).then(other.1.total_cmp(&one.1)));
-        let mut taken = vec![0.0; model.cpus_in_all()];
-        for (given, demand, at) in order {
-            let thread = &mut self.threads[at];
-            let load = |cpu: usize| (taken[cpu] + demand) / model.speed(cpu);
-            let emptiest = || {
-                usable[thread.side as usize].iter().copied().min_by(|&one, &other| load(one).total_cmp(&load(other)))
+        let (mut taken, given) = (vec![0.0; model.cpus_in_all()], order.partition_point(|(given, ..)| given.is_some()));
+        for &(cpu, demand, at) in &order[..given] {
+            self.threads[at].cpu = cpu.expect("it is given");
+            taken[self.threads[at].cpu] += demand;
+        }
+        // For each side and each speed, the CPUs from the emptiest on. Loads aren't negative, so their bits sort as they do.
+        let mut classes = usable.map(|cpus| {
+            let class =
+                |alike: &[usize]| BinaryHeap::from_iter(alike.iter().map(|&cpu| Reverse((taken[cpu].to_bits(), cpu))));
+            Vec::from_iter(
+                cpus.chunk_by(|&one, &other| model.speed(one) == model.speed(other))
+                    .map(|alike| (model.speed(alike[0]), class(alike))),
+            )
+        });
+        for &(_, demand, at) in &order[given..] {
+            let classes = &mut classes[self.threads[at].side as usize];
+            self.spend(STEPS_FOR_A_THREAD + classes.len());
+            let load = |(speed, cpus): &(f64, BinaryHeap<Reverse<(u64, usize)>>)| {
+                cpus.peek().map_or(0.0, |&Reverse((taken, _))| (f64::from_bits(taken) + demand) / speed)
             };
-            thread.cpu = given.or_else(emptiest).expect("each side that has a thread has a CPU");
-            taken[thread.cpu] += demand;
+            let best =
+                classes.iter_mut().map(|class| (load(class), class)).min_by(|one, other| one.0.total_cmp(&other.0));
+            let mut emptiest =
+                best.and_then(|(_, (_, cpus))| cpus.peek_mut()).expect("each side that has a thread has a CPU");
+            let Reverse((taken, cpu)) = &mut *emptiest;
+            (*taken, self.threads[at].cpu) = ((f64::from_bits(*taken) + demand).to_bits(), *cpu);
         }
         self.prioritize();
     }
@@ -32,6 +50,7 @@ impl System<'_> {
     /// The shorter of its period and its deadline makes a stage more urgent. Those with a priority given come first,
     /// and those on the cluster last, since the runtime gives their proxies no priority.
     pub(crate) fn prioritize(&mut self) {
+        self.spend(STEPS_FOR_A_THREAD * (self.threads.len() + self.model.cpus_in_all()) / 2);
         let stages = self.graphs.iter().flat_map(|graph| &graph.threads).filter(|threads| !threads.is_empty());
         let given = |thread: &Thread| self.model.apps[thread.app].stages[thread.stage()].priority;
         let (mut open, mut priorities) = (Vec::new(), Vec::new());

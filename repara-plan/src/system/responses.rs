@@ -1,9 +1,13 @@
 //! The responses of threads that share CPUs, and from those the responses of stages and applications.
 
-use super::{Role, System, Thread, Work};
+use super::{Role, STEPS_FOR_A_THREAD, System, Thread, Work};
 use crate::response::{Demand, response};
 use crate::units::Nanos;
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// A CPU whose threads have more periods than this gets a bound that is up to 2% of its load looser.
+const MOST_PERIODS: usize = 500;
 
 /// Two safe ways to count arrivals that aren't whole.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,29 +31,50 @@ fn whole(time: f64) -> Nanos {
     (time * (1.0 - 1e-14)).ceil() as Nanos
 }
 
-/// What competes for the CPU with one thread. The search asks for millions of bounds, so its lists are used again.
+/// What the threads that can pre-empt another ask of the CPU. Those of one period count as one.
 #[derive(Default)]
-struct Contest {
-    own: Vec<Demand>,
-    others: Vec<Demand>,
+struct Interference {
+    demands: Vec<Demand>,
+    /// With the costs that no `Nanos` may hold, in the same order.
+    costs: Vec<u128>,
+    places: BTreeMap<Nanos, usize>,
+    blocking: u128,
+    /// If so, periods are rounded down to their first 7 bits, so that they are few.
+    is_coarse: bool,
 }
 
-impl Contest {
-    /// `others` are the claims of the threads that can pre-empt it.
-    fn bound(&mut self, own: &[Claim], others: [&[Claim]; 2], mut blocking: Nanos) -> Option<Nanos> {
-        self.own.clear();
-        self.others.clear();
-        for claim in own {
-            self.own.push(Demand { cost: claim.demand.cost.saturating_add(claim.waits), ..claim.demand });
-            blocking = blocking.saturating_add(claim.early_cost).saturating_add(claim.early_waits);
-        }
-        for claim in others[0].iter().chain(others[1]) {
-            self.others.push(claim.demand);
+impl Interference {
+    fn change(&mut self, claims: &[Claim], apply: fn(&mut u128, u128)) {
+        for Claim { demand, waits, early_cost, .. } in claims {
+            let dropped = if self.is_coarse { demand.period.ilog2().saturating_sub(6) } else { 0 };
+            let period = demand.period >> dropped << dropped;
+            let at = *self.places.entry(period).or_insert_with(|| {
+                self.demands.push(Demand { cost: 0, period });
+                self.costs.push(0);
+                self.demands.len() - 1
+            });
+            apply(&mut self.costs[at], demand.cost.into());
+            self.demands[at].cost = self.costs[at].try_into().unwrap_or(Nanos::MAX);
             // A thread that waits can put off its work into ours (Liu, 2000).
-            blocking = blocking.saturating_add(claim.early_cost).saturating_add(claim.demand.cost.min(claim.waits));
+            apply(&mut self.blocking, u128::from(*early_cost) + u128::from(demand.cost.min(*waits)));
         }
-        response(&self.own, blocking, &self.others)
     }
+
+    fn add(&mut self, claims: &[Claim]) {
+        self.change(claims, |sum, part| *sum += part);
+    }
+
+    fn remove(&mut self, claims: &[Claim]) {
+        self.change(claims, |sum, part| *sum -= part);
+    }
+}
+
+/// A thread's own demands, and what holds it up once, with the `blocking` of its stages.
+fn own_part(own: &[Claim], blocking: Nanos) -> (Vec<Demand>, u128) {
+    let demands =
+        own.iter().map(|claim| Demand { cost: claim.demand.cost.saturating_add(claim.waits), ..claim.demand });
+    let early = own.iter().map(|claim| u128::from(claim.early_cost) + u128::from(claim.early_waits));
+    (demands.collect(), early.sum::<u128>() + u128::from(blocking))
 }
 
 impl System<'_> {
@@ -73,24 +98,63 @@ impl System<'_> {
 
     /// Lowers each response to the bound that this way of counting gives.
     fn tighten(&self, queue: &[usize], from: usize, responses: &mut [Option<Nanos>], counting: Counting) {
-        let threads = |from: usize| queue[from..].iter().map(|&at| &self.threads[at]);
-        let claims: Vec<Claim> = threads(0)
-            .flat_map(|thread| thread.works.iter().map(move |work| self.claim(thread, work, counting)))
-            .collect();
-        let mut start: usize = threads(0).take(from).map(|thread| thread.works.len()).sum();
-        let mut contest = Contest::default();
-        for (position, thread) in (from..).zip(threads(from)) {
-            let (earlier, rest) = claims.split_at(start);
-            let (own, later) = rest.split_at(thread.works.len());
-            let equals = threads(position + 1).take_while(|other| other.priority == thread.priority);
-            let equals = &later[..equals.map(|other| other.works.len()).sum()];
-            let bound = self
-                .blocking_and_spacing(thread)
-                .and_then(|(blocking, spacing)| contest.bound(own, [earlier, equals], blocking)?.checked_add(spacing));
-            let response = &mut responses[queue[position]];
-            *response = response.iter().copied().chain(bound).min();
-            start += own.len();
+        let claims_of = |&at: &usize| {
+            Vec::from_iter(self.threads[at].works.iter().map(|work| self.claim(&self.threads[at], work, counting)))
+        };
+        let claims = Vec::from_iter(queue.iter().map(claims_of));
+        let periods = || BTreeSet::from_iter(claims.iter().flatten().map(|claim| claim.demand.period)).len();
+        let is_coarse = queue.len() > MOST_PERIODS && periods() > MOST_PERIODS;
+        let (mut others, mut start) = (Interference { is_coarse, ..Interference::default() }, 0);
+        self.spend(STEPS_FOR_A_THREAD * claims.iter().map(Vec::len).sum::<usize>());
+        for equals in queue.chunk_by(|&one, &other| self.threads[one].priority == self.threads[other].priority) {
+            let positions = start..start + equals.len();
+            claims[positions.clone()].iter().for_each(|claims| others.add(claims));
+            for position in positions.filter(|&position| position >= from) {
+                others.remove(&claims[position]);
+                let bound =
+                    self.blocking_and_spacing(&self.threads[queue[position]]).and_then(|(blocking, spacing)| {
+                        let (own, once) = own_part(&claims[position], blocking);
+                        let (bound, terms) = response(&own, (once + others.blocking).try_into().ok()?, &others.demands);
+                        self.spend(terms);
+                        bound?.checked_add(spacing)
+                    });
+                let response = &mut responses[queue[position]];
+                *response = response.iter().copied().chain(bound).min();
+                others.add(&claims[position]);
+            }
+            start += equals.len();
         }
+    }
+
+    /// For each thread, a loose bound that holds at any rate once it is multiplied by (1 - u) / (1 - u - more), where u is the
+    /// second figure: the share of its CPU that can pre-empt it.
+    pub(crate) fn loose_responses(&self) -> (Vec<Option<Nanos>>, Vec<f64>) {
+        let (mut bounds, mut shares) = (vec![None; self.threads.len()], vec![0.0; self.threads.len()]);
+        let sums = |at: usize| {
+            let thread = &self.threads[at];
+            let claims = thread.works.iter().map(|work| self.claim(thread, work, Counting::OneEarly));
+            let once = |claim: Claim| {
+                [claim.demand.cost, claim.waits, claim.early_cost, claim.early_waits].map(|time| time as f64)
+            };
+            (claims.flat_map(once).sum::<f64>(), self.load(thread))
+        };
+        for queue in self.queues() {
+            let (mut once, mut load) = (0.0, 0.0);
+            for equals in queue.chunk_by(|&one, &other| self.threads[one].priority == self.threads[other].priority) {
+                (once, load) =
+                    equals.iter().map(|&at| sums(at)).fold((once, load), |sum, part| (sum.0 + part.0, sum.1 + part.1));
+                for &at in equals {
+                    shares[at] = load - sums(at).1;
+                    let held = self
+                        .blocking_and_spacing(&self.threads[at])
+                        .filter(|_| load + self.waiting(&self.threads[at]) < 1.0);
+                    bounds[at] = held.map(|(blocking, spacing)| {
+                        whole((once + blocking as f64) / (1.0 - shares[at]) + spacing as f64)
+                    });
+                }
+            }
+        }
+        (bounds, shares)
     }
 
     fn claim(&self, thread: &Thread, work: &Work, counting: Counting) -> Claim {
@@ -156,6 +220,7 @@ impl System<'_> {
 
     /// That of the longest path.
     pub fn app_response(&self, app: usize, responses: &[Option<Nanos>]) -> Option<Nanos> {
+        self.spend(self.graphs[app].all_threads.len() + 10 * self.graphs[app].order.len());
         let mut ends: Vec<Nanos> = vec![0; self.graphs[app].order.len()];
         for &at in &self.graphs[app].order {
             let start = self.model.apps[app].stages[at].after.iter().map(|&before| ends[before]).max().unwrap_or(0);

@@ -126,7 +126,7 @@ fn a_plan_fuses_nothing_across_hosts_and_reads_back() {
         "cpus = 2; hop = '1ms'; [cluster]; cpus = [1, 0.5, 1]; hosts = 2; hop = '1ms'; latency = '5us' | rate = '1Hz'";
     for farm in ["1us cluster = true", "1us cluster = true; replicable = true", "1us cluster = true; workers = 3"] {
         let given = model(head, &["1us", "1us", farm, "1us", "1us"]);
-        for found in [search::plan(&given, Goal::Latency), search::by_steps(&given, Goal::Latency)] {
+        for found in [search::plan(&given, Goal::Latency), search::by_steps(&given, Goal::Latency, search::EFFORT)] {
             let plan = search::finish(found, &given, Goal::Latency, true);
             let stages = &plan.apps[0].stages;
             assert_eq!(Vec::from_iter(stages.iter().map(|stage| stage.fused)), [false, true, false, false, true]);

@@ -12,6 +12,11 @@ fn case(cpus: &str, rate: &str, stages: &[&str]) -> Model {
     model(&format!("cpus = {cpus}; hop = '0.7ms' | rate = '{rate}'"), stages)
 }
 
+/// The paper knows no pool.
+fn on_own_threads(model: &Model, goal: Goal) -> Model {
+    search::on_own_threads(model, goal, search::EFFORT)
+}
+
 fn figures(model: &Model) -> AppAnalysis {
     Analysis::of(model).apps.remove(0)
 }
@@ -19,10 +24,10 @@ fn figures(model: &Model) -> AppAnalysis {
 /// Checks the plan's response in ms and its highest rate, and returns the patterns that it applied but for placement.
 #[track_caller]
 fn planned(model: &Model, goal: Goal, response: f64, rate: f64) -> String {
-    let plan = search::plan(model, goal);
+    let plan = on_own_threads(model, goal);
     assert_near(figures(&plan).response.unwrap() as f64 / 1e6, response);
     assert_near(figures(&plan).max_rate, rate);
-    let steps = explain::steps(&System::of(model), &System::of(&plan), 0);
+    let steps = explain::steps(&System::of(model), &System::of(&plan)).remove(0);
     let mut patterns: Vec<_> =
         steps.iter().map(|step| step.split_once(':').unwrap().0).filter(|&pattern| pattern != "placement").collect();
     patterns.dedup();
@@ -51,7 +56,7 @@ fn fission_pays_for_heavy_work_and_not_below_a_hop() {
     let heavy = case("110", "5Hz", &["100ms replicable = true"]);
     assert_eq!(planned(&heavy, Goal::Throughput, 101.4, 109_000.0 / 100.7), "fission");
     assert_near(
-        Analysis::of(&search::plan(&heavy, Goal::Throughput)).utilization() / Analysis::of(&heavy).utilization(),
+        Analysis::of(&on_own_threads(&heavy, Goal::Throughput)).utilization() / Analysis::of(&heavy).utilization(),
         1.014,
     );
     let light = model("cpus = 8; hop = '2ms' | rate = '100Hz'", &["800us replicable = true"]);
@@ -60,7 +65,7 @@ fn fission_pays_for_heavy_work_and_not_below_a_hop() {
 
 #[test]
 fn fission_stops_at_the_hottest_key_at_what_is_no_farm_and_fusion_at_the_caller() {
-    let rate = |stage| figures(&search::plan(&model("cpus = 5 | rate = '1Hz'", &[stage]), Goal::Throughput)).max_rate;
+    let rate = |stage| figures(&on_own_threads(&model("cpus = 5 | rate = '1Hz'", &[stage]), Goal::Throughput)).max_rate;
     assert_near(rate("10ms replicable = true"), 500.0);
     assert_near(rate("10ms replicable = true; hottest = 0.5"), 100.0 / 0.6);
     assert_near(rate("10ms"), 100.0);
@@ -74,14 +79,14 @@ fn frequency_modification_saves_work_delays_results_and_is_only_advised() {
         assert_near(1.0 - Analysis::of(&thinned(by)).utilization() / Analysis::of(&thinned(1.0)).utilization(), saved);
         assert_eq!(figures(&thinned(by)).gathering, gathering * 1_000_000);
     }
-    let too_fast = explain::obstacle(&search::plan(&case("2", "350Hz", &["2ms", "10ms"]), Goal::Latency));
+    let too_fast = explain::obstacle(&on_own_threads(&case("2", "350Hz", &["2ms", "10ms"]), Goal::Latency));
     assert!(
         too_fast[0].starts_with("`s1` of `app` is in the way")
             && too_fast[1].contains("only 1 item in 4 to reach `s1`"),
         "{too_fast:?}"
     );
     let too_soon = model("cpus = 2 | rate = '1Hz'; deadline = '5ms'", &["2ms", "10ms"]);
-    assert_eq!(explain::obstacle(&search::plan(&too_soon, Goal::Latency)).len(), 1);
+    assert_eq!(explain::obstacle(&on_own_threads(&too_soon, Goal::Latency)).len(), 1);
 }
 
 #[test]
@@ -101,6 +106,6 @@ fn placement_pays_only_where_cpus_differ() {
     assert_eq!(planned(&badly, Goal::Latency, 10.7, 175.4), "");
     assert_eq!(
         figures(&on_first_two("4")).response,
-        figures(&search::plan(&on_first_two("4"), Goal::Latency)).response
+        figures(&on_own_threads(&on_first_two("4"), Goal::Latency)).response
     );
 }

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, VecDeque};
 fn responses(tasks: &[(u64, u64, u64, i64)]) -> Vec<Option<u64>> {
     let apps = tasks.iter().map(|&(cost, period, blocking, priority)| {
         let stages = vec![Stage { blocking, priority: Some(priority), ..Stage::new("only", cost, 0) }];
-        App { name: String::new(), period: period as f64, deadline: None, pin: true, stages }
+        App { name: String::new(), period: period as f64, deadline: None, pin: true, pool: false, stages }
     });
     Analysis::of(&Model { cpus: vec![1.0], hop: 0, cluster: None, apps: apps.collect() })
         .apps
@@ -164,7 +164,7 @@ const MS: u64 = 1_000_000;
 /// A source that costs nothing and `passes` items to `stage`.
 fn after_a_source(period: u64, passes: f64, stage: Stage) -> Model {
     let stages = vec![Stage { passes, ..Stage::new("source", 0, 0) }, stage];
-    let app = App { name: String::new(), period: period as f64, deadline: None, pin: true, stages };
+    let app = App { name: String::new(), period: period as f64, deadline: None, pin: true, pool: false, stages };
     Model { cpus: vec![1.0; 3], hop: 0, cluster: None, apps: vec![app] }
 }
 

@@ -54,10 +54,10 @@ fn on_small_models_the_plan_is_that_of_brute_force_and_steps_come_near() {
             let is_best = |plan: Model| {
                 cost(&plan, goal).zip(best).map_or(best.is_none(), |(cost, best)| (cost / best - 1.0).abs() < 1e-6)
             };
-            assert!(is_best(search::plan(&model, goal)), "{goal:?} in\n{model}");
+            assert!(is_best(search::on_own_threads(&model, goal, search::EFFORT)), "{goal:?} in\n{model}");
             (planned, matched) = (
                 planned + u32::from(best.is_some()),
-                matched + u32::from(best.is_some() && is_best(search::by_steps(&model, goal))),
+                matched + u32::from(best.is_some() && is_best(search::by_steps(&model, goal, search::EFFORT))),
             );
         }
     }

@@ -38,6 +38,7 @@ pub fn random_app(random: &mut Rng, name: usize, most: u32) -> App {
         period: random.u32(20..150).into(),
         deadline: Some(random.u64(30..300)),
         pin: true,
+        pool: false,
         stages,
     }
 }

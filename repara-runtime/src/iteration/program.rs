@@ -174,7 +174,7 @@ impl<R, A, H, B: Fn(A) -> H, F: Future<Output = R>, K: Buffers, const AWAITS: bo
 
     unsafe fn run(&self, cursor: &mut Cursor, step: &mut Step) -> Stop {
         // An iteration that is suspended in one of the user's awaits keeps a pointer to its step.
-        let mut copy = (!AWAITS).then(|| step.for_registers());
+        let mut copy = (!AWAITS).then(|| Step { tapped: None, ..step.for_registers() });
         let stop = sweep::run(
             cursor,
             copy.as_mut().unwrap_or(step),

@@ -23,13 +23,31 @@ fn to_four_digits(value: f64) -> f64 {
     format!("{value:.3e}").parse().unwrap_or(value)
 }
 
-fn stage(at: usize, tally: &StageTally) -> Stage {
+/// What threads add to the stages' work is the model's `hop`, so it is left out here.
+fn mean_cost(stage: &StageTally, inflation: f64) -> f64 {
+    stage.spent.on_cpu.as_nanos() as f64 * stage.plain_share(inflation) / stage.items_in.max(1) as f64
+}
+
+/// With the data that follows an item from core to core, in the loop that has taken longest.
+fn hop(loops: &[(String, Tally)]) -> u64 {
+    let longest = loops.iter().map(|(_, tally)| tally).max_by_key(|tally| tally.elapsed);
+    let measured = longest.and_then(|tally| {
+        let inflation = tally.comparison.inflation()?;
+        let plain: f64 = tally.stages.iter().map(|stage| mean_cost(stage, inflation) * stage.items_in as f64).sum();
+        let hops: u64 =
+            tally.stages[1..].iter().filter(|stage| !stage.shape.is_fused).map(|stage| stage.items_in).sum();
+        Some((plain * (inflation - 1.0) / hops.max(1) as f64) as u64)
+    });
+    (*HOP + measured.unwrap_or(0)).min(LONGEST)
+}
+
+fn stage(at: usize, tally: &StageTally, inflation: f64) -> Stage {
     let (shape, cost) = (&tally.shape, StageReport::of(tally, Duration::ZERO).cost);
     // What a source waits for is its input.
     let waits = if at == 0 { 0 } else { nanoseconds(tally.spent.waiting) / tally.items_in.max(1) };
     let waits = if waits > nanoseconds(cost.mean) / 4 + 1000 { waits.min(LONGEST) } else { 0 };
     Stage {
-        mean_cost: Some(nanoseconds(cost.mean)),
+        mean_cost: Some((mean_cost(tally, inflation).round() as u64).min(LONGEST)),
         passes: if tally.items_in == 0 {
             1.0
         } else {
@@ -54,8 +72,14 @@ pub(super) fn text(loops: &[(String, Tally)]) -> String {
             .clamp(1.0, LONGEST as f64),
         deadline: tally.outline.deadline.map(nanoseconds),
         pin: tally.outline.is_pinned,
-        stages: tally.stages.iter().enumerate().map(|(at, tally)| stage(at, tally)).collect(),
+        pool: tally.outline.is_on_pool,
+        stages: tally
+            .stages
+            .iter()
+            .enumerate()
+            .map(|(at, own)| stage(at, own, tally.comparison.inflation().unwrap_or(1.0)))
+            .collect(),
     });
     let cpus = loops.iter().map(|(_, tally)| tally.outline.cpus).max().unwrap_or(1);
-    format!("{PREAMBLE}{}", Model { cpus: vec![1.0; cpus], hop: *HOP, cluster: None, apps: apps.collect() })
+    format!("{PREAMBLE}{}", Model { cpus: vec![1.0; cpus], hop: hop(loops), cluster: None, apps: apps.collect() })
 }

@@ -96,6 +96,7 @@ pub(crate) struct Outline {
     pub cores: Vec<usize>,
     pub is_pinned: bool,
     pub is_sequential: bool,
+    pub is_on_pool: bool,
 }
 
 impl Outline {
@@ -127,6 +128,12 @@ impl StageTally {
     /// For each item taken.
     pub fn stretches(&self) -> f64 {
         1.0 + if self.shape.inner_loops > 0 { self.items_out as f64 / self.items_in.max(1) as f64 } else { 0.0 }
+    }
+
+    /// The part of its work that the plain loop would have too, if work on threads is dearer by this factor.
+    pub fn plain_share(&self, inflation: f64) -> f64 {
+        let inline = self.inline.as_secs_f64() / self.spent.work().as_secs_f64().max(1e-12);
+        inline + (1.0 - inline) / inflation
     }
 
     pub fn hottest_share(&self) -> f64 {

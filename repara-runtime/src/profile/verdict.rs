@@ -67,10 +67,10 @@ pub(super) fn of(tally: &Tally) -> Verdict {
     let elapsed = tally.elapsed.as_secs_f64().max(1e-9);
     let loads = Vec::from_iter(tally.stages.iter().map(|stage| Load::of(stage, elapsed - tally.inline.as_secs_f64())));
     let inflation = tally.comparison.inflation();
-    let plain_part = |load: &Load| {
-        let inline = load.stage.inline.as_secs_f64();
-        let work = if load.is_contended && inflation.is_none() { load.on_cpu } else { load.work() };
-        inline + (work - inline) / inflation.unwrap_or(1.0)
+    let plain_part = |load: &Load| match inflation {
+        Some(inflation) => load.work() * load.stage.plain_share(inflation),
+        None if load.is_contended => load.on_cpu,
+        None => load.work(),
     };
     let (plain, paced) = (loads.iter().map(plain_part).sum::<f64>(), tally.stages[0].spent.paced.as_secs_f64());
     let is_inline = tally.inline.as_secs_f64() > FULL * loads.iter().map(Load::work).sum::<f64>();

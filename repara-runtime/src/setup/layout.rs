@@ -232,6 +232,7 @@ impl Setup<'_> {
             cores: self.allowed().cores.to_vec(),
             is_pinned: layout.seats.iter().any(|seat| seat.core.is_some()),
             is_sequential: self.is_sequential(),
+            is_on_pool: layout.seats.is_empty(),
         };
         Description { id: self.id.to_static(), outline, profile: options.profile.clone() }
     }

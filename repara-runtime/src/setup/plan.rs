@@ -28,7 +28,19 @@ pub(super) fn apply<'a>(
     let refused = |cause| ErrorKind::Plan.because(cause);
     let Some(app) = find(id, given).map_err(refused)? else { return Ok(None) };
     let mut options = given.clone();
-    lay_out(&app, &allowed().cores, &mut options).map_err(refused)?;
+    let allowed = allowed();
+    if app.pool {
+        leave_on_pool(&app, stages, allowed.parallelism, &mut options)
+    } else {
+        lay_out(&app, &allowed.cores, &mut options).map_err(refused)?
+    }
+    options.deadline = app.deadline.map(Duration::from_nanos).or(options.deadline);
+    for (stage, gap) in app.stages.iter().filter_map(|stage| Some((stage, stage.min_gap?))) {
+        options.min_gaps.set(&stage.name, Duration::from_nanos(gap));
+    }
+    if options.deadline.is_some() || !options.min_gaps.is_empty() {
+        options.watcher = Some(crate::profile::watch);
+    }
     let planned = Vec::from_iter(app.stages.iter().map(|stage| stage.name.as_str()));
     let own = Vec::from_iter(stages.iter().filter(|stage| stage.kind != Kind::Hidden).map(|stage| stage.name));
     if planned != own {
@@ -70,6 +82,22 @@ pub(super) fn name_in_plan(id: &LoopId) -> Option<(String, bool)> {
     Some((name, is_new))
 }
 
+/// A farm whose size the runtime chooses stays so if it can, since only such a loop may run inline.
+fn leave_on_pool(app: &App, stages: &[Stage], cores: usize, options: &mut Options) {
+    let given = std::mem::replace(&mut options.workers, ByStage::EMPTY);
+    (options.cuts, options.pins, options.priorities) = (ByStage::EMPTY, ByStage::EMPTY, ByStage::EMPTY);
+    options.pinning = Pinning::Off;
+    for (planned, stage) in app.stages.iter().zip(stages.iter().filter(|stage| stage.kind != Kind::Hidden)) {
+        let asked = stage.as_farm().map(|farm| given.get(stage.name).copied().unwrap_or(farm.workers));
+        match asked {
+            _ if planned.fused => options.cuts.set(stage.name, Cut::Fused),
+            Some(0) if planned.replicable || planned.workers == cores => options.workers.set(stage.name, 0),
+            Some(_) => options.workers.set(stage.name, planned.workers),
+            None => {}
+        }
+    }
+}
+
 /// The plan's CPUs count among the `allowed` cores. All that the options said of the layout is replaced.
 fn lay_out(app: &App, allowed: &[usize], options: &mut Options) -> Result<(), String> {
     let core = |&cpu: &usize| {
@@ -80,7 +108,6 @@ fn lay_out(app: &App, allowed: &[usize], options: &mut Options) -> Result<(), St
     };
     (options.cuts, options.pins) = (ByStage::EMPTY, ByStage::EMPTY);
     (options.workers, options.priorities) = (ByStage::EMPTY, ByStage::EMPTY);
-    options.deadline = app.deadline.map(Duration::from_nanos).or(options.deadline);
     (options.is_planned, options.pinning) = (true, if app.pin { Pinning::Auto } else { Pinning::Off });
     // One thread runs fastest as the plain loop does, and has nothing to be kept apart from.
     let is_plain = app.stages[1..].iter().all(|stage| stage.fused)
@@ -108,12 +135,6 @@ fn lay_out(app: &App, allowed: &[usize], options: &mut Options) -> Result<(), St
         if let Some(priority) = stage.priority.filter(|_| !stage.cluster) {
             options.priorities.set(name, priority.clamp(0, 255) as u8);
         }
-        if let Some(gap) = stage.min_gap {
-            options.min_gaps.set(name, Duration::from_nanos(gap));
-        }
-    }
-    if options.deadline.is_some() || !options.min_gaps.is_empty() {
-        options.watcher = Some(crate::profile::watch);
     }
     Ok(())
 }
