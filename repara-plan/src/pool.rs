@@ -6,6 +6,8 @@ use crate::system::System;
 
 /// Threads of a loop's own must promise so much more. They can't lend each other a core, and they can't run inline.
 const MARGIN: f64 = 1.15;
+/// Where the CPUs are alike, pinning gains nothing, and what they promise rests on the measured hop alone.
+const MARGIN_ON_ALIKE_CPUS: f64 = 1.5;
 
 /// How many times its rate an application can keep up with there, beside the others' `demand`.
 pub(crate) fn room(system: &System, app: usize, demand_of_others: f64) -> f64 {
@@ -52,5 +54,6 @@ pub(crate) fn plan_if_no_slower(model: &Model, dedicated: &Model) -> Option<Mode
         [1, model.cpus.len()].map(|workers| laid_out(model, workers).map(|plan| (common_room(&plan), plan)));
     let as_it_is = as_it_is?;
     let (room, plan) = widened.filter(|(room, _)| *room > 1.05 * as_it_is.0).unwrap_or(as_it_is);
-    (System::of(dedicated).shares().fold(0.0, f64::max).recip() <= MARGIN * room).then_some(plan)
+    let margin = if model.cpus.iter().all(|&speed| speed == model.cpus[0]) { MARGIN_ON_ALIKE_CPUS } else { MARGIN };
+    (System::of(dedicated).shares().fold(0.0, f64::max).recip() <= margin * room).then_some(plan)
 }

@@ -48,6 +48,17 @@ fn the_status_says_whether_the_deadlines_hold() {
 }
 
 #[test]
+fn a_batch_job_is_not_overloaded_and_misses_no_deadline() {
+    let folder = Folder::with(&text("cpus = 2 | rate = '1kHz'", &["9ms mean_cost = '1ms'", "9ms mean_cost = '1ms'"]));
+    for command in ["analyze model.toml", "plan model.toml -o plan.toml", "analyze plan.toml"] {
+        let (status, said) = folder.run(command);
+        assert!(status == 0 && !["overloaded", "Not every", "missed"].iter().any(|it| said.contains(it)), "{said}");
+    }
+    assert!(fs::read_to_string(folder.0.path().join("plan.toml")).unwrap().contains("pool = true"));
+    folder.expect("analyze model.toml --rate 2kHz", 1, "runs below this rate");
+}
+
+#[test]
 fn json_has_the_documented_keys() {
     let read = |args| serde_json::from_str::<Value>(&two_stages().run(args).1).unwrap();
     let stage = |name, utilization, response, cpu| json!({"name": name, "utilization": utilization, "response_ns": response, "cpu": cpu, "cpus": [cpu], "priority": 1});

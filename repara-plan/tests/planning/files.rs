@@ -1,12 +1,22 @@
 use crate::support::text;
+use repara_plan::analysis::Analysis;
 use repara_plan::model::Model;
 
 #[test]
 fn version_1_is_read_whole() {
-    let file = include_str!("version_1.toml");
-    for text in [file.to_owned(), format!("\u{feff}{}", file.replace('\n', "\r\n"))] {
-        assert_eq!(text.parse::<Model>().unwrap().to_string(), file.split_once('\n').unwrap().1);
+    for file in [include_str!("version_1.toml"), include_str!("version_1_cluster.toml")] {
+        for text in [file.to_owned(), format!("\u{feff}{}", file.replace('\n', "\r\n"))] {
+            assert_eq!(text.parse::<Model>().unwrap().to_string(), file.split_once('\n').unwrap().1);
+        }
     }
+}
+
+#[test]
+fn the_keys_of_a_cluster_keep_their_meaning() {
+    let analysis = Analysis::of(&include_str!("version_1_cluster.toml").parse().unwrap());
+    // Each proxy and each worker has every second item. One of the workers is on a CPU of half the speed.
+    assert_eq!(analysis.loads, [0.002, 0.011, 0.004, 0.25, 0.0, 0.5, 0.0]);
+    assert_eq!(analysis.apps[0].response, Some(2_000 + 3 * 11_000 + 2 * 100_000 + 1_000_000 + 4_000));
 }
 
 #[test]

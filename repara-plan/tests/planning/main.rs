@@ -4,6 +4,7 @@ mod cluster;
 mod command;
 mod files;
 mod patterns;
+mod pool;
 mod responses;
 mod search;
 mod support;

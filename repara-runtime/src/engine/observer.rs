@@ -69,7 +69,8 @@ pub(crate) trait Observer: Send + Sync {
 
     fn tap(&self) -> &Tap;
 
-    /// An inline item that is shown ends a stretch in one stage, and begins one in another.
+    /// An inline item that is shown ends a stretch in one stage, and begins one in another. Without `from`, a stretch that
+    /// has been begun is dropped.
     fn note_inline_step(&self, from: Option<usize>, to: Option<usize>);
 
     fn note_inline_end(&self, has_arrived: bool);

@@ -6,6 +6,9 @@
 
 /// Shorter measurements are mostly the ramp at their start.
 const EPOCH: u64 = 900_000;
+/// On threads, a nest works on outer items long before their inner ones are counted, so its ramp is longer. But with items
+/// of less work than the second figure, so long a trial would lose too much.
+const NEST_EPOCH: (u64, u64) = (6 * EPOCH, 100);
 /// Beside stages that take so long for an item, a hop costs nothing, so they always get threads.
 const DEAR: f64 = 200e3;
 /// Passing an item on costs about 10 ns, so items this cheap never gain.
@@ -40,6 +43,8 @@ pub(crate) struct Sample {
     pub work: Option<u64>,
     /// How many calls have ended in it.
     pub calls: u64,
+    /// The loop has a flattened one inside it.
+    pub is_nest: bool,
 }
 
 struct Epoch {
@@ -76,7 +81,7 @@ impl Tuner {
         winner: Mode::Shared,
         is_on_trial: false,
         is_warming_up: false,
-        sum: Sample { items: 0, time: 0, work: None, calls: 0 },
+        sum: Sample { items: 0, time: 0, work: None, calls: 0, is_nest: false },
         overhead: 0,
         costs: [f64::MAX; 2],
         cost_at_verdict: 0.0,
@@ -117,9 +122,10 @@ impl Tuner {
         let Sample { items, time, calls, .. } = self.sum;
         let work = self.sum.work.unwrap_or(0) + work;
         let (items, time, calls) = (items + sample.items, time + sample.time, calls + sample.calls);
-        self.sum = Sample { items, time, work: Some(work), calls };
+        self.sum = Sample { items, time, work: Some(work), calls, ..sample };
         let least = if ran == Mode::Alone || sample.calls > 0 { 1 } else { 2 * width as u64 };
-        if time >= EPOCH && items >= least {
+        let is_ramp_long = ran == Mode::Shared && sample.is_nest && calls == 0 && work > NEST_EPOCH.1 * items;
+        if time >= if is_ramp_long { NEST_EPOCH.0 } else { EPOCH } && items >= least {
             self.sum = Sample::default();
             let (cost, work) = (time as f64 / items as f64, work as f64 / items as f64);
             self.end_epoch(&Epoch { cost, time, work, is_of_short_calls: time < calls * SHORT_CALL });
@@ -204,7 +210,7 @@ mod tests {
                 items: count as u64,
                 time: (count * cost) as u64,
                 work: Some((count * work) as u64),
-                calls: 0,
+                ..Sample::default()
             };
             tuner.record(mode, sample, 4);
             (items, passed) = (items + sample.items, passed + sample.time);
@@ -228,6 +234,22 @@ mod tests {
         for costs in [Costs(5.0, 15.0, 4.0), Costs(5e3, 2.6e3, 5e3)].repeat(4) {
             let share = efficiency(&mut tuner, costs, 100_000_000);
             assert!(share > 0.88, "{share} at {} ns", costs.0);
+        }
+    }
+
+    #[test]
+    fn a_nest_is_judged_after_its_ramp() {
+        for (work, expected) in [(400, Mode::Shared), (40, Mode::Alone)] {
+            let (mut tuner, alone) = (Tuner::NEW, 1_000_000 / work);
+            // Threads end 1.8 times as many items in a millisecond, but hardly any in their first.
+            for millisecond in 0..9 {
+                let mode = tuner.mode();
+                let shared = if millisecond == 0 { alone / 10 } else { alone * 18 / 10 };
+                let items = if mode == Mode::Alone { alone } else { shared };
+                let work = Some((items * work).max(200_000));
+                tuner.record(mode, Sample { items, time: 1_000_000, work, calls: 0, is_nest: true }, 4);
+            }
+            assert_eq!(tuner.winner, expected);
         }
     }
 

@@ -294,6 +294,7 @@ impl<'a> Call<'a> {
     unsafe fn share(&self, timed: &Timed, source: Source, mut tick: u64) -> Ending {
         let (layout, Source { level, program, fill, .. }) = (&timed.layout, source);
         let run = self.run(timed, true);
+        timed.observer.iter().for_each(|observer| observer.note_inline_step(None, None));
         // An outer item that runs inline has a span, which the inner items' batches are no part of.
         let (mut loops, _away) = (0, Span::of(timed.observer.as_deref(), Activity::Away));
         let mut make_items = |role: Role| {

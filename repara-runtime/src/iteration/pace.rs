@@ -156,6 +156,8 @@ impl Pace {
             false => Some(progress.shared.1 - before.shared.1),
         };
         let items = progress.inline - before.inline + progress.shared.0 - before.shared.0;
-        tuner.record(self.mode, Sample { items, time, work, calls }, context.run.map_or(1, |run| run.width()));
+        let is_nest = context.layout.stages.iter().any(|stage| stage.inner_loops > 0);
+        let sample = Sample { items, time, work, calls, is_nest };
+        tuner.record(self.mode, sample, context.run.map_or(1, |run| run.width()));
     }
 }

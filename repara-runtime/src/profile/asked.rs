@@ -57,6 +57,10 @@ impl Asked {
         matches!(self.form, Form::Table)
     }
 
+    pub fn is_model(&self) -> bool {
+        matches!(self.form, Form::Model(_))
+    }
+
     pub fn is_trace(&self) -> bool {
         matches!(self.form, Form::Trace(_))
     }

@@ -9,6 +9,7 @@ use std::time::Duration;
 const WINDOW: Duration = Duration::from_millis(4);
 /// Fewer items than this say too little of the others.
 const FEWEST: u64 = 30;
+const KEPT: usize = 64;
 
 /// A loop's items and its stages' work, so far or in some stretch.
 #[derive(Clone, Copy, Default)]
@@ -23,22 +24,27 @@ impl Progress {
     }
 }
 
-/// The same items' work, inline and on threads.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Comparison {
-    items: u64,
-    inline: f64,
-    shared: f64,
-}
+/// For each of the latest switches, an item's work on threads before it, over that inline after it.
+#[derive(Clone, Default)]
+pub(super) struct Comparison(Vec<f64>);
 
 impl Comparison {
-    pub fn plus(self, other: Self) -> Self {
-        Self { items: self.items + other.items, inline: self.inline + other.inline, shared: self.shared + other.shared }
+    pub fn plus(mut self, later: Self) -> Self {
+        later.0.into_iter().for_each(|ratio| self.push(ratio));
+        self
     }
 
-    /// The work on threads, over that inline.
+    fn push(&mut self, ratio: f64) {
+        self.0.drain(..(self.0.len() + 1).saturating_sub(KEPT));
+        self.0.push(ratio);
+    }
+
+    /// The work on threads, over that inline. It is the lower median, since a loop's first items find cold caches and
+    /// fresh pages, and those are on threads.
     pub fn inflation(&self) -> Option<f64> {
-        (self.items >= FEWEST && self.inline > 0.0).then(|| (self.shared / self.inline).max(1.0))
+        let mut ratios = self.0.clone();
+        ratios.sort_by(f64::total_cmp);
+        ratios.get(ratios.len().checked_sub(1)? / 2).map(|ratio| ratio.max(1.0))
     }
 }
 
@@ -48,13 +54,20 @@ pub(super) struct Baseline {
     marks: [Progress; 2],
     rotations: u64,
     last: Progress,
-    /// Seconds for an item on threads, while the window after a switch is open, and the work inline since the switch.
-    before_switch: Option<(f64, Duration)>,
+    /// Seconds for an item on threads, before the last switch, and the progress inline since.
+    before_switch: Option<(f64, Progress)>,
     was_inline: bool,
-    pub comparison: Comparison,
+    /// Of the switches before the last.
+    earlier: Comparison,
 }
 
 impl Baseline {
+    pub fn comparison(&self) -> Comparison {
+        let last = self.before_switch.filter(|(_, inline)| inline.items >= FEWEST && !inline.work.is_zero());
+        let ratio = last.map(|(cost, inline)| cost * inline.items as f64 / inline.work.as_secs_f64());
+        self.earlier.clone().plus(Comparison(Vec::from_iter(ratio)))
+    }
+
     /// The source has ended a batch.
     pub fn note_shared(&mut self, now: Progress) {
         if std::mem::take(&mut self.was_inline) {
@@ -69,15 +82,15 @@ impl Baseline {
     /// A stretch has run inline, which has made up the `own` part of the progress.
     pub fn note_inline(&mut self, now: Progress, own: Progress) {
         if !std::mem::replace(&mut self.was_inline, true) {
+            self.earlier = self.comparison();
             // The work lags behind the items that are in flight, so both ends must have some, or neither.
             let end = if self.rotations < 2 { now.since(own) } else { self.last };
             let shared = end.since(self.marks[0]);
             let cost = shared.work.as_secs_f64() / shared.items as f64;
-            self.before_switch = (shared.items >= FEWEST).then_some((cost, Duration::ZERO));
+            self.before_switch = (shared.items >= FEWEST).then_some((cost, Progress::default()));
         }
-        if let Some((cost, so_far)) = self.before_switch.filter(|&(_, so_far)| so_far < WINDOW) {
-            let more = Comparison { items: own.items, inline: own.work.as_secs_f64(), shared: cost * own.items as f64 };
-            (self.comparison, self.before_switch) = (self.comparison.plus(more), Some((cost, so_far + own.work)));
+        if let Some((_, inline)) = self.before_switch.as_mut().filter(|(_, inline)| inline.work < WINDOW) {
+            *inline = Progress { items: inline.items + own.items, work: inline.work + own.work };
         }
         self.last = now;
     }

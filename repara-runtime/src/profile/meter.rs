@@ -258,7 +258,7 @@ impl Observer for Meters {
                 self.inline_birth.store(self.birth(), Relaxed)
             }
             Some(_) => {}
-            None => self.abandon(0),
+            None => (0..self.workers.len()).for_each(|stage| self.abandon(stage)),
         }
         to.into_iter().for_each(|to| self.begin_stretch(to, 0));
     }

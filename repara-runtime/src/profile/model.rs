@@ -24,16 +24,21 @@ fn to_four_digits(value: f64) -> f64 {
 }
 
 /// What threads add to the stages' work is the model's `hop`, so it is left out here.
-fn mean_cost(stage: &StageTally, inflation: f64) -> f64 {
-    stage.spent.on_cpu.as_nanos() as f64 * stage.plain_share(inflation) / stage.items_in.max(1) as f64
+fn mean_cost(stage: &StageTally, whole: &Tally) -> f64 {
+    let of_batches = stage.spent.on_cpu.as_nanos() as f64 / stage.items_in.max(1) as f64;
+    match whole.is_paced() && !stage.samples.costs.is_empty() {
+        // A batch is then mostly one item, and would count its own timing.
+        true => of_batches.min(stage.samples.costs.mean() * stage.stretches()),
+        false => of_batches * stage.plain_share(whole.inflation().unwrap_or(1.0)),
+    }
 }
 
 /// With the data that follows an item from core to core, in the loop that has taken longest.
 fn hop(loops: &[(String, Tally)]) -> u64 {
     let longest = loops.iter().map(|(_, tally)| tally).max_by_key(|tally| tally.elapsed);
     let measured = longest.and_then(|tally| {
-        let inflation = tally.comparison.inflation()?;
-        let plain: f64 = tally.stages.iter().map(|stage| mean_cost(stage, inflation) * stage.items_in as f64).sum();
+        let inflation = tally.inflation()?;
+        let plain: f64 = tally.stages.iter().map(|stage| mean_cost(stage, tally) * stage.items_in as f64).sum();
         let hops: u64 =
             tally.stages[1..].iter().filter(|stage| !stage.shape.is_fused).map(|stage| stage.items_in).sum();
         Some((plain * (inflation - 1.0) / hops.max(1) as f64) as u64)
@@ -41,13 +46,13 @@ fn hop(loops: &[(String, Tally)]) -> u64 {
     (*HOP + measured.unwrap_or(0)).min(LONGEST)
 }
 
-fn stage(at: usize, tally: &StageTally, inflation: f64) -> Stage {
+fn stage(at: usize, tally: &StageTally, whole: &Tally) -> Stage {
     let (shape, cost) = (&tally.shape, StageReport::of(tally, Duration::ZERO).cost);
     // What a source waits for is its input.
     let waits = if at == 0 { 0 } else { nanoseconds(tally.spent.waiting) / tally.items_in.max(1) };
     let waits = if waits > nanoseconds(cost.mean) / 4 + 1000 { waits.min(LONGEST) } else { 0 };
     Stage {
-        mean_cost: Some((mean_cost(tally, inflation).round() as u64).min(LONGEST)),
+        mean_cost: Some((mean_cost(tally, whole).round() as u64).min(LONGEST)),
         passes: if tally.items_in == 0 {
             1.0
         } else {
@@ -73,12 +78,7 @@ pub(super) fn text(loops: &[(String, Tally)]) -> String {
         deadline: tally.outline.deadline.map(nanoseconds),
         pin: tally.outline.is_pinned,
         pool: tally.outline.is_on_pool,
-        stages: tally
-            .stages
-            .iter()
-            .enumerate()
-            .map(|(at, own)| stage(at, own, tally.comparison.inflation().unwrap_or(1.0)))
-            .collect(),
+        stages: tally.stages.iter().enumerate().map(|(at, own)| stage(at, own, tally)).collect(),
     });
     let cpus = loops.iter().map(|(_, tally)| tally.outline.cpus).max().unwrap_or(1);
     format!("{PREAMBLE}{}", Model { cpus: vec![1.0; cpus], hop: hop(loops), cluster: None, apps: apps.collect() })

@@ -1,8 +1,13 @@
 //! What a source that keeps to a schedule tells of it.
 
+use super::asked::{ASKED, Asked};
 use crate::sys::os;
 use std::cell::Cell;
+use std::thread;
 use std::time::{Duration, Instant};
+
+/// A core that has slept is several times as slow for a while. So while a model is measured, the end of a wait is no sleep.
+const AWAKE: Duration = Duration::from_millis(2);
 
 /// All that a thread has spent in [`wait_until_with`].
 #[derive(Clone, Copy, Default)]
@@ -34,7 +39,13 @@ thread_local! {
 /// # Ok::<(), repara::Error>(())
 /// ```
 pub fn wait_until(due: Instant) {
-    wait_until_with(due, || std::thread::sleep(due.saturating_duration_since(Instant::now())));
+    wait_until_with(due, || {
+        let awake = if ASKED.as_ref().is_some_and(Asked::is_model) { AWAKE } else { Duration::ZERO };
+        thread::sleep(due.saturating_duration_since(Instant::now() + awake));
+        while Instant::now() < due {
+            thread::yield_now();
+        }
+    });
 }
 
 /// As [`wait_until`], with your own way to `wait`, such as spinning. It is called only if the item isn't due yet.

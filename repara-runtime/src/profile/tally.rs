@@ -176,6 +176,16 @@ impl Tally {
         }
     }
 
+    /// Its source has waited for its items to be due, for more than a little of the time.
+    pub fn is_paced(&self) -> bool {
+        self.stages[0].spent.paced > self.elapsed / 10
+    }
+
+    /// The work on threads, over that inline. A paced loop goes to threads when it is behind, so there the two aren't alike.
+    pub fn inflation(&self) -> Option<f64> {
+        self.comparison.inflation().filter(|_| !self.is_paced())
+    }
+
     /// The layout is the later one's.
     pub fn plus(self, mut later: Self) -> Self {
         later.runs += self.runs;
@@ -183,7 +193,7 @@ impl Tally {
         later.inline += self.inline;
         later.routing += self.routing;
         later.misses += self.misses;
-        later.comparison = later.comparison.plus(self.comparison);
+        later.comparison = self.comparison.plus(later.comparison);
         later.latencies.merge(&self.latencies);
         for (sum, stage) in later.stages.iter_mut().zip(&self.stages) {
             (sum.items_in, sum.items_out) = (sum.items_in + stage.items_in, sum.items_out + stage.items_out);

@@ -66,18 +66,18 @@ fn time(seconds: f64) -> String {
 pub(super) fn of(tally: &Tally) -> Verdict {
     let elapsed = tally.elapsed.as_secs_f64().max(1e-9);
     let loads = Vec::from_iter(tally.stages.iter().map(|stage| Load::of(stage, elapsed - tally.inline.as_secs_f64())));
-    let inflation = tally.comparison.inflation();
+    let inflation = tally.inflation();
     let plain_part = |load: &Load| match inflation {
         Some(inflation) => load.work() * load.stage.plain_share(inflation),
         None if load.is_contended => load.on_cpu,
         None => load.work(),
     };
-    let (plain, paced) = (loads.iter().map(plain_part).sum::<f64>(), tally.stages[0].spent.paced.as_secs_f64());
+    let plain = loads.iter().map(plain_part).sum::<f64>();
     let is_inline = tally.inline.as_secs_f64() > FULL * loads.iter().map(Load::work).sum::<f64>();
     let speed_up = match plain / elapsed {
         _ if is_inline || tally.outline.is_sequential => 1.0,
         // The plain loop would have waited for the same items, only less.
-        gain if paced > 0.1 * elapsed => gain.max(1.0),
+        gain if tally.is_paced() => gain.max(1.0),
         gain => gain,
     };
     let speed = match inflation {
@@ -184,7 +184,7 @@ impl Facts<'_> {
     }
 
     fn stages(&self) -> Finding {
-        let (slowest, inflation) = (self.slowest(), self.tally.comparison.inflation().unwrap_or(1.0));
+        let (slowest, inflation) = (self.slowest(), self.tally.inflation().unwrap_or(1.0));
         let (shape, share) = (&slowest.stage.shape, |load: &Load| percent(load.work() / self.work()));
         let name = format!("`{}`", shape.name);
         let is_full = slowest.span() > 0.7 * self.elapsed.min(self.work());
@@ -240,11 +240,15 @@ impl Facts<'_> {
             _ if self.has_been_preempted() => {
                 finding("other threads take its cores for part of the time", "again when the cores are free")
             }
+            _ if self.is_inline => finding(
+                format!("threads were tried and gained nothing, with items of {} each", time(self.cost_of_item())),
+                "larger items, such as chunks of them, and less memory that passes from stage to stage",
+            ),
             Some((Routing::RoundRobin | Routing::Directed, _)) => finding(
                 format!("routing, since some workers of {name} get more work than others"),
                 "the default routing, which gives an item to a worker that is free",
             ),
-            Some((_, Order::Total)) if !self.is_inline && self.tally.outline.kind != LoopKind::Map => finding(
+            Some((_, Order::Total)) if self.tally.outline.kind != LoopKind::Map => finding(
                 "no stage is full, but the items behind a slow one wait for it",
                 "a larger `Options::capacity`, or items of more even size",
             ),

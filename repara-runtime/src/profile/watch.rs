@@ -199,7 +199,7 @@ impl Watch {
             elapsed: course.elapsed + course.start.map_or(Duration::ZERO, |start| start.elapsed()),
             inline: course.inline_time,
             routing: Duration::from_nanos(self.routing.load(Relaxed)),
-            comparison: course.baseline.comparison,
+            comparison: course.baseline.comparison(),
             misses,
             latencies,
             stages,
