@@ -25,18 +25,21 @@ fn two_loops() -> String {
 /// What the program printed, and what it said beside, with each of `variables` set to `value`.
 fn child(variables: &str, value: impl AsRef<std::ffi::OsStr>) -> [String; 2] {
     let output = Command::new(env::current_exe().unwrap())
-        .arg("--nocapture")
+        .args(["--nocapture", "a_profile_becomes"])
         .env("IS_CHILD", "1")
         .envs(variables.split(' ').map(|variable| (variable, &value)))
         .output()
         .unwrap();
+    assert!(output.status.success(), "{output:?}");
     [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap())
 }
 
 #[test]
 fn a_profile_becomes_a_plan_without_a_rebuild() {
     if env::var_os("IS_CHILD").is_some() {
-        return (0..2).for_each(|_| println!("{}", two_loops()));
+        (0..2).for_each(|_| println!("{}", two_loops()));
+        // The profile is then written by this thread, whose thread-locals have been destroyed.
+        std::process::exit(0);
     }
     let [printed, table] = child("REPARA_PROFILE", "1");
     assert!(
@@ -71,4 +74,21 @@ fn a_profile_becomes_a_plan_without_a_rebuild() {
     );
     assert!(said.contains("in `two_loops`, 100 items missed the deadline of 1ns"), "{said}");
     assert!(child("REPARA_PROFILE", folder.path().join("no/model.toml"))[1].contains("cannot write"));
+}
+
+#[test]
+fn a_trace_has_each_stage_on_a_named_thread() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("trace.json");
+    assert_eq!(child("REPARA_PROFILE", &file)[1], "");
+    let trace: serde_json::Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
+    let events = trace["traceEvents"].as_array().unwrap();
+    let spans = Vec::from_iter(events.iter().filter(|event| event["ph"] == "X"));
+    for (of_loop, stage) in [("two_loops", "source"), ("two_loops", "square"), ("two_loops#2", "look")] {
+        assert!(spans.iter().any(|span| span["cat"] == of_loop && span["name"] == stage), "no {stage} in {trace}");
+    }
+    for span in spans {
+        assert!(span["ts"].as_f64() >= Some(0.0) && span["dur"].as_f64() >= Some(0.0), "{span}");
+        assert!(events.iter().any(|event| event["name"] == "thread_name" && event["tid"] == span["tid"]), "{span}");
+    }
 }

@@ -145,3 +145,36 @@ impl Trial<'_, '_> {
         1e9 / passing
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::Analysis;
+    use crate::model::{App, Model, Stage};
+
+    #[test]
+    fn a_safe_rate_is_never_above_the_highest() {
+        let (mut random, mut raised) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..300 {
+            let apps = (0..3).map(|name| App {
+                name: name.to_string(),
+                period: random.u32(2000..9000).into(),
+                deadline: Some(random.u64(2000..20_000)),
+                pin: true,
+                pool: false,
+                stages: Vec::from_iter((0..3).map(|at| Stage::new(&at.to_string(), random.u64(10..400), at))),
+            });
+            let model = Model { cpus: vec![1.0; 3], hop: 5, cluster: None, apps: apps.collect() };
+            let (system, analysis) = (System::of(&model), Analysis::of(&model));
+            let rooms = Vec::from_iter((0..3).map(|app| room(&system, app, &system.loads())));
+            let holding = Vec::from_iter(analysis.apps.iter().map(|app| app.holds));
+            for ((safe, found), app) in
+                safe_rates(&system, &holding, &rooms).iter().zip(&analysis.apps).zip(&model.apps)
+            {
+                assert!(*safe <= found.max_rate * (1.0 + 2.0 * PRECISION), "{safe} for {}\n{model}", found.max_rate);
+                raised += usize::from(*safe > 1.1 * app.rate());
+            }
+        }
+        assert!(raised > 300, "only {raised} were above their own rates");
+    }
+}

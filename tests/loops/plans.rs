@@ -131,3 +131,15 @@ fn priorities_are_set_and_restored_and_no_thread_then_spins() {
         "{seen}"
     );
 }
+
+#[test]
+fn a_plan_for_the_pool_starts_no_thread_of_the_loops_own() {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    writeln!(file, "version = 1\ncpus = 2\n[[app]]\nname = 'job'\nrate = '1Hz'\npool = true").unwrap();
+    for (name, workers) in STAGES.into_iter().zip([1, 1, 3, 2, 2, 1]) {
+        writeln!(file, "[[app.stage]]\nname = '{name}'\ncost = '1us'\nworkers = {workers}").unwrap();
+    }
+    let (out, threads) = watched(move || job(Options::new().plan(file)));
+    assert_eq!(out, job(Options::new().sequential(true)).0);
+    assert!(threads.iter().all(|thread| !STAGES.iter().any(|stage| thread.starts_with(stage))), "{threads:?}");
+}

@@ -108,3 +108,21 @@ fn no_item_is_released_before_its_gap_has_passed() {
     assert_eq!(watched(move || words(Options::new().min_gap("odd", gap), 11)), 5);
     assert!(start.elapsed() >= 10 * gap);
 }
+
+#[test]
+fn a_miss_counts_from_when_the_item_was_due() {
+    #[repara::pipeline]
+    fn run(options: Options) {
+        #[stream(with = options)]
+        for n in 0..300 {
+            let lateness = Duration::from_secs(if n % 3 == 0 { 40 } else { 0 });
+            repara::profile::wait_until(Instant::now() - lateness);
+            #[farm(2)]
+            std::hint::black_box(n);
+        }
+    }
+    let profile = Profile::new();
+    let options = Options::new().profile(&profile).deadline(Duration::from_secs(30));
+    watched(|| run(options));
+    assert_eq!(profile.reports()[0].deadline_misses, Some(100));
+}

@@ -125,3 +125,29 @@ fn a_stream_and_a_map_raise_errors_of_one_kind() {
     assert_eq!(kind(|| stream(Options::new().capacity(0))), Err(ErrorKind::Options));
     assert_eq!(kind(|| stream(Options::new().plan("no such plan.toml"))), Err(ErrorKind::Plan));
 }
+
+#[test]
+fn a_loop_runs_in_the_destructor_of_a_thread_local() {
+    #[repara::pipeline]
+    fn sum() -> u32 {
+        let mut sum = 0;
+        #[stream]
+        for n in 0..100 {
+            #[farm(2)]
+            let double = 2 * n;
+            sum += double;
+        }
+        sum
+    }
+    struct Last(mpsc::Sender<u32>);
+    impl Drop for Last {
+        fn drop(&mut self) {
+            self.0.send(sum()).unwrap();
+        }
+    }
+    thread_local!(static LAST: std::cell::Cell<Option<Last>> = const { std::cell::Cell::new(None) });
+    let (sender, result) = mpsc::channel();
+    // It is made before the runtime's own, so it is destroyed after them.
+    std::thread::spawn(move || (LAST.set(Some(Last(sender))), sum()));
+    assert_eq!(watched(move || result.recv()), Ok(9900));
+}

@@ -69,10 +69,12 @@ impl Expansion<'_> {
                 let #values = __rt::ready_made(#values);
             }
         });
+        // A span of the macro's own would give the line of `#[pipeline]`, which the function's loops share.
+        let here = quote_spanned!(self.stream.attr.span=> here());
         quote_spanned! {span=>
             #options
             let __stages = [#(#stages),*];
-            let __setup = __rt::Setup::new(#name, #nth, &__stages, #given) #kind #place;
+            let __setup = __rt::Setup::new(#name, #nth, &__stages, #given).#here #kind #place;
             #(#values)*
         }
     }

@@ -25,10 +25,17 @@ fn sound(lines: &[String]) -> usize {
     length
 }
 
-/// Returns the line of its loop too.
+/// Returns the line of the loop that does too.
 #[repara::pipeline]
 fn uses_a_thread_local() -> (Vec<u64>, u32) {
-    let (mut numbers, line) = (Vec::new(), line!() + 2);
+    let mut numbers = Vec::new();
+    #[stream]
+    for n in 0..10 {
+        #[farm]
+        let square = n * n;
+        numbers.push(square);
+    }
+    let line = line!() + 1;
     #[stream]
     for _ in 0..300 {
         #[farm(3)]
@@ -59,7 +66,7 @@ fn program() {
     writeln!(out, "{}", sound(&lines(io::read_to_string(io::stdin()).unwrap()))).unwrap();
     match &*kind {
         "prints" => uses_a_thread_local().0.iter().for_each(|number| writeln!(out, "call {number}").unwrap()),
-        "fails" => process::exit(if uses_a_thread_local().0.into_iter().eq(0..300) { 0 } else { 7 }),
+        "fails" => process::exit(if uses_a_thread_local().0.into_iter().skip(10).eq(0..300) { 0 } else { 7 }),
         "hangs" => needs_its_caller(),
         "varies" => writeln!(out, "{}", process::id()).unwrap(),
         _ => {}

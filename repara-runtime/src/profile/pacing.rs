@@ -43,7 +43,7 @@ pub fn wait_until(due: Instant) {
         let awake = if ASKED.as_ref().is_some_and(Asked::is_model) { AWAKE } else { Duration::ZERO };
         thread::sleep(due.saturating_duration_since(Instant::now() + awake));
         while Instant::now() < due {
-            thread::yield_now();
+            std::hint::spin_loop();
         }
     });
 }

@@ -267,3 +267,6 @@ impl Facts<'_> {
         self.loads.iter().map(|load| load.stage.spent.preempted.as_secs_f64()).sum::<f64>() > self.work() / 4.0
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -61,11 +61,18 @@ pub struct Setup<'a> {
 }
 
 impl<'a> Setup<'a> {
-    /// The `nth` loop of the calling function.
-    #[track_caller]
+    /// The `nth` loop of a function, until [`here`](Self::here) gives its place.
     #[inline]
     pub fn new(name: &'a str, nth: usize, stages: &'a [Stage<'a>], options: Option<&'a Options>) -> Self {
         Self::at(LoopId { name: name.into(), place: Location::caller(), nth }, stages, options)
+    }
+
+    /// Its place is that of this call.
+    #[track_caller]
+    #[inline]
+    pub fn here(mut self) -> Self {
+        self.id.place = Location::caller();
+        self
     }
 
     #[inline]

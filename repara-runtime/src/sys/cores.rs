@@ -4,6 +4,7 @@ use super::os;
 use super::sync::Lock;
 use core_affinity::CoreId;
 use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
@@ -18,7 +19,8 @@ static HELD: Lock<Vec<usize>> = Lock::new(Vec::new());
 
 thread_local! {
     /// While a pipeline pins this thread, what was allowed before: a nested pipeline mustn't see only one core.
-    static BEFORE_PINNING: RefCell<Option<Allowed>> = const { RefCell::new(None) };
+    /// It has no destructor, since it is read in those of other thread-locals and at the exit. By then it is empty.
+    static BEFORE_PINNING: ManuallyDrop<RefCell<Option<Allowed>>> = const { ManuallyDrop::new(RefCell::new(None)) };
     /// Asking a main thread for it reads a file.
     static STACK: usize = os::stack_size().unwrap_or(0).clamp(MAIN_THREAD_STACK, LARGEST_STACK);
 }
@@ -37,7 +39,7 @@ pub(crate) struct Allowed {
 
 impl Allowed {
     pub fn here() -> Self {
-        BEFORE_PINNING.with_borrow(Clone::clone).unwrap_or_else(|| {
+        BEFORE_PINNING.with(|before| before.borrow().clone()).unwrap_or_else(|| {
             let cores = own_mask();
             Self { parallelism: parallelism(cores.len()), cores: cores.into() }
         })
@@ -52,7 +54,7 @@ impl Allowed {
     pub fn pin(&self, core: usize) -> Option<Pinned> {
         let mask = own_mask();
         let pinned = os::CAN_PIN && core_affinity::set_for_current(CoreId { id: core });
-        pinned.then(|| Pinned { mask, outer: BEFORE_PINNING.replace(Some(self.clone())) })
+        pinned.then(|| Pinned { mask, outer: BEFORE_PINNING.with(|before| before.replace(Some(self.clone()))) })
     }
 }
 
@@ -80,7 +82,7 @@ pub(crate) struct Pinned {
 impl Drop for Pinned {
     fn drop(&mut self) {
         os::set_cores(&self.mask);
-        BEFORE_PINNING.set(self.outer.take());
+        BEFORE_PINNING.with(|before| before.replace(self.outer.take()));
     }
 }
 
