@@ -43,13 +43,16 @@ impl LoopTimes {
     }
 }
 
+/// A loop, and the statement that it is in. A header has none.
+type Running = (usize, Option<usize>);
+
 /// What the probes have written.
 #[derive(Default)]
 struct Samples {
     /// Each loop's calls and items.
     counts: Vec<(usize, u64, u64)>,
-    /// With the loops that were running, and the statement of each. A header has none.
-    times: Vec<(Time, Vec<(usize, Option<usize>)>)>,
+    /// With the loops that were running.
+    times: Vec<(Time, Vec<Running>)>,
 }
 
 /// One for each loop.
