@@ -15,6 +15,7 @@ mod map;
 mod peers;
 mod planning;
 mod race;
+mod readme;
 mod simulated;
 #[path = "../table/mod.rs"]
 mod table;
@@ -35,8 +36,10 @@ type Group = fn(&mut Criterion);
 fn main() {
     farm::serve_as_busy_process();
     cluster::serve_as_worker();
-    let groups: [(&str, Group); 19] = [
+    let groups: [(&str, Group); 21] = [
+        ("readme", readme::example),
         ("farm", farm::grains),
+        ("chunks", readme::chunks),
         ("crowded", farm::crowded),
         ("short", farm::short_calls),
         ("hop", hop::hop),

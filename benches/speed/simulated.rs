@@ -4,6 +4,8 @@ use crate::race::{Race, median, timed};
 use crate::table::{Target, row};
 use crate::work::{CORES, Work, fold};
 use criterion::Criterion;
+use repara::Options;
+use repara::profile::Profile;
 use repara_runtime::simulation::{Costs, Loop, Stage, Workers};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
@@ -68,7 +70,7 @@ impl Shape {
 
     /// The same shape as a real loop of synthetic work. Each part waits for the one before, as real work does.
     #[repara::pipeline]
-    fn run(self, [source, farm, window, sink]: [Work; 4], items: u64, options: &repara::Options) -> u64 {
+    fn run(self, [source, farm, window, sink]: [Work; 4], items: u64, options: &Options) -> u64 {
         let mut sum = 0;
         if self.kind == Kind::Keyed {
             #[stream(with = options)]
@@ -119,20 +121,23 @@ fn exchange(rounds: u64, wait: fn(), wake: fn(&thread::Thread)) -> f64 {
     seconds * 1e9 / (2 * rounds) as f64
 }
 
-/// The scheduler's own costs are the real time that simulating it takes.
+/// A turn costs the real time that simulating it takes, and sorting what a profile of a real loop shows.
 fn measure() -> Costs {
     let of_five = |measure: &dyn Fn() -> f64| median((0..5).map(|_| measure()).collect());
     let guess = Costs { poll: 0.0, turn: 0.0, sorting: 0.0, wake_up: 0.0, line: 0.0 };
-    let each_item = |workers, work: f64, items: u64| {
-        let program = Loop { stages: vec![stage(Workers::One, work), stage(workers, work)], bytes: 64 };
-        of_five(&|| timed(|| program.speed_up(items, CORES, &guess)).1 * 1e9 / items as f64)
-    };
-    let (nothing, options) = ([Work { steps: 0, varies: false }; 4], repara::Options::new());
+    let slow = Duration::from_millis(1).as_nanos() as f64;
+    let one_by_one = Loop { stages: vec![stage(Workers::One, slow), stage(Workers::Any, slow)], bytes: 64 };
+    let (nothing, options) = ([Work { steps: 0, varies: false }; 4], Options::new());
     let empty_farm = Shape { farm: 0.0, ..SHAPES[0].1 };
+    let routing = |shape: Shape| {
+        let profile = Profile::new();
+        shape.run([Work::of_nanoseconds(30.0); 4], 1_000_000, &Options::new().profile(&profile));
+        profile.reports()[0].routing.as_nanos() as f64 / 1e6
+    };
     Costs {
         poll: of_five(&|| timed(|| empty_farm.run(nothing, 2_000_000, &options)).1 * 1e9 / 6e6),
-        turn: each_item(Workers::Any, Duration::from_millis(1).as_nanos() as f64, 20_000) / 2.0,
-        sorting: (each_item(Workers::ByKey(KEYS), 30.0, 500_000) - each_item(Workers::Any, 30.0, 500_000)).max(0.0),
+        turn: of_five(&|| timed(|| one_by_one.speed_up(20_000, CORES, &guess)).1 * 1e9 / 40e3),
+        sorting: of_five(&|| routing(Shape { kind: Kind::Keyed, ..empty_farm }) - routing(empty_farm)).max(0.0),
         wake_up: of_five(&|| exchange(500, thread::park, thread::Thread::unpark)),
         line: of_five(&|| exchange(20_000, hint::spin_loop, |_| {})),
     }
@@ -156,7 +161,7 @@ pub fn many_cores(criterion: &mut Criterion) {
         let (model, mut race) = (shape.model(), Race::new(&format!("simulated, {name}")));
         let items = (5e7 / model.plain()) as u64;
         for (contender, is_sequential) in [("sequential", true), ("repara", false)] {
-            let options = repara::Options::new().sequential(is_sequential);
+            let options = Options::new().sequential(is_sequential);
             race.enter(contender, move || timed(|| shape.run(works, items, &options)).1 / items as f64);
         }
         let results = race.run(criterion);

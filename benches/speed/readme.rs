@@ -1,0 +1,70 @@
+//! The README's example, and the recipe for items that are too small.
+
+use crate::jobs::scrambled;
+use crate::race::{Race, timed};
+use crate::table::{Target, row};
+use crate::work::{Work, fold};
+use criterion::Criterion;
+use repara::window::Windows;
+
+#[repara::pipeline]
+fn moving_medians(lines: &[&str]) -> anyhow::Result<Vec<f64>> {
+    let (mut windows, mut medians) = (Windows::count(1000, 10), Vec::new());
+    #[stream]
+    for line in lines {
+        let Some((symbol, price)) = line.split_once(',') else { continue };
+        #[farm(hash(symbol), state(windows))]
+        let median = match windows.push(symbol, price.parse::<f64>()?) {
+            Some(window) => *window.to_vec().select_nth_unstable_by(500, f64::total_cmp).1,
+            None => continue,
+        };
+        medians.push(median);
+    }
+    Ok(medians)
+}
+
+fn plain_medians(lines: &[&str]) -> anyhow::Result<Vec<f64>> {
+    let (mut windows, mut medians) = (Windows::count(1000, 10), Vec::new());
+    for (symbol, price) in lines.iter().filter_map(|line| line.split_once(',')) {
+        let window = windows.push(symbol, price.parse::<f64>()?);
+        medians.extend(window.map(|window| *window.to_vec().select_nth_unstable_by(500, f64::total_cmp).1));
+    }
+    Ok(medians)
+}
+
+pub fn example(criterion: &mut Criterion) {
+    let line =
+        |(_, random): (u64, u64)| format!("SYM{},{:.2}", random % 100, 100.0 + (random / 100 % 5000) as f64 / 1e2);
+    let text = Vec::from_iter(scrambled(600_000).map(line));
+    let (name, lines) = ("the README's example", &Vec::from_iter(text.iter().map(String::as_str)));
+    let (expected, mut race) = (&plain_medians(lines).unwrap(), Race::new(name));
+    for (contender, run) in [("sequential", plain_medians as fn(&[&str]) -> _), ("repara", moving_medians)] {
+        race.enter(contender, move || timed(|| assert!(run(lines).unwrap() == *expected)).1 / lines.len() as f64);
+    }
+    let results = race.run(criterion);
+    row(name, "sequential, ns for a line", results.nanoseconds("sequential"), Target::None);
+    row(name, "over sequential", results.speed("repara", "sequential"), Target::None);
+}
+
+#[repara::pipeline]
+fn in_chunks(work: Work, items: u64) -> u64 {
+    const CHUNK: u64 = 256;
+    let mut sum = 0;
+    #[stream]
+    for first in (0..items).step_by(CHUNK as usize) {
+        #[farm]
+        let results = Vec::from_iter((first..items.min(first + CHUNK)).map(|item| work.on(item)));
+        results.into_iter().for_each(|result| fold(&mut sum, result));
+    }
+    sum
+}
+
+pub fn chunks(criterion: &mut Criterion) {
+    for nanoseconds in [15.0, 60.0] {
+        let (name, work) = (format!("chunks of 256 items, {nanoseconds} ns"), Work::of_nanoseconds(nanoseconds));
+        let mut race = Race::new(&name);
+        race.enter("sequential", work.lap(move |items| work.sequential(items)));
+        race.enter("repara", work.lap(move |items| in_chunks(work, items)));
+        row(&name, "over sequential", race.run(criterion).speed("repara", "sequential"), Target::None);
+    }
+}
