@@ -19,6 +19,8 @@ const SHORT_CALL: u64 = 20_000;
 const MARGIN: f64 = 1.05;
 /// A cost that has changed by this factor is tried again at once.
 const CHANGE: f64 = 2.5;
+/// Neighbouring epochs of a steady loop mostly differ by less.
+const RISE: f64 = 1.3;
 /// The time between trials is so many times what the last one lost.
 const THRIFT: f64 = 100.0;
 /// While trials agree, the time between them also doubles, from and up to so many times a trial's length.
@@ -151,9 +153,11 @@ impl Tuner {
     }
 
     fn is_trial_due(&self, epoch: &Epoch) -> bool {
+        let is_rising = self.costs[0] > RISE * self.costs[1];
         let (is_certain, has_changed) = match self.winner {
             Mode::Alone if self.cost() < CHEAP || epoch.is_of_short_calls => return false,
-            Mode::Alone => (self.is_source_slow, self.cost() > CHANGE * self.cost_at_verdict),
+            // While the cost is still rising, a trial would be held against a figure that is past.
+            Mode::Alone => (self.is_source_slow, self.cost() > CHANGE * self.cost_at_verdict && !is_rising),
             // The stages overlap, and are too dear for the hops to account for that.
             Mode::Shared => (epoch.work > (1.3 * epoch.cost).max(500.0), self.cost() * CHANGE < self.cost_at_verdict),
         };
@@ -235,6 +239,15 @@ mod tests {
             let share = efficiency(&mut tuner, costs, 100_000_000);
             assert!(share > 0.88, "{share} at {} ns", costs.0);
         }
+    }
+
+    #[test]
+    fn a_cost_that_rises_by_steps_is_tried_at_its_top() {
+        let mut tuner = Tuner::NEW;
+        efficiency(&mut tuner, Costs(30.0, 90.0, 20.0), 60_000_000);
+        efficiency(&mut tuner, Costs(140.0, 130.0, 120.0), 900_000);
+        efficiency(&mut tuner, Costs(320.0, 220.0, 300.0), 6_000_000);
+        assert_eq!(tuner.winner, Mode::Shared);
     }
 
     #[test]
