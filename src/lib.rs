@@ -20,6 +20,9 @@
 //! item at a time, in the original order, unless running it all inline is faster. Delete the attributes, and the program
 //! gives the same result.
 //!
+//! The command `repara suggest`, in the package `repara-plan`, finds a project's hot loops and places the attributes for you.
+//! The steps below do that by hand.
+//!
 //! # From a plain loop to a keyed farm
 //!
 //! **1. Mark the loop**, and cut its body into stages with `#[kernel]`. The stages overlap, and an iteration's
@@ -46,7 +49,7 @@
 //! assert_eq!(balances(&["ann 5", "bo 1", "ann -2"]).unwrap(), [5, 1, 3]);
 //! ```
 //!
-//! **2. Find the slow stage.** Run the program with `REPARA_PROFILE=1`, and it names it.
+//! **2. Find the slow stage.** Run the program with `REPARA_PROFILE=1`. It names what limits the loop, and what to try.
 //!
 //! **3. Farm it.** `#[farm]` runs one statement, or one block, on several workers. They can't all change `accounts`, and
 //! the compiler says so. But each item touches only its own name's entry. So `hash(name)` gives a name's items to one

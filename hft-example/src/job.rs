@@ -22,7 +22,7 @@ pub enum Variant {
     Farm,
     /// Each symbol's quotes go to one worker
     Hash,
-    /// Each symbol's windows go to the workers in turn, on the fly
+    /// Each symbol's windows go to any free worker, on the fly
     Otf,
 }
 
