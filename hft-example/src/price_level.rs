@@ -92,9 +92,10 @@ impl Market {
             self.measure(quote);
             self.sides[0].accept(bid);
             self.sides[1].accept(ask);
-            return quote;
+            return [bid, ask];
         }
-        self.judge_unusual_quote(quote)
+        // An array would pass through memory on both paths, and reading it back would wait for the last store to a window.
+        self.judge_unusual_quote(bid, ask).into()
     }
 
     #[inline(always)]
@@ -108,8 +109,8 @@ impl Market {
     }
 
     #[inline(never)]
-    fn judge_unusual_quote(&mut self, quote: [f64; 2]) -> [f64; 2] {
-        let quote @ [bid, ask] = [0, 1].map(|side| self.candidate(quote[side], quote[1 - side]));
+    fn judge_unusual_quote(&mut self, bid: f64, ask: f64) -> (f64, f64) {
+        let quote @ [bid, ask] = [self.candidate(bid, ask), self.candidate(ask, bid)];
         let is_stub = bid < ask && bid != 0.0 && ask != 0.0 && (ask / bid).abs().max((bid / ask).abs()) >= STUB;
         let is_sound = bid < ask && (bid <= 0.0 || is_near(bid, ask));
         let votes = self.votes();
@@ -144,7 +145,7 @@ impl Market {
             }
         }
         self.is_signed |= believed.iter().any(|&price| price < 0.0);
-        believed
+        believed.into()
     }
 
     /// NaN for what can't be a price of this symbol, beside the quote's `other` side.
