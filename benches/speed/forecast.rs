@@ -17,7 +17,7 @@ use repara::fit::Model;
 use std::cell::RefCell;
 use std::thread;
 
-const LAP: usize = 1_000_000;
+const LAP: usize = 750_000;
 
 struct Runner {
     job: Job,

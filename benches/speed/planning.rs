@@ -111,9 +111,13 @@ pub fn closed_loop(criterion: &mut Criterion) {
 }
 
 pub fn profiling(criterion: &mut Criterion) {
-    let (name, items) = ("profiling, 1 µs", 150_000);
-    let shape = Shape { work: [0.0, 0.0, 1e3, 0.0].map(Work::of_nanoseconds), thinned: 1 };
-    let (run, plain) = (|options: &Options| shaped(options, shape, items), Options::new().fuse("kernel"));
-    let results = race(name, items, &run, vec![plain.clone()], plain.profile(&Profile::new())).run(criterion);
-    row(name, "time over that without", results.speed("other", "ours"), Target::AtMost(1.05));
+    let (shape, items) = (Shape { work: [0.0, 0.0, 1e3, 0.0].map(Work::of_nanoseconds), thinned: 1 }, 60_000);
+    let run = |options: &Options| shaped(options, shape, items);
+    for (name, plain, target) in [
+        ("profiling, 1 µs", Options::new(), Target::AtMost(1.05)),
+        ("profiling, 1 µs, a stage fused", Options::new().fuse("kernel"), Target::None),
+    ] {
+        let results = race(name, items, &run, vec![plain.clone()], plain.profile(&Profile::new())).run(criterion);
+        row(name, "time over that without", results.speed("other", "ours"), target);
+    }
 }

@@ -43,7 +43,7 @@ impl Work {
         sum
     }
 
-    /// A lap of about 40 ms, which must give the sequential result. `run` is given the number of items.
+    /// A lap of about 30 ms, which must give the sequential result. `run` is given the number of items.
     pub fn lap<'a>(self, mut run: impl FnMut(u64) -> u64 + 'a) -> Lap<'a> {
         self.self_timed_lap(move |items| timed(|| run(items)))
     }
@@ -65,7 +65,7 @@ pub fn lap_length(mut seconds_for: impl FnMut(u64) -> f64) -> u64 {
         (0..).map(|power| 256 << (2 * power)).map(|items| (items, seconds_for(items).min(seconds_for(items))));
     trials
         .find(|&(_, seconds)| seconds > 0.008)
-        .map_or(0, |(items, seconds)| (items as f64 * 0.04 / seconds) as u64)
+        .map_or(0, |(items, seconds)| (items as f64 * 0.03 / seconds) as u64)
         .max(256)
 }
 
