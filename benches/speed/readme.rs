@@ -9,7 +9,7 @@ use repara::window::Windows;
 
 #[repara::pipeline]
 fn moving_medians(lines: &[&str]) -> anyhow::Result<Vec<f64>> {
-    let (mut windows, mut medians) = (Windows::count(1000, 10), Vec::new());
+    let (mut windows, mut medians) = (Windows::count(1000, 1), Vec::new());
     #[stream]
     for line in lines {
         let Some((symbol, price)) = line.split_once(',') else { continue };
@@ -24,7 +24,7 @@ fn moving_medians(lines: &[&str]) -> anyhow::Result<Vec<f64>> {
 }
 
 fn plain_medians(lines: &[&str]) -> anyhow::Result<Vec<f64>> {
-    let (mut windows, mut medians) = (Windows::count(1000, 10), Vec::new());
+    let (mut windows, mut medians) = (Windows::count(1000, 1), Vec::new());
     for (symbol, price) in lines.iter().filter_map(|line| line.split_once(',')) {
         let window = windows.push(symbol, price.parse::<f64>()?);
         medians.extend(window.map(|window| *window.to_vec().select_nth_unstable_by(500, f64::total_cmp).1));
@@ -34,8 +34,8 @@ fn plain_medians(lines: &[&str]) -> anyhow::Result<Vec<f64>> {
 
 pub fn example(criterion: &mut Criterion) {
     let line =
-        |(_, random): (u64, u64)| format!("SYM{},{:.2}", random % 100, 100.0 + (random / 100 % 5000) as f64 / 1e2);
-    let text = Vec::from_iter(scrambled(600_000).map(line));
+        |(_, random): (u64, u64)| format!("SYM{},{:.2}", random % 20, 100.0 + (random / 100 % 5000) as f64 / 1e2);
+    let text = Vec::from_iter(scrambled(100_000).map(line));
     let (name, lines) = ("the README's example", &Vec::from_iter(text.iter().map(String::as_str)));
     let (expected, mut race) = (&plain_medians(lines).unwrap(), Race::new(name));
     for (contender, run) in [("sequential", plain_medians as fn(&[&str]) -> _), ("repara", moving_medians)] {
