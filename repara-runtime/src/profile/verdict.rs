@@ -199,7 +199,7 @@ impl Facts<'_> {
                 format!(
                     "its stages take {inflation:.1} times as long on threads, which share memory, the allocator or a lock"
                 ),
-                "fewer allocations that one stage makes and another frees, as with a buffer in `#[stream(..)]`",
+                "less time under a lock if they take one, and else fewer allocations that one stage makes and another frees",
             ),
             _ if are_cores_full => {
                 let dearest =
