@@ -126,8 +126,9 @@ pub fn plan(args: &Plan) -> Result<(String, bool)> {
     let goal = args.goal.unwrap_or(if is_batch_job { Goal::Throughput } else { Goal::Latency });
     let costs =
         args.input.costs.unwrap_or(if goal == Goal::Throughput && !has_deadline { Costs::Mean } else { Costs::Worst });
-    let plan = search::finish(search::plan(&costs.of(&given), goal), &given, goal, args.enforce);
-    let (before, after) = (costs.of(&given), costs.of(&plan));
+    let before = costs.of(&given);
+    let plan = search::finish(search::plan(&before, goal), &given, goal, args.enforce);
+    let after = costs.of(&plan);
     let is_asked_to_keep_up = goal != Goal::Throughput || args.input.period.is_some() || has_deadline;
     let systems = [&before, &after].map(System::of);
     let analyses = [&before, &after].map(Analysis::of);

@@ -131,10 +131,11 @@ impl Counter {
     }
 
     pub fn note_arrivals(&self, node: &Node, items: &[Item], queued: usize) {
-        if node.kind == Kind::Stage {
-            self.observer.note_queue(node.stages.start.into(), queued);
+        if node.kind != Kind::Stage {
+            return;
         }
-        if node.kind == Kind::Stage && !node.has_fused_stages() {
+        self.observer.note_queue(node.stages.start.into(), queued);
+        if !node.has_fused_stages() {
             let taken = items.iter().filter(|item| item.next.stage() == node.stages.start).count();
             // Those that pass the stage by will be among its results.
             self.observer.count(node.stages.start.into(), taken, taken as isize - items.len() as isize);
@@ -142,16 +143,14 @@ impl Counter {
     }
 
     pub fn note_results(&self, node: &Node, items: &[Item]) {
-        let (last, is_innermost) = (usize::from(node.stages.end).saturating_sub(1), node.level + 1 == self.levels);
-        if node.kind != Kind::Join {
-            self.observer.note_results(last, items, is_innermost);
+        if node.kind == Kind::Join {
+            return;
         }
-        if node.kind != Kind::Join && !node.has_fused_stages() {
-            self.observer.count(
-                last,
-                0,
-                items.iter().filter(|item| item.next.is_handed_on(is_innermost)).count() as isize,
-            );
+        let (last, is_innermost) = (usize::from(node.stages.end).saturating_sub(1), node.level + 1 == self.levels);
+        self.observer.note_results(last, items, is_innermost);
+        if !node.has_fused_stages() {
+            let handed_on = items.iter().filter(|item| item.next.is_handed_on(is_innermost)).count();
+            self.observer.count(last, 0, handed_on as isize);
         }
     }
 }

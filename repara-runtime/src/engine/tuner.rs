@@ -6,9 +6,10 @@
 
 /// Shorter measurements are mostly the ramp at their start.
 const EPOCH: u64 = 900_000;
-/// On threads, a nest works on outer items long before their inner ones are counted, so its ramp is longer. But with items
-/// of less work than the second figure, so long a trial would lose too much.
-const NEST_EPOCH: (u64, u64) = (6 * EPOCH, 100);
+/// On threads, a nest works on outer items long before their inner ones are counted, so its ramp is longer.
+const NEST_EPOCH: u64 = 6 * EPOCH;
+/// With items of less work, so long a trial would lose too much.
+const LEAST_WORK_IN_A_NEST: u64 = 100;
 /// Beside stages that take so long for an item, a hop costs nothing, so they always get threads.
 const DEAR: f64 = 200e3;
 /// Passing an item on costs about 10 ns, so items this cheap never gain.
@@ -126,8 +127,9 @@ impl Tuner {
         let (items, time, calls) = (items + sample.items, time + sample.time, calls + sample.calls);
         self.sum = Sample { items, time, work: Some(work), calls, ..sample };
         let least = if ran == Mode::Alone || sample.calls > 0 { 1 } else { 2 * width as u64 };
-        let is_ramp_long = ran == Mode::Shared && sample.is_nest && calls == 0 && work > NEST_EPOCH.1 * items;
-        if time >= if is_ramp_long { NEST_EPOCH.0 } else { EPOCH } && items >= least {
+        let is_ramp_long = ran == Mode::Shared && sample.is_nest && calls == 0 && work > LEAST_WORK_IN_A_NEST * items;
+        let length = if is_ramp_long { NEST_EPOCH } else { EPOCH };
+        if time >= length && items >= least {
             self.sum = Sample::default();
             let (cost, work) = (time as f64 / items as f64, work as f64 / items as f64);
             self.end_epoch(&Epoch { cost, time, work, is_of_short_calls: time < calls * SHORT_CALL });
