@@ -16,7 +16,7 @@ pub use crate::iteration::multicast::Route;
 pub use crate::iteration::on_the_fly::OnTheFly;
 pub use crate::iteration::part::PerWorker;
 pub use crate::iteration::printing::{MapConsole, Printing, exit, flush, print};
-pub use crate::iteration::program::Input;
+pub use crate::iteration::program::{Clones, Input};
 pub use crate::iteration::shards::Shards;
 pub use crate::iteration::stream::{End, InnerLoop, Stream, made_by, maker};
 pub use crate::iteration::updates::{SoFar, Total, Updates};
@@ -41,6 +41,7 @@ pub mod methods {
     pub use crate::iteration::channel::MayBeNothing as _;
     pub use crate::iteration::exits::crossing::*;
     pub use crate::iteration::exits::leaving::*;
+    pub use crate::iteration::inert::{IsInert as _, MayWait as _};
     pub use crate::iteration::keys::{ChecksKeys as _, TakesAnyKey as _};
     pub use crate::iteration::lend::{CannotReborrow as _, IsFixed as _, MayChange as _, Reborrow as _};
     pub use crate::iteration::numbers::{IsNoNumber as _, IsNumber as _};

@@ -31,6 +31,7 @@ mod placement;
 mod plans;
 mod profiles;
 mod reductions;
+mod relays;
 mod resources;
 mod running_ahead;
 #[path = "../common/shuffled.rs"]

@@ -179,12 +179,13 @@ impl Expansion<'_> {
 }
 
 fn under_header(start: &Start, body: &TokenStream, span: Span) -> TokenStream {
+    let value = quote_spanned!(span=> unsafe { __input.take(__step) });
     match start {
         // What the pattern leaves out lives to the end of the iteration.
         Start::For(pattern) if leaves_a_part_out(pattern) => {
-            quote_spanned!(span=> let __next = __input.take(); let #pattern = __next; #body)
+            quote_spanned!(span=> let __next = #value; let #pattern = __next; #body)
         }
-        Start::For(pattern) => quote_spanned!(span=> let #pattern = __input.take(); #body),
+        Start::For(pattern) => quote_spanned!(span=> let #pattern = #value; #body),
         Start::While(condition) => {
             let parts = names::conjuncts(condition);
             let in_chain = (parts.len() > 1).then(|| quote_spanned!(span=> #[allow(irrefutable_let_patterns)]));
@@ -194,9 +195,9 @@ fn under_header(start: &Start, body: &TokenStream, span: Span) -> TokenStream {
                 }
                 _ => quote_spanned!(span=> #in_chain if #part { #body } else { break }),
             });
-            quote_spanned!(span=> __input.take(); #body)
+            quote_spanned!(span=> #value; #body)
         }
-        Start::Loop | Start::Cut => quote_spanned!(span=> __input.take(); #body),
+        Start::Loop | Start::Cut => quote_spanned!(span=> #value; #body),
     }
 }
 

@@ -23,6 +23,7 @@ use crate::analyze::scope::Surroundings;
 use crate::analyze::segments::Segment;
 use crate::analyze::totals::Total;
 use crate::analyze::variables::Variables;
+use crate::parse::attr::{Farm, Routing};
 use crate::parse::stream::{Header, Stream};
 use crate::syntax::ident::{hidden, local, runtime};
 use exits::Exits;
@@ -134,6 +135,7 @@ impl Expansion<'_> {
             }
         });
         let (buffers, environment, stream) = (list(span, buffers), environment::name(0), environment::stream(span));
+        let is_simple = self.is_simple(&segments[0]);
         let make =
             self.make_iteration(&mut segments.into_iter().enumerate().collect(), &quote_spanned!(span=> __buffers));
         let may_move = self.stream.moves_source().map(
@@ -155,6 +157,9 @@ impl Expansion<'_> {
         }
         if self.console.is_some() {
             items = quote_spanned!(span=> __rt::Printing(#items));
+        }
+        if is_simple {
+            items = quote_spanned!(span=> (&&__rt::Witness::of(&__items)).__header(__items, |__items| #items));
         }
         let run = match self.stream.awaits {
             true => quote_spanned!(span=> unsafe { __stream.run_in_task(#items, __buffers, __make) }.await),
@@ -182,6 +187,24 @@ impl Expansion<'_> {
             #totals_end
             #ended
         }}
+    }
+
+    /// Whether the loop is a header, a farm on demand and at most one sequential stage, with nothing that needs the engine.
+    fn is_simple(&self, source: &Segment) -> bool {
+        let Stream { header, stages, forks, attr, awaits, .. } = self.stream;
+        let is_on_demand = |farm: &Farm| matches!(farm.routing, Routing::OnDemand) && farm.cluster.is_none();
+        let is_sequential = |at: usize| stages[at].attr.farm.is_none() && !self.stream.is_at_home(at);
+        matches!(header, Header::For { .. })
+            && source.statements.is_empty()
+            && (2..=3).contains(&stages.len())
+            && stages[1].attr.farm.as_ref().is_some_and(is_on_demand)
+            && (2..stages.len()).all(is_sequential)
+            && stages.iter().all(|stage| stage.fans.is_empty())
+            && forks.is_empty()
+            && attr.buffers.is_empty()
+            && self.totals.is_empty()
+            && self.console.is_none()
+            && !awaits
     }
 
     fn map(&self) -> TokenStream {

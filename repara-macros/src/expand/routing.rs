@@ -109,7 +109,7 @@ impl Expansion<'_> {
         quote_spanned! {span=>
             let mut __copies = __rt::Vec::new();
             for __to in __route.others() {
-                let mut __input = __rt::Input::of_copy((#(#clones,)*));
+                let mut __input = __rt::Clones::new((#(#clones,)*));
                 // The statement has its warnings once already.
                 #[allow(warnings, unused, clippy::all, clippy::pedantic)]
                 let __copy = #future;

@@ -127,7 +127,8 @@ impl<I, S, T, X> Pipeline<I, S, T, X> {
         // SAFETY: each stage stops at its own cut, and its bounds make all that crosses that `Send`.
         unsafe {
             stream.try_run(items, (), |mut input| async move {
-                let (here, flow) = stages.run(stream, cut::begin().await, input.take()).await;
+                let here = cut::begin().await;
+                let (here, flow) = stages.run(stream, here, input.take(here)).await;
                 stream.end(here, flow.end());
                 std::future::pending().await
             })

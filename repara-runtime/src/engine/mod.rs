@@ -11,6 +11,7 @@
 //! | `runner`, `source`, `sweep`, `step` | one thread's polling of the iterations, and what it tells them |
 //! | `frontier` | up to which item all the earlier ones have ended, for effects that must wait for that |
 //! | `driver` | the same for a loop that awaits, in the polls of its task |
+//! | `relay` | a quicker way through the simplest loops, on which an item stays on one core |
 //! | `simulation` | the scheduler on virtual threads, for the benchmarks |
 //! | `observer`, `tap` | what a profile is told |
 //! | `tuner` | whether the loop is faster on its caller alone |
@@ -24,6 +25,7 @@ mod observer;
 #[cfg(feature = "cluster")]
 mod port;
 mod program;
+pub(crate) mod relay;
 mod run;
 mod runner;
 mod scheduler;

@@ -12,8 +12,8 @@ const NEST_EPOCH: u64 = 6 * EPOCH;
 const LEAST_WORK_IN_A_NEST: u64 = 100;
 /// Beside stages that take so long for an item, a hop costs nothing, so they always get threads.
 const DEAR: f64 = 200e3;
-/// Passing an item on costs about 10 ns, so items this cheap never gain.
-const CHEAP: f64 = 15.0;
+/// Even a relay takes about 4 ns for an item, so items this cheap never gain.
+const CHEAP: f64 = 6.0;
 /// Waking a helper takes about 15 µs, so calls this short never gain.
 const SHORT_CALL: u64 = 20_000;
 /// Threads must be so much faster to win, since the caller alone has the lower latency and uses less CPU.
@@ -134,6 +134,11 @@ impl Tuner {
             let (cost, work) = (time as f64 / items as f64, work as f64 / items as f64);
             self.end_epoch(&Epoch { cost, time, work, is_of_short_calls: time < calls * SHORT_CALL });
         }
+    }
+
+    /// The loop has run for about so much longer than its samples say, which brings its next trial nearer.
+    pub fn note_untimed(&mut self, time: u64) {
+        self.since_verdict += time;
     }
 
     fn end_epoch(&mut self, epoch: &Epoch) {

@@ -18,7 +18,7 @@ pub trait Buffers {
     /// What a slot holds.
     type Kept: Default;
     /// What an iteration gets.
-    type Spares;
+    type Spares: Copy;
 
     unsafe fn spares(&self, kept: NonNull<Self::Kept>) -> Self::Spares;
 }

@@ -3,16 +3,18 @@
 use super::launch;
 use super::pace::{Context, Pace, Progress, Site, Split};
 use super::part::Part;
+use crate::engine::relay::{self, Course};
 use crate::engine::sweep::{Fill, Stop, fill_inline, fill_one};
 use crate::engine::{
-    Activity, Driver, MOST_LEVELS, Observer, Place, Position, ProgramRef, Role, Run, Runner, Shape, Span, Step,
-    TappedLevel,
+    Activity, Driver, MOST_LEVELS, Observer, Place, Position, ProgramRef, Role, Run, Runner, Settings, Shape, Span,
+    Step, TappedLevel,
 };
 use crate::error::{Error, ErrorKind, Fault};
 use crate::pool::{self, heartbeat};
 use crate::profile::Session;
 use crate::route::Slot;
 use crate::setup::{Layout, Setup};
+use crate::sys::os;
 use crate::sys::sync::{self, Lock};
 use crate::sys::unwind::{Cleanup, Payload};
 use std::sync::atomic::Ordering::Relaxed;
@@ -45,7 +47,12 @@ pub(super) struct Source<'a> {
     /// A slot that the engine doesn't have.
     pub own: Slot,
     pub fill: &'a mut Fill<'a>,
+    /// If the loop is simple.
+    pub course: Option<&'a dyn Course>,
 }
+
+/// With items of more nanoseconds, the engine's own cost no longer counts, and it copes better with those that vary or block.
+const DEAREST_IN_A_RELAY: f64 = 4e3;
 
 /// In a level's `decided`: it runs inline, but not in the loop that the compiler has left no cuts in.
 const OBSERVED: u64 = 1 << 63;
@@ -59,11 +66,20 @@ struct Level {
     is_split: AtomicBool,
 }
 
+/// What a call's relays have done.
+#[derive(Default)]
+struct Relayed {
+    ended: u64,
+    work: u64,
+    panic: Option<(Position, Payload)>,
+}
+
 /// What a call needs once it is more than a short, plain one.
 struct Timed {
     layout: Layout,
     pace: Lock<Pace>,
     run: OnceLock<Arc<Run>>,
+    relayed: Lock<Relayed>,
     /// It has no threads, by choice or because none can be started.
     stays_inline: AtomicBool,
     fault: OnceLock<Fault>,
@@ -91,9 +107,11 @@ impl<'a> Call<'a> {
     #[inline]
     pub fn begin(&self) -> Result<(), Error> {
         let tick = heartbeat::tick();
-        if self.site.memory(self.is_nested).inline_tick.load(Relaxed) != tick || !self.setup.is_plain() {
+        let memory = self.site.memory(self.is_nested);
+        if memory.inline_tick.load(Relaxed) != tick || !self.setup.is_plain() {
             return self.lay_out(Pace::new(sync::now())).map(drop).map_err(|fault| self.setup.error(fault));
         }
+        memory.count_untimed_call();
         self.levels.iter().for_each(|level| level.decided.store(2 * tick + 1, Relaxed));
         Ok(())
     }
@@ -107,8 +125,8 @@ impl<'a> Call<'a> {
         let session = layout.watcher.map(|watch| pace.leave_out(|| watch(self.setup.describe(&layout))));
         let observer = session.as_ref().map(|session| session.observer());
         let (pace, stays_inline, session) = (Lock::new(pace), stays_inline.into(), Lock::new(session));
-        let timed =
-            Timed { layout, pace, run: OnceLock::new(), stays_inline, fault: OnceLock::new(), session, observer };
+        let (run, relayed, fault) = Default::default();
+        let timed = Timed { layout, pace, run, relayed, stays_inline, fault, session, observer };
         Ok(self.timed.get_or_init(|| Box::new(timed)))
     }
 
@@ -184,7 +202,10 @@ impl<'a> Call<'a> {
                 }
                 _ if is_inline => Ending::PAUSE,
                 Some(runner) => feed_inner(runner, source, tick, inner_end),
-                None => self.share(timed, source, tick),
+                None => match self.course_to_relay(timed, source.course) {
+                    Some(course) => self.relay(timed, course),
+                    None => self.share(timed, source, tick),
+                },
             }
         }
     }
@@ -206,7 +227,9 @@ impl<'a> Call<'a> {
 
     fn progress(&self, timed: &Timed) -> Progress {
         let counts = self.levels.each_ref().map(|level| level.inline_items.load(Relaxed));
-        let shared = timed.run.get().map(|run| run.progress()).unwrap_or_default();
+        let (ended, work) = timed.run.get().map(|run| run.progress()).unwrap_or_default();
+        let relayed = timed.relayed.lock();
+        let shared = (ended + relayed.ended, work + relayed.work);
         Progress { outer_inline: counts[0], inline: counts.iter().sum(), shared }
     }
 
@@ -266,7 +289,8 @@ impl<'a> Call<'a> {
 
     fn run<'t>(&self, timed: &'t Timed, stays_on_this_thread: bool) -> &'t Arc<Run> {
         timed.run.get_or_init(|| {
-            let shape = Shape::new(&timed.layout.stages, timed.layout.settings.clone());
+            let settings = Settings { open_file_limit: os::open_file_limit(), ..timed.layout.settings.clone() };
+            let shape = Shape::new(&timed.layout.stages, settings);
             let run =
                 Run::new(shape, pool::global().clone(), timed.observer.clone(), self.setup.options().on_stop.clone());
             self.setup.output.map(|make| run.output.set(make(stays_on_this_thread)));
@@ -290,9 +314,33 @@ impl<'a> Call<'a> {
         }
     }
 
+    fn course_to_relay<'c>(&self, timed: &Timed, course: Option<&'c dyn Course>) -> Option<&'c dyn Course> {
+        let is_cheap = || self.site.memory(self.is_nested).item_cost() < DEAREST_IN_A_RELAY;
+        let is_wanted = || timed.layout.settings.shuffle.map_or_else(is_cheap, |seed| seed % 2 == 1);
+        course.filter(|_| timed.layout.may_relay && !self.is_nested && is_wanted())
+    }
+
+    /// Runs a simple loop until it ends, or is to go on in another way.
+    unsafe fn relay(&self, timed: &Timed, course: &dyn Course) -> Ending {
+        let (layout, cost) = (&timed.layout, self.site.memory(self.is_nested).item_cost());
+        let mut goes_on = |ended, work| {
+            let mut relayed = timed.relayed.lock();
+            (relayed.ended, relayed.work) = (relayed.ended + ended, relayed.work + work);
+            drop(relayed);
+            !self.decide(timed, heartbeat::tick()) && self.course_to_relay(timed, Some(course)).is_some()
+        };
+        // SAFETY: the source's `fill` isn't called meanwhile.
+        let outcome = unsafe {
+            relay::run(course, (layout.stages[1].workers, cost), (pool::global(), &layout.settings), &mut goes_on)
+        };
+        timed.relayed.lock().panic = outcome.panic;
+        self.levels[0].decided.store(0, Relaxed);
+        Ending { loops: (outcome.is_exhausted || outcome.has_left).into(), has_left: outcome.has_left }
+    }
+
     /// Feeds the engine from outside it, until the loop ends or is to go on inline, and waits for the items.
     unsafe fn share(&self, timed: &Timed, source: Source, mut tick: u64) -> Ending {
-        let (layout, Source { level, program, fill, .. }) = (&timed.layout, source);
+        let (layout, Source { level, program, fill, course, .. }) = (&timed.layout, source);
         let run = self.run(timed, true);
         timed.observer.iter().for_each(|observer| observer.note_inline_step(None, None));
         // An outer item that runs inline has a span, which the inner items' batches are no part of.
@@ -303,7 +351,7 @@ impl<'a> Call<'a> {
                 // SAFETY: the caller answers for the source.
                 loops = unsafe { runner.feed(level, program, tick, fill) }.loops_ended;
                 tick = heartbeat::tick();
-                if loops > 0 || self.decide(timed, tick) {
+                if loops > 0 || self.decide(timed, tick) || self.course_to_relay(timed, course).is_some() {
                     return runner.drain(level);
                 }
                 if run.output.get().is_some_and(|output| output.is_full()) {
@@ -347,7 +395,7 @@ impl<'a> Call<'a> {
 
     fn close(&self, timed: &Timed, cleanup: &mut Cleanup) -> (Option<(Position, Payload)>, Option<Fault>) {
         self.has_ended.store(true, Relaxed);
-        let panic = timed.run.get().and_then(|run| run.close(cleanup));
+        let panic = timed.run.get().and_then(|run| run.close(cleanup)).or(timed.relayed.lock().panic.take());
         // SAFETY: no item is in flight.
         let faults: Vec<Fault> = self.parts.iter().filter_map(|part| unsafe { part.part.finish(cleanup) }).collect();
         (panic, timed.fault.get().or(faults.first()).cloned())

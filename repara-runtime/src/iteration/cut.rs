@@ -14,6 +14,8 @@ pub struct Here {
     step: NonNull<Step<'static>>,
     /// The step says so too. But this is a constant to the compiler, which then leaves nothing of the cuts.
     is_surely_inline: bool,
+    /// In the first poll, an `Option` of the header's value.
+    pub(super) value: *mut (),
 }
 
 // SAFETY: it is never used after the poll that gave it, so never on another thread.
@@ -43,8 +45,7 @@ unsafe fn waker_of<'a>(here: *const ()) -> &'a Waker {
 
 /// Polls an iteration, or a multicast's copy.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub(super) fn poll<F: Future>(future: Pin<&mut F>, step: &mut Step, is_surely_inline: bool) -> Poll<F::Output> {
-    let here = Here::new(step, is_surely_inline);
+pub(super) fn poll<F: Future>(future: Pin<&mut F>, here: Here) -> Poll<F::Output> {
     // SAFETY: the pointer outlives the waker, whose clones don't have it.
     let waker = std::mem::ManuallyDrop::new(unsafe { Waker::new((&raw const here).cast(), &THROUGH_THE_STEP) });
     future.poll(&mut Context::from_waker(&waker))
@@ -106,7 +107,12 @@ impl Destination {
 impl Here {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn new(step: &mut Step, is_surely_inline: bool) -> Self {
-        Self { step: NonNull::from(step).cast(), is_surely_inline }
+        Self { step: NonNull::from(step).cast(), is_surely_inline, value: std::ptr::null_mut() }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn with_value<T>(self, value: &mut Option<T>) -> Self {
+        Self { value: std::ptr::from_mut(value).cast(), ..self }
     }
 
     /// # Safety

@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `stream`, `program` | the loop that makes the futures, and polls them inline or gives them to the engine |
 //! | `task` | the same for a loop that awaits |
+//! | `inert`, `relayed` | which headers a relay may read, and the futures as it calls them |
 //! | `call`, `pace`, `launch` | what one call does whatever its types: choose between the two, and start threads |
 //! | `cut`, `multicast` | the awaits, and where an item goes at each |
 //! | `lend`, `buffers`, `exits` | outer variables that one stage has, buffers, and the values of exits |
@@ -27,6 +28,7 @@ pub mod channel;
 pub mod console;
 pub mod cut;
 pub mod exits;
+pub mod inert;
 pub mod keys;
 mod launch;
 mod ledger;
@@ -39,6 +41,7 @@ mod pace;
 pub mod part;
 pub mod printing;
 pub mod program;
+mod relayed;
 pub mod shards;
 mod stdout;
 pub mod stream;

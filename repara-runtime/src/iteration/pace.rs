@@ -12,6 +12,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 /// nanoseconds than this may be left to the caller.
 const SOLO: f64 = 500.0;
 
+/// A tick that is noticed so many nanoseconds late has met a slow item.
+const LONG_DELAY: u64 = 100_000;
+/// Threads that call one loop would fight over an exact count, and no more calls than this can gain from threads in one tick.
+const MOST_UNTIMED_CALLS: u64 = 50;
+
 /// What a loop remembers from call to call. Each loop has one, in a `static`.
 pub struct Site {
     /// For calls from outside any loop, and for those from inside one, where the items are smaller and the cores taken.
@@ -24,8 +29,27 @@ pub(super) struct Memory {
     tuner: Lock<Tuner>,
     /// During this tick, a plain call begins inline and isn't timed.
     pub inline_tick: AtomicU64,
+    /// Such calls, since the last that was timed.
+    untimed_calls: AtomicU64,
     /// It has run on threads, and none of them was found blocked.
     only_computes: AtomicBool,
+    /// The bits of `item_cost`.
+    item_cost: AtomicU64,
+}
+
+impl Memory {
+    #[inline]
+    pub fn count_untimed_call(&self) {
+        let calls = self.untimed_calls.load(Relaxed);
+        if calls < MOST_UNTIMED_CALLS {
+            self.untimed_calls.store(calls + 1, Relaxed);
+        }
+    }
+
+    /// The nanoseconds of work for an item, as last measured.
+    pub fn item_cost(&self) -> f64 {
+        f64::from_bits(self.item_cost.load(Relaxed))
+    }
 }
 
 impl Site {
@@ -35,7 +59,9 @@ impl Site {
             Memory {
                 tuner: Lock::new(Tuner::NEW),
                 inline_tick: AtomicU64::new(0),
+                untimed_calls: AtomicU64::new(0),
                 only_computes: AtomicBool::new(false),
+                item_cost: AtomicU64::new(f64::MAX.to_bits()),
             }
         }
         Self { memories: [memory(), memory()], was_long: AtomicBool::new(true) }
@@ -72,6 +98,8 @@ pub(super) struct Pace {
     progress: Progress,
     mode: Mode,
     is_inline: bool,
+    /// It began at some time before `since`.
+    is_untimed: bool,
     pub split: Option<Split>,
 }
 
@@ -87,13 +115,14 @@ pub(super) struct Context<'a> {
 impl Pace {
     /// For a call whose set-up began at `start`.
     pub fn new(start: u64) -> Self {
-        Self { tick: 0, since: start, progress: Progress::default(), mode: Mode::Shared, is_inline: false, split: None }
+        let (progress, mode) = (Progress::default(), Mode::Shared);
+        Self { tick: 0, since: start, progress, mode, is_inline: false, is_untimed: false, split: None }
     }
 
     /// For a call that has run inline, untimed, since `tick`. Only a long delay in noticing the next says anything.
     pub fn after_untimed(tick: u64) -> Self {
         let since = sync::now().saturating_sub(heartbeat::time_since(tick));
-        Self { tick, mode: Mode::Alone, is_inline: true, ..Self::new(since) }
+        Self { tick, mode: Mode::Alone, is_inline: true, is_untimed: true, ..Self::new(since) }
     }
 
     /// Does something whose time the tuner isn't to count.
@@ -138,7 +167,9 @@ impl Pace {
     pub fn end_call(&mut self, context: &Context, progress: Progress) {
         context.run.inspect(|run| context.memory.only_computes.store(!run.has_blocked(), Relaxed));
         if let Some(mut tuner) = context.memory.tuner.try_lock() {
+            let (since, untimed_calls) = (self.since, context.memory.untimed_calls.swap(0, Relaxed));
             self.record(&mut tuner, context, progress, 1);
+            tuner.note_untimed(untimed_calls * (self.since - since));
             if tuner.mode() == Mode::Shared && !context.is_nested {
                 context.memory.inline_tick.store(0, Relaxed);
             }
@@ -148,6 +179,9 @@ impl Pace {
     fn record(&mut self, tuner: &mut Tuner, context: &Context, progress: Progress, calls: u64) {
         let (now, before) = (sync::now(), std::mem::replace(&mut self.progress, progress));
         let time = now - std::mem::replace(&mut self.since, now);
+        if std::mem::take(&mut self.is_untimed) && time < LONG_DELAY {
+            return;
+        }
         let outer = progress.outer_inline - before.outer_inline;
         // The timed item speaks for the stretch, unless something far slower came after it.
         let typical = self.split.take().filter(|split| 10 * (split.source + split.stages) * outer >= time);
@@ -156,6 +190,10 @@ impl Pace {
             false => Some(progress.shared.1 - before.shared.1),
         };
         let items = progress.inline - before.inline + progress.shared.0 - before.shared.0;
+        if items > 0 {
+            let cost = work.filter(|_| !self.is_inline).unwrap_or(time) as f64 / items as f64;
+            context.memory.item_cost.store(cost.to_bits(), Relaxed);
+        }
         let is_nest = context.layout.stages.iter().any(|stage| stage.inner_loops > 0);
         let sample = Sample { items, time, work, calls, is_nest };
         tuner.record(self.mode, sample, context.run.map_or(1, |run| run.width()));

@@ -1,7 +1,7 @@
 //! An iteration's future as the engine calls it, and where the values of exits are kept.
 
 use super::buffers::Buffers;
-use super::cut;
+use super::cut::{self, Here};
 use crate::engine::sweep::{self, Stop};
 use crate::engine::{Cursor, Position, Program, ProgramRef, Step};
 use crate::route::{Next, Slot};
@@ -14,30 +14,27 @@ use std::pin::Pin;
 use std::ptr::NonNull;
 use std::task::Poll;
 
-/// What the source gives an iteration: its header's value, and its buffers.
+/// What the source gives an iteration: the right to its header's value, and its buffers. The value itself comes with the
+/// first poll, since a future keeps room for what it is made with, and all of a slot crosses between the cores.
 pub struct Input<T, S> {
-    item: Option<T>,
+    is_taken: bool,
     spares: S,
+    value: PhantomData<fn() -> T>,
 }
 
-// SAFETY: the item is taken in the first poll, which is on the thread that made it.
-unsafe impl<T, S: Send> Send for Input<T, S> {}
-
 impl<T, S> Input<T, S> {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn new(item: T, spares: S) -> Self {
-        Self { item: Some(item), spares }
-    }
-
     /// If so, the body has been begun, and the loop around it has come back to its start by a `continue`.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn is_taken(&self) -> bool {
-        self.item.is_none()
+        self.is_taken
     }
 
+    /// `here` is the first poll.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn take(&mut self) -> T {
-        self.item.take().expect("it is taken once")
+    pub unsafe fn take(&mut self, here: Here) -> T {
+        self.is_taken = true;
+        // SAFETY: only `Exits::begin` makes an input, and it lends that poll such a value.
+        unsafe { &mut *here.value.cast::<Option<T>>() }.take().expect("it is taken once")
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -49,13 +46,25 @@ impl<T, S> Input<T, S> {
     }
 }
 
-impl<T> Input<T, ()> {
-    /// For a multicast's copy, which begins on another thread.
-    pub fn of_copy(clones: T) -> Self
-    where
-        T: Send,
-    {
-        Self::new(clones, ())
+/// The input of a multicast's copy, which begins on another thread.
+pub struct Clones<T>(Option<T>);
+
+// SAFETY: `new` asks for it. Without this, a value that isn't `Send` would be reported twice.
+unsafe impl<T> Send for Clones<T> {}
+
+impl<T: Send> Clones<T> {
+    pub fn new(clones: T) -> Self {
+        Self(Some(clones))
+    }
+}
+
+impl<T> Clones<T> {
+    pub fn is_taken(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub fn take(&mut self) -> T {
+        self.0.take().expect("it is taken once")
     }
 }
 
@@ -100,10 +109,32 @@ impl<R, A, H, B: Fn(A) -> H> Exits<R, A, H, B> {
         Some(exit)
     }
 
+    /// Puts an iteration at `place`, and polls it for the first time.
+    ///
+    /// # Safety
+    /// The place holds no iteration, and this one stays there until it has ended or been dropped.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn poll(&self, future: Pin<&mut impl Future<Output = R>>, step: &mut Step, is_surely_inline: bool) {
-        if let Poll::Ready(returned) = cut::poll(future, step, is_surely_inline) {
-            self.leave(step, (self.returned)(returned));
+    pub unsafe fn begin<T, S, F: Future<Output = R>>(
+        &self,
+        place: NonNull<F>,
+        make: &impl Fn(Input<T, S>) -> F,
+        (value, spares): (&mut Option<T>, S),
+        here: Here,
+    ) {
+        // SAFETY: the caller answers for it.
+        unsafe {
+            place.write(make(Input { is_taken: false, spares, value: PhantomData }));
+            self.poll(Pin::new_unchecked(&mut *place.as_ptr()), here.with_value(value));
+        }
+    }
+
+    /// # Safety
+    /// `here` is new, and its step isn't used meanwhile.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn poll(&self, future: Pin<&mut impl Future<Output = R>>, here: Here) {
+        if let Poll::Ready(returned) = cut::poll(future, here) {
+            // SAFETY: the caller answers for it.
+            self.leave(unsafe { here.step() }, (self.returned)(returned));
         }
     }
 
@@ -181,7 +212,7 @@ impl<R, A, H, B: Fn(A) -> H, F: Future<Output = R>, K: Buffers, const AWAITS: bo
             size_of::<F>(),
             // SAFETY: the slot holds an iteration.
             #[cfg_attr(not(debug_assertions), inline(always))]
-            |slot, step| self.0.poll(unsafe { Contents::<F, K>::iteration(slot) }, step, false),
+            |slot, step| unsafe { self.0.poll(Contents::<F, K>::iteration(slot), Here::new(step, false)) },
         );
         if let Some(copy) = copy {
             *step = copy;

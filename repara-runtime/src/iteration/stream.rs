@@ -10,6 +10,8 @@ use super::multicast::{ItemCopy, Outlasts, Route};
 use super::pace::Site;
 use super::part::Part;
 use super::program::{Contents, Exits, Input};
+use super::relayed::Relayed;
+use crate::engine::relay::Course;
 use crate::engine::sweep::{self, Quota};
 use crate::engine::{Cursor, Multicast, Runner, Step};
 use crate::error::Error;
@@ -18,9 +20,9 @@ use crate::route::{Next, Slot};
 use crate::setup::Setup;
 use crate::sys::sync::AtomicU64;
 use crossbeam_utils::CachePadded;
+use std::cell::UnsafeCell;
 use std::marker::PhantomData;
-use std::mem::ManuallyDrop;
-use std::pin::Pin;
+use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
 /// How an iteration ends, unless it returns.
@@ -40,8 +42,16 @@ pub enum End<A> {
 pub trait Header {
     type Item;
 
+    /// The loop is simple, any thread may use this and its items, and those need no drop.
+    const IS_RELAYED: bool = false;
+
     /// `here` is the poll that the item will begin in. Inline, there may be none.
     unsafe fn next_item(&mut self, here: Option<Here>) -> Option<Self::Item>;
+
+    /// For a relay: it has no more items than this.
+    fn most_left(&self) -> usize {
+        usize::MAX
+    }
 }
 
 impl<I: Iterator> Header for I {
@@ -95,7 +105,7 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
     ///
     /// # Safety
     /// It is called once. The futures stop at each of the setup's stages in turn, and are `Send`. If a stage takes the
-    /// caller, `items` and `buffers` may be used on another thread.
+    /// caller, `items` and `buffers` may be used on another thread. The header is an inert one only if the loop is simple.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn try_run<I: Header, K: Buffers, F: Future<Output = R>>(
         &self,
@@ -104,10 +114,8 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
         make: impl Fn(Input<I::Item, K::Spares>) -> F,
     ) -> Result<Option<H>, Error> {
         self.call.begin()?;
-        // The source writes to it for each item, while other threads read the variables around it.
-        let mut items = CachePadded::new(items);
         // SAFETY: the caller answers for it.
-        unsafe { self.drive(0, None, &mut None, &mut *items, &buffers, &make) };
+        let (_, _items) = unsafe { self.drive(0, None, &mut None, items, &buffers, &make) };
         self.outcome()
     }
 
@@ -143,7 +151,7 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
         &self,
         here: Here,
         inner: &mut InnerLoop<F>,
-        mut items: I,
+        items: I,
         make: impl Fn(Input<I::Item, ()>) -> F,
     ) {
         // SAFETY: this is the poll.
@@ -151,36 +159,38 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
         cut::note_first_cut(outer);
         (inner.runner, inner.level) = (outer.runner.map(|runner| NonNull::from(runner).cast()), outer.level + 1);
         // SAFETY: the outer item has its stage's turn, and `inner` keeps what the futures borrow until they have ended.
-        let ending = unsafe { self.drive(inner.level, outer.runner, &mut inner.end, &mut items, &(), &make) };
+        let (ending, _items) = unsafe { self.drive(inner.level, outer.runner, &mut inner.end, items, &(), &make) };
         outer.loops_ended = ending.loops - 1;
         outer.has_left |= ending.has_left;
     }
 
-    /// Makes all the items of one loop, in stretches that are inline or that go to the engine.
+    /// Makes all the items of one loop, in stretches that are inline or that go to the engine. Gives the header back,
+    /// to be dropped while a stage's panic unwinds.
     #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn drive<I: Header, K: Buffers, F: Future<Output = R>>(
         &self,
         level: usize,
         runner: Option<&Runner>,
         inner_end: &mut Option<u64>,
-        items: &mut I,
+        mut items: I,
         buffers: &K,
         make: &impl Fn(Input<I::Item, K::Spares>) -> F,
-    ) -> Ending {
+    ) -> (Ending, I) {
         let mut contents = Contents::<F, K>::default();
         let own = Slot(NonNull::from(&mut contents).cast());
         // SAFETY: the slot has such contents, and holds no iteration.
-        let input = |item, slot| Input::new(item, unsafe { buffers.spares(Contents::<F, K>::kept(slot)) });
+        let spares = |slot| unsafe { buffers.spares(Contents::<F, K>::kept(slot)) };
         loop {
             let tick = heartbeat::tick();
             if self.call.is_inline(level, tick, runner) {
                 let mut count = 0;
                 let ending = loop {
                     // SAFETY: there is no poll to answer for.
-                    let Some(item) = (unsafe { items.next_item(None) }) else { break Ending::OF_ITEMS };
-                    let (mut future, mut step) = (ManuallyDrop::new(make(input(item, own))), Step::inline(level));
+                    let value @ Some(_) = &mut (unsafe { items.next_item(None) }) else { break Ending::OF_ITEMS };
+                    let (mut future, mut step) = (MaybeUninit::<F>::uninit(), Step::inline(level));
+                    let (place, here) = (NonNull::from(&mut future).cast(), Here::new(&mut step, true));
                     // SAFETY: it doesn't move, and by the end of this poll it has dropped all its variables.
-                    self.exits.poll(unsafe { Pin::new_unchecked(&mut *future) }, &mut step, true);
+                    unsafe { self.exits.begin(place, make, (value, spares(own)), here) };
                     count += 1;
                     if step.has_left_a_loop() || heartbeat::tick() != tick {
                         break Ending::of(&step);
@@ -188,9 +198,13 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
                 };
                 self.call.count_inline(level, count);
                 if ending.loops > 0 {
-                    return ending;
+                    return (ending, items);
                 }
             }
+            // Moved, so that the loop above can keep it in registers. And the source writes to it for each item, while other
+            // threads read the variables around it.
+            let lent = CachePadded::new(UnsafeCell::new(items));
+            let header = &*lent;
             let fill = &mut |cursor: &mut Cursor, step: &mut Step, cutoff: &AtomicU64, quota: &mut Quota| {
                 let mut copy = step.for_registers();
                 let stop = sweep::fill(
@@ -202,9 +216,10 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
                     |slot, step| {
                         // SAFETY: the engine gives only slots of this program, which hold no iteration.
                         unsafe {
-                            let Some(item) = items.next_item(Some(Here::new(step, false))) else { return false };
-                            slot.0.cast().write(make(input(item, slot)));
-                            self.exits.poll(Contents::<F, K>::iteration(slot), step, false);
+                            let value @ Some(_) = &mut (*header.get()).next_item(Some(Here::new(step, false))) else {
+                                return false;
+                            };
+                            self.exits.begin(slot.0.cast(), make, (value, spares(slot)), Here::new(step, false));
                         }
                         true
                     },
@@ -212,16 +227,24 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
                 *step = copy;
                 stop
             };
+            let relayed;
+            let course: Option<&dyn Course> = if const { I::IS_RELAYED } {
+                relayed = Relayed { exits: &self.exits, header, make, spares: spares(own), iterations: PhantomData };
+                Some(&relayed)
+            } else {
+                None
+            };
             // SAFETY: the exits outlive the call, and this function's caller answers for the futures.
             let ending = unsafe {
                 self.call.proceed(
-                    Source { level, program: self.exits.program::<F, K, false>().erased(), own, fill },
+                    Source { level, program: self.exits.program::<F, K, false>().erased(), own, fill, course },
                     runner,
                     inner_end,
                 )
             };
+            items = lent.into_inner().into_inner();
             if ending.loops > 0 {
-                return ending;
+                return (ending, items);
             }
         }
     }
@@ -266,7 +289,8 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
     pub(crate) unsafe fn unchecked_copy(&self, to: Destination, future: impl Future<Output = R>) -> ItemCopy {
         let mut future = Box::pin(future);
         let poll: Box<dyn FnMut(&mut Step) + '_> = Box::new(move |step| {
-            self.exits.poll(future.as_mut(), step, false);
+            // SAFETY: the step is this call's.
+            unsafe { self.exits.poll(future.as_mut(), Here::new(step, false)) };
             if step.next.stage() == Next::DONE {
                 step.next = Next::at(Next::SKIPPED);
             }

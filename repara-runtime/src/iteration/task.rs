@@ -54,9 +54,9 @@ where
         let fill = &mut |cursor: &mut Cursor, step: &mut Step, cutoff: &AtomicU64, quota: &mut Quota| {
             // SAFETY: the engine gives only slots of this program, which hold no iteration.
             sweep::fill(cursor, step, (cutoff, quota), size_of::<F>(), |slot, step| unsafe {
-                let Some(item) = items.next_item(Some(Here::new(step, false))) else { return false };
-                slot.0.cast().write(make(Input::new(item, buffers.spares(Contents::<F, K>::kept(slot)))));
-                stream.exits.poll(Contents::<F, K>::iteration(slot), step, false);
+                let value @ Some(_) = &mut items.next_item(Some(Here::new(step, false))) else { return false };
+                let input = (value, buffers.spares(Contents::<F, K>::kept(slot)));
+                stream.exits.begin(slot.0.cast(), make, input, Here::new(step, false));
                 true
             })
         };

@@ -32,8 +32,9 @@ impl<I: Iterator<Item: Send>> Pieces for Streamed<I> {
         // SAFETY: only the item crosses the one cut, and after it this thread has the step's worker.
         unsafe {
             stream.try_run(self.0, (), |mut input| async move {
-                let item = input.take();
-                let here = cut::begin().await.cut(Destination::stage(1)).await;
+                let here = cut::begin().await;
+                let item = input.take(here);
+                let here = here.cut(Destination::stage(1)).await;
                 let (stream, locals, work) = shared;
                 stream.end(here, work(iter::once(item), locals.of(here.step().worker)).end());
                 std::future::pending().await

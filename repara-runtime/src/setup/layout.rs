@@ -45,6 +45,8 @@ pub(crate) struct Layout {
     watches_each_item: bool,
     /// The runtime may run it on its caller alone, whenever that is faster.
     pub is_tuned: bool,
+    /// If the loop is simple, nothing in its options stands in the way of a relay.
+    pub may_relay: bool,
     _hold: Hold,
 }
 
@@ -95,7 +97,8 @@ impl Setup<'_> {
             is_prompt: options.wait == Wait::Spin || !priorities.is_empty(),
             shuffle: self.shuffle().filter(|_| !self.is_sequential()),
             has_ordered_effects: self.has_ordered_effects,
-            open_file_limit: os::open_file_limit(),
+            // Asking is a system call, which waits until the engine needs it.
+            open_file_limit: None,
         };
         let is_tuned = !is_dedicated
             && !is_in_task
@@ -103,7 +106,13 @@ impl Setup<'_> {
             && !has_hosts
             && options.wait != Wait::Spin
             && settings.shuffle.is_none();
-        Ok(Layout { stages, settings, seats, watcher, watches_each_item, is_tuned, _hold: hold })
+        let is_free = |farm: &StageShape| farm.lanes == 1 && farm.routing == Routing::OnDemand && !farm.is_numbered;
+        let may_relay = stages.get(1).is_some_and(is_free)
+            && stages[1..].iter().all(|stage| stage.place == Place::Pool)
+            && watcher.is_none()
+            && options.capacity.is_none()
+            && options.wait != Wait::Spin;
+        Ok(Layout { stages, settings, seats, watcher, watches_each_item, is_tuned, may_relay, _hold: hold })
     }
 
     /// The stage after a farm's workers is never fused, since it has no one thread to join.

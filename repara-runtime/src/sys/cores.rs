@@ -40,7 +40,7 @@ pub(crate) struct Allowed {
 impl Allowed {
     pub fn here() -> Self {
         BEFORE_PINNING.with(|before| before.borrow().clone()).unwrap_or_else(|| {
-            let cores = own_mask();
+            let cores = os::cores();
             Self { parallelism: parallelism(cores.len()), cores: cores.into() }
         })
     }
@@ -52,14 +52,10 @@ impl Allowed {
 
     /// Ties this thread to `core` until the result is dropped. If that is refused, the thread runs unpinned.
     pub fn pin(&self, core: usize) -> Option<Pinned> {
-        let mask = own_mask();
+        let mask = os::cores();
         let pinned = os::CAN_PIN && core_affinity::set_for_current(CoreId { id: core });
         pinned.then(|| Pinned { mask, outer: BEFORE_PINNING.with(|before| before.replace(Some(self.clone()))) })
     }
-}
-
-fn own_mask() -> Vec<usize> {
-    core_affinity::get_core_ids().unwrap_or_default().into_iter().map(|core| core.id).collect()
 }
 
 /// Reading the quota opens several files, so the answer is kept for as long as the mask has the same size.

@@ -3,7 +3,7 @@
 #[cfg(feature = "cluster")]
 pub(crate) use system::own_executable;
 pub(crate) use system::{
-    CAN_PIN, Policy, ThreadId, current_core, first_sibling, set_cores, stack_size, thread_time, times_blocked,
+    CAN_PIN, Policy, ThreadId, cores, current_core, first_sibling, set_cores, stack_size, thread_time, times_blocked,
     used_by_others,
 };
 pub(super) use system::{fence_all_threads, register_for_barriers};
@@ -180,6 +180,18 @@ mod system {
         list.split([',', '-', '\n']).next()?.parse().ok()
     }
 
+    /// The cores that this thread may run on. The core_affinity crate tests every bit, which is 2 µs of each call of a loop.
+    pub(crate) fn cores() -> Vec<usize> {
+        // SAFETY: the set is plain integers, its size is given, and thread 0 is this one. After an error it is still empty.
+        unsafe {
+            let mut mask: libc::cpu_set_t = mem::zeroed();
+            libc::sched_getaffinity(0, size_of_val(&mask), &mut mask);
+            let words = mem::transmute::<libc::cpu_set_t, [u64; size_of::<libc::cpu_set_t>() / 8]>(mask);
+            let in_use = words.iter().rposition(|&word| word != 0).map_or(0, |last| 64 * (last + 1));
+            (0..in_use).filter(|&core| libc::CPU_ISSET(core, &mask)).collect()
+        }
+    }
+
     /// Lets this thread run on any of `cores`. If that is refused, the thread stays where it is.
     pub(crate) fn set_cores(cores: &[usize]) {
         // SAFETY: the set is plain integers, its size is given, and thread 0 is this one.
@@ -251,6 +263,10 @@ mod system {
 
     pub(crate) fn first_sibling(_: usize) -> Option<usize> {
         None
+    }
+
+    pub(crate) fn cores() -> Vec<usize> {
+        core_affinity::get_core_ids().unwrap_or_default().into_iter().map(|core| core.id).collect()
     }
 
     pub(crate) fn set_cores(_: &[usize]) {}

@@ -12,6 +12,7 @@ mod route;
 mod team;
 
 mod claims;
+mod relays;
 mod sleep;
 mod sys;
 mod turns;
