@@ -85,8 +85,11 @@ impl<K: Hash + Eq, T> Windows<K, T> {
     pub fn push(&mut self, key: K, item: T) -> Option<Window<'_, K, T>> {
         let shape = self.shape;
         let (key, series) = self.entry(key);
-        series.append(item, shape);
-        series.fire(shape).map(|(index, items)| Window { key, index, items })
+        series.append(item, shape, |_| {}).then(|| series.fire(shape)).map(|(index, items)| Window {
+            key,
+            index,
+            items,
+        })
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]

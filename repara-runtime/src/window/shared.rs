@@ -69,12 +69,11 @@ impl<'a, K: Hash + Eq + Clone, T: Clone> Shared<'a, K, T> {
     pub unsafe fn push(&mut self, key: K, item: T) -> Option<View<K, T>> {
         let shape = self.windows.shape;
         let (key, series) = self.windows.entry(key);
-        if series.is_full() {
-            Self::leave_to_readers(&mut self.readers, series, shape);
+        if !series.append(item, shape, |series| Self::leave_to_readers(&mut self.readers, series, shape)) {
+            return None;
         }
-        series.append(item, shape);
         let address = series.address();
-        let (index, items) = series.fire(shape)?;
+        let (index, items) = series.fire(shape);
         let new = || Arc::new(Readers { key: key.clone(), retired: OnceLock::new() });
         let readers = if size_of::<T>() == 0 { new() } else { self.readers.entry(address).or_insert_with(new).clone() };
         Some(View { key: NonNull::from(&readers.key), index, items: items.into(), _readers: Some(readers) })
