@@ -17,6 +17,7 @@ pub mod interrupt;
 pub mod job;
 pub mod merge;
 pub mod models;
+pub mod moments;
 pub mod net;
 pub mod overwrite;
 pub mod price_level;

@@ -99,6 +99,11 @@ impl Fitters {
     }
 }
 
+/// The value of a parabola or a line that has been fitted.
+pub(crate) fn polynomial<const P: usize>(params: &[f64; P], time: f64) -> f64 {
+    Polynomial.value(time, params)
+}
+
 /// In powers of the distance from the middle, which are far less alike than powers of the time.
 struct Polynomial;
 

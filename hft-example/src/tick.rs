@@ -28,6 +28,14 @@ pub struct Point {
     pub ask: f64,
 }
 
+impl Point {
+    /// Side 0 is the bid, and 1 the ask.
+    #[inline(always)]
+    pub fn price(&self, side: usize) -> f64 {
+        [self.bid, self.ask][side]
+    }
+}
+
 /// A trade as it was received.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RawTrade {

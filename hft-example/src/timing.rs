@@ -84,8 +84,47 @@ impl Schedule {
         Duration::from_nanos(((time - self.start.wait().1).max(0) as f64 / self.speed) as u64)
     }
 
+    /// Returns when the quote was due, which is never before the one before it was.
+    #[inline(never)]
+    fn wait_for(&self, time: Time, earlier: Duration) -> Duration {
+        let &(start, _) = self.start.get_or_init(|| (Instant::now(), time));
+        let due = earlier.max(self.due(time));
+        if self.speed.is_finite() {
+            repara::profile::wait_until_with(start + due, || {
+                while let Some(left) = due.checked_sub(self.elapsed()) {
+                    wait(left);
+                }
+            });
+        }
+        due
+    }
+
     fn elapsed(&self) -> Duration {
         self.start.get().map_or(Duration::ZERO, |(start, _)| start.elapsed())
+    }
+}
+
+/// Gives each quote when it is due. The standard adaptors would be calls, whose result waits for the job's last cache miss.
+struct Paced<'a, I> {
+    quotes: I,
+    schedule: &'a Schedule,
+    due: Duration,
+    ended: &'a mut Duration,
+}
+
+impl<I: Iterator<Item = RawTick>> Iterator for Paced<'_, I> {
+    type Item = RawTick;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<RawTick> {
+        let Some(quote) = self.quotes.next() else {
+            *self.ended = self.schedule.elapsed();
+            return None;
+        };
+        if self.schedule.speed.is_finite() || self.schedule.start.get().is_none() {
+            self.due = self.schedule.wait_for(quote.time(), self.due);
+        }
+        Some(quote)
     }
 }
 
@@ -107,28 +146,10 @@ pub fn run(
     speed: Option<f64>,
 ) -> Result<Run> {
     let schedule = Schedule { start: OnceLock::new(), speed: speed.unwrap_or(f64::INFINITY) };
-    let (mut due, mut taken) = (Duration::ZERO, Duration::ZERO);
-    let paced = quotes.inspect(
-        #[inline(always)]
-        |quote| {
-            let &(start, _) = schedule.start.get_or_init(|| (Instant::now(), quote.time()));
-            if speed.is_some() {
-                due = due.max(schedule.due(quote.time()));
-                repara::profile::wait_until_with(start + due, || {
-                    while let Some(left) = due.checked_sub(schedule.elapsed()) {
-                        wait(left);
-                    }
-                });
-            }
-        },
-    );
-    let note_the_end = std::iter::from_fn(|| {
-        taken = schedule.elapsed();
-        None
-    });
-    let mut store = Clocked(&schedule, Vec::new());
-    job.run(variant, workers, &mut Ready::new(paced.chain(note_the_end)), &mut store)?;
-    Ok(Run { arrivals: store.1, last_quote: taken })
+    let (mut store, mut last_quote) = (Clocked(&schedule, Vec::new()), Duration::ZERO);
+    let paced = Paced { quotes, schedule: &schedule, due: Duration::ZERO, ended: &mut last_quote };
+    job.run(variant, workers, &mut Ready::new(paced), &mut store)?;
+    Ok(Run { arrivals: store.1, last_quote })
 }
 
 /// A sleep overshoots, so the last stretch is spent yielding.

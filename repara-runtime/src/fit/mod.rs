@@ -117,3 +117,23 @@ impl<const P: usize> Default for Fitter<P> {
         Self::new()
     }
 }
+
+/// The fit of a linear model from its normal equations, for a caller that can sum them faster than [`Fitter::fit`] does,
+/// as when several curves share their inputs. It is the step that the fitter would take first, from a start of zeros.
+///
+/// With *g* the model's gradient at a point and *y* the observation, `curvature[i][j]` is the sum of *gᵢgⱼ*, and
+/// `descent[i]` that of *gᵢy*. The answer is `None` if it would lose more than about four digits. Use the fitter then.
+///
+/// ```
+/// # use repara_runtime as repara;
+/// // The line through (0, 1), (1, 3) and (2, 5).
+/// let [a, b] = repara::fit::solve([[3.0, 3.0], [3.0, 5.0]], [9.0, 13.0]).unwrap();
+/// assert!((a - 1.0).abs() < 1e-12 && (b - 2.0).abs() < 1e-12);
+/// // Two points with one input don't determine a line.
+/// assert_eq!(repara::fit::solve([[2.0, 2.0], [2.0, 2.0]], [4.0, 4.0]), None);
+/// ```
+#[must_use]
+pub fn solve<const P: usize>(curvature: [[f64; P]; P], descent: [f64; P]) -> Option<[f64; P]> {
+    let step = step::undamped(&sums::Sums { curvature, descent, error: 0.0 }, &[1.0; P])?;
+    (step.is_accurate && step.change.iter().all(|param| param.is_finite())).then_some(step.change)
+}
