@@ -27,6 +27,8 @@ struct Shape {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
+    /// A farm that a relay runs.
+    Simple,
     Farm,
     Keyed,
     Windows,
@@ -36,14 +38,14 @@ const SLIDE: u64 = 25;
 
 /// The stages' times are rounded from profiles of the real loops.
 const SHAPES: [(&str, Shape); 8] = [
-    ("farm of 60 ns", Shape { kind: Kind::Farm, source: 0.0, farm: 60.0, window: 0.0, sink: 0.0 }),
-    ("farm of 1 µs", Shape { kind: Kind::Farm, source: 0.0, farm: 1e3, window: 0.0, sink: 0.0 }),
+    ("farm of 60 ns", Shape { kind: Kind::Simple, source: 0.0, farm: 60.0, window: 0.0, sink: 0.0 }),
+    ("farm of 1 µs", Shape { kind: Kind::Simple, source: 0.0, farm: 1e3, window: 0.0, sink: 0.0 }),
     ("JSON Lines", Shape { kind: Kind::Farm, source: 70.0, farm: 350.0, window: 0.0, sink: 45.0 }),
     ("moving averages", Shape { kind: Kind::Keyed, source: 15.0, farm: 30.0, window: 900.0, sink: 0.0 }),
     ("word count", Shape { kind: Kind::Keyed, source: 15.0, farm: 30.0, window: 0.0, sink: 0.0 }),
     ("hot key", Shape { kind: Kind::Windows, source: 15.0, farm: 0.0, window: 2900.0, sink: 0.0 }),
-    ("forecasts, otf", Shape { kind: Kind::Windows, source: 105.0, farm: 0.0, window: 4900.0, sink: 100.0 }),
-    ("forecasts, hash", Shape { kind: Kind::Keyed, source: 50.0, farm: 55.0, window: 4900.0, sink: 100.0 }),
+    ("forecasts, otf", Shape { kind: Kind::Windows, source: 75.0, farm: 0.0, window: 2400.0, sink: 100.0 }),
+    ("forecasts, hash", Shape { kind: Kind::Keyed, source: 35.0, farm: 40.0, window: 2400.0, sink: 100.0 }),
 ];
 
 fn stage(workers: Workers, work: f64) -> Stage {
@@ -58,21 +60,29 @@ impl Shape {
     fn model(self) -> Loop {
         let (source, sink) = (stage(Workers::One, self.source), stage(Workers::One, self.sink));
         let stages = match self.kind {
-            Kind::Farm => [source, stage(Workers::Any, self.farm), sink],
+            Kind::Simple | Kind::Farm => [source, stage(Workers::Any, self.farm), sink],
             Kind::Windows => [Stage { passes_one_in: SLIDE, ..source }, stage(Workers::Any, self.window), sink],
             Kind::Keyed => {
                 let farm = stage(Workers::ByKey(KEYS), self.farm);
                 [source, Stage { passes_one_in: SLIDE, work_if_passed: self.window, ..farm }, sink]
             }
         };
-        Loop { stages: stages.into(), bytes: if self.kind == Kind::Farm { 64 } else { 128 } }
+        let bytes = if matches!(self.kind, Kind::Simple | Kind::Farm) { 64 } else { 128 };
+        Loop { stages: stages.into(), bytes, is_simple: self.kind == Kind::Simple }
     }
 
     /// The same shape as a real loop of synthetic work. Each part waits for the one before, as real work does.
     #[repara::pipeline]
     fn run(self, [source, farm, window, sink]: [Work; 4], items: u64, options: &Options) -> u64 {
         let mut sum = 0;
-        if self.kind == Kind::Keyed {
+        if self.kind == Kind::Simple {
+            #[stream(with = options)]
+            for item in 0..items {
+                #[farm]
+                let result = farm.on(item);
+                fold(&mut sum, result);
+            }
+        } else if self.kind == Kind::Keyed {
             #[stream(with = options)]
             for item in 0..items {
                 let made = source.on(item);
@@ -124,18 +134,27 @@ fn exchange(rounds: u64, wait: fn(), wake: fn(&thread::Thread)) -> f64 {
 /// A turn costs the real time that simulating it takes, and sorting what a profile of a real loop shows.
 fn measure() -> Costs {
     let of_five = |measure: &dyn Fn() -> f64| median((0..5).map(|_| measure()).collect());
-    let guess = Costs { poll: 0.0, turn: 0.0, sorting: 0.0, wake_up: 0.0, line: 0.0 };
+    let guess = Costs { poll: 0.0, relayed_poll: 0.0, turn: 0.0, sorting: 0.0, wake_up: 0.0, line: 0.0 };
     let slow = Duration::from_millis(1).as_nanos() as f64;
-    let one_by_one = Loop { stages: vec![stage(Workers::One, slow), stage(Workers::Any, slow)], bytes: 64 };
+    let one_by_one =
+        Loop { stages: vec![stage(Workers::One, slow), stage(Workers::Any, slow)], bytes: 64, is_simple: false };
     let (nothing, options) = ([Work { steps: 0, varies: false }; 4], Options::new());
-    let empty_farm = Shape { farm: 0.0, ..SHAPES[0].1 };
+    let empty_farm = Shape { kind: Kind::Farm, farm: 0.0, ..SHAPES[0].1 };
     let routing = |shape: Shape| {
         let profile = Profile::new();
         shape.run([Work::of_nanoseconds(30.0); 4], 1_000_000, &Options::new().profile(&profile));
         profile.reports()[0].routing.as_nanos() as f64 / 1e6
     };
+    // Items with no work would run inline, so this is what the two polls add to those of 30 ns on all the cores.
+    let relayed_poll = || {
+        let (simple, works, items) = (SHAPES[0].1, [Work::of_nanoseconds(30.0); 4], 2_000_000);
+        let share = || simple.run(works, items / CORES as u64, &Options::new().sequential(true));
+        let apart = timed(|| thread::scope(|scope| (0..CORES).for_each(|_| _ = scope.spawn(share)))).1;
+        (timed(|| simple.run(works, items, &options)).1 - apart).max(0.0) * 1e9 * CORES as f64 / (2 * items) as f64
+    };
     Costs {
         poll: of_five(&|| timed(|| empty_farm.run(nothing, 2_000_000, &options)).1 * 1e9 / 6e6),
+        relayed_poll: of_five(&relayed_poll),
         turn: of_five(&|| timed(|| one_by_one.speed_up(20_000, CORES, &guess)).1 * 1e9 / 40e3),
         sorting: of_five(&|| routing(Shape { kind: Kind::Keyed, ..empty_farm }) - routing(empty_farm)).max(0.0),
         wake_up: of_five(&|| exchange(500, thread::park, thread::Thread::unpark)),
@@ -145,9 +164,10 @@ fn measure() -> Costs {
 
 pub fn many_cores(criterion: &mut Criterion) {
     let costs = measure();
-    let Costs { poll, turn, sorting, wake_up, line } = costs;
+    let Costs { poll, relayed_poll, turn, sorting, wake_up, line } = costs;
     let named = [
         ("a poll", poll),
+        ("a poll in a relay", relayed_poll),
         ("a turn", turn),
         ("sorting an item", sorting),
         ("a wake-up", wake_up),
@@ -155,7 +175,7 @@ pub fn many_cores(criterion: &mut Criterion) {
     ];
     named.into_iter().for_each(|(name, cost)| row("simulation's costs", &format!("{name}, ns"), cost, Target::None));
 
-    let kernels = ("six kernels", Loop { stages: vec![stage(Workers::One, 65.0); 6], bytes: 64 });
+    let kernels = ("six kernels", Loop { stages: vec![stage(Workers::One, 65.0); 6], bytes: 64, is_simple: false });
     for (name, shape) in SHAPES {
         let works = [shape.source, shape.farm, shape.window, shape.sink].map(Work::of_nanoseconds);
         let (model, mut race) = (shape.model(), Race::new(&format!("simulated, {name}")));

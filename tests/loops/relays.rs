@@ -87,6 +87,30 @@ same_when_erased! { a_farm_may_be_the_last_stage (3) (LONG):
     }
 }
 
+same_when_erased! { a_reduction_has_the_updates_up_to_an_exit_in_their_order (0, 9) (40, 700) (700, 40) (LONG, LONG + 1):
+    fn run(in_farm: usize, after_it: usize) -> (f32, u64) {
+        let (mut sum, mut count) = (0.0_f32, 0);
+        #[stream]
+        for n in 0..usize::MAX {
+            #[farm]
+            #[reduce(sum: +, count: +)]
+            {
+                sum += (n as f32).sqrt();
+                if n >= in_farm {
+                    break;
+                } else if n % 3 == 0 {
+                    continue;
+                }
+                count += 1;
+            }
+            if n >= after_it {
+                break;
+            }
+        }
+        (sum, count)
+    }
+}
+
 struct Counted<'a>(&'a AtomicIsize);
 
 impl<'a> Counted<'a> {

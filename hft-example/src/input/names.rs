@@ -1,6 +1,8 @@
 //! What columns are called. The names are shared between vendors, so a file needn't be known to `vendors` to be read.
 
 use super::zone;
+use foldhash::HashMap;
+use std::sync::LazyLock;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -113,12 +115,15 @@ pub fn unit_in(name: &str) -> Option<Role> {
 
 /// The role of a column of this name, and its rank among the others.
 pub fn role_of(name: &str) -> Option<(Role, usize)> {
-    let look_up = |name: &str| {
-        let name = plain(name);
-        NAMES
-            .iter()
-            .find_map(|&(role, _, names)| Some((role, names.split('>').position(|rank| has_word(rank, &name))?)))
-    };
+    static ROLES: LazyLock<HashMap<&str, (Role, usize)>> = LazyLock::new(|| {
+        let ranks =
+            NAMES.iter().flat_map(|&(role, _, names)| names.split('>').enumerate().map(move |rank| (role, rank)));
+        let words =
+            ranks.flat_map(|(role, (rank, words))| words.split_whitespace().map(move |word| (word, (role, rank))));
+        // Backwards, so that the first of two with one name stays.
+        Vec::from_iter(words).into_iter().rev().collect()
+    });
+    let look_up = |name: &str| ROLES.get(&*plain(name)).copied();
     let without_zone = || name.rsplit_once([' ', '_']).filter(|(_, last)| zone::is_abbreviation(last));
     let shortened = || name.split_once(['(', '[']).or_else(without_zone).and_then(|(start, _)| look_up(start));
     let with_unit = || unit_in(name).map(|_| (Role::Time, 0));

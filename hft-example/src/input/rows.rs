@@ -63,6 +63,16 @@ fn bytes_equal(word: [u8; 8], wanted: u8) -> u64 {
 }
 
 impl Dialect {
+    /// A bit for each byte that ends a field. A loop over the bits of one word at a time would mostly be mispredicted.
+    #[inline(always)]
+    fn ends_of_fields(self, bytes: &[u8; 64]) -> u64 {
+        const GATHER_TOP_BITS: u64 = 0x0002_0408_1020_4081;
+        bytes.as_chunks::<8>().0.iter().rev().fold(0, |bits, &word| {
+            let marks = bytes_equal(word, self.delimiter) | bytes_equal(word, self.terminator);
+            bits << 8 | marks.wrapping_mul(GATHER_TOP_BITS) >> 56
+        })
+    }
+
     /// The length of the whole rows at the start of `text`.
     pub fn whole_rows(self, text: &[u8]) -> usize {
         let (mut whole, mut outside_from) = (0, Some(0));
@@ -110,12 +120,12 @@ impl Dialect {
         }
         // Without quotes nothing need be copied.
         let mut field_start = 0;
-        let (words, rest) = text.as_chunks::<8>();
+        let (stretches, rest) = text.as_chunks::<64>();
         let last = std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
-        for (nth, &word) in words.iter().chain([&last]).enumerate() {
-            let mut marks = bytes_equal(word, self.delimiter) | bytes_equal(word, self.terminator);
+        for (nth, stretch) in stretches.iter().chain([&last]).enumerate() {
+            let mut marks = self.ends_of_fields(stretch);
             while marks != 0 {
-                let end = 8 * nth + marks.trailing_zeros() as usize / 8;
+                let end = 64 * nth + marks.trailing_zeros() as usize;
                 marks &= marks - 1;
                 fields.push(field_start..end);
                 field_start = end + 1;

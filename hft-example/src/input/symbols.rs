@@ -19,7 +19,11 @@ impl Known {
     #[inline(always)]
     pub fn symbol(&mut self, name: &[u8]) -> Result<Symbol, Problem> {
         let number = (name.len() < 8).then(|| name.iter().fold(1, |number, &byte| number << 8 | u64::from(byte)));
-        match number.map_or_else(|| self.long.get(name), |number| self.short.get(&number)) {
+        let known = match number {
+            Some(number) => self.short.get(&number),
+            None => self.long.get(name),
+        };
+        match known {
             Some(&symbol) => Ok(symbol),
             None => self.learn(name, number),
         }

@@ -202,7 +202,7 @@ impl Expansion<'_> {
             && stages.iter().all(|stage| stage.fans.is_empty())
             && forks.is_empty()
             && attr.buffers.is_empty()
-            && self.totals.is_empty()
+            && self.totals.iter().all(|total| total.goes_to_last_stage(self.stream) && !self.stream.is_relaxed())
             && self.console.is_none()
             && !awaits
     }

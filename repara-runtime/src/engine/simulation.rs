@@ -7,6 +7,7 @@
 
 use super::claim::Cursor;
 use super::program::{Program, ProgramRef};
+use super::relay;
 use super::scheduler::{Scheduler, Task};
 use super::shape::{Place, Settings, Shape, StageShape};
 use super::staffing::{Goal, Role, Roster, Staff};
@@ -30,6 +31,8 @@ const LINES_IN_FLIGHT: f64 = 24.0;
 pub struct Costs {
     /// To poll an item in one stage.
     pub poll: f64,
+    /// The same in a relay.
+    pub relayed_poll: f64,
     /// To claim a batch and finish it, under the lock.
     pub turn: f64,
     /// To sort one item into a hash router's lane and to collect it again, under the lock.
@@ -38,6 +41,13 @@ pub struct Costs {
     pub wake_up: f64,
     /// To move a cache line to another core.
     pub line: f64,
+}
+
+impl Costs {
+    /// What a thread takes under the lock, beyond sorting. If it `has_moved`, another thread had it last.
+    pub(super) fn of_the_lock(&self, has_moved: bool) -> f64 {
+        self.turn + if has_moved { LINES_UNDER_THE_LOCK * self.line } else { 0.0 }
+    }
 }
 
 /// Which threads may run a stage.
@@ -70,6 +80,8 @@ pub struct Loop {
     pub stages: Vec<Stage>,
     /// Of an item's variables.
     pub bytes: usize,
+    /// It is a source with no work, a farm on demand and a sink, which a relay runs.
+    pub is_simple: bool,
 }
 
 impl Loop {
@@ -90,20 +102,26 @@ impl Loop {
     }
 
     /// The speed-up that the cores and the slowest sequential stage allow. Each stage must poll its items, and one that has
-    /// a core to itself must fetch them from another.
+    /// a core to itself must fetch them from another, except in a relay.
     pub fn bound(&self, cores: usize, costs: &Costs) -> f64 {
-        let spread = self.shares(costs.poll, 0.0).map(|(time, _)| time).sum::<f64>() / cores as f64;
-        let sequential = self.shares(costs.poll, self.fetch(costs)).filter(|&(_, workers)| workers == Workers::One);
+        let (poll, fetch) = if self.is_simple { (costs.relayed_poll, 0.0) } else { (costs.poll, self.fetch(costs)) };
+        let polled = self.shares(poll, 0.0).skip(self.is_simple.into());
+        let spread = polled.map(|(time, _)| time).sum::<f64>() / cores as f64;
+        let sequential = self.shares(poll, fetch).filter(|&(_, workers)| workers == Workers::One);
         self.plain() / sequential.map(|(time, _)| time).fold(spread, f64::max)
     }
 
-    fn fetch(&self, costs: &Costs) -> f64 {
+    pub(super) fn fetch(&self, costs: &Costs) -> f64 {
         self.bytes.div_ceil(64) as f64 * costs.line / LINES_IN_FLIGHT
     }
 
     /// Runs so many items, and returns the speed over the plain loop.
     pub fn speed_up(&self, items: u64, cores: usize, costs: &Costs) -> f64 {
-        items as f64 * self.plain() / Machine::new(self, items, cores, costs).run() as f64
+        let time = match self.is_simple {
+            true => relay::simulation::run(self, items, &self.shape(cores).settings, costs),
+            false => Machine::new(self, items, cores, costs).run(),
+        };
+        items as f64 * self.plain() / time as f64
     }
 
     fn shape(&self, cores: usize) -> Shape {
@@ -195,8 +213,7 @@ impl<'a> Machine<'a> {
     /// Returns the time at which the last item has ended.
     fn run(mut self) -> u64 {
         while let Some(Reverse((wanted_at, thread))) = self.agenda.pop() {
-            let moved = if self.lock.1 == thread { 0.0 } else { LINES_UNDER_THE_LOCK * self.costs.line };
-            let mut now = wanted_at.max(self.lock.0) + (self.costs.turn + moved) as u64;
+            let mut now = wanted_at.max(self.lock.0) + self.costs.of_the_lock(self.lock.1 != thread) as u64;
             self.coming.take_if(|coming| *coming == thread);
             if let Some((task, inputs, busy)) = self.threads[thread].done.take() {
                 // Half goes to the emitter before a hash farm, and half to the collector after it.

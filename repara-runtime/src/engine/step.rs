@@ -6,8 +6,10 @@ use crate::route::Next;
 use std::task::Waker;
 
 pub(crate) struct Step<'a> {
-    /// `None` if the iteration runs inline.
+    /// `None` if the iteration runs inline, or in a relay.
     pub runner: Option<&'a Runner<'a>>,
+    /// It has no runner, but is in a relay with other items.
+    pub is_relayed: bool,
     /// For each stage, how many lanes its items choose among. It is empty inline.
     pub lanes: &'a [u16],
     /// The iteration goes through the cuts before this stage, and stops at the others.
@@ -49,6 +51,7 @@ impl Step<'_> {
     pub fn inline(level: usize) -> Self {
         Self {
             runner: None,
+            is_relayed: false,
             lanes: &[],
             until: u8::MAX,
             last_stage: u8::MAX,

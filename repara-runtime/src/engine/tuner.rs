@@ -24,6 +24,8 @@ const CHANGE: f64 = 2.5;
 const RISE: f64 = 1.3;
 /// The time between trials is so many times what the last one lost.
 const THRIFT: f64 = 100.0;
+/// Threads may have lost to a hiccup of the machine, so the time until they are tried again is no more than the loop has run so far, or than this.
+const YOUTH: u64 = 150_000_000;
 /// While trials agree, the time between them also doubles, from and up to so many times a trial's length.
 const BACKOFF: (u64, u64) = (4, 512);
 /// The least time between trials whose outcome is all but certain.
@@ -62,7 +64,7 @@ struct Epoch {
 pub(crate) struct Tuner {
     winner: Mode,
     is_on_trial: bool,
-    /// The first sample after a switch holds the switch, and cold caches.
+    /// The first sample, and the first after a switch, hold cold caches and the start of threads.
     is_warming_up: bool,
     sum: Sample,
     /// The time that the switches of this trial have taken.
@@ -70,6 +72,8 @@ pub(crate) struct Tuner {
     /// The winner's cost for an item in its last two epochs. The lower is taken, since noise only ever adds.
     costs: [f64; 2],
     cost_at_verdict: f64,
+    /// The time of all its epochs.
+    age: u64,
     since_verdict: u64,
     pause: u64,
     backoff: u64,
@@ -83,11 +87,12 @@ impl Tuner {
         // Nothing is known of the stages, so they may block.
         winner: Mode::Shared,
         is_on_trial: false,
-        is_warming_up: false,
+        is_warming_up: true,
         sum: Sample { items: 0, time: 0, work: None, calls: 0, is_nest: false },
         overhead: 0,
         costs: [f64::MAX; 2],
         cost_at_verdict: 0.0,
+        age: 0,
         since_verdict: 0,
         pause: 0,
         backoff: BACKOFF.0,
@@ -136,13 +141,19 @@ impl Tuner {
         }
     }
 
+    /// The loop has spent this time on items that it began in its other mode. A nest's are half done, and would look cheap.
+    pub fn note_switching(&mut self, time: u64) {
+        (self.sum, self.is_warming_up, self.overhead) = (Sample::default(), true, self.overhead + time);
+    }
+
     /// The loop has run for about so much longer than its samples say, which brings its next trial nearer.
     pub fn note_untimed(&mut self, time: u64) {
-        self.since_verdict += time;
+        (self.age, self.since_verdict) = (self.age + time, self.since_verdict + time);
     }
 
     fn end_epoch(&mut self, epoch: &Epoch) {
         let ran = self.mode();
+        self.age += epoch.time;
         self.is_source_slow = epoch.work < epoch.cost / 10.0;
         if epoch.work >= DEAR {
             self.settle(Mode::Shared, epoch.cost, 0);
@@ -187,8 +198,10 @@ impl Tuner {
         if winner == self.winner {
             // The switch back will cost about what the switch here did.
             let lost = (trial.time + 2 * self.overhead) as f64 * (1.0 - self.cost() / trial.cost).max(0.0);
+            let thrifty =
+                ((THRIFT * lost) as u64).min(if winner == Mode::Alone { self.age.max(YOUTH) } else { u64::MAX });
             self.backoff = BACKOFF.1.min(2 * self.backoff);
-            self.settle(winner, self.cost(), ((THRIFT * lost) as u64).max(self.backoff * trial.time));
+            self.settle(winner, self.cost(), thrifty.max(self.backoff * trial.time));
         } else {
             // One measurement may have been noise, so a new winner is soon tried again.
             self.backoff = BACKOFF.0;
@@ -258,6 +271,17 @@ mod tests {
     }
 
     #[test]
+    fn one_trial_that_meets_a_hiccup_does_not_decide_a_whole_run() {
+        let mut tuner = Tuner::NEW;
+        efficiency(&mut tuner, Costs(200.0, 2e4, 190.0), 9_000_000);
+        tuner.note_switching(8_000_000);
+        efficiency(&mut tuner, Costs(200.0, 2e4, 190.0), 9_000_000);
+        assert_eq!(tuner.winner, Mode::Alone);
+        let share = efficiency(&mut tuner, Costs(200.0, 120.0, 190.0), 600_000_000);
+        assert!(share > 0.85, "{share}");
+    }
+
+    #[test]
     fn a_nest_is_judged_after_its_ramp() {
         for (work, expected) in [(400, Mode::Shared), (40, Mode::Alone)] {
             let (mut tuner, alone) = (Tuner::NEW, 1_000_000 / work);
@@ -267,7 +291,7 @@ mod tests {
                 let shared = if millisecond == 0 { alone / 10 } else { alone * 18 / 10 };
                 let items = if mode == Mode::Alone { alone } else { shared };
                 let work = Some((items * work).max(200_000));
-                tuner.record(mode, Sample { items, time: 1_000_000, work, calls: 0, is_nest: true }, 4);
+                tuner.record(mode, Sample { items, time: 1_000_000, work, is_nest: true, ..Sample::default() }, 4);
             }
             assert_eq!(tuner.winner, expected);
         }

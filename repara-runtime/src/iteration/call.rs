@@ -6,8 +6,8 @@ use super::part::Part;
 use crate::engine::relay::{self, Course};
 use crate::engine::sweep::{Fill, Stop, fill_inline, fill_one};
 use crate::engine::{
-    Activity, Driver, MOST_LEVELS, Observer, Place, Position, ProgramRef, Role, Run, Runner, Settings, Shape, Span,
-    Step, TappedLevel,
+    Activity, Driver, Frontier, MOST_LEVELS, Observer, Place, Position, ProgramRef, Role, Run, Runner, Settings, Shape,
+    Span, Step, TappedLevel,
 };
 use crate::error::{Error, ErrorKind, Fault};
 use crate::pool::{self, heartbeat};
@@ -309,9 +309,13 @@ impl<'a> Call<'a> {
     pub fn catch_up(&self) {
         if let Some(run) = self.timed.get().and_then(|timed| timed.run.get()) {
             run.output.get().inspect(|output| output.finish());
-            // SAFETY: no item is in flight.
-            self.parts.iter().for_each(|part| unsafe { part.part.catch_up(run) });
+            self.apply_updates(&run.frontier());
         }
+    }
+
+    fn apply_updates(&self, frontier: &Frontier) {
+        // SAFETY: no item is in flight.
+        self.parts.iter().for_each(|part| unsafe { part.part.catch_up(frontier) });
     }
 
     fn course_to_relay<'c>(&self, timed: &Timed, course: Option<&'c dyn Course>) -> Option<&'c dyn Course> {
@@ -335,7 +339,8 @@ impl<'a> Call<'a> {
         };
         timed.relayed.lock().panic = outcome.panic;
         self.levels[0].decided.store(0, Relaxed);
-        Ending { loops: (outcome.is_exhausted || outcome.has_left).into(), has_left: outcome.has_left }
+        let has_left = outcome.cutoff.inspect(|&cutoff| self.apply_updates(&Frontier([cutoff; MOST_LEVELS]))).is_some();
+        Ending { loops: (outcome.is_exhausted || has_left).into(), has_left }
     }
 
     /// Feeds the engine from outside it, until the loop ends or is to go on inline, and waits for the items.

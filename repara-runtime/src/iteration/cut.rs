@@ -123,7 +123,7 @@ impl Here {
         unsafe { *context.waker().data().cast::<Self>() }
     }
 
-    /// `None` if the iteration runs inline.
+    /// `None` if the iteration runs inline, or in a relay.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) unsafe fn runner<'a>(self) -> Option<&'a Runner<'a>> {
         // SAFETY: as for `step`.
@@ -146,7 +146,8 @@ impl Here {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) unsafe fn spot(self) -> Option<Spot> {
         // SAFETY: as for `step`.
-        unsafe { self.runner().map(|_| Spot { level: self.step().level, number: self.step().number }) }
+        let &mut Step { runner, is_relayed, level, number, .. } = unsafe { self.step() };
+        (!self.is_surely_inline && (runner.is_some() || is_relayed)).then_some(Spot { level, number })
     }
 
     /// The lanes of the farm that the item is going to, if it has workers. If not, keys and routes aren't evaluated.

@@ -182,6 +182,9 @@ impl Pace {
         if std::mem::take(&mut self.is_untimed) && time < LONG_DELAY {
             return;
         }
+        if self.is_inline && progress.shared.0 != before.shared.0 {
+            return tuner.note_switching(time);
+        }
         let outer = progress.outer_inline - before.outer_inline;
         // The timed item speaks for the stretch, unless something far slower came after it.
         let typical = self.split.take().filter(|split| 10 * (split.source + split.stages) * outer >= time);

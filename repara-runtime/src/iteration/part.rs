@@ -3,7 +3,7 @@
 use super::Here;
 use super::lend::Turn;
 use super::locals::Locals;
-use crate::engine::Run;
+use crate::engine::{Frontier, Run};
 use crate::error::Fault;
 use crate::sys::unwind::Cleanup;
 use crossbeam_utils::CachePadded;
@@ -18,8 +18,8 @@ pub(crate) trait FarmPart {
     /// Makes it ready for one worker again.
     unsafe fn merge(&self, cleanup: &mut Cleanup);
 
-    /// Applies the updates that the items have left, now that they have all ended.
-    unsafe fn catch_up(&self, _: &Run) {}
+    /// Applies the updates that the items up to the frontier have left, now that they have all ended.
+    unsafe fn catch_up(&self, _: &Frontier) {}
 
     /// Gives the user's variables back.
     unsafe fn finish(&self, cleanup: &mut Cleanup) -> Option<Fault> {

@@ -92,7 +92,8 @@ where
         let &Relayed { exits, make, spares, .. } = self.course;
         let (values, iterations, are_waiting) =
             (first(&self.values), first(&self.iterations), first(&self.are_waiting));
-        let step_at = |place: usize| Step { number: first_number + place as u64, worker, ..Step::inline(0) };
+        let step_at =
+            |place: usize| Step { number: first_number + place as u64, worker, is_relayed: true, ..Step::inline(0) };
         // SAFETY: the caller answers for the places, and an iteration stays in its own until it has ended or is dropped.
         unsafe {
             match leg {

@@ -8,7 +8,7 @@ use super::exits::Witness;
 use super::ledger::{Ledger, Spot};
 use super::lend::{Changed, Lent, Turn};
 use super::part::{FarmPart, Part};
-use crate::engine::{Frontier, Run, Runner};
+use crate::engine::{Frontier, Runner};
 use crate::sys::sync::Lock;
 use crate::sys::unwind::{Cleanup, catch};
 use std::ops::{Deref, DerefMut};
@@ -200,8 +200,8 @@ impl<T, F: Fn(&mut T, T, usize)> FarmPart for Total<'_, T, F> {
 
     unsafe fn merge(&self, _: &mut Cleanup) {}
 
-    unsafe fn catch_up(&self, run: &Run) {
-        self.with_ledger(|waiting| self.apply_due(waiting, &run.frontier()));
+    unsafe fn catch_up(&self, frontier: &Frontier) {
+        self.with_ledger(|waiting| self.apply_due(waiting, frontier));
     }
 }
 

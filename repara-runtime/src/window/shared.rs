@@ -6,7 +6,7 @@
 
 #![allow(unsafe_code, reason = "one thread appends to a buffer while others read its earlier items")]
 
-use super::series::Series;
+use super::series::{Series, Shape};
 use super::{Window, Windows};
 use foldhash::HashMap;
 use std::hash::Hash;
@@ -65,22 +65,25 @@ impl<'a, K: Hash + Eq + Clone, T: Clone> Shared<'a, K, T> {
 
     /// # Safety
     /// The view is dropped before `self` is, and before `forget_readers` is called.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn push(&mut self, key: K, item: T) -> Option<View<K, T>> {
         let shape = self.windows.shape;
         let (key, series) = self.windows.entry(key);
-        if !series.append(item, shape, |series| Self::leave_to_readers(&mut self.readers, series, shape)) {
-            return None;
-        }
+        let is_complete = series.append(item, shape, |series| Self::leave_to_readers(&mut self.readers, series, shape));
+        is_complete.then(|| Self::view(&mut self.readers, key, series, shape))
+    }
+
+    #[inline(never)]
+    fn view(all: &mut HashMap<usize, Arc<Readers<K, T>>>, key: &K, series: &mut Series<T>, shape: Shape) -> View<K, T> {
         let address = series.address();
         let (index, items) = series.fire(shape);
         let new = || Arc::new(Readers { key: key.clone(), retired: OnceLock::new() });
-        let readers = if size_of::<T>() == 0 { new() } else { self.readers.entry(address).or_insert_with(new).clone() };
-        Some(View { key: NonNull::from(&readers.key), index, items: items.into(), _readers: Some(readers) })
+        let readers = if size_of::<T>() == 0 { new() } else { all.entry(address).or_insert_with(new).clone() };
+        View { key: NonNull::from(&readers.key), index, items: items.into(), _readers: Some(readers) }
     }
 
     #[cold]
-    fn leave_to_readers(all: &mut HashMap<usize, Arc<Readers<K, T>>>, series: &mut Series<T>, shape: super::Shape) {
+    fn leave_to_readers(all: &mut HashMap<usize, Arc<Readers<K, T>>>, series: &mut Series<T>, shape: Shape) {
         let Some(readers) = all.get_mut(&series.address()) else { return };
         let address = series.address();
         if Arc::get_mut(readers).is_none() {

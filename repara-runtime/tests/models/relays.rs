@@ -75,7 +75,7 @@ impl Loop {
         assert!(self.blocking.is_empty() || pool.heartbeat.start());
         // SAFETY: only the relay uses the header.
         let outcome = unsafe { relay::run(self, (2, 1.0), (&pool, &settings), &mut |_, _| true) };
-        assert!(outcome.panic.is_none() && outcome.has_left == self.leaves.is_some());
+        assert!(outcome.panic.is_none() && outcome.cutoff == self.leaves.map(|(number, _)| number));
         self.out.with(std::mem::take)
     }
 }

@@ -37,6 +37,8 @@ struct Program {
     is_flat: bool,
     has_caller: bool,
     is_on_caller: bool,
+    /// The loop is one that a relay can run.
+    is_simple: bool,
     /// The variable that any stage may add to.
     counter: Option<String>,
     prints: bool,
@@ -89,6 +91,9 @@ enum Buffer {
 
 impl Program {
     fn stream(&mut self) -> (String, Buffer) {
+        if self.scope.below(6) == 0 {
+            return (self.simple_stream(), Buffer::None);
+        }
         let (header, first) = match self.scope.below(4) {
             0 => ("for n in 0..world.length", ""),
             1 => ("for n in items.by_ref()", ""),
@@ -137,9 +142,20 @@ impl Program {
         (stream, kind)
     }
 
+    fn simple_stream(&mut self) -> String {
+        self.is_simple = true;
+        let (farm, last) = (self.stage(), self.statements(0));
+        let shown: String = self.scope.whole_variables().iter().map(|name| format!("&{name}, ")).collect();
+        format!(
+            "#[stream(ahead(AHEAD), with = world.options)]\n\
+             'stream: for (n, id) in (0..world.length).zip((0..u64::MAX).step_by(10)) {{\n{farm}{last}\
+             world.log.lock().unwrap().push((id, format!(\"{{:?}}\", ({shown}))));\n}}; 2\n"
+        )
+    }
+
     fn stage(&mut self) -> String {
         self.stage += 1;
-        let is_farm = self.scope.below(3) > 0;
+        let is_farm = self.is_simple || self.scope.below(3) > 0;
         let code = if is_farm { self.farm() } else { self.kernel() };
         // What follows a farm is a stage of its own.
         self.stage += usize::from(is_farm);
@@ -267,12 +283,12 @@ impl Program {
     }
 
     fn farm(&mut self) -> String {
-        let routing = self.scope.below(if self.is_relaxed { 5 } else { 8 });
+        let routing = if self.is_simple { 4 } else { self.scope.below(if self.is_relaxed { 5 } else { 8 }) };
         self.scope.is_copied = routing == 3;
         let (key, value, order_key) =
             (format!("{} % 3", self.scope.number(1)), self.scope.number(1), self.scope.number(0));
-        let (mut parts, mut reduce, mut first) =
-            (vec![self.scope.one_of(["auto", "1", "2", "3", "workers = 5"]).to_owned()], String::new(), String::new());
+        let workers = if self.is_simple { "auto" } else { self.scope.one_of(["auto", "1", "2", "3", "workers = 5"]) };
+        let (mut parts, mut reduce, mut first) = (vec![workers.to_owned()], String::new(), String::new());
         match routing {
             0 => parts.push("round_robin".to_owned()),
             1 => parts.push(format!("hash({key})")),

@@ -12,6 +12,8 @@
 
 mod course;
 mod queue;
+#[cfg(feature = "simulation")]
+pub(super) mod simulation;
 
 pub(crate) use course::{Buffer, Course, Leg, Progress};
 
@@ -31,7 +33,8 @@ use std::time::Duration;
 pub(crate) struct Outcome {
     /// The header has no more values.
     pub is_exhausted: bool,
-    pub has_left: bool,
+    /// The number of the item that has left the loop.
+    pub cutoff: Option<u64>,
     pub panic: Option<(Position, Payload)>,
 }
 
@@ -99,7 +102,11 @@ pub(crate) unsafe fn run(
     drop(state);
     pool.heartbeat.forget(&*relay);
     report(&mut queue);
-    Outcome { is_exhausted: queue.is_exhausted, has_left: queue.cutoff != u64::MAX, panic: earliest(panics) }
+    Outcome {
+        is_exhausted: queue.is_exhausted,
+        cutoff: (queue.cutoff != u64::MAX).then_some(queue.cutoff),
+        panic: earliest(panics),
+    }
 }
 
 impl Relay {
