@@ -25,6 +25,19 @@ fn annotated(work: Work, items: u64, workers: usize) -> u64 {
     sum
 }
 
+/// The header runs a closure, so the loop isn't simple.
+#[repara::pipeline]
+fn not_simple(work: Work, items: u64) -> u64 {
+    let mut sum = 0;
+    #[stream]
+    for item in (0..items).map(black_box) {
+        #[farm]
+        let result = work.on(item);
+        fold(&mut sum, result);
+    }
+    sum
+}
+
 fn on_peer(peer: Peer, work: Work, items: u64) -> u64 {
     let mut sum = 0;
     peer.run_on_range(items, |item| work.on(item), |result| fold(&mut sum, result));
@@ -92,6 +105,19 @@ pub fn grains(criterion: &mut Criterion) {
         }
     }
     chart::save(&points);
+    if let Some(kilobytes) = tbb::memory(of(1e2), 3_000_000) {
+        row("ordered farm, 3 million items", "rise in peak resident memory of oneTBB, kB", kilobytes, Target::None);
+    }
+}
+
+pub fn without_a_relay(criterion: &mut Criterion) {
+    for (grain, nanoseconds) in [("15 ns", 15.0), ("60 ns", 60.0), ("100 ns", 1e2), ("1 µs", 1e3)] {
+        let (name, work) = (format!("not simple, {grain}"), Work::of_nanoseconds(nanoseconds));
+        let mut race = Race::new(&name);
+        race.enter("sequential", work.lap(move |items| work.sequential(items)));
+        race.enter("repara", work.lap(move |items| not_simple(work, items)));
+        row(&name, "over sequential", race.run(criterion).speed("repara", "sequential"), Target::None);
+    }
 }
 
 /// More threads than cores.

@@ -39,7 +39,7 @@ fn main() {
     let groups: [(&str, Group); 21] = [
         ("readme", readme::example),
         ("farm", farm::grains),
-        ("chunks", readme::chunks),
+        ("farm-general", farm::without_a_relay),
         ("crowded", farm::crowded),
         ("short", farm::short_calls),
         ("hop", hop::hop),

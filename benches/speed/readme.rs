@@ -1,9 +1,8 @@
-//! The README's example, and the recipe for items that are too small.
+//! The README's example.
 
 use crate::jobs::scrambled;
 use crate::race::{Race, timed};
 use crate::table::{Target, row};
-use crate::work::{Work, fold};
 use criterion::Criterion;
 use repara::window::Windows;
 
@@ -44,27 +43,4 @@ pub fn example(criterion: &mut Criterion) {
     let results = race.run(criterion);
     row(name, "sequential, ns for a line", results.nanoseconds("sequential"), Target::None);
     row(name, "over sequential", results.speed("repara", "sequential"), Target::None);
-}
-
-#[repara::pipeline]
-fn in_chunks(work: Work, items: u64) -> u64 {
-    const CHUNK: u64 = 256;
-    let mut sum = 0;
-    #[stream]
-    for first in (0..items).step_by(CHUNK as usize) {
-        #[farm]
-        let results = Vec::from_iter((first..items.min(first + CHUNK)).map(|item| work.on(item)));
-        results.into_iter().for_each(|result| fold(&mut sum, result));
-    }
-    sum
-}
-
-pub fn chunks(criterion: &mut Criterion) {
-    for nanoseconds in [15.0, 60.0] {
-        let (name, work) = (format!("chunks of 256 items, {nanoseconds} ns"), Work::of_nanoseconds(nanoseconds));
-        let mut race = Race::new(&name);
-        race.enter("sequential", work.lap(move |items| work.sequential(items)));
-        race.enter("repara", work.lap(move |items| in_chunks(work, items)));
-        row(&name, "over sequential", race.run(criterion).speed("repara", "sequential"), Target::None);
-    }
 }

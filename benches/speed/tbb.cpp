@@ -1,10 +1,13 @@
-// usage: tbb ITEMS STEPS VARIES TOKENS. Prints the checksum and the seconds taken. The work is that of work.rs.
+// usage: tbb ITEMS STEPS VARIES TOKENS. Prints the checksum, the seconds taken and the rise in peak memory in kB.
+// The work is that of work.rs.
 #include <oneapi/tbb/parallel_pipeline.h>
 
 #include <chrono>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
+#include <string>
 
 using namespace oneapi::tbb;
 
@@ -29,10 +32,22 @@ static uint64_t pipeline(uint64_t items, uint64_t steps, bool varies, size_t tok
     return sum;
 }
 
+// Unlike getrusage's, this peak doesn't include that of the process which started the program.
+static double peak_kilobytes() {
+    std::ifstream status("/proc/self/status");
+    std::string word;
+    double kibibytes = 0;
+    while (status >> word && word != "VmHWM:") {}
+    status >> kibibytes;
+    return kibibytes * 1.024;
+}
+
 int main(int, char** argv) {
     auto arg = [&](int at) { return std::strtoull(argv[at], nullptr, 10); };
+    double before = peak_kilobytes();
     pipeline(1000, 1000, false, arg(4));  // starts the thread pool
     auto start = std::chrono::steady_clock::now();
     unsigned long long sum = pipeline(arg(1), arg(2), arg(3), arg(4));
-    std::printf("%llu %.9f\n", sum, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    std::printf("%llu %.9f %.0f\n", sum, seconds, peak_kilobytes() - before);
 }

@@ -20,15 +20,28 @@ fn is_built() -> bool {
     })
 }
 
+const TOKENS: [u64; 3] = [2, 16, 256];
+
+/// The checksum, the seconds, and the kilobytes by which its peak memory has risen.
+fn run(work: Work, items: u64, tokens: u64) -> (u64, f64, f64) {
+    let args = [items, work.steps, work.varies.into(), tokens].map(|arg| arg.to_string());
+    let output = String::from_utf8(Command::new(PROGRAM).args(args).output().unwrap().stdout).unwrap();
+    let [sum, seconds, kilobytes] = Vec::from_iter(output.split_whitespace())[..] else { panic!("it said {output}") };
+    (sum.parse().unwrap(), seconds.parse().unwrap(), kilobytes.parse().unwrap())
+}
+
 /// A lap for each number of tokens worth trying.
 pub fn settings(work: Work) -> Vec<Lap<'static>> {
     let lap = |tokens: u64| {
         work.self_timed_lap(move |items| {
-            let args = [items, work.steps, work.varies.into(), tokens].map(|arg| arg.to_string());
-            let output = String::from_utf8(Command::new(PROGRAM).args(args).output().unwrap().stdout).unwrap();
-            let (sum, seconds) = output.trim().split_once(' ').unwrap();
-            (sum.parse().unwrap(), seconds.parse().unwrap())
+            let (sum, seconds, _) = run(work, items, tokens);
+            (sum, seconds)
         })
     };
-    if is_built() { [2, 16, 256].map(lap).into() } else { Vec::new() }
+    if is_built() { TOKENS.map(lap).into() } else { Vec::new() }
+}
+
+/// At its largest setting. It has an allocator of its own, so its heap can't be counted as the others' is.
+pub fn memory(work: Work, items: u64) -> Option<f64> {
+    is_built().then(|| run(work, items, TOKENS[2]).2)
 }

@@ -46,19 +46,6 @@ pub struct Side {
     pub status: Status,
 }
 
-/// A copy of a window.
-pub struct Snapshot {
-    symbol: Symbol,
-    index: usize,
-    points: Vec<Point>,
-}
-
-impl Snapshot {
-    pub fn of(window: Window<Symbol, Point>) -> Self {
-        Self { symbol: *window.key(), index: window.index(), points: window.to_vec() }
-    }
-}
-
 /// Holds only scratch space, so a forecast depends on nothing but its window.
 #[derive(Clone)]
 pub struct Forecaster {
@@ -105,14 +92,7 @@ impl Forecaster {
     }
 
     pub fn fit(&mut self, window: &Window<Symbol, Point>) -> Forecast {
-        self.forecast(*window.key(), window.index(), window)
-    }
-
-    pub fn fit_snapshot(&mut self, window: &Snapshot) -> Forecast {
-        self.forecast(window.symbol, window.index, &window.points)
-    }
-
-    fn forecast(&mut self, symbol: Symbol, window: usize, points: &[Point]) -> Forecast {
+        let (symbol, window, points) = (*window.key(), window.index(), &**window);
         if !self.settings.simulated_work.is_zero() {
             std::thread::sleep(self.settings.simulated_work);
         }
@@ -123,12 +103,14 @@ impl Forecaster {
         let horizon =
             horizon.map_or(trading_time as f64 * slide as f64 / size as f64, |horizon| horizon.as_nanos() as f64);
         let [bid, ask] = [0, 1].map(|side| {
-            let (question, largest) = (Question { side, time: last.time, horizon }, moments.largest_change(side));
+            let (question, limit) = (Question { side, time: last.time, horizon }, last.price(side).abs() / 2.0);
+            let changes = || points.iter().map(|point| point.price(side) - last.price(side));
             // A tidy side has no missing price, and none so far from the last that there could be a jump.
-            if !(largest < last.price(side).abs() / 2.0 && moments.gaps >= 0 && resumed_at == 0) {
+            let are_near = moments.largest_change() < limit || changes().all(|change| change.abs() < limit);
+            if !(are_near && moments.gaps >= 0 && resumed_at == 0) {
                 return self.untidy_side(points, resumed_at, question);
             }
-            if largest == 0.0 {
+            if changes().all(|change| change == 0.0) {
                 return Side { price: Some(last.price(side)), status: Status::Flat };
             }
             let parabola = (self.settings.model == Model::Parabola).then(|| moments.parabola(side)).flatten();

@@ -2,7 +2,7 @@
 
 use crate::feed::{Block, Feed};
 use crate::filter::Filter;
-use crate::forecast::{Forecaster, Settings, Snapshot};
+use crate::forecast::{Forecaster, Settings};
 use crate::merge::Merge;
 use crate::pricing::Pricing;
 use crate::store::{Row, Store};
@@ -113,10 +113,10 @@ impl Job {
         Ok(())
     }
 
-    /// A window borrows from `windows`, so it is copied to travel.
+    /// A window borrows from `windows`, so it is shared to travel.
     #[pipeline]
     fn farm(&mut self, workers: usize, feed: &mut impl Feed, store: &mut impl Store) -> Result<()> {
-        let mut model = Forecaster::new(self.settings);
+        let (mut model, mut windows) = (Forecaster::new(self.settings), self.windows.share());
         #[stream(ahead(self), with = feed.options())]
         while let Some((block, received)) = feed.receive()? {
             #[farm(workers)]
@@ -125,9 +125,9 @@ impl Job {
             for tick in self.merge.ticks(batch) {
                 let Some(tick) = self.filter.check(tick?) else { continue };
                 let Some((quote, vwap)) = self.pricing.split(tick) else { continue };
-                let Some(window) = self.windows.push(quote.symbol, quote.point).map(Snapshot::of) else { continue };
+                let Some(window) = windows.push(quote.symbol, quote.point) else { continue };
                 #[farm(workers, ordered, private(model))]
-                let forecast = model.fit_snapshot(&window);
+                let forecast = model.fit(&window.get());
                 store.write(Row { forecast, vwap }, received)?;
             }
         }

@@ -19,8 +19,8 @@ struct Sums<F> {
     powers: [F; 4],
     /// For each side, of the change times 1, u and u².
     products: [[F; 3]; 2],
-    /// For each side, the size of the largest change.
-    largest: [F; 2],
+    /// The size of the largest change. One for each side wouldn't fit the registers of AVX2.
+    largest: F,
 }
 
 pub struct Moments {
@@ -36,9 +36,9 @@ impl Moments {
         arch.dispatch(Pass(points))
     }
 
-    /// The size of a side's largest change, or NaN if a price is missing.
-    pub fn largest_change(&self, side: usize) -> f64 {
-        if self.sums.products[side][0].is_nan() { f64::NAN } else { self.sums.largest[side] }
+    /// The size of the largest change of either side, or NaN if a price is missing.
+    pub fn largest_change(&self) -> f64 {
+        if self.sums.products.iter().any(|[changes, ..]| changes.is_nan()) { f64::NAN } else { self.sums.largest }
     }
 
     /// The parabola's parameters, in powers of `u`. With `None`, the fitter must look at the points themselves.
@@ -69,10 +69,9 @@ impl WithSimd for Pass<'_> {
             vectors.add(simd, group, &first, &last);
         }
         let Sums { powers, products, largest } = vectors;
-        let mut sums = Sums { powers: [0.0; 4], products: [[0.0; 3]; 2], largest: [0.0; 2] };
+        let mut sums = Sums { powers: [0.0; 4], products: [[0.0; 3]; 2], largest: simd.reduce_max_f64s(largest) };
         (0..4).for_each(|i| sums.powers[i] = simd.reduce_sum_f64s(powers[i]));
         (0..6).for_each(|i| sums.products[i / 3][i % 3] = simd.reduce_sum_f64s(products[i / 3][i % 3]));
-        (0..2).for_each(|i| sums.largest[i] = simd.reduce_max_f64s(largest[i]));
         for group in groups.remainder().chunks(1) {
             note_gaps(group);
             sums.add(Scalar, group, &first, &last);
@@ -98,7 +97,7 @@ impl<F: Copy> Sums<F> {
     #[inline(always)]
     fn new<S: Simd<f64s = F>>(simd: S) -> Self {
         let zero = simd.splat_f64s(0.0);
-        Self { powers: [zero; 4], products: [[zero; 3]; 2], largest: [zero; 2] }
+        Self { powers: [zero; 4], products: [[zero; 3]; 2], largest: zero }
     }
 
     /// Takes a point for each lane.
@@ -126,7 +125,7 @@ impl<F: Copy> Sums<F> {
                 simd.mul_add_e_f64s(change, u, one),
                 simd.mul_add_e_f64s(change, square, two),
             ];
-            self.largest[side] = simd.max_f64s(self.largest[side], simd.abs_f64s(change));
+            self.largest = simd.max_f64s(self.largest, simd.abs_f64s(change));
         }
     }
 }
@@ -136,4 +135,55 @@ fn lanes<S: Simd>(group: &[Point], field: impl Fn(&Point) -> f64) -> S::f64s {
     let mut values = [0.0; WIDEST];
     (0..S::F64_LANES).for_each(|lane| values[lane] = field(&group[lane]));
     S::as_simd_f64s(&values).0[0]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Its bids are on the parabola 3u - 8u², and its asks on the line u.
+    fn window(length: usize) -> Vec<Point> {
+        let point = |nth: usize| {
+            let u = nth as f64 / (length - 1) as f64 - 0.5;
+            Point {
+                time: 1_767_623_400_000_000_000 + 7 * nth as Time,
+                bid: 50.0 + 3.0 * u - 8.0 * u * u,
+                ask: 60.0 + u,
+            }
+        };
+        (0..length).map(point).collect()
+    }
+
+    #[test]
+    fn every_instruction_set_finds_the_curves_at_every_length() {
+        for (arch, length) in [Arch::Scalar, Arch::new()].into_iter().flat_map(|arch| (3..40).map(move |n| (arch, n))) {
+            let points = window(length);
+            let moments = Moments::of(&points, arch);
+            for (side, expected) in [[0.5, 3.0, -8.0], [-0.5, 1.0, 0.0]].into_iter().enumerate() {
+                let params = moments.parabola(side).unwrap();
+                assert!((0..3).all(|i| (params[i] - expected[i]).abs() < 1e-11), "{params:?} of {length}");
+            }
+            assert_eq!((moments.gaps, moments.largest_change()), (7, 3.0));
+        }
+    }
+
+    #[test]
+    fn a_missing_price_or_a_time_out_of_order_is_noticed_anywhere() {
+        for at in 1..19 {
+            let (mut missing, mut backwards) = (window(19), window(19));
+            (missing[at].ask, backwards[at].time) = (f64::NAN, backwards[at].time - 8);
+            let [missing, backwards] = [missing, backwards].map(|points| Moments::of(&points, Arch::new()));
+            assert!(
+                missing.largest_change().is_nan() && missing.parabola(0).is_some() && missing.parabola(1).is_none()
+            );
+            assert!(backwards.gaps < 0 && backwards.parabola(0).is_none());
+        }
+    }
+
+    #[test]
+    fn months_are_left_to_the_fitter() {
+        let mut points = window(9);
+        points.iter_mut().zip(0..).for_each(|(point, nth)| point.time += nth * (LONGEST_SPAN / 8));
+        assert_eq!(Moments::of(&points, Arch::new()).parabola(0), None);
+    }
 }

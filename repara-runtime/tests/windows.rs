@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use repara_runtime::window::Windows;
+use std::collections::VecDeque;
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
@@ -18,6 +19,27 @@ proptest! {
             let expected = own.windows(size).step_by(slide).enumerate().map(|(index, items)| (key, index, items.to_vec()));
             prop_assert!(fired.iter().filter(|window| window.0 == key).cloned().eq(expected));
         }
+    }
+
+    /// The items are large, so that they are gathered, and own memory, so that a stale one would show.
+    #[test]
+    fn long_windows_are_the_same_whether_or_not_they_are_held(size in 30..150usize, slide in 1..40usize, held in 0..5usize) {
+        let item = |at: usize| (at.to_string(), [at; 13]);
+        let (mut plain, mut windows) = (Windows::count(size, slide), Windows::count(size, slide));
+        let (mut shared, mut waiting, mut fired) = (windows.share(), VecDeque::new(), 0);
+        for at in 0..900 {
+            let (window, copy) = (shared.push(at % 2, item(at)), plain.push(at % 2, item(at)));
+            prop_assert_eq!(window.is_some(), copy.is_some());
+            if let Some((window, copy)) = window.zip(copy) {
+                prop_assert!(copy.iter().cloned().eq((at + 2 - 2 * size..=at).step_by(2).map(item)));
+                waiting.push_back((window, copy.to_vec()));
+                fired += 1;
+            }
+            for (window, copy) in waiting.drain(..waiting.len().saturating_sub(held)) {
+                prop_assert!(*window.get() == *copy);
+            }
+        }
+        prop_assert_eq!(fired, 2 * ((450 - size) / slide + 1));
     }
 }
 

@@ -1,4 +1,4 @@
-//! Runs the real scheduler on virtual threads in virtual time, to show a loop on more cores than the machine has.
+//! Runs the real scheduler, or a relay's queue, on virtual threads in virtual time, to show a loop on more cores than the machine has.
 //!
 //! Batch sizes, queues, routing, ordering and the choice of a thread's next batch are the engine's own code. What a thread
 //! does between two such choices is only added up, from [`Costs`]. All times are in nanoseconds.
@@ -102,12 +102,12 @@ impl Loop {
     }
 
     /// The speed-up that the cores and the slowest sequential stage allow. Each stage must poll its items, and one that has
-    /// a core to itself must fetch them from another, except in a relay.
+    /// a core to itself must fetch them from another.
     pub fn bound(&self, cores: usize, costs: &Costs) -> f64 {
-        let (poll, fetch) = if self.is_simple { (costs.relayed_poll, 0.0) } else { (costs.poll, self.fetch(costs)) };
+        let poll = if self.is_simple { costs.relayed_poll } else { costs.poll };
         let polled = self.shares(poll, 0.0).skip(self.is_simple.into());
         let spread = polled.map(|(time, _)| time).sum::<f64>() / cores as f64;
-        let sequential = self.shares(poll, fetch).filter(|&(_, workers)| workers == Workers::One);
+        let sequential = self.shares(poll, self.fetch(costs)).filter(|&(_, workers)| workers == Workers::One);
         self.plain() / sequential.map(|(time, _)| time).fold(spread, f64::max)
     }
 

@@ -1,4 +1,4 @@
-//! The engine's two inner loops, which are all of it that is compiled anew for each of the user's loops. An item's poll is
+//! The engine's two inner loops, which with a relay's are all of it that is compiled anew for each of the user's loops. An item's poll is
 //! inlined into them, and each instruction here counts. So they leave whatever is unusual to the runner.
 
 use super::claim::Cursor;

@@ -154,11 +154,14 @@ impl Tuner {
     fn end_epoch(&mut self, epoch: &Epoch) {
         let ran = self.mode();
         self.age += epoch.time;
-        self.is_source_slow = epoch.work < epoch.cost / 10.0;
+        let was_source_slow = std::mem::replace(&mut self.is_source_slow, epoch.work < epoch.cost / 10.0);
         if epoch.work >= DEAR {
             self.settle(Mode::Shared, epoch.cost, 0);
         } else if self.is_source_slow && ran == Mode::Shared {
-            self.settle(Mode::Alone, epoch.cost, 0);
+            // One such epoch may be a source that has lost its core for a while.
+            if was_source_slow {
+                self.settle(Mode::Alone, epoch.cost, 0);
+            }
         } else if self.is_on_trial {
             self.judge(epoch);
         } else {
@@ -282,13 +285,22 @@ mod tests {
     }
 
     #[test]
+    fn a_source_that_stalls_once_is_not_taken_for_a_slow_one() {
+        let (mut tuner, costs) = (Tuner::NEW, Costs(200.0, 120.0, 150.0));
+        efficiency(&mut tuner, costs, 50_000_000);
+        tuner.record(Mode::Shared, Sample { items: 900, time: 9_000_000, work: Some(135_000), ..Sample::default() }, 4);
+        let share = efficiency(&mut tuner, costs, 200_000_000);
+        assert!(share > 0.97, "{share}");
+    }
+
+    #[test]
     fn a_nest_is_judged_after_its_ramp() {
         for (work, expected) in [(400, Mode::Shared), (40, Mode::Alone)] {
             let (mut tuner, alone) = (Tuner::NEW, 1_000_000 / work);
-            // Threads end 1.8 times as many items in a millisecond, but hardly any in their first.
-            for millisecond in 0..9 {
+            // Threads end 1.8 times as many items in a millisecond, but hardly any in their first two.
+            for millisecond in 0..10 {
                 let mode = tuner.mode();
-                let shared = if millisecond == 0 { alone / 10 } else { alone * 18 / 10 };
+                let shared = if millisecond < 2 { alone / 10 } else { alone * 18 / 10 };
                 let items = if mode == Mode::Alone { alone } else { shared };
                 let work = Some((items * work).max(200_000));
                 tuner.record(mode, Sample { items, time: 1_000_000, work, is_nest: true, ..Sample::default() }, 4);

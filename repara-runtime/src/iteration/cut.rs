@@ -14,8 +14,8 @@ pub struct Here {
     step: NonNull<Step<'static>>,
     /// The step says so too. But this is a constant to the compiler, which then leaves nothing of the cuts.
     is_surely_inline: bool,
-    /// In the first poll, an `Option` of the header's value.
-    pub(super) value: *mut (),
+    /// In the first poll, the header's value.
+    pub(super) value: *const (),
 }
 
 // SAFETY: it is never used after the poll that gave it, so never on another thread.
@@ -107,12 +107,12 @@ impl Destination {
 impl Here {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn new(step: &mut Step, is_surely_inline: bool) -> Self {
-        Self { step: NonNull::from(step).cast(), is_surely_inline, value: std::ptr::null_mut() }
+        Self { step: NonNull::from(step).cast(), is_surely_inline, value: std::ptr::null() }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn with_value<T>(self, value: &mut Option<T>) -> Self {
-        Self { value: std::ptr::from_mut(value).cast(), ..self }
+    pub(super) fn with_value<T>(self, value: &T) -> Self {
+        Self { value: std::ptr::from_ref(value).cast(), ..self }
     }
 
     /// # Safety

@@ -7,11 +7,11 @@ use super::locals::BorrowsAs;
 use super::part::{FarmPart, Part};
 use crate::sys::unwind::Cleanup;
 use crate::window::Windows;
-use crate::window::shared::{Shared, View};
+use crate::window::shared::{SharedWindows, View};
 use std::cell::UnsafeCell;
 use std::hash::Hash;
 
-pub struct OnTheFly<'a, K, T>(UnsafeCell<Shared<'a, K, T>>);
+pub struct OnTheFly<'a, K, T>(UnsafeCell<SharedWindows<'a, K, T>>);
 
 impl<'a, K: Hash + Eq + Clone, T: Clone> OnTheFly<'a, K, T> {
     pub fn new(windows: &'a mut Windows<K, T>) -> Self
@@ -19,7 +19,7 @@ impl<'a, K: Hash + Eq + Clone, T: Clone> OnTheFly<'a, K, T> {
         K: Send + Sync,
         T: Send + Sync, // under `on_the_fly`, several workers read a value at once
     {
-        Self(Shared::new(windows).into())
+        Self(windows.share().into())
     }
 
     /// `stage` is the farm's.
@@ -45,7 +45,7 @@ impl<'a, K: Hash + Eq + Clone, T: Clone> OnTheFly<'a, K, T> {
         // SAFETY: the thread has the turn of the stage before the farm. Inline, no other iteration is in flight.
         unsafe {
             let shared = &mut *self.0.get();
-            if here.is_inline() { shared.push_alone(key, value) } else { shared.push(key, value) }
+            if here.is_inline() { shared.push_alone(key, value) } else { shared.push_for_view(key, value) }
         }
     }
 

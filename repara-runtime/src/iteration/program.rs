@@ -9,7 +9,7 @@ use crate::sys::sync::Lock;
 use crate::sys::unwind::{discard, earliest};
 use std::alloc::Layout;
 use std::marker::PhantomData;
-use std::mem::MaybeUninit;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::pin::Pin;
 use std::ptr::NonNull;
 use std::task::Poll;
@@ -29,12 +29,12 @@ impl<T, S> Input<T, S> {
         self.is_taken
     }
 
-    /// `here` is the first poll.
+    /// It is called once, in the first poll, before anything that could panic.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn take(&mut self, here: Here) -> T {
         self.is_taken = true;
         // SAFETY: only `Exits::begin` makes an input, and it lends that poll such a value.
-        unsafe { &mut *here.value.cast::<Option<T>>() }.take().expect("it is taken once")
+        unsafe { here.value.cast::<T>().read() }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -118,13 +118,15 @@ impl<R, A, H, B: Fn(A) -> H> Exits<R, A, H, B> {
         &self,
         place: NonNull<F>,
         make: &impl Fn(Input<T, S>) -> F,
-        (value, spares): (&mut Option<T>, S),
+        (value, spares): (T, S),
         here: Here,
     ) {
+        // If it might have to be dropped here, the compiler would keep it in memory.
+        let value = ManuallyDrop::new(value);
         // SAFETY: the caller answers for it.
         unsafe {
             place.write(make(Input { is_taken: false, spares, value: PhantomData }));
-            self.poll(Pin::new_unchecked(&mut *place.as_ptr()), here.with_value(value));
+            self.poll(Pin::new_unchecked(&mut *place.as_ptr()), here.with_value(&*value));
         }
     }
 

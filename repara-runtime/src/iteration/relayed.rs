@@ -102,12 +102,7 @@ where
                     |place| {
                         let (mut step, value) =
                             (Step { until: LAST_STAGE, ..step_at(place) }, values.add(place).read());
-                        exits.begin(
-                            iterations.add(place),
-                            make,
-                            (&mut Some(value), spares),
-                            Here::new(&mut step, false),
-                        );
+                        exits.begin(iterations.add(place), make, (value, spares), Here::new(&mut step, false));
                         are_waiting.add(place).write(!step.next.has_ended());
                         step.has_left
                     },

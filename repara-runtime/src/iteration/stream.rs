@@ -186,7 +186,7 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
                 let mut count = 0;
                 let ending = loop {
                     // SAFETY: there is no poll to answer for.
-                    let value @ Some(_) = &mut (unsafe { items.next_item(None) }) else { break Ending::OF_ITEMS };
+                    let Some(value) = (unsafe { items.next_item(None) }) else { break Ending::OF_ITEMS };
                     let (mut future, mut step) = (MaybeUninit::<F>::uninit(), Step::inline(level));
                     let (place, here) = (NonNull::from(&mut future).cast(), Here::new(&mut step, true));
                     // SAFETY: it doesn't move, and by the end of this poll it has dropped all its variables.
@@ -216,7 +216,7 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
                     |slot, step| {
                         // SAFETY: the engine gives only slots of this program, which hold no iteration.
                         unsafe {
-                            let value @ Some(_) = &mut (*header.get()).next_item(Some(Here::new(step, false))) else {
+                            let Some(value) = (*header.get()).next_item(Some(Here::new(step, false))) else {
                                 return false;
                             };
                             self.exits.begin(slot.0.cast(), make, (value, spares(slot)), Here::new(step, false));

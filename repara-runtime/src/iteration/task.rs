@@ -54,7 +54,7 @@ where
         let fill = &mut |cursor: &mut Cursor, step: &mut Step, cutoff: &AtomicU64, quota: &mut Quota| {
             // SAFETY: the engine gives only slots of this program, which hold no iteration.
             sweep::fill(cursor, step, (cutoff, quota), size_of::<F>(), |slot, step| unsafe {
-                let value @ Some(_) = &mut items.next_item(Some(Here::new(step, false))) else { return false };
+                let Some(value) = items.next_item(Some(Here::new(step, false))) else { return false };
                 let input = (value, buffers.spares(Contents::<F, K>::kept(slot)));
                 stream.exits.begin(slot.0.cast(), make, input, Here::new(step, false));
                 true

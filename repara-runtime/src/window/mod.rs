@@ -7,6 +7,7 @@ pub(crate) mod shared;
 mod timed;
 mod timeline;
 
+pub use shared::{SharedWindow, SharedWindows};
 pub use timed::{Late, TimeWindows};
 pub use timeline::TimeWindow;
 
@@ -20,7 +21,8 @@ use std::{fmt, ops::Deref};
 
 /// A sliding window for each key.
 ///
-/// A key's memory grows with its items, up to one and a half windows. From then on a push allocates nothing.
+/// A key's memory grows with its items, up to one and a half windows and at most 700 bytes more. From then on a push
+/// allocates nothing.
 ///
 /// ```
 /// # use repara_runtime as repara;

@@ -10,6 +10,7 @@ use super::series::{Series, Shape};
 use super::{Window, Windows};
 use foldhash::HashMap;
 use std::hash::Hash;
+use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 
@@ -43,30 +44,64 @@ impl<K, T> View<K, T> {
     }
 }
 
-/// Windows whose views may be on other threads.
-pub(crate) struct Shared<'a, K, T> {
-    pub windows: &'a mut Windows<K, T>,
+/// A full window that stays as it is while more items are pushed, and that can go to another thread.
+pub struct SharedWindow<'a, K, T>(View<K, T>, PhantomData<&'a ()>);
+
+impl<K, T> SharedWindow<'_, K, T> {
+    /// Its key, its number and its items.
+    #[inline]
+    #[must_use]
+    pub fn get(&self) -> Window<'_, K, T> {
+        self.0.window()
+    }
+}
+
+/// [`Windows`] whose windows can cross a cut without a copy. [`Windows::share`] makes it.
+pub struct SharedWindows<'a, K, T> {
+    pub(crate) windows: &'a mut Windows<K, T>,
     /// By the buffer's address.
     readers: HashMap<usize, Arc<Readers<K, T>>>,
 }
 
-impl<'a, K: Hash + Eq + Clone, T: Clone> Shared<'a, K, T> {
-    pub fn new(windows: &'a mut Windows<K, T>) -> Self {
-        Self { windows, readers: HashMap::default() }
+impl<K, T> Windows<K, T> {
+    /// For a loop that pushes in one stage, and reads the window in a later one. If that is a farm straight after the push,
+    /// `on_the_fly` does the same.
+    ///
+    /// Items are cloned only when a key's buffer is full while one of its windows is still held.
+    ///
+    /// ```
+    /// # use repara_runtime as repara;
+    /// let mut windows = repara::window::Windows::count(2, 1);
+    /// let mut shared = windows.share();
+    /// let all: Vec<_> = (1..=4).filter_map(|n| shared.push("key", n)).collect();
+    /// assert_eq!(Vec::from_iter(all.iter().map(|window| window.get().to_vec())), [[1, 2], [2, 3], [3, 4]]);
+    /// ```
+    #[must_use]
+    pub fn share(&mut self) -> SharedWindows<'_, K, T> {
+        SharedWindows { windows: self, readers: HashMap::default() }
+    }
+}
+
+impl<'a, K: Hash + Eq + Clone, T: Clone> SharedWindows<'a, K, T> {
+    /// As [`Windows::push`].
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn push(&mut self, key: K, item: T) -> Option<SharedWindow<'a, K, T>> {
+        // SAFETY: its lifetime keeps the windows borrowed. Whoever calls `forget_readers` doesn't call this.
+        unsafe { self.push_for_view(key, item) }.map(|view| SharedWindow(view, PhantomData))
     }
 
     /// # Safety
-    /// The view is dropped before the next push, and none from `push` is alive.
+    /// The view is dropped before the next push, and none from `push_for_view` is alive.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn push_alone(&mut self, key: K, item: T) -> Option<View<K, T>> {
+    pub(crate) unsafe fn push_alone(&mut self, key: K, item: T) -> Option<View<K, T>> {
         let Window { key, index, items } = self.windows.push(key, item)?;
         Some(View { key: key.into(), index, items: items.into(), _readers: None })
     }
 
     /// # Safety
-    /// The view is dropped before `self` is, and before `forget_readers` is called.
+    /// The view is dropped while the windows are still borrowed, and before `forget_readers` is called.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn push(&mut self, key: K, item: T) -> Option<View<K, T>> {
+    pub(crate) unsafe fn push_for_view(&mut self, key: K, item: T) -> Option<View<K, T>> {
         let shape = self.windows.shape;
         let (key, series) = self.windows.entry(key);
         let is_complete = series.append(item, shape, |series| Self::leave_to_readers(&mut self.readers, series, shape));
@@ -92,8 +127,8 @@ impl<'a, K: Hash + Eq + Clone, T: Clone> Shared<'a, K, T> {
         all.remove(&address);
     }
 
-    /// Call it before `push_alone` follows `push`, since that may give an address to another key's buffer.
-    pub fn forget_readers(&mut self) {
+    /// Call it before `push_alone` follows `push_for_view`, since that may give an address to another key's buffer.
+    pub(crate) fn forget_readers(&mut self) {
         self.readers.clear();
     }
 }

@@ -124,6 +124,7 @@ where
     }
 
     /// Under `on_the_fly`, picks the worker that the item's window belongs to.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn deal(&self, here: Here, to: Destination, lanes: usize, view: &Option<View<K, T>>) -> Destination {
         to.in_lane(match view.as_ref().map(View::window) {
             Some(window) => (window.index() % lanes + Key::of(window.key()).owner(lanes)) % lanes,
@@ -156,16 +157,21 @@ where
     }
 
     /// Is ready when the result has come.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn wait(&self, here: Here) -> Cut {
         // SAFETY: this is the poll.
         unsafe { here.cut(Destination::stage(Next::AWAY)) }
     }
 
+    /// The step isn't passed on, so that it can stay in registers.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn receive(&self, here: Here) -> Flow<M, Y::Here> {
         // SAFETY: only a proxy polls an item that has been sent.
-        let Parcel::Result(outcome, value) = (unsafe { &*here.step().parcel.cast::<Parcel>() }) else {
-            unreachable!("the item has been sent")
-        };
+        Self::read(unsafe { &*here.step().parcel.cast::<Parcel>() })
+    }
+
+    fn read(parcel: &Parcel) -> Flow<M, Y::Here> {
+        let Parcel::Result(outcome, value) = parcel else { unreachable!("the item has been sent") };
         let value = &mut { *value };
         let flow = match outcome {
             Outcome::Next => wire::take(value).map(Flow::Next),
