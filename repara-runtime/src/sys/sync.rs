@@ -65,3 +65,9 @@ pub(crate) fn spin_until(limit: Duration, is_done: impl Fn() -> bool) -> bool {
 pub(crate) fn spawn(name: &str, stack_size: usize, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
     thread::Builder::new().name(name.to_owned()).stack_size(stack_size).spawn(job).map(drop)
 }
+
+/// Around a unit test that uses these types. Loom's work only inside a model.
+#[cfg(test)]
+pub(crate) fn test(test: impl Fn() + Send + Sync + 'static) {
+    test();
+}

@@ -20,7 +20,7 @@ const ROUND: f64 = 8e3;
 const OVERDUE: u64 = 3 * PIECE_TIME as u64;
 /// A buffer stays in its core's second-level cache.
 const BUFFER_BYTES: usize = 192 << 10;
-/// With so many pieces for each worker in the queue, the header isn't read on.
+/// No piece is begun behind so many others for each worker.
 const DEPTH: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -101,10 +101,10 @@ impl<'a> Queue<'a> {
     /// Nothing else uses the header while the queue lives.
     pub unsafe fn new(course: &'a dyn Course, progress: Arc<[Progress]>, cost: f64, settings: &Settings) -> Self {
         let workers = progress.len() - 1;
-        let bound = settings.bounds.as_ref().map_or(usize::MAX, |bounds| bounds[0] / (DEPTH * workers + 1));
         // SAFETY: the caller answers for it.
         let share = unsafe { course.most_left() }.div_ceil(workers);
         let rounds = (share as f64 * cost / ROUND).sqrt().round().max(1.0) as usize;
+        let places = settings.bounds.as_ref().map_or(share.div_ceil(rounds), |most| most[0] / (DEPTH * workers + 1));
         Self {
             course,
             progress,
@@ -112,7 +112,7 @@ impl<'a> Queue<'a> {
             spare: Vec::new(),
             free_workers: (0..workers).collect(),
             is_turn_taken: false,
-            places: (BUFFER_BYTES / course.bytes()).min(bound).min(share.div_ceil(rounds)).max(1),
+            places: places.min(BUFFER_BYTES / course.bytes()).max(1),
             costs: [cost, 0.0],
             shuffle: settings.shuffle.map(Shuffle::new),
             next_number: 0,
@@ -152,8 +152,8 @@ impl<'a> Queue<'a> {
     }
 
     pub fn has_work_for_farm(&self) -> bool {
-        let has_room = self.pieces.len() < DEPTH * self.workers();
-        !self.free_workers.is_empty() && (self.is_reading && has_room || self.oldest_waiting().is_some())
+        let next = self.oldest_waiting().or(self.is_reading.then_some(self.pieces.len()));
+        !self.free_workers.is_empty() && next.is_some_and(|at| at < DEPTH * self.workers())
     }
 
     pub fn claim(&mut self, now: u64) -> Option<Task<'a>> {
@@ -259,5 +259,86 @@ impl<'a> Queue<'a> {
                 self.progress[*worker].interrupt();
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pool::Needs;
+    use crate::sys::cores::Allowed;
+
+    struct Endless;
+
+    impl Course for Endless {
+        fn bytes(&self) -> usize {
+            64
+        }
+
+        fn buffer(&self, _: usize) -> Arc<dyn Buffer> {
+            Arc::new(Self)
+        }
+
+        unsafe fn most_left(&self) -> usize {
+            usize::MAX
+        }
+    }
+
+    impl Buffer for Endless {
+        unsafe fn read(&self, most: usize) -> usize {
+            most
+        }
+
+        unsafe fn run(&self, _: Leg, _: u64, _: usize, _: &Progress) -> bool {
+            unreachable!("the tests only sweep")
+        }
+    }
+
+    fn with_queue(cost: f64, change: fn(&mut Settings), test: fn(Queue)) {
+        crate::sys::sync::test(move || {
+            let mut settings = Settings::new(Needs::new(Allowed { cores: Default::default(), parallelism: 2 }, 0));
+            change(&mut settings);
+            // SAFETY: the header has no state.
+            test(unsafe { Queue::new(&Endless, (0..3).map(|_| Progress::default()).collect(), cost, &settings) });
+        });
+    }
+
+    /// Returns how many items have run.
+    fn run_next(queue: &mut Queue, nanoseconds_each: u64) -> Option<u64> {
+        let (task, mut items) = (queue.claim(0)?, 0);
+        queue.progress[task.worker].sweep(|_| (items += 1, false).1);
+        queue.finish(task, false, items * nanoseconds_each);
+        Some(items)
+    }
+
+    #[test]
+    fn items_that_turn_slow_do_not_pile_up_behind_a_straggler() {
+        with_queue(
+            50.0,
+            |_| {},
+            |mut queue| {
+                let (_straggler, overdue) = (queue.claim(0).unwrap(), queue.claim(0).unwrap());
+                assert_eq!(overdue.piece.places.len(), 3000);
+                queue.interrupt_overdue(2 * OVERDUE);
+                queue.progress[overdue.worker].sweep(|_| false);
+                queue.finish(overdue, false, 2 * OVERDUE);
+                assert_eq!(
+                    Vec::from_iter(std::iter::from_fn(|| run_next(&mut queue, 2 * OVERDUE))),
+                    [1; 2 * DEPTH - 2]
+                );
+            },
+        );
+    }
+
+    #[test]
+    fn a_shuffle_varies_the_pieces_within_its_bound() {
+        with_queue(
+            f64::MAX,
+            |settings| (settings.shuffle, settings.bounds) = (Some(1), Some(vec![70])),
+            |mut queue| {
+                let sizes = Vec::from_iter((0..200).filter_map(|_| run_next(&mut queue, 1)));
+                assert_eq!((sizes.iter().min(), sizes.iter().max()), (Some(&1), Some(&10)));
+            },
+        );
     }
 }

@@ -111,3 +111,7 @@ pub fn spawn(_: &str, _: usize, job: impl FnOnce() + Send + 'static) -> std::io:
     };
     loom::thread::Builder::new().stack_size(1 << 16).spawn(ends_quietly).map(drop)
 }
+
+pub fn test(test: impl Fn() + Send + Sync + 'static) {
+    crate::explore(0, test);
+}
