@@ -18,6 +18,8 @@ const CHEAP: f64 = 6.0;
 const SHORT_CALL: u64 = 20_000;
 /// Threads must be so much faster to win, since the caller alone has the lower latency and uses less CPU.
 const MARGIN: f64 = 1.05;
+/// If the two ways are as near as this while the stages are mostly idle, the source's input sets the pace.
+const TIE: f64 = 0.01;
 /// A cost that has changed by this factor is tried again at once.
 const CHANGE: f64 = 2.5;
 /// Neighbouring epochs of a steady loop mostly differ by less.
@@ -77,7 +79,7 @@ pub(crate) struct Tuner {
     since_verdict: u64,
     pause: u64,
     backoff: u64,
-    /// The last time that it was known, the stages took under a tenth of the time.
+    /// The last time that it was known, the stages took under a tenth of the time, or threads made no difference.
     is_source_slow: bool,
     has_judged: bool,
 }
@@ -133,7 +135,7 @@ impl Tuner {
         self.sum = Sample { items, time, work: Some(work), calls, ..sample };
         let least = if ran == Mode::Alone || sample.calls > 0 { 1 } else { 2 * width as u64 };
         let is_ramp_long = ran == Mode::Shared && sample.is_nest && calls == 0 && work > LEAST_WORK_IN_A_NEST * items;
-        let length = if is_ramp_long { NEST_EPOCH } else { EPOCH };
+        let length = if is_ramp_long && !self.is_source_slow { NEST_EPOCH } else { EPOCH };
         if time >= length && items >= least {
             self.sum = Sample::default();
             let (cost, work) = (time as f64 / items as f64, work as f64 / items as f64);
@@ -197,6 +199,7 @@ impl Tuner {
             Mode::Shared => (trial.cost, self.cost()),
         };
         self.has_judged = true;
+        self.is_source_slow |= (shared / alone - 1.0).abs() < TIE && trial.work < trial.cost / 2.0;
         let winner = if shared * MARGIN < alone { Mode::Shared } else { Mode::Alone };
         if winner == self.winner {
             // The switch back will cost about what the switch here did.
@@ -291,6 +294,18 @@ mod tests {
         tuner.record(Mode::Shared, Sample { items: 900, time: 9_000_000, work: Some(135_000), ..Sample::default() }, 4);
         let share = efficiency(&mut tuner, costs, 200_000_000);
         assert!(share > 0.97, "{share}");
+    }
+
+    #[test]
+    fn a_paced_nest_is_seldom_tried_on_threads() {
+        let (mut tuner, mut on_threads) = (Tuner::NEW, 0);
+        for _millisecond in 0..5000 {
+            let mode = tuner.mode();
+            let work = (mode == Mode::Shared).then_some(130_000);
+            on_threads += u32::from(mode == Mode::Shared);
+            tuner.record(mode, Sample { items: 200, time: 1_000_000, work, calls: 0, is_nest: true }, 4);
+        }
+        assert!(on_threads < 30, "{on_threads} ms");
     }
 
     #[test]
