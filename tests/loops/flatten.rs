@@ -208,3 +208,31 @@ fn an_inner_exit_wins_over_a_later_outer_one_that_happened_first() {
     }
     assert_eq!(watched(|| panic_message(run)), "inner");
 }
+
+same_when_erased! { an_exit_from_an_inner_loop_stops_the_later_outer_items_of_its_stage (3) (40) (171) (30_000):
+    fn run(last: u64) -> (u64, u64, u64) {
+        let (mut outer, mut middle, mut sum) = (0, 0, 0);
+        #[stream]
+        'all: for n in 0..40_000 {
+            #[kernel]
+            {
+                outer += 1;
+            }
+            #[stream(flatten)]
+            for m in n..n + 3 {
+                middle += 1;
+                #[stream(flatten)]
+                for k in m..m + 2 {
+                    if k > last {
+                        break 'all;
+                    }
+                    #[kernel]
+                    {
+                        sum += k;
+                    }
+                }
+            }
+        }
+        (outer, middle, sum)
+    }
+}

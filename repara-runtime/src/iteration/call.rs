@@ -422,5 +422,6 @@ unsafe fn feed_inner(runner: &Runner, source: Source, tick: u64, inner_end: &mut
     // SAFETY: the caller answers for the source.
     let fed = unsafe { runner.feed(source.level, source.program, tick, source.fill) };
     *inner_end = fed.inner_end.or(*inner_end);
-    Ending { loops: fed.loops_ended, has_left: false }
+    // The outer item's batch must stop too, or its later items would change what the exit's own stage has.
+    Ending { loops: fed.loops_ended, has_left: runner.run().is_left(source.level) }
 }
