@@ -4,13 +4,13 @@ pub use crate::builder::Flow;
 #[cfg(feature = "cluster")]
 pub use crate::cluster::farm::expansion as cluster;
 pub use crate::iteration::Site;
-pub use crate::iteration::ahead::{Spy, has_the_items_of, view};
+pub use crate::iteration::ahead::{Spy, has_the_items_of};
 pub use crate::iteration::buffers::Buffer;
 pub use crate::iteration::channel;
 pub use crate::iteration::console::abandon_item;
 pub use crate::iteration::cut::{Destination, begin};
 pub use crate::iteration::exits::{Branch, Jump, Never, Witness};
-pub use crate::iteration::lend::{Access, Apart, Changed, Dropped, Environment, Read, Turn};
+pub use crate::iteration::lend::{Access, Apart, Changed, Dropped, Environment, Read, Turn, view};
 pub use crate::iteration::locals::{Reduce, clones, ready_made};
 pub use crate::iteration::multicast::Route;
 pub use crate::iteration::on_the_fly::OnTheFly;

@@ -76,7 +76,7 @@ pub fn view(
                             doubts[nth] = doubt;
                         }
                         *call.receiver =
-                            parse_quote_spanned!(hidden(place.root.span())=> (**__rt::view(&#place, #mode)));
+                            parse_quote_spanned!(hidden(place.root.span())=> (**unsafe { __rt::view(&#place, #mode) }));
                     }
                 }
                 Expr::Assign(syn::ExprAssign { left: changed, .. })

@@ -75,7 +75,7 @@ impl Expansion<'_> {
                 let tail = condition.into_iter().chain(&later.tail).map(|expr| Stmt::Expr(expr.clone(), None));
                 later.statements.iter().cloned().chain(tail)
             });
-            drops::wrap_what_is_dropped(segment, &Vec::from_iter(code));
+            drops::wrap_what_is_dropped(segment, &Vec::from_iter(code), self.stream.stages[segment.stage].awaits);
         }
         let level = segment.level;
         if self.stream.is_at_home(segment.stage) {

@@ -7,13 +7,13 @@ use super::rewrite::{Rewrite, Through};
 use crate::analyze::segments::Segment;
 use crate::analyze::uses::Uses;
 use crate::syntax::ident::{hidden, same};
-use crate::syntax::names;
+use crate::syntax::{jumps, names};
 use crate::syntax::place::Place;
 use proc_macro2::Ident;
 use syn::{Expr, Stmt, parse_quote_spanned};
 
-/// `later` is all the code that follows the segment in its loop.
-pub fn wrap_what_is_dropped(segment: &mut Segment, later: &[Stmt]) {
+/// `later` is all the code that follows the segment in its loop. If its stage `awaits`, any macro may hide one more `.await`.
+pub fn wrap_what_is_dropped(segment: &mut Segment, later: &[Stmt], awaits: bool) {
     // Each wrapping inserts a statement before the `drop`, so they are counted from the end.
     for from_end in 1..=2 * segment.statements.len() {
         let Some(end) = segment.statements.len().checked_sub(from_end) else { break };
@@ -26,6 +26,10 @@ pub fn wrap_what_is_dropped(segment: &mut Segment, later: &[Stmt]) {
             || Some((0, segment.header_bindings().into_iter().rfind(|binding| same(&binding.ident, &name))?));
         let Some((start, binding)) = in_statements.or_else(in_header) else { continue };
 
+        // A task may go on on another thread after an `.await`.
+        if awaits && (start == 0 || jumps::may_await(&segment.statements[start..end])) {
+            continue;
+        }
         let tail = segment.tail.iter().map(|expr| Stmt::Expr(expr.clone(), None));
         let after =
             Vec::from_iter(segment.statements[end + 1..].iter().cloned().chain(tail).chain(later.iter().cloned()));

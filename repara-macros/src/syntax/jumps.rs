@@ -85,15 +85,7 @@ pub fn may_return(tokens: TokenStream) -> bool {
 
 /// As `may_return`, leaving out `?`, which returns only an error or `None`.
 pub fn may_return_any_value(tokens: TokenStream) -> bool {
-    let tokens: Vec<TokenTree> = tokens.into_iter().collect();
-    (0..tokens.len()).any(|at| match &tokens[at..] {
-        [TokenTree::Group(group), ..] => may_return_any_value(group.stream()),
-        [TokenTree::Ident(word), ..] if word == "return" => true,
-        [name, TokenTree::Punct(bang), TokenTree::Group(_), ..] if bang.as_char() == '!' => {
-            !macro_call::is_standard_name(&name.to_string())
-        }
-        _ => false,
-    })
+    has_word(tokens.clone(), &|word| word == "return") || has_unknown_macro(tokens)
 }
 
 /// Whether the statements await, outside the closures and `async` blocks in them.
@@ -124,6 +116,24 @@ pub fn awaits(statements: &[Stmt]) -> bool {
     let mut found = Awaits(false);
     statements.to_vec().iter_mut().for_each(|statement| found.visit_stmt_mut(statement));
     found.0
+}
+
+/// Whether the statements have an `.await`, or a macro that may hide one.
+pub fn may_await(statements: &[Stmt]) -> bool {
+    let code = quote::quote!(#(#statements)*);
+    has_word(code.clone(), &|word| word == "await") || has_unknown_macro(code)
+}
+
+fn has_unknown_macro(tokens: TokenStream) -> bool {
+    let tokens = Vec::from_iter(tokens);
+    (0..tokens.len()).any(|at| match &tokens[at..] {
+        [TokenTree::Group(group), ..] => has_unknown_macro(group.stream()),
+        [TokenTree::Ident(name), TokenTree::Punct(bang), TokenTree::Group(_), ..] if bang.as_char() == '!' => {
+            let name = name.to_string();
+            !macro_call::is_standard_name(&name) && !["if", "while", "match", "in"].contains(&name.as_str())
+        }
+        _ => false,
+    })
 }
 
 pub fn has_word(tokens: TokenStream, is_wanted: &impl Fn(&str) -> bool) -> bool {

@@ -5,7 +5,6 @@
 use super::exits::Witness;
 use super::lend::{Access, Changed, Read};
 use std::collections::{btree_map, hash_map, vec_deque};
-use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut, Range, RangeInclusive};
 use std::sync::atomic::*;
 use std::sync::{Arc, Mutex, RwLock};
@@ -39,32 +38,6 @@ impl<T: ?Sized, M> Deref for Spy<T, M> {
 impl<T: ?Sized> DerefMut for Spy<T, Changed> {
     fn deref_mut(&mut self) -> &mut T {
         unreachable!("the copy never runs")
-    }
-}
-
-/// The same for a variable that stages share, in code that does run. It has no size, and lies at the variable's address.
-pub struct View<'a, T, M>(PhantomData<(&'a T, M)>);
-
-#[cfg_attr(not(debug_assertions), inline(always))]
-#[allow(clippy::mut_from_ref, reason = "it has no size")]
-pub fn view<'a, T, M>(variable: &'a T, _: Access<M>) -> &'a mut View<'a, T, M> {
-    // SAFETY: any pointer that isn't null will do for a type of no size.
-    unsafe { &mut *std::ptr::without_provenance_mut(std::ptr::from_ref(variable).expose_provenance()) }
-}
-
-impl<T, M> Deref for View<'_, T, M> {
-    type Target = T;
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn deref(&self) -> &T {
-        // SAFETY: only `view` makes one, from a reference that outlives it.
-        unsafe { &*std::ptr::with_exposed_provenance(std::ptr::from_ref(self).addr()) }
-    }
-}
-
-impl<T> DerefMut for View<'_, T, Changed> {
-    fn deref_mut(&mut self) -> &mut T {
-        unreachable!("such a loop is refused")
     }
 }
 

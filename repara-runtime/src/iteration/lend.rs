@@ -12,7 +12,6 @@
 
 use super::exits::{Never, Witness};
 use crossbeam_utils::CachePadded;
-use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
@@ -120,7 +119,7 @@ impl<T: ?Sized> Apart<T> {
     /// This isn't moved again. It is dropped after the last use of `lent`, and before the variable is next used.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn take<M: Mode>(&mut self, lent: &mut Lent<T, M>) {
-        let Handle(variable, _) = lent.0.get_mut();
+        let variable = &mut lent.0;
         // SAFETY: the variable is borrowed exclusively. The pointer is thin, and its value fits the room.
         unsafe {
             let most = if std::mem::needs_drop::<T>() { size_of_val(&*self.room) } else { size_of::<u64>() };
@@ -149,37 +148,58 @@ impl<T: ?Sized> Drop for Apart<T> {
     }
 }
 
-pub struct Handle<T: ?Sized, M>(*mut T, PhantomData<M>);
+/// Stands for a variable, and learns whether it is changed. It has no size, and lies at the variable's address. So a closure
+/// that captures a reference to it has the lifetime and the auto traits of a reference to the variable.
+pub struct Handle<T, M>(PhantomData<(T, M)>);
 
-// SAFETY: it is followed only in its stage, and the expansion checks `Lent::as_borrow` for a stage that may move.
-unsafe impl<T: ?Sized, M> Send for Handle<T, M> {}
-// SAFETY: as above.
-unsafe impl<T: ?Sized, M> Sync for Handle<T, M> {}
+impl<T, M> Handle<T, M> {
+    /// # Safety
+    /// The variable is borrowed for `'a`, and exclusively if the mode is `Changed`.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    unsafe fn at<'a>(variable: *const T) -> &'a mut Self {
+        // SAFETY: any pointer that isn't null will do for a type of no size.
+        unsafe { &mut *std::ptr::without_provenance_mut(variable.expose_provenance()) }
+    }
+}
 
-impl<T: ?Sized, M> Deref for Handle<T, M> {
+/// A handle to a variable that stages share.
+///
+/// # Safety
+/// The loop doesn't compile if the mode is `Changed`.
+#[cfg_attr(not(debug_assertions), inline(always))]
+#[allow(clippy::mut_from_ref, reason = "it has no size")]
+pub unsafe fn view<T, M>(variable: &T, _: Access<M>) -> &mut Handle<T, M> {
+    // SAFETY: the result borrows the variable, and the mode is `Read`.
+    unsafe { Handle::at(variable) }
+}
+
+impl<T, M> Deref for Handle<T, M> {
     type Target = T;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn deref(&self) -> &T {
-        // SAFETY: the variable is borrowed for as long as `Lent::handle` lets the handle be.
-        unsafe { &*self.0 }
+        // SAFETY: only `at` makes a handle, from a borrow that outlives it.
+        unsafe { &*std::ptr::with_exposed_provenance(std::ptr::from_ref(self).addr()) }
     }
 }
 
-impl<T: ?Sized> DerefMut for Handle<T, Changed> {
+impl<T> DerefMut for Handle<T, Changed> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn deref_mut(&mut self) -> &mut T {
-        // SAFETY: in this mode the variable is borrowed exclusively, and the handle only for one turn.
-        unsafe { &mut *self.0 }
+        // SAFETY: in this mode that borrow is exclusive.
+        unsafe { &mut *std::ptr::with_exposed_provenance_mut(std::ptr::from_mut(self).addr()) }
     }
 }
 
-pub struct Lent<'a, T: ?Sized, M>(UnsafeCell<Handle<T, M>>, PhantomData<&'a ()>);
+pub struct Lent<'a, T: ?Sized, M>(*mut T, PhantomData<(&'a (), M)>);
+
+// SAFETY: only a future that also holds the variable holds this, so that future is `Send` only if the variable may move.
+unsafe impl<T: ?Sized, M> Send for Lent<'_, T, M> {}
 
 impl<'a, T: ?Sized, M: Mode> Lent<'a, T, M> {
     #[inline]
     fn new(variable: *mut T) -> Self {
-        Self(UnsafeCell::new(Handle(variable, PhantomData)), PhantomData)
+        Self(variable, PhantomData)
     }
 
     /// It is `Send` if the variable can be used on another thread.
@@ -194,11 +214,12 @@ impl<'a, T: ?Sized, M: Mode> Lent<'a, T, M> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn handle<'turn, 'borrow>(&self, _: &'turn Turn) -> &'borrow mut Handle<T, M>
     where
+        T: Sized,
         'a: 'borrow,
         M::Limit<'turn>: 'borrow,
     {
-        // SAFETY: only the thread that has the turn is here. What it derives from the handle doesn't point into it.
-        unsafe { &mut *self.0.get() }
+        // SAFETY: the variable is borrowed for `'a`. If it is changed, the handle lasts only for this thread's turn.
+        unsafe { Handle::at(self.0) }
     }
 }
 
@@ -208,7 +229,7 @@ impl<T: ?Sized> Lent<'_, T, Changed> {
     #[allow(clippy::mut_from_ref, reason = "the turn stands for the right to it")]
     pub unsafe fn reference<'turn>(&self, _: &'turn Turn) -> &'turn mut T {
         // SAFETY: only the thread that has the turn is here.
-        unsafe { &mut *(*self.0.get()).0 }
+        unsafe { &mut *self.0 }
     }
 }
 
@@ -216,7 +237,7 @@ impl<'a, T: ?Sized> Lent<'a, T, Read> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn reference(&self, _: &Turn) -> &'a T {
         // SAFETY: the variable is borrowed for `'a`.
-        unsafe { &*(*self.0.get()).0 }
+        unsafe { &*self.0 }
     }
 }
 
@@ -259,12 +280,12 @@ impl<T: ?Sized> CannotReborrow for T {}
 #[non_exhaustive]
 pub struct Dropped<T>(pub T);
 
-// SAFETY: `new` asks for it.
+// SAFETY: the value is moved out before the iteration is next suspended, so it stays on the thread that made it.
 unsafe impl<T> Send for Dropped<T> {}
 
 impl<T> Dropped<T> {
     /// # Safety
-    /// The value is moved out before the next cut, and not used again.
+    /// The value is moved out before the next cut or `.await`, and not used again.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn new(value: T) -> Self {
         Self(value)
