@@ -93,7 +93,7 @@ impl Job {
     #[pipeline]
     fn pipeline(&mut self, feed: &mut impl Feed, store: &mut impl Store) -> Result<()> {
         let mut model = Forecaster::new(self.settings);
-        #[stream(ahead(self), with = feed.options().pinning(Pinning::Auto))]
+        #[stream(ahead(self, feed), with = feed.options().pinning(Pinning::Auto))]
         while let Some((block, received)) = feed.receive()? {
             #[kernel]
             let batch = block.parse();
@@ -117,7 +117,7 @@ impl Job {
     #[pipeline]
     fn farm(&mut self, workers: usize, feed: &mut impl Feed, store: &mut impl Store) -> Result<()> {
         let (mut model, mut windows) = (Forecaster::new(self.settings), self.windows.share());
-        #[stream(ahead(self), with = feed.options())]
+        #[stream(ahead(self, feed), with = feed.options())]
         while let Some((block, received)) = feed.receive()? {
             #[farm(workers)]
             let batch = block.parse();
@@ -137,7 +137,7 @@ impl Job {
     #[pipeline]
     fn hash(&mut self, workers: usize, feed: &mut impl Feed, store: &mut impl Store) -> Result<()> {
         let mut model = Forecaster::new(self.settings);
-        #[stream(ahead(self), with = feed.options().cluster(&self.cluster))]
+        #[stream(ahead(self, feed), with = feed.options().cluster(&self.cluster))]
         while let Some((block, received)) = feed.receive()? {
             #[farm(workers)]
             let batch = block.parse();
@@ -159,7 +159,7 @@ impl Job {
     #[pipeline]
     fn otf(&mut self, workers: usize, feed: &mut impl Feed, store: &mut impl Store) -> Result<()> {
         let mut model = Forecaster::new(self.settings);
-        #[stream(ahead(self), with = feed.options().cluster(&self.cluster))]
+        #[stream(ahead(self, feed), with = feed.options().cluster(&self.cluster))]
         while let Some((block, received)) = feed.receive()? {
             #[farm(workers)]
             let batch = block.parse();

@@ -1,17 +1,18 @@
 //! Finds the annotated loops of a function, innermost first, and deals with all that lies outside them.
 
 use crate::analyze::scope::{Code, Declared, Known, Origin, Sequel, Surroundings, declared_by};
-use crate::analyze::uses::Uses;
-use crate::analyze::variables::Variables;
-use crate::analyze::{signature, unset};
-use crate::one_loop::{self, Versions};
+use crate::analyze::signature;
+use crate::one_loop;
 use crate::parse::attr::{Marker, StreamAttr};
 use crate::parse::map;
 use crate::parse::markers::{self, Markers};
-use crate::parse::stream::{Borrowed, Stream, Use};
-use crate::syntax::ident::{is_capitalized, name_of, same};
-use crate::syntax::jumps::{Label, Labelled, has_word};
+use crate::parse::stream::{Borrowed, Site, Stream, Use};
+use crate::rewrite::unset;
+use crate::syntax::ident::{is_capitalized, name_of, runtime, same};
+use crate::syntax::jumps::{Label, Labelled};
 use crate::syntax::names::Scope;
+use crate::syntax::tokens::has_word;
+use crate::syntax::uses::Uses;
 use crate::syntax::{macro_call, names};
 use proc_macro2::{Ident, TokenStream};
 use quote::ToTokens;
@@ -35,7 +36,7 @@ pub fn expand(args: &TokenStream, item: TokenStream) -> Result<TokenStream> {
             ));
         }
     };
-    let mut finder = Finder::new(&mut function);
+    let mut finder = Finder::new(&function);
     finder.visit_block_mut(&mut function.block);
     for borrowed in &finder.unresolved {
         for parameter in &mut function.sig.inputs {
@@ -54,7 +55,6 @@ pub fn expand(args: &TokenStream, item: TokenStream) -> Result<TokenStream> {
 
 struct Finder {
     function: String,
-    variables: Variables,
     /// What is declared at the point reached.
     around: Surroundings,
     /// The statements of the farms around that point, by their addresses, with the variables that their workers keep.
@@ -62,6 +62,8 @@ struct Finder {
     labels: Vec<Label>,
     /// The `async` block that an executor's attribute has made of the function's body, and its type.
     moved_body: Option<(*const Expr, syn::Type)>,
+    /// The closure that the call being visited spawns.
+    spawned: Option<*const Expr>,
     /// Of the variables that a pattern at the point reached binds.
     origin: Origin,
     /// How many have been expanded.
@@ -74,14 +76,13 @@ struct Finder {
 }
 
 impl Finder {
-    fn new(function: &mut ItemFn) -> Self {
-        let variables = Variables::of(function);
+    fn new(function: &ItemFn) -> Self {
         Self {
             around: signature::surroundings(function),
             moved_body: signature::moved_body(function),
+            spawned: None,
             farms: Vec::new(),
             function: name_of(&function.sig.ident),
-            variables,
             labels: Vec::new(),
             origin: Origin::Unknown,
             loops: 0,
@@ -89,6 +90,10 @@ impl Finder {
             unresolved: Vec::new(),
             error: None,
         }
+    }
+
+    fn site(&self) -> Site<'_> {
+        Site { function: &self.function, labels: &self.labels, is_in_async: self.around.is_in_async }
     }
 
     fn fail(&mut self, error: Error) {
@@ -118,19 +123,27 @@ impl Finder {
             _ => {}
         }
         let bound_outside = self.around.variables.len();
-        let outer_returns = self.around.returns.clone();
+        let (outer_returns, owned_captures) = (self.around.returns.clone(), self.around.owns_captures);
         if matches!(expr, Expr::Closure(_) | Expr::Async(_)) {
             self.around.returns = self.moved_body.take_if(|(body, _)| std::ptr::eq(*body, expr)).map(|(_, ty)| ty);
             (self.around.captured, self.around.outside_closure) = (bound_outside, bound_outside);
+            let is_spawned = self.spawned.take().is_some_and(|closure| std::ptr::eq(closure, expr));
+            self.around.owns_captures = is_spawned || matches!(expr, Expr::Async(block) if block.capture.is_some());
         }
+        let spawned = spawned_closure(expr).map(|closure| &raw const *closure);
+        self.spawned = spawned.or(self.spawned);
         visit_mut::visit_expr_mut(self, expr);
+        if let Some(closure) = spawned.and_then(|_| last_argument(expr)) {
+            let rt = runtime(proc_macro2::Span::call_site());
+            *closure = parse_quote!(#rt::once(#closure));
+        }
         // What a `let` in a condition binds lasts to the end of the `if` or `while`.
         if !matches!(expr, Expr::Let(_) | Expr::Binary(_)) {
             self.around.variables.truncate(bound_outside);
         }
         (self.labels, self.around.is_in_async, self.around.captured, self.around.outside_closure) = outside;
         self.around.sequels.truncate(sequels);
-        self.around.returns = outer_returns;
+        (self.around.returns, self.around.owns_captures) = (outer_returns, owned_captures);
         self.origin = outer_origin;
     }
 
@@ -189,15 +202,14 @@ impl Finder {
                            move what follows it inside or before it, or drop the word";
             return Err(Error::new(span, message));
         }
-        let as_written = Stream::new(as_written, attr, markers, &self.function, &self.labels)?;
+        let as_written = Stream::new(as_written, (attr, markers), self.site(), None)?;
         let (attr, markers) = read(expr)?;
         self.expand_loops_inside(expr, &markers);
         if self.error.is_some() {
             return Ok(());
         }
-        let stream = Stream::new(expr.clone(), attr, markers, &self.function, &self.labels)?;
-        let versions = Versions { written: (written, as_written), stream };
-        let (expansion, borrowed) = one_loop::expand(versions, &self.variables, &self.around, self.loops)?;
+        let stream = Stream::new(expr.clone(), (attr, markers), self.site(), Some(&as_written))?;
+        let (expansion, borrowed) = one_loop::expand((&written, &as_written), stream, &self.around, self.loops)?;
         self.unresolved.extend(borrowed);
         *expr = syn::parse2(expansion)?;
         self.loops += 1;
@@ -252,6 +264,21 @@ impl Finder {
     }
 }
 
+fn last_argument(call: &mut Expr) -> Option<&mut Expr> {
+    match call {
+        Expr::Call(syn::ExprCall { args, .. }) | Expr::MethodCall(syn::ExprMethodCall { args, .. }) => args.last_mut(),
+        _ => None,
+    }
+}
+
+/// A `move` closure with a loop in it, which seems to run once. The runtime's `once` has the compiler make sure.
+fn spawned_closure(call: &mut Expr) -> Option<&mut Expr> {
+    names::callee(call).filter(|name| name.starts_with("spawn"))?;
+    last_argument(call).filter(|it| {
+        matches!(it, Expr::Closure(closure) if closure.capture.is_some() && closure.inputs.is_empty()) && has_stream(it)
+    })
+}
+
 fn has_stream(code: &dyn ToTokens) -> bool {
     has_word(code.to_token_stream(), &|word| word == "stream")
 }
@@ -284,12 +311,18 @@ impl VisitMut for Finder {
             return self.visit_expr_mut(expr);
         }
         if let Expr::Assign(assignment) = expr {
-            for name in names::free_in_expr(&assignment.left) {
-                let unset = self.around.variables.iter_mut().rfind(|variable| same(&variable.name, &name));
-                unset
-                    .filter(|variable| matches!(variable.origin, Origin::Unset(_)))
-                    .into_iter()
-                    .for_each(|it| it.origin = Origin::Unknown);
+            // Its value is no longer the one that it was declared with.
+            let is_made_of_others =
+                names::free_in_expr(&assignment.right).iter().any(|name| self.around.find(name).is_some());
+            for used in Uses::in_expr(&assignment.left)
+                .iter()
+                .filter(|used| used.place.variable().is_some() && !used.context.is_inside)
+            {
+                if let Some((at, variable)) = self.around.find(&used.place.root)
+                    && (matches!(variable.origin, Origin::Unset(_)) || is_made_of_others && at >= self.around.captured)
+                {
+                    self.around.variables[at].origin = Origin::Unknown;
+                }
             }
         }
         let expanded = match (markers::take_attributes(expr), map::take_attributes(expr)) {

@@ -1,17 +1,24 @@
 //! The `#[pipeline]` attribute of [`repara`](https://docs.rs/repara). Depend on that crate, which re-exports it.
 //!
-//! `function` finds the loops. `one_loop` has each split into stages (`parse`), analysed for what each stage uses (`analyze`),
-//! checked (`check`), and written out as one `async` block and a call of the runtime (`expand`).
+//! `function` finds the loops, and `one_loop` takes each through the phases: it is split into stages (`parse`), read for what
+//! each stage uses (`analyze`), refused if it could give another result (`check`), changed where the runtime needs that
+//! (`rewrite`), and written out as one `async` block (`expand`).
 
 // Each module uses only those above it. The blank lines keep rustfmt from sorting them.
 
 mod syntax;
 
+mod environment;
 mod parse;
+
+mod stand_in;
 
 mod analyze;
 
 mod check;
+
+mod rewrite;
+
 mod expand;
 mod fallback;
 

@@ -4,8 +4,8 @@ pub use crate::builder::Flow;
 #[cfg(feature = "cluster")]
 pub use crate::cluster::farm::expansion as cluster;
 pub use crate::iteration::Site;
-pub use crate::iteration::ahead::{Spy, has_the_items_of};
-pub use crate::iteration::buffers::Buffer;
+pub use crate::iteration::answers::{No, Yes, and, is_yes, not, or};
+pub use crate::iteration::buffers::{Buffer, Carry};
 pub use crate::iteration::channel;
 pub use crate::iteration::console::abandon_item;
 pub use crate::iteration::cut::{Destination, begin};
@@ -17,18 +17,27 @@ pub use crate::iteration::on_the_fly::OnTheFly;
 pub use crate::iteration::part::PerWorker;
 pub use crate::iteration::printing::{MapConsole, Printing, exit, flush, print};
 pub use crate::iteration::program::{Clones, Input};
+pub use crate::iteration::questions::{Spy, ask, ask_if_same, is_changed, item_of, once};
 pub use crate::iteration::shards::Shards;
+pub use crate::iteration::stdout::StdStream;
 pub use crate::iteration::stream::{End, InnerLoop, Stream, made_by, maker};
 pub use crate::iteration::updates::{SoFar, Total, Updates};
 pub use crate::map::map;
 pub use crate::map::pieces::{enumerate, zip};
 pub use crate::route::{Key, Order, Routing};
 pub use crate::setup::{Options, Setup, Stage};
+pub use crate::sys::hook::CAN_UNWIND;
 pub use crate::window::shared::View;
 pub use std::future::pending;
 pub use std::ops::ControlFlow;
 pub use std::option::Option::{None, Some};
 pub use std::vec::Vec;
+
+/// What a type may be asked to be.
+pub mod kinds {
+    pub use crate::iteration::questions::{Function, Reader, Writer};
+    pub use crate::kinds::*;
+}
 
 /// The traits whose methods generated code calls by method syntax, so that a variable, a reference to it and a field
 /// all work, or so that the first that applies to a type is chosen.
@@ -36,16 +45,16 @@ pub mod methods {
     #[cfg(feature = "cluster")]
     pub use super::cluster::methods::*;
     pub use super::{AsKey as _, Lend as _};
-    pub use crate::iteration::ahead::methods::*;
     pub use crate::iteration::buffers::{LivesByAge as _, LivesBySize as _};
     pub use crate::iteration::channel::MayBeNothing as _;
     pub use crate::iteration::exits::crossing::*;
     pub use crate::iteration::exits::leaving::*;
-    pub use crate::iteration::inert::{IsInert as _, MayWait as _};
     pub use crate::iteration::keys::{ChecksKeys as _, TakesAnyKey as _};
     pub use crate::iteration::lend::{CannotReborrow as _, IsFixed as _, MayChange as _, Reborrow as _};
     pub use crate::iteration::numbers::{IsNoNumber as _, IsNumber as _};
+    pub use crate::iteration::questions::methods::*;
     pub use crate::iteration::shards::{MovesByHash as _, MovesByOrder as _};
+    pub use crate::iteration::simple::{IsSimple as _, MayWait as _};
     pub use crate::map::pieces::SliceChunks as _;
     pub use crate::map::{CutsInPlace as _, CutsIntoItems as _};
 }

@@ -17,6 +17,7 @@ pub mod fit;
 pub mod rate;
 pub mod window;
 
+mod kinds;
 pub mod profile;
 
 mod setup;

@@ -91,7 +91,7 @@ fn a_cut_link() {
 fn a_loss_releases_a_blocked_source_and_waits_for_no_other_hosts_kernel() {
     #[repara::pipeline]
     fn run(options: Options, released: &Gate) {
-        #[stream(with = options)]
+        #[stream(ahead(released), with = options)]
         for n in 0..3 {
             if n == 2 {
                 released.wait_for(1);

@@ -25,7 +25,7 @@ fn an_endless_source_runs_ahead_of_a_stalled_item_by_no_more_than_the_bound() {
     #[repara::pipeline]
     fn run(options: Options, stall: SocketAddr, made: &Gate) -> Vec<usize> {
         let mut seen = Vec::new();
-        #[stream(with = options)]
+        #[stream(ahead(made), with = options)]
         for n in 0.. {
             made.pass();
             #[farm(4, round_robin, target(cluster))]
@@ -60,7 +60,7 @@ fn an_endless_source_runs_ahead_of_a_stalled_item_by_no_more_than_the_bound() {
 fn hosts_that_take_nothing_are_sent_no_more_than_their_windows() {
     #[repara::pipeline]
     fn run(options: Options, stall: SocketAddr, made: &Gate, done: &AtomicUsize) {
-        #[stream(with = options)]
+        #[stream(ahead(done), with = options)]
         for n in 0..2000 {
             made.pass();
             // Two workers hold three each, the collector's queues two each, and two threads one each.

@@ -32,7 +32,7 @@ same_when_erased! { every_routing_and_exit_works_across_awaits (0)(1)(2)(3):
         let result = block_on(must_be_send(async {
             let (mut counts, mut windows, mut text) = (HashMap::new(), Windows::count(3, 2), String::new());
             let (mut items, mut scratch) = (futures::stream::iter(0..600u32), Vec::new());
-            #[stream(text)]
+            #[stream(ahead(..), text)]
             while let Some(n) = items.next().await {
                 text.clear();
                 text += &name[..n as usize % 5];
@@ -269,7 +269,7 @@ fn an_executors_attribute_may_come_first_or_last() {
     #[repara::pipeline]
     #[tokio::main]
     async fn first(words: &[&str], sum: &mut u32) -> Result<(), Failure> {
-        #[stream]
+        #[stream(ahead(..))]
         for word in words {
             pause(1).await;
             #[farm(2)]
@@ -282,7 +282,7 @@ fn an_executors_attribute_may_come_first_or_last() {
     #[tokio::main]
     #[repara::pipeline]
     async fn last(words: &[&str], sum: &mut u32) -> Result<(), Failure> {
-        #[stream]
+        #[stream(ahead(..))]
         for word in words {
             pause(1).await;
             #[farm(2)]

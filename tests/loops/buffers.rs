@@ -30,7 +30,7 @@ same_when_erased! { a_buffer_serves_every_run_of_its_loop ():
         for round in 0..3 {
             #[stream(block)]
             for n in 0..20 {
-                block[0] = n;
+                block.fill(n);
                 #[farm(2)]
                 {
                     block[1] = block[0] + round;
@@ -48,6 +48,10 @@ impl Clone for Counted<'_> {
     fn clone(&self) -> Self {
         self.0.fetch_add(1, Relaxed);
         Self(self.0, self.1)
+    }
+
+    fn clone_from(&mut self, source: &Self) {
+        self.1 = source.1;
     }
 }
 

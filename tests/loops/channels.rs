@@ -13,7 +13,7 @@ macro_rules! fails_while_the_header_waits {
                 let ((sender, $receiver), mut sum) = ($channel(), 0);
                 (0..50u32).for_each(|n| sender.send(n).unwrap());
                 $(let $receiver = $holder;)?
-                #[stream(with = repara::Options::new().capacity(64))]
+                #[stream(ahead(read), with = repara::Options::new().capacity(64))]
                 $($header)* {
                     $($first)*
                     read.pass();
@@ -128,7 +128,7 @@ same_when_erased! { what_only_looks_like_a_channel_is_left_alone ():
 fn a_slow_source_is_not_read_ahead() {
     #[repara::pipeline]
     fn run(workers: usize, items: impl Iterator<Item = u32>) -> Option<u32> {
-        #[stream]
+        #[stream(ahead(items))]
         for n in items {
             #[farm(workers)]
             let is_found = n == 7;

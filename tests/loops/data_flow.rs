@@ -116,7 +116,7 @@ impl Drop for Logged<'_> {
 same_when_erased! { unmentioned_guards_live_to_the_end_in_order ():
     fn run() -> Vec<(u32, &'static str)> {
         let log = Mutex::new(Vec::new());
-        #[stream]
+        #[stream(ahead(log))]
         for n in 0..30 {
             let _guard = Logged(&log, n, "first");
             let _guard = Logged(&log, n, "second");
@@ -194,7 +194,7 @@ struct Counter<T> {
 impl<T: Into<u32> + Send> Counter<T> {
     #[repara::pipeline]
     fn count(&mut self) {
-        #[stream]
+        #[stream(ahead(self))]
         while let Some(item) = self.input.pop() {
             #[kernel]
             let key = item.into() + self.offset;

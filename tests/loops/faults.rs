@@ -58,7 +58,7 @@ impl Drop for Item<'_> {
 #[repara::pipeline]
 #[allow(clippy::unnecessary_operation, reason = "each tuple is one statement, and so one stage")]
 fn run(options: &Options, scene: &Scene, counts: &mut HashMap<u32, u32>, out: &mut Vec<u32>) -> Result<(), String> {
-    #[stream(ahead(counts), with = options)]
+    #[stream(ahead(scene, counts), with = options)]
     for n in 0..if scene.is_full { u32::MAX } else { FAILING + 1 } {
         // A slow sink fills the queues, and a slow source empties them.
         scene.arrived.wait_for(if scene.is_full { 0 } else { n as usize });

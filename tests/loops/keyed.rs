@@ -96,7 +96,7 @@ fn windows_stay_whole_when_on_the_fly_is_left_early() {
     #[repara::pipeline]
     fn run() {
         let (mut windows, read) = (Windows::count(10, 3), Gate::default());
-        #[stream(ahead(windows), with = repara::Options::new().capacity(16))]
+        #[stream(ahead(read, windows), with = repara::Options::new().capacity(16))]
         for n in 0u64.. {
             read.pass();
             #[farm(3, on_the_fly(0), state(windows))]

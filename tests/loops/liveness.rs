@@ -72,7 +72,7 @@ fn behind_a_straggler_an_ordered_farm_fills_up_to_its_bound() {
     #[repara::pipeline]
     fn read_when_left() -> usize {
         let (read, worked) = (Gate::default(), Gate::default());
-        #[stream(with = Options::new().capacity(CAPACITY))]
+        #[stream(ahead(read), with = Options::new().capacity(CAPACITY))]
         for n in 0.. {
             read.pass();
             #[farm(WORKERS)]

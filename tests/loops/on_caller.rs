@@ -25,7 +25,7 @@ same_when_erased! { both_ends_share_what_is_not_send (500)(2000):
     fn run(rows: u32) -> (Result<(), String>, Vec<u32>, Vec<u8>) {
         let (connection, mut log) = (Connection(Rc::new((0..rows).collect()), RefCell::default()), Vec::new());
         let copy = |out: &mut dyn Write| -> Result<(), Box<dyn std::error::Error>> {
-            #[stream(on = caller)]
+            #[stream(ahead(connection), on = caller)]
             for at in 0.. {
                 let Some(n) = connection.row(at) else { break };
                 #[farm(2)]

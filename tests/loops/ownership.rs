@@ -68,7 +68,7 @@ same_when_erased! { variables_are_dropped_at_the_plain_loops_points (false) (tru
 same_when_erased! { a_scratch_folder_outlives_the_stage_that_reads_it ():
     fn run() -> std::io::Result<Vec<String>> {
         let mut out = Vec::new();
-        #[stream]
+        #[stream(ahead(..))]
         for n in 0..20 {
             let folder = tempfile::tempdir()?;
             let path = folder.path().join("item");
@@ -90,7 +90,7 @@ same_when_erased! { names_mean_what_the_compiler_takes_them_for ():
             };
         }
         let (mut next, mut out) = (0, Vec::new());
-        #[stream]
+        #[stream(ahead(..))]
         while next < LIMIT {
             const LIMIT: u32 = 2;
             next += LIMIT;

@@ -134,7 +134,7 @@ fn when_all_keys_go_to_one_worker_the_others_sleep() {
     #[repara::pipeline]
     fn run() {
         let seen = Gate::default();
-        #[stream(with = repara::Options::new().separate("lopsided"))]
+        #[stream(ahead(seen), with = repara::Options::new().separate("lopsided"))]
         for n in 0..3 {
             seen.wait_for(n);
             #[farm(4, hash(7), name = "lopsided")]
@@ -155,7 +155,7 @@ fn those_who_wait_for_a_reply_are_released_when_the_sink_leaves() {
     #[repara::pipeline]
     fn serve(requests: Vec<(u32, mpsc::Sender<u32>)>) {
         let read = Gate::default();
-        #[stream(with = repara::Options::new().capacity(8))]
+        #[stream(ahead(read), with = repara::Options::new().capacity(8))]
         for (n, reply) in requests {
             read.pass();
             #[farm(2)]

@@ -13,7 +13,7 @@ fn items_that_are_slow_to_use_are_few() {
     #[repara::pipeline]
     fn most_in_flight() -> usize {
         let (ended, mut most) = (AtomicUsize::new(0), 0);
-        #[stream]
+        #[stream(ahead(ended))]
         for n in 0..150 {
             most = most.max(n - ended.load(Relaxed));
             #[farm(2)]

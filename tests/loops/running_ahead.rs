@@ -26,7 +26,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn widths(&self) -> impl Iterator<Item = usize> + use<> {
+    fn widths(&self) -> std::ops::Range<usize> {
         0..self.width
     }
 }

@@ -23,7 +23,7 @@ pub fn trending(
     write: &mut (impl FnMut(Ranking) -> Result<()> + Send),
 ) -> Result<()> {
     let finder = Hashtags::new();
-    #[stream(ahead(schedule, counter))]
+    #[stream(ahead(posts, schedule, counter))]
     for post in posts {
         let (Post { time, text }, due) = (post?, schedule.release());
         #[farm(private(finder))]

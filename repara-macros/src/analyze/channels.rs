@@ -1,31 +1,20 @@
-//! Rewrites the source's waits on a channel, and its polls. The runtime's `channel` module says what they then do.
+//! Which variables are the ends of a channel.
 
-use super::exits::Leads;
-use super::scope::{Origin, Surroundings};
-use super::uses::{Use, Uses};
-use crate::parse::forks;
-use crate::parse::markers::is_stand_in;
-use crate::parse::stream::{Header, Stream};
-use crate::syntax::ident::{hidden, local};
-use crate::syntax::jumps::has_word;
-use crate::syntax::names::{self, Scope, callee, is_among};
-use crate::syntax::place::Place;
-use proc_macro2::{Ident, Span, TokenStream};
+use super::answer::Answer;
+use super::origins::Found;
+use super::scope::Surroundings;
+use crate::parse::stream::Header;
+use crate::syntax::ident::hidden;
+use crate::syntax::names::{callee, is_among};
+use crate::syntax::tokens::has_word;
+use crate::syntax::uses::Uses;
+use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote_spanned};
 use std::rc::Rc;
-use syn::spanned::Spanned;
-use syn::{Error, Expr, Result, Stmt, parse_quote_spanned};
+use syn::Expr;
 
-pub const RECEIVING: &str = "blocking_recv recv recv_deadline recv_timeout try_iter try_recv";
-
-/// What the loop's iterator must be told.
-#[derive(Clone, Copy, Default)]
-pub struct Channels {
-    /// The source needs a `__source`.
-    pub are_watched: bool,
-    /// The iterator of a `for` polls one.
-    pub is_polled: bool,
-}
+/// The methods of a receiver that the runtime watches.
+pub const RECEIVING: &str = "recv recv_deadline recv_timeout try_iter try_recv";
 
 /// A value that says whether `holder` is a receiver.
 pub fn kind_of(holder: &impl ToTokens, span: Span) -> TokenStream {
@@ -39,233 +28,44 @@ pub fn kind_of(holder: &impl ToTokens, span: Span) -> TokenStream {
     }
 }
 
-/// The variables that a `for` takes its items from, if they are receivers.
-pub fn iterated(items: &Expr) -> Vec<Place> {
-    match items {
-        Expr::MethodCall(call) if is_among(&call.method.to_string(), "iter into_iter") => iterated(&call.receiver),
-        Expr::MethodCall(call) => {
-            let others = call.args.iter().filter(|_| call.method == "zip" || call.method == "chain");
-            let first = Some(&*call.receiver).filter(|receiver| Place::of(receiver).is_none());
-            first.into_iter().chain(others).flat_map(iterated).collect()
-        }
-        Expr::Reference(syn::ExprReference { expr, .. }) | Expr::Paren(syn::ExprParen { expr, .. }) => iterated(expr),
-        _ => Vec::from_iter(Place::of(items)),
-    }
+pub fn is_receiver(around: &Surroundings, found: &Found) -> Answer {
+    let (span, kind) = (hidden(found.place.root.span()), kind_of(&found.place, found.place.root.span()));
+    // Asking settles a type that is still open, which that of plain data may be.
+    let is_asked =
+        found.is_in_reach && !found.is_static() && around.declaration(found).is_some_and(|it| !it.is_collection);
+    if is_asked { Answer::asked(quote_spanned!(span=> #kind.is_receiver())) } else { false.into() }
 }
 
-impl Surroundings {
-    /// Whether an iterator polls a channel, itself or through the variables that it is made of.
-    fn polls(&self, items: &Expr, declared: usize) -> bool {
-        let made_of = |name: &Ident| match &self.variables[..declared].iter().rfind(|it| it.name == *name)?.origin {
-            Origin::Value(value, declared) => Some(is_lazy(value) && self.polls(value, *declared)),
-            _ => None,
-        };
-        has_word(items.to_token_stream(), &|word| is_among(word, "recv_deadline recv_timeout try_iter try_recv"))
-            || names::free_in_expr(items).iter().any(|name| made_of(name) == Some(true))
-    }
-
-    /// Whether the two are the ends that one `let` has made, or the first is a clone of such an end.
-    pub fn is_sender_of(&self, sender: &Place, receiver: &Place) -> bool {
-        let value_of = |place: &Place| match &self.declaration(&self.locate(place)?).origin {
-            Origin::Value(value, _) => Some(value.clone()),
-            _ => None,
-        };
-        let mut lenders = self.locate(sender).into_iter().flat_map(|found| self.lenders_of(&found));
-        sender.root != receiver.root
-            && value_of(sender).zip(value_of(receiver)).is_some_and(|(one, other)| Rc::ptr_eq(&one, &other))
-            || lenders.any(|(lender, _)| lender.place.root != sender.root && self.is_sender_of(&lender.place, receiver))
-    }
+/// Whether one `let` has made the two, as it does a channel's ends.
+pub fn are_ends(around: &Surroundings, one: &Found, other: &Found) -> bool {
+    one.place.root != other.place.root
+        && around.value_of(one).zip(around.value_of(other)).is_some_and(|(one, other)| Rc::ptr_eq(one, other))
 }
 
-/// Whether a value may be an iterator that has yet to run.
-fn is_lazy(value: &Expr) -> bool {
-    callee(value)
-        .is_some_and(|name| is_among(&name, "chain enumerate filter filter_map flat_map from_fn inspect map try_iter"))
-}
-
-pub fn watch(stream: &mut Stream, around: &Surroundings) -> Result<Channels> {
-    if stream.stages.len() == 1 || stream.attr.is_map {
-        return Ok(Channels::default());
-    }
-    let later = stream.stages[1..].iter().flat_map(|stage| Uses::in_statements(&stage.statements)).collect();
-    let mut watcher = Watcher { around, later, found: Channels::default(), awaits: stream.awaits };
-    match &mut stream.header {
-        Header::For { items, .. } => {
-            watcher.found.is_polled = around.polls(items, around.variables.len());
-            watcher.found.are_watched = watcher.found.is_polled;
-            if watcher.found.is_polled && watcher.awaits {
-                let message = "a loop that awaits cannot wait for its items inside an iterator that polls: \
-                               write `while let Ok(item) = receiver.try_recv()`";
-                return Err(Error::new_spanned(items, message));
-            }
-            if !watcher.awaits {
-                watcher.iterator(items, true);
-            }
-        }
-        Header::While { condition } => watcher.walk(condition, true, false),
-        Header::Loop { .. } => {}
-    }
-    for statement in stream.stages[0].statements.iter_mut().take_while(|statement| !is_stand_in(statement)) {
-        let gives_the_item = matches!(statement, Stmt::Local(_)) || forks::is_piece(statement);
-        // A macro such as `select!` may await what it is given.
-        names::walk(std::slice::from_mut(statement), &mut |expr: &mut Expr, scope: &Scope| {
-            watcher.awaits && scope.in_macro || watcher.call(expr, gives_the_item, false)
-        });
-    }
-    Ok(watcher.found)
-}
-
-struct Watcher<'a> {
-    around: &'a Surroundings,
-    /// What the later stages use.
-    later: Vec<Use>,
-    found: Channels,
-    awaits: bool,
-}
-
-impl Watcher<'_> {
-    fn walk(&mut self, expr: &mut Expr, gives_the_item: bool, is_in_closure: bool) {
-        names::walk_expr(expr, &mut |expr: &mut Expr, _: &Scope| self.call(expr, gives_the_item, is_in_closure));
-    }
-
-    fn is_fed(&self, receiver: &Expr) -> bool {
-        let receiver = Place::under(receiver);
-        receiver.is_some_and(|receiver| self.later.iter().any(|used| self.around.is_sender_of(&used.place, &receiver)))
-    }
-
-    /// Returns whether it is done with the parts of `expr`.
-    fn call(&mut self, expr: &mut Expr, gives_the_item: bool, is_in_closure: bool) -> bool {
-        let call = match expr {
-            Expr::MethodCall(call) => call,
-            _ => {
-                return matches!(expr, Expr::Closure(_) | Expr::Async(_) | Expr::Await(_))
-                    || self.awaits && matches!(expr, Expr::Macro(_));
-            }
-        };
-        let (span, receiver) = (hidden(call.method.span()), &call.receiver);
-        let sends = || self.later.iter().any(|used| used.context.how.method().ends_with("send"));
-        let is_poll = call.method != "next"
-            || Place::of(receiver).is_some() && self.around.polls(receiver, self.around.variables.len());
-        let fed = match self.awaits {
-            true => quote_spanned!(span=> __source.may_have_been_fed_meanwhile().await),
-            false => quote_spanned!(span=> __source.may_have_been_fed()),
-        };
-        *expr = match (call.method.to_string().as_str(), call.args.len()) {
-            // A signal that mostly isn't there. Polling again for each item would run them one by one.
-            ("is_ok" | "is_err", 0) if gives_the_item => {
-                self.walk(&mut call.receiver, false, is_in_closure);
-                return true;
-            }
-            // It blocks the task, and so the items too.
-            ("recv", 0) if self.awaits => parse_quote_spanned!(span=> (#fed, #call).1),
-            ("recv", 0) => match wait(receiver, span, is_in_closure) {
-                Some(waiting) => waiting,
-                None => return false,
-            },
-            ("try_iter", 0) if !is_in_closure && (self.is_fed(receiver) || gives_the_item && sends()) => {
-                parse_quote_spanned!(span=> (#fed, #call).1)
-            }
-            ("try_recv", 0) | ("recv_timeout" | "recv_deadline", 1) | ("next", 0)
-                if is_poll && (gives_the_item || self.is_fed(receiver)) =>
-            {
-                parse_quote_spanned! {span=> ({
-                    let __polled = #call;
-                    if (&&__rt::Witness::of(&__polled)).__is_nothing(&__polled) && #fed {
-                        __rt::consume(__polled);
-                        #call
-                    } else {
-                        __polled
-                    }
-                })}
-            }
-            _ => return false,
-        };
-        self.found.are_watched = true;
-        true
-    }
-
-    /// `is_whole` if `IntoIterator` is applied to `items`, and no method.
-    fn iterator(&mut self, items: &mut Expr, is_whole: bool) {
-        let (span, name) = (hidden(items.span()), callee(items).unwrap_or_default());
-        let is_variable = |place: &Place| self.around.locate(place).is_some();
-        let by_value = |holder: &Expr| {
-            let (own, kind) = (local("__holder", span), kind_of(&local("__holder", span), span));
-            parse_quote_spanned!(span=> (match #holder { #own => #kind.iterate(#own, __source) }))
-        };
-        let by_reference = |place: Place, items: &Expr| {
-            let kind = kind_of(&place, span);
-            parse_quote_spanned!(span=> (match #kind { __kind => __kind.replace(__kind.borrow(&#place), #items, __source) }))
-        };
-        let written = items.clone();
-        *items = match items {
-            Expr::Paren(inner) => return self.iterator(&mut inner.expr, is_whole),
-            Expr::Reference(reference) if reference.mutability.is_none() => match Place::of(&reference.expr) {
-                Some(place) if is_whole && is_variable(&place) => by_reference(place, &written),
-                _ => return,
-            },
-            Expr::MethodCall(call) => match Place::of(&call.receiver).filter(is_variable) {
-                Some(place) if name == "iter" => by_reference(place, &written),
-                Some(place) if name == "into_iter" && self.can_be_moved(&place) => {
-                    *call.receiver = by_value(&call.receiver);
-                    return self.found.are_watched = true;
-                }
-                Some(_) if is_whole && name != "iter" => by_value(&written),
-                Some(_) => return,
-                None => {
-                    if name == "zip" || name == "chain" {
-                        call.args.iter_mut().for_each(|other| self.iterator(other, true));
-                    }
-                    return self.iterator(&mut call.receiver, false);
-                }
-            },
-            Expr::Call(call) if is_among(&name, "from_fn repeat_with") => {
-                if let Some(Expr::Closure(closure)) = call.args.first_mut() {
-                    self.walk(&mut closure.body, false, true);
-                }
-                return;
-            }
-            Expr::Call(_) if is_whole => by_value(&written),
-            _ if is_whole && Place::of(items).is_some_and(|place| is_variable(&place)) => by_value(&written),
-            _ => return,
-        };
-        self.found.are_watched = true;
-    }
-
-    /// Method syntax may have borrowed it, so moving it must do no harm.
-    fn can_be_moved(&self, place: &Place) -> bool {
-        let is_last_use =
-            self.around.locate(place).is_some_and(|found| !self.around.is_used_after(&found, &Leads::Onward));
-        let is_own = self.around.find(&place.root).is_some_and(|(at, _)| at >= self.around.captured);
-        is_last_use
-            && is_own
-            && place.variable().is_some()
-            && !self.later.iter().any(|used| used.place.root == place.root)
-    }
-}
-
-/// `receiver.recv()`, with a timed wait before it.
-fn wait(receiver: &Expr, span: Span, is_in_closure: bool) -> Option<Expr> {
-    let left = match is_in_closure {
-        true => quote_spanned!(span=> __rt::abandon_item()),
-        false => quote_spanned!(span=> break '__ended __rt::End::Skipped),
+/// Whether an iterator polls a channel, itself or through the variables that it is made of.
+pub fn polls(around: &Surroundings, items: &Expr) -> bool {
+    let says_so = |code: &Expr| has_word(code.to_token_stream(), &|word| word != "recv" && is_among(word, RECEIVING));
+    let is_lazy = |value: &&Rc<Expr>| {
+        callee(value).is_some_and(|name| {
+            is_among(&name, "chain enumerate filter filter_map flat_map from_fn inspect map try_iter")
+        })
     };
-    let waiting = |holder: &dyn ToTokens| {
-        let kind = kind_of(&holder, span);
-        quote_spanned! {span=> {
-            let __waited = #kind.wait(&#holder, __source);
-            match __waited {
-                __rt::channel::Waited::Got(__value) => __value,
-                __rt::channel::Waited::Nothing => #holder.recv(),
-                __rt::channel::Waited::Left => #left,
-            }
-        }}
-    };
-    if Place::under(receiver).is_some() {
-        let waiting = waiting(receiver);
-        return Some(parse_quote_spanned!(span=> (#waiting)));
+    let (mut variables, mut is_polled) =
+        (Vec::from_iter(Uses::in_expr(items).iter().filter_map(|it| around.locate(&it.place))), says_so(items));
+    while let Some(variable) = variables.pop() {
+        if let Some(value) = around.value_of(&variable).filter(is_lazy) {
+            is_polled |= says_so(value);
+            variables.extend(around.ingredients(&variable).into_iter().map(|(found, _)| found));
+        }
     }
-    // A lock around the receiver is taken once.
-    let waiting =
-        has_word(receiver.to_token_stream(), &|word| word == "lock").then(|| waiting(&local("__guard", span)))?;
-    Some(parse_quote_spanned!(span=> ({ #[allow(unused_mut)] let mut __guard = #receiver; #waiting })))
+    is_polled
+}
+
+/// Whether the function makes an iterator of a closure, whose waits are then watched.
+pub fn takes_a_closure(function: &str) -> bool {
+    is_among(function, "from_fn repeat_with")
+}
+
+pub fn is_made_by_a_closure(header: &Header) -> bool {
+    header.expr().is_some_and(|items| has_word(items.to_token_stream(), &takes_a_closure))
 }

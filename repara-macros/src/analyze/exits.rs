@@ -1,13 +1,17 @@
-//! The ways out of a loop that are written in it.
+//! The ways out of a loop. A macro that we don't know may hold any.
 
+use super::refusal::on_line;
+use super::scope::Surroundings;
 use crate::parse::markers::is_stand_in;
 use crate::parse::stream::Stream;
-use crate::syntax::macro_call;
-use crate::syntax::names::{self, Observer, Scope};
+use crate::syntax::macro_call::{self, Arguments};
+use crate::syntax::names::{self, Observer, Scope, is_among};
+use crate::syntax::tokens::{find_call, has_unknown_macro, has_word};
 use proc_macro2::Span;
-use syn::{Expr, Lifetime, Macro, Stmt};
+use quote::{ToTokens, quote};
+use syn::{Expr, Lifetime, Macro};
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Leads {
     /// To the code after the loop.
     Onward,
@@ -17,82 +21,132 @@ pub enum Leads {
     Again(Lifetime),
     Return,
     Error,
+    /// Out of the process.
+    Process,
 }
 
 #[derive(Clone)]
 pub struct Exit {
     pub leads: Leads,
-    pub word: String,
     pub span: Span,
+    /// As in "the `break` on line 7".
+    pub name: String,
 }
 
-/// Each stage's exits. `stream` is as it was written.
-pub fn of_stages(stream: &Stream) -> Vec<Vec<Exit>> {
-    let mut is_in_inner_loop = false;
-    let each = stream.stages.iter().map(|stage| {
-        let of_statement = |statement| {
-            is_in_inner_loop |= is_stand_in(statement);
-            of_statement(stream, statement, is_in_inner_loop)
-        };
-        stage.statements.iter().flat_map(of_statement).collect()
-    });
-    each.collect()
-}
+/// For each stage, the first exit that leads to each place.
+pub struct Exits(Vec<Vec<Exit>>);
 
-pub fn of_statement(stream: &Stream, statement: &Stmt, is_in_inner_loop: bool) -> Vec<Exit> {
-    let mut finder = Finder { stream, is_in_inner_loop, found: Vec::new() };
-    names::walk(&mut [statement.clone()], &mut finder);
-    finder.found
+impl Exits {
+    pub fn of(stream: &Stream, around: &Surroundings) -> Self {
+        let mut finder = Finder { stream, around, is_in_inner_loop: false, found: Vec::new() };
+        let each = stream.stages.iter().map(|stage| {
+            for statement in &stage.statements {
+                finder.is_in_inner_loop |= is_stand_in(statement);
+                names::walk(&mut [statement.clone()], &mut finder);
+                let call = find_call(statement.to_token_stream(), "exit");
+                call.into_iter().for_each(|span| finder.add(Leads::Process, "the `exit`", span));
+            }
+            std::mem::take(&mut finder.found)
+        });
+        Self(each.collect())
+    }
+
+    /// Those that a stage runs ahead of: every later stage's, and a farm's own.
+    pub fn after(&self, stream: &Stream, stage: usize) -> Vec<&Exit> {
+        let mut distinct: Vec<&Exit> = Vec::new();
+        for exit in self.0[stage + usize::from(stream.stages[stage].attr.farm.is_none())..].iter().flatten() {
+            distinct.extend(distinct.iter().all(|other| other.leads != exit.leads).then_some(exit));
+        }
+        distinct
+    }
+
+    pub fn has_any(&self) -> bool {
+        self.0.iter().flatten().any(|exit| exit.leads != Leads::Process)
+    }
 }
 
 struct Finder<'a> {
     stream: &'a Stream,
+    around: &'a Surroundings,
     is_in_inner_loop: bool,
     found: Vec<Exit>,
 }
 
 impl Finder<'_> {
-    fn add(&mut self, leads: Option<Leads>, word: &str, span: Span) {
-        self.found.extend(leads.map(|leads| Exit { leads, word: word.to_owned(), span }));
+    fn add(&mut self, leads: Leads, name: &str, span: Span) {
+        if self.found.iter().all(|other| other.leads != leads) {
+            self.found.push(Exit { leads, name: format!("{name}{}", on_line(span)), span });
+        }
+    }
+
+    /// Where a `break` with this label leads, if out of the loop.
+    fn target(&self, label: Option<&Lifetime>, scope: &Scope) -> Option<Leads> {
+        match label {
+            None => (scope.loops == 0 && !self.is_in_inner_loop && !self.stream.attr.is_map).then_some(Leads::Onward),
+            Some(label) if scope.has_label(label) => None,
+            Some(_) if label == self.stream.label.as_ref() => Some(Leads::Onward),
+            Some(label) => {
+                self.stream.outer.iter().any(|(outer, _)| outer.name == *label).then(|| Leads::Past(label.clone()))
+            }
+        }
+    }
+
+    /// The walk finds the jumps among arguments that are expressions. Other tokens, and a definition in this function, are searched.
+    fn macro_call(&mut self, call: &Macro, scope: &Scope) {
+        let (name, span) = (macro_call::name(call), call.bang_token.span);
+        let definition = self.around.definition_of(&name).map(|it| it.mac.tokens.clone());
+        let is_known = macro_call::is_known_name(&name) && definition.is_none();
+        let is_read = is_known && !matches!(Arguments::of(call), Arguments::Unknown);
+        let (arguments, is_unknown) = ((!is_read).then_some(&call.tokens), !is_known && definition.is_none());
+        let tokens = quote!(#definition #arguments);
+        let is_unknown = is_unknown || has_unknown_macro(tokens.clone());
+        let may_have = |wanted: &str| has_word(tokens.clone(), &|word| word == wanted);
+
+        let is_error = is_known && is_among(&name, "bail ensure");
+        let what = if is_error { format!("the `{name}!`") } else { format!("an exit that may be in the `{name}!`") };
+        let labels = self.stream.label.iter().chain(self.stream.outer.iter().map(|(outer, _)| &outer.name));
+        let labels = labels.filter(|label| may_have(&label.ident.to_string())).map(Some);
+        let breaks = labels.chain((is_unknown || may_have("break")).then_some(None));
+        // A label that is given to a macro may be continued, which passes over less.
+        let breaks = breaks.filter_map(|label| match self.target(label, scope)? {
+            Leads::Past(label) => Some(Leads::Again(label)),
+            leads => Some(leads),
+        });
+        let mut all = Vec::from_iter(breaks);
+        all.extend((is_unknown || may_have("return")).then_some(Leads::Return));
+
+        all.extend((is_error || may_have("?") || may_have("bail") || may_have("ensure")).then_some(Leads::Error));
+        all.into_iter().for_each(|leads| self.add(leads, &what, span));
     }
 }
 
 impl Observer for Finder<'_> {
     fn expr(&mut self, expr: &mut Expr, scope: &Scope) -> bool {
-        let is_outer = |label: &Lifetime| self.stream.outer.iter().any(|(outer, _)| outer.name == *label);
         match &*expr {
             Expr::Closure(_) | Expr::Async(_) | Expr::Const(_) => return true,
-            Expr::Try(question) => self.add(Some(Leads::Error), "?", question.question_token.span),
+            Expr::Try(question) => self.add(Leads::Error, "the `?`", question.question_token.span),
             Expr::Return(leave) => {
                 let leads = if leave.expr.as_deref().is_some_and(is_error) { Leads::Error } else { Leads::Return };
-                self.add(Some(leads), "return", leave.return_token.span);
+                self.add(leads, "the `return`", leave.return_token.span);
             }
             Expr::Break(jump) => {
-                let leads = match &jump.label {
-                    None => (scope.loops == 0 && !self.is_in_inner_loop).then_some(Leads::Onward),
-                    Some(label) if scope.has_label(label) => None,
-                    Some(_) if jump.label == self.stream.label => Some(Leads::Onward),
-                    Some(label) => is_outer(label).then(|| Leads::Past(label.clone())),
-                };
-                self.add(leads, "break", jump.break_token.span);
+                if let Some(leads) = self.target(jump.label.as_ref(), scope) {
+                    self.add(leads, "the `break`", jump.break_token.span);
+                }
             }
             Expr::Continue(jump) => {
-                let label = jump.label.as_ref().filter(|label| !scope.has_label(label) && is_outer(label));
-                self.add(label.cloned().map(Leads::Again), "continue", jump.continue_token.span);
+                if let Some(Leads::Past(label)) = self.target(jump.label.as_ref(), scope) {
+                    self.add(Leads::Again(label), "the `continue`", jump.continue_token.span);
+                }
             }
-            Expr::Macro(call) => self.statement_macro(&call.mac, scope),
+            Expr::Macro(call) => self.macro_call(&call.mac, scope),
             _ => {}
         }
         false
     }
 
-    fn statement_macro(&mut self, call: &Macro, _: &Scope) {
-        let name = macro_call::name(call);
-        self.add(
-            names::is_among(&name, "bail ensure").then_some(Leads::Error),
-            &format!("{name}!"),
-            call.bang_token.span,
-        );
+    fn statement_macro(&mut self, call: &Macro, scope: &Scope) {
+        self.macro_call(call, scope);
     }
 }
 

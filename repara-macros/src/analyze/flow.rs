@@ -1,13 +1,18 @@
-//! Which of the item's variables each stage mentions.
+//! Which variables each stage uses, and which of those are the item's.
 //!
 //! The compiler works out what really crosses a cut. This serves the checks, and the statements that must have their
 //! variables named: a cluster farm's, and a multicast's.
 
+use super::scope::Surroundings;
 use crate::parse::markers::is_stand_in;
 use crate::parse::stream::{Header, Stream};
-use crate::syntax::ident::same;
-use crate::syntax::names::{self};
+use crate::syntax::ident::{name_of, same};
+use crate::syntax::names::{self, Observer, Scope};
+use crate::syntax::tokens::declared_items;
+use crate::syntax::uses::{Use, Uses};
 use proc_macro2::Ident;
+use quote::quote;
+use std::collections::{HashMap, HashSet};
 use syn::{Expr, PatIdent, Stmt};
 
 /// A variable of the item: one that the loop's header or a statement directly in its body binds, or a buffer.
@@ -36,17 +41,25 @@ pub enum Origin {
     Macro,
 }
 
+pub struct Mention {
+    pub used: Use,
+    /// That of the item's variable, if it is one.
+    pub origin: Option<Origin>,
+    /// Its place in the stage. A condition counts as the first, and a farm's key has none.
+    pub statement: Option<usize>,
+}
+
+#[derive(Default)]
 pub struct Flow {
     /// In the order of their declarations.
     pub variables: Vec<Variable>,
-    /// For each stage, its mentions of names that aren't the item's.
-    pub outer: Vec<Vec<Ident>>,
-}
-
-impl Variable {
-    fn is_named(&self, name: &Ident, stage: usize) -> bool {
-        same(&self.name, name) && self.only_in.is_none_or(|own| own == stage)
-    }
+    by_name: HashMap<String, Vec<usize>>,
+    /// Each stage's.
+    pub mentions: Vec<Vec<Mention>>,
+    /// The uses in the header of a `for`, which is no part of an item.
+    pub header: Vec<Use>,
+    /// The constants and statics that the loop declares.
+    pub items: HashSet<String>,
 }
 
 impl Flow {
@@ -60,17 +73,28 @@ impl Flow {
         self.entering(stage).filter(move |variable| variable.used_in.contains(&stage))
     }
 
+    /// A stage's uses of names that aren't the item's.
+    pub fn outer(&self, stage: usize) -> impl Iterator<Item = &Use> + Clone {
+        self.mentions[stage].iter().filter(|mention| mention.origin.is_none()).map(|mention| &mention.used)
+    }
+
     /// The item's variable that `name` means at the start of `stage`.
     pub fn find(&self, name: &Ident, stage: usize) -> Option<&Variable> {
-        self.variables.iter().rev().find(|variable| variable.born < stage && variable.is_named(name, stage))
+        self.position(name, stage, stage).map(|at| &self.variables[at])
     }
 
     /// The same at the end of `stage`.
     pub fn find_after(&self, name: &Ident, stage: usize) -> Option<&Variable> {
-        self.variables.iter().rev().find(|variable| variable.born <= stage && variable.is_named(name, stage))
+        self.position(name, stage, stage + 1).map(|at| &self.variables[at])
+    }
+
+    fn position(&self, name: &Ident, stage: usize, born_before: usize) -> Option<usize> {
+        let is_seen = |it: &Variable| it.born < born_before && it.only_in.is_none_or(|own| own == stage);
+        self.by_name.get(&name_of(name))?.iter().copied().rfind(|&at| is_seen(&self.variables[at]))
     }
 
     fn bind(&mut self, name: &Ident, is_mut: bool, origin: Origin, stage: usize) {
+        self.by_name.entry(name_of(name)).or_default().push(self.variables.len());
         self.variables.push(Variable {
             name: name.clone(),
             origin,
@@ -89,30 +113,44 @@ impl Flow {
         }
     }
 
-    fn mention(&mut self, mentions: Vec<Ident>, stage: usize, is_key: bool) {
-        for name in mentions {
-            match self.variables.iter_mut().rev().find(|variable| variable.is_named(&name, stage)) {
-                Some(variable) => {
-                    variable.dies = stage;
-                    variable.used_in.extend((!is_key).then_some(stage));
-                }
-                None => self.outer[stage].push(name),
+    /// Notes the uses in `code`, with those in the macros of this function that it calls.
+    fn mention(&mut self, code: &Stmt, stage: usize, statement: Option<usize>, around: &Surroundings) {
+        let mut uses = Uses::default();
+        names::walk(&mut [code.clone()], &mut uses);
+        let in_code = uses.found.len();
+        for name in std::mem::take(&mut uses.macros) {
+            let definition = around.definition_of(&name.to_string());
+            definition.into_iter().for_each(|it| uses.opaque(&mut it.mac.clone(), &Scope::default()));
+        }
+        for (nth, used) in uses.found.into_iter().enumerate() {
+            let variable = self.position(&used.place.root, stage, stage + 1).filter(|_| nth < in_code);
+            let origin = variable.map(|at| self.variables[at].origin);
+            if let Some(variable) = variable.map(|at| &mut self.variables[at]) {
+                variable.dies = stage;
+                variable
+                    .used_in
+                    .extend((statement.is_some() && variable.used_in.last() != Some(&stage)).then_some(stage));
             }
+            self.mentions[stage].push(Mention { used, origin, statement });
         }
     }
 }
 
-pub fn analyse(stream: &Stream) -> Flow {
-    let mut flow = Flow { variables: Vec::new(), outer: vec![Vec::new(); stream.stages.len()] };
+pub fn analyse(stream: &Stream, around: &Surroundings) -> Flow {
+    let (all, value) =
+        (stream.stages.iter().flat_map(|stage| &stage.statements), |expr: &Expr| syn::parse_quote!(if (#expr) {}));
+    let mentions = stream.stages.iter().map(|_| Vec::new()).collect();
+    let mut flow = Flow { mentions, items: declared_items(quote!(#(#all)*)), ..Flow::default() };
     stream.attr.buffers.iter().for_each(|buffer| flow.bind(buffer, true, Origin::Buffer, 0));
     match &stream.header {
-        Header::For { pattern, .. } => flow.bind_all(&names::bound_by(pattern), Origin::Header, 0),
+        Header::For { pattern, items } => {
+            flow.header = Uses::in_expr(items);
+            flow.bind_all(&names::bound_by(pattern), Origin::Header, 0);
+        }
         Header::While { condition, .. } => {
             for part in names::conjuncts(condition) {
-                flow.mention(names::free_in_expr(part), 0, false);
-                if let Expr::Let(test) = part {
-                    flow.bind_all(&names::bound_by(&test.pat), Origin::Header, 0);
-                }
+                flow.mention(&value(part), 0, Some(0), around);
+                flow.bind_all(&names::bound_by_condition(part), Origin::Header, 0);
             }
         }
         Header::Loop { .. } => {}
@@ -121,37 +159,37 @@ pub fn analyse(stream: &Stream) -> Flow {
         let outside = flow.variables.len();
         flow.bind_all(&stage.in_scope, Origin::Statement, at.saturating_sub(1));
         for key in stage.attr.farm.iter().flat_map(|farm| farm.keys()) {
-            flow.mention(names::free_in_expr(key), at, true);
+            flow.mention(&value(&syn::parse_quote!(!(#key))), at, None, around);
         }
         let declared: Vec<&Ident> = stage.attr.outputs.iter().flat_map(|listed| &listed.names).collect();
-        for statement in &stage.statements {
-            flow.mention(names::free_in(std::slice::from_ref(statement)), at, false);
+        for (nth, statement) in stage.statements.iter().enumerate() {
+            flow.mention(statement, at, Some(nth), around);
             if is_stand_in(statement) {
                 flow.variables.iter_mut().for_each(|variable| variable.fanned_in = variable.fanned_in.or(Some(at)));
             }
             flow.bind_all(&names::bound_by_statement(statement), Origin::Statement, at);
             if may_bind_unseen(statement) {
+                // A `let` of the same name, later in the stage, would be the real binding.
+                let later = Vec::from_iter(
+                    stage.statements[nth + 1..]
+                        .iter()
+                        .filter(|_| !declared.is_empty())
+                        .flat_map(names::bound_by_statement),
+                );
                 for name in &declared {
-                    if flow.find(name, at + 1).is_none() {
+                    if flow.find(name, at + 1).is_none() && !later.iter().any(|it| same(&it.ident, name)) {
                         flow.bind(name, true, Origin::Macro, at);
                     }
                 }
             }
         }
+        // From here on, each item of an inner loop has its own.
+        stage.fans.iter().flat_map(|fan| &fan.buffers).for_each(|buffer| flow.bind(buffer, true, Origin::Buffer, at));
         for variable in flow.variables[outside..].iter_mut().filter(|_| stage.is_in_branch && stage.attr.farm.is_some())
         {
             let is_needed = stage.needed_later.iter().any(|name| same(name, &variable.name));
             let is_given = variable.born == at || variable.used_in.contains(&at);
             (variable.only_in, variable.dies) = (Some(at), if is_needed && is_given { at + 1 } else { variable.dies });
-        }
-    }
-    // A `let` of the same name, later in the stage, was the real binding.
-    for at in (0..flow.variables.len()).rev() {
-        let (variable, later) = (&flow.variables[at], &flow.variables[at + 1..]);
-        if variable.origin == Origin::Macro
-            && later.iter().any(|other| other.born == variable.born && same(&other.name, &variable.name))
-        {
-            flow.variables.remove(at);
         }
     }
     flow
@@ -161,7 +199,7 @@ fn may_bind_unseen(statement: &Stmt) -> bool {
     match statement {
         Stmt::Macro(call) => !crate::syntax::macro_call::is_standard(&call.mac),
         Stmt::Local(local) => {
-            crate::syntax::jumps::has_word(quote::ToTokens::to_token_stream(&local.pat), &|word| word == "!")
+            crate::syntax::tokens::has_word(quote::ToTokens::to_token_stream(&local.pat), &|word| word == "!")
         }
         _ => false,
     }

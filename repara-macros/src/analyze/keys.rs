@@ -1,64 +1,23 @@
-//! A farm's shard has only its item's key of `state`. A lookup that isn't plainly of that key is refused, or checked.
+//! Which key a farm's statement looks up in its `state`.
 
+use super::answer::Answer;
 use super::flow::{Flow, Origin};
-use super::uses::Uses;
-use crate::parse::attr::Routing;
-use crate::parse::stream::Stream;
-use crate::syntax::ident::{hidden, local};
 use crate::syntax::names::{self, Scope, callee, is_among};
+use crate::syntax::order;
 use crate::syntax::place::Place;
+use crate::syntax::tokens::has_word;
+use crate::syntax::uses::{How, Uses};
 use quote::ToTokens;
-use syn::spanned::Spanned;
-use syn::{Error, Expr, Result, Stmt, parse_quote_spanned};
+use syn::{Expr, Stmt};
 
 /// The methods of the standard collections, and of windows, that take a key first.
 const BY_KEY: &str =
     "close contains contains_key entry get get_key_value get_mut insert push remove remove_entry replace take";
-/// Calls that give an equal key.
+/// Calls that give an equal key, if it is plain data.
 const CONVERSIONS: &str = "as_ref as_slice as_str borrow clone into to_owned to_string to_vec";
 
-pub fn check(stream: &mut Stream, flow: &Flow) -> Result<()> {
-    for (at, stage) in stream.stages.iter_mut().enumerate() {
-        let Some((farm, Routing::Hash(key))) = stage.attr.farm.as_ref().map(|farm| (farm, &farm.routing)) else {
-            continue;
-        };
-        let changed = Vec::from_iter(
-            Uses::in_statements(&stage.statements).into_iter().filter(|used| used.context.how.plainly_changes()),
-        );
-        let is_steady =
-            !Uses::in_expr(key).iter().any(|own| changed.iter().any(|used| used.place.overlaps(&own.place)));
-        for (nth, state) in farm.state.iter().enumerate() {
-            let (own, name) = (local(&format!("__own_key{at}_{nth}"), key.span()), state.to_string());
-            let (mut is_checked, mut refusal) = (false, None);
-            names::walk(&mut stage.statements, &mut |expr: &mut Expr, scope: &Scope| {
-                let Some(given) = key_given(expr, state, scope) else { return false };
-                let means_the_same = names::free_in_expr(given).iter().all(|name| scope.is_free(name));
-                if means_the_same && is_steady && text(given) == text(key) {
-                    return false;
-                }
-                if means_the_same && is_plainly_another(given, key, flow, at) {
-                    let message = format!(
-                        "a worker has only its item's key of `{state}`, which is `{}`, so it cannot touch this one: \
-                         use `{state}` in a sequential stage, without `state(..)`",
-                        text(key)
-                    );
-                    refusal.get_or_insert(Error::new_spanned(&*given, message));
-                }
-                *given = parse_quote_spanned!(hidden(given.span())=> #own.check(#given, #name));
-                is_checked = true;
-                false
-            });
-            refusal.map_or(Ok(()), Err)?;
-            let declaration: Stmt = parse_quote_spanned! {own.span()=>
-                let #own = (&&__rt::Witness::of((#state).__as_key())).__own_key((#key).__as_key());
-            };
-            stage.statements.splice(..0, is_checked.then_some(declaration));
-        }
-    }
-    Ok(())
-}
-
-fn key_given<'a>(expr: &'a mut Expr, state: &Place, scope: &Scope) -> Option<&'a mut Expr> {
+/// The key that `expr` looks up in `state`, if it does.
+pub fn key_given<'a>(expr: &'a mut Expr, state: &Place, scope: &Scope) -> Option<&'a mut Expr> {
     let is_state = |expr: &Expr| scope.refers_to(expr, state) || scope.refers_to(bare(expr), &state.bare());
     let is_by_key = callee(expr).is_some_and(|name| is_among(&name, BY_KEY));
     match expr {
@@ -89,12 +48,12 @@ fn bare(expr: &Expr) -> &Expr {
     }
 }
 
-fn text(key: &Expr) -> String {
+pub fn text(key: &Expr) -> String {
     Place::of(bare(key)).map_or_else(|| bare(key).to_token_stream().to_string(), |place| place.to_string())
 }
 
 /// A constant, another field of the same variable, or another variable of the loop's pattern.
-fn is_plainly_another(given: &Expr, key: &Expr, flow: &Flow, stage: usize) -> bool {
+pub fn is_plainly_another(given: &Expr, key: &Expr, flow: &Flow, stage: usize) -> bool {
     let is_in_pattern =
         |place: &Place| flow.find(&place.root, stage).is_some_and(|it| it.origin == Origin::Header && !it.is_mut);
     match (Place::of(bare(given)), Place::of(bare(key))) {
@@ -104,4 +63,34 @@ fn is_plainly_another(given: &Expr, key: &Expr, flow: &Flow, stage: usize) -> bo
         (None, Some(_)) => matches!(bare(given), Expr::Lit(_)),
         (_, None) => false,
     }
+}
+
+/// Whether `given`, which is spelt as the farm's `key` is, may be another all the same.
+pub fn may_differ(given: &Expr, key: &Expr, flow: &Flow, stage: usize) -> Answer {
+    let is_converted = has_word(quote::quote!(#given #key), &|word| is_among(word, CONVERSIONS));
+    let each = Uses::in_expr(key).into_iter().map(|used| {
+        let (is_mut, is_element) = (
+            flow.find(&used.place.root, stage).map(|variable| variable.is_mut),
+            used.context.is_inside && used.how != How::Read,
+        );
+        // Workers share an outer variable, so they can't change it.
+        let may_change = is_mut.map_or(false.into(), |is_mut| Answer::is_behind_a_borrow(&used.place) | is_mut);
+        may_change | (!Answer::is("Plain", &used.place) | is_element) & is_converted
+    });
+    Answer::any(each) | has_call(bare(key))
+}
+
+fn has_call(expr: &Expr) -> bool {
+    let mut found = false;
+    names::walk_expr(&mut expr.clone(), &mut |expr: &mut Expr, _: &Scope| {
+        found |= matches!(expr, Expr::Call(_) | Expr::MethodCall(_) | Expr::Macro(_));
+        found
+    });
+    found
+}
+
+/// `windows.push(key, value)`, if the statement evaluates that before all else that has an effect.
+pub fn first_push<'a>(statement: &'a mut Stmt, windows: &Place) -> Option<&'a mut Expr> {
+    let is_push = |expr: &Expr| matches!(expr, Expr::MethodCall(call) if call.method == "push" && call.args.len() == 2 && windows.is(&call.receiver));
+    order::find_first(order::first_expr(statement)?, &is_push)
 }

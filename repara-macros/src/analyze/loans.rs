@@ -7,13 +7,14 @@
 
 use super::scope::{Binding, Declared, Known, Surroundings};
 use super::segments::Segment;
-use super::uses::{How, Use, Uses};
 use crate::parse::attr::Routing;
 use crate::parse::stream::Stream;
 use crate::syntax::ident::{is_capitalized, same};
 use crate::syntax::names;
 use crate::syntax::place::Place;
+use crate::syntax::uses::{How, Use, Uses};
 use proc_macro2::Ident;
+use std::collections::{HashMap, HashSet};
 use syn::visit_mut::VisitMut;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,7 +39,6 @@ pub struct Loan {
     /// Its stage may run on any thread.
     pub is_away: bool,
     pub stage: usize,
-    pub uses: Vec<Use>,
 }
 
 struct Mention {
@@ -52,19 +52,24 @@ struct Mention {
 pub fn find(stream: &Stream, segments: &mut [Segment], around: &Surroundings) -> Vec<Loan> {
     let (mentions, maybe_bound) = mentions(stream, segments);
     let mut loans: Vec<Loan> = Vec::new();
+    let (mut by_variable, mut seen) = (HashMap::<_, Vec<&Mention>>::new(), HashSet::new());
+    mentions
+        .iter()
+        .for_each(|mention| by_variable.entry((mention.level, mention.used.place.name())).or_default().push(mention));
     for mention in mentions.iter().filter(|mention| stream.stages[mention.stage].attr.farm.is_none()) {
+        if !seen.insert((mention.segment, mention.level, mention.used.place.to_string())) {
+            continue;
+        }
         let (root, segment) = (&mention.used.place.root, &segments[mention.segment]);
-        let of_root = Vec::from_iter(
-            mentions.iter().filter(|other| other.level == mention.level && same(&other.used.place.root, root)),
-        );
+        let of_root = &by_variable[&(mention.level, mention.used.place.name())];
         let declared =
             segment.find(root).map(|(variable, _)| variable).or(around.find(root).map(|(_, variable)| variable));
         let is_in_one_stage = of_root.iter().all(|other| other.stage == mention.stage);
         let place = match declared {
             Some(Declared { known: Known::Guard, .. }) if is_in_one_stage => root.clone().into(),
-            _ => widest(&mention.used.place, &of_root),
+            _ => widest(&mention.used.place, of_root),
         };
-        let uses = Vec::from_iter(of_root.into_iter().filter(|other| other.used.place.overlaps(&place)));
+        let uses = Vec::from_iter(of_root.iter().copied().filter(|other| other.used.place.overlaps(&place)));
         // An outer item's variable is lent only to the stage that its inner loop begins in.
         let first = segments.iter().find(|first| first.level == mention.level);
         let is_in_reach = mention.level == 0 || first.is_some_and(|first| first.stage == mention.stage);
@@ -90,7 +95,7 @@ fn mentions(stream: &Stream, segments: &mut [Segment]) -> (Vec<Mention>, Vec<(Id
         if let Some(Routing::Hash(key)) =
             attr.farm.as_ref().filter(|farm| !farm.state.is_empty()).map(|farm| &farm.routing)
         {
-            names::walker(segment.own_variables(), &mut uses).visit_expr_mut(&mut key.clone());
+            names::walker(&segment.own_variables(), &mut uses).visit_expr_mut(&mut key.clone());
         }
         maybe_bound.extend(uses.maybe_bound.into_iter().map(|name| (name, at)));
         for used in uses.found {
@@ -117,7 +122,7 @@ fn lend(
     around: &Surroundings,
 ) -> Option<Loan> {
     let Mention { stage, level, .. } = *mentions[0];
-    let hows = || mentions.iter().map(|mention| &mention.used.context.how);
+    let hows = || mentions.iter().map(|mention| &mention.used.how);
     let is_state = stream.stages[stage].attr.lent.iter().any(|lent| lent.overlaps(&place));
     let is_written = is_state || hows().any(How::writes);
     // The stages on the caller may share what isn't `Sync`. But they take turns out of order, so none may change it.
@@ -127,43 +132,43 @@ fn lend(
     }
     // A name that the function doesn't declare is an item, unless a macro has bound it.
     let by_macro = Declared::mutable(&place.root);
-    let is_variable = !is_capitalized(&place.root) && !may_be_bound && hows().any(How::plainly_changes);
+    let is_variable = !is_capitalized(&place.root) && !may_be_bound && hows().any(How::seems_to_change);
     let declared = declared.or(is_variable.then_some(&by_macro))?;
 
     let position = around.find(&place.root).filter(|_| level == 0).map_or(usize::MAX, |(position, _)| position);
-    let is_in_farm = position < around.outside_farm && !around.own_of_farm.iter().any(|own| same(own, &place.root));
+    let is_in_farm = level == 0 && around.is_shared_by_workers(&place.root);
     let is_away = level == 0 && !stream.is_at_home(stage);
     let is_whole = place.variable().is_some();
     let is_mutable = declared.is_mut || declared.known == Known::MutableReference;
     let is_in_macro = mentions.iter().any(|mention| mention.used.context.is_in_macro);
     let only_reads =
-        hows().all(|how| *how == How::Read) || !is_mutable && declared.known == Known::NoMutableReference || is_in_farm;
+        hows().all(How::surely_reads) || !is_mutable && declared.known == Known::NoMutableReference || is_in_farm;
     if !is_written && (only_reads && is_away || !is_mutable && is_in_macro && (is_away || may_be_bound)) {
         return None;
     }
 
-    let has_several_parts =
-        mentions.iter().any(|mention| mention.used.place.to_string() != mentions[0].used.place.to_string());
+    let has_several_parts = mentions.iter().any(|mention| mention.used.place != mentions[0].used.place);
     let needs_reference = has_several_parts || mentions.iter().any(|mention| mention.used.context.needs_reference);
     // Even a borrow that is never made would change how a closure around the loop captures the variable.
     let must_guess = needs_reference || position < around.captured;
     let is_plain_value = is_whole && declared.is_mut && declared.known != Known::MutableReference;
     let seems_changed = match is_mutable || is_whole {
-        true => hows().any(|how| !(how.plainly_reads() || is_plain_value && *how == How::Passed)),
-        false => hows().any(How::plainly_changes),
+        true => hows().any(|how| !(how.seems_to_read() || is_plain_value && how.is_by_value())),
+        false => hows().any(How::seems_to_change),
     };
-    let access = match () {
-        () if is_written => Access::Changed,
-        () if is_shared => Access::Read,
-        () if only_reads || must_guess && !seems_changed => Access::Read,
-        () if must_guess => Access::Changed,
-        () => Access::Open,
+    let access = if is_written {
+        Access::Changed
+    } else if is_shared || only_reads || must_guess && !seems_changed {
+        Access::Read
+    } else if must_guess {
+        Access::Changed
+    } else {
+        Access::Open
     };
     let can_be_made_mut = declared.binding == Binding::Alone || is_state && declared.binding == Binding::Among;
     let needs_mut = access != Access::Read && !is_mutable && can_be_made_mut && (is_state || !is_whole);
     let is_reborrowed = access != Access::Read && is_whole && !declared.is_mut && !needs_mut;
     let mut segments = Vec::from_iter(mentions.iter().map(|mention| mention.segment));
     segments.dedup();
-    let uses = mentions.iter().map(|mention| mention.used.clone()).collect();
-    Some(Loan { place, level, segments, access, is_reborrowed, needs_mut, is_away, stage, uses })
+    Some(Loan { place, level, segments, access, is_reborrowed, needs_mut, is_away, stage })
 }

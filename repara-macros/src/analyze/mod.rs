@@ -1,26 +1,42 @@
-//! Finds out what each stage uses, and makes the changes to the user's statements that follow from that.
+//! Finds out what each stage uses. Nothing here changes the loop, or refuses it.
 
-pub mod ahead;
+pub mod answer;
 pub mod buffers;
 pub mod channels;
 pub mod clones;
-pub mod cluster;
+pub mod console;
+pub mod draws;
 pub mod exits;
-pub mod feedback;
 pub mod flow;
 pub mod keys;
-pub mod late_exits;
 pub mod loans;
-pub mod loose;
-pub mod on_the_fly;
-pub mod outlives;
+pub mod origins;
 pub mod refusal;
 pub mod scope;
 pub mod segments;
-pub mod sharing;
 pub mod signature;
-pub mod statics;
-pub mod totals;
-pub mod unset;
-pub mod uses;
-pub mod variables;
+pub mod updates;
+
+use crate::parse::stream::Stream;
+use scope::Surroundings;
+
+/// What is known of a loop as the user wrote it.
+pub struct Facts<'a> {
+    pub stream: &'a Stream,
+    pub around: &'a Surroundings,
+    pub flow: flow::Flow,
+    pub exits: exits::Exits,
+    /// Those of the inner loops too.
+    pub buffers: Vec<buffers::Buffer>,
+    pub console: Option<console::Console>,
+}
+
+impl<'a> Facts<'a> {
+    /// `written` is the loop of `stream`, with its attributes.
+    pub fn of(stream: &'a Stream, written: &syn::Expr, around: &'a Surroundings) -> Self {
+        let flow = flow::analyse(stream, around);
+        let buffers = buffers::of(stream, written, &flow, around);
+        let console = console::of(stream, around);
+        Self { stream, around, flow, exits: exits::Exits::of(stream, around), buffers, console }
+    }
+}

@@ -1,9 +1,16 @@
 //! Why a loop can't be run with the plain loop's result, and what to write.
+//!
+//! A refusal that depends on types is a *deferred check*: code that never runs, and that has a type error with the
+//! message if the answer is yes.
 
+use super::answer::{Answer, Workings};
+use crate::environment;
+use crate::syntax::ident::hidden;
 use crate::syntax::place::Place;
-use proc_macro2::{Ident, Span};
-use quote::quote;
-use syn::Error;
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{quote, quote_spanned};
+use std::collections::HashMap;
+use syn::{Error, Result};
 
 #[derive(Clone)]
 pub struct Refusal {
@@ -21,27 +28,85 @@ impl From<Refusal> for Error {
     }
 }
 
-/// A refusal that holds only if the compiler finds that its subject is changed.
-pub struct Doubt {
-    pub subject: Subject,
-    pub refusal: Refusal,
+/// What the compiler learns from a loop's body, by type inference.
+pub enum Inferred {
+    /// Whether the stage that is lent the place changes it.
+    Loan(Place),
+    /// The mode of a variable's view.
+    View,
 }
 
-pub enum Subject {
-    /// What a stage is lent, by its place among the loans.
-    Loan(usize),
-    /// A variable that the iterator of a `for` may change as it goes.
-    InHeader(Place),
-    /// One that is moved into that iterator, and that borrows from something.
-    MovedIntoHeader,
-    /// One that the iterator takes from, if it is a channel's receiver.
-    Channel(Place),
-    /// One that two stages share, if it is a lock or an atomic.
-    Shared(Place),
-    /// One that stages or workers share, and that the `nth` such use may change.
-    Viewed(usize),
-    /// A variable of the loop's pattern, if it is a `&mut`.
-    Element(Ident),
+/// A loop's deferred checks.
+#[derive(Default)]
+pub struct Deferred {
+    /// Those that come after its body, where the types are known.
+    pub checks: Vec<(Answer, Refusal)>,
+    /// They are kept in the environment.
+    pub inferred: Vec<Inferred>,
+    /// For each subject, whether a check has refused it.
+    refused: HashMap<String, Answer>,
+}
+
+impl Deferred {
+    /// Refuses the loop if the answer is yes, unless an earlier check of the same `subject` does.
+    pub fn refuse(&mut self, subject: &str, answer: Answer, refusal: impl FnOnce() -> Refusal) -> Result<()> {
+        match answer {
+            Answer::Known(false) => {}
+            Answer::Known(true) => return Err(refusal().into()),
+            Answer::Open(_) => {
+                let earlier = self.refused.remove(subject).unwrap_or(false.into());
+                self.checks.push((answer.clone() & !earlier.clone(), refusal()));
+                self.refused.insert(subject.to_owned(), answer | earlier);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn has_refused(&self, subject: &str) -> Answer {
+        self.refused.get(subject).cloned().unwrap_or(false.into())
+    }
+
+    /// An expression for what will be inferred.
+    pub fn infer(&mut self, what: Inferred) -> TokenStream {
+        self.inferred.push(what);
+        environment::inferred(self.inferred.len() - 1, Span::call_site())
+    }
+
+    /// Whether the sequential stage that uses the place changes it.
+    pub fn is_changed(&mut self, place: &Place) -> Answer {
+        Answer::asked(self.infer(Inferred::Loan(place.clone())))
+    }
+}
+
+/// A statement that makes the checks. The borrow checker passes over it, since it can't be reached.
+pub fn checks(all: &[(Answer, Refusal)]) -> TokenStream {
+    let Some((_, first)) = all.first() else { return TokenStream::new() };
+    let mut workings = Workings::default();
+    let each = Vec::from_iter(all.iter().map(|(answer, Refusal { message, advice, from, to })| {
+        let [message, advice] = [message, advice].map(|text| text.replace('{', "{{").replace('}', "}}"));
+        // With the user's own spans, the error isn't said to come from a macro.
+        let (answer, start, end) = (workings.of(answer), quote_spanned!(*from=> &), Ident::new("__is_refused", *to));
+        quote_spanned! {hidden(*from)=> {
+            #[diagnostic::on_unimplemented(message = #message, label = "refused", note = #advice)]
+            trait Exact {}
+            #[diagnostic::do_not_recommend]
+            impl Exact for __rt::No {}
+            // With only one, the compiler would choose it.
+            #[diagnostic::do_not_recommend]
+            impl Exact for () {}
+            let #end = #answer;
+            let _: &dyn Exact = #start #end;
+        }}
+    }));
+    let statements = workings.statements;
+    quote_spanned! {hidden(first.from)=>
+        #[allow(warnings, unused, static_mut_refs, non_local_definitions, clippy::all, clippy::pedantic)]
+        if false {
+            __rt::impossible();
+            #statements
+            #(#each)*
+        }
+    }
 }
 
 /// " on line 7", where the compiler says so.

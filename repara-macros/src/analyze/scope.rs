@@ -1,8 +1,8 @@
 //! What is declared around a loop, as far as its syntax shows.
 
-use crate::syntax::ident::{is_capitalized, same};
-use crate::syntax::jumps::has_word;
+use crate::syntax::ident::{is_capitalized, name_of, same};
 use crate::syntax::place::Place;
+use crate::syntax::tokens::has_word;
 use crate::syntax::{macro_call, names};
 use proc_macro2::Ident;
 use quote::ToTokens;
@@ -79,8 +79,14 @@ pub enum Binding {
 #[derive(Clone)]
 pub struct Declared {
     pub name: Ident,
+    /// Its name, as it is spelt.
+    pub text: String,
     pub is_mut: bool,
     pub known: Known,
+    /// The type that it is declared with, if that can be written elsewhere.
+    pub ty: Option<Rc<Type>>,
+    /// It seems to be a standard collection, or a reference to one.
+    pub is_collection: bool,
     pub binding: Binding,
     pub origin: Origin,
 }
@@ -88,21 +94,13 @@ pub struct Declared {
 /// Where a variable's value comes from.
 #[derive(Clone, Default)]
 pub enum Origin {
+    /// It may be anything, as a parameter's may.
     #[default]
     Unknown,
     /// It is declared alone, with this type or none, and hasn't been given a value.
     Unset(Option<Rc<Type>>),
-    /// A parameter whose type has a reference in it, with whether any is a `&mut`.
-    Caller(bool),
     /// It is this value or a part of it, in which so many variables were declared.
     Value(Rc<Expr>, usize),
-}
-
-impl Origin {
-    pub fn of_parameter(ty: &Type) -> Self {
-        let has = |wanted| has_word(ty.to_token_stream(), &|word| word == wanted);
-        if has("&") { Self::Caller(has("mut")) } else { Self::Unknown }
-    }
 }
 
 /// Code that may run after the point reached.
@@ -127,6 +125,9 @@ impl Declared {
     pub fn mutable(name: &Ident) -> Self {
         Self {
             name: name.clone(),
+            text: name_of(name),
+            ty: None,
+            is_collection: false,
             is_mut: true,
             known: Known::Nothing,
             binding: Binding::Other,
@@ -153,6 +154,8 @@ pub struct Surroundings {
     pub captured: usize,
     /// So many are outside the closure alone, and so outlive a `return`.
     pub outside_closure: usize,
+    /// That closure has taken them by `move`, and runs once at most.
+    pub owns_captures: bool,
     pub is_in_async: bool,
     /// The function may return a `Result` with a boxed error.
     pub may_box_errors: bool,
@@ -169,7 +172,18 @@ pub struct Surroundings {
 impl Surroundings {
     /// With its place in the list.
     pub fn find(&self, name: &Ident) -> Option<(usize, &Declared)> {
-        self.variables.iter().enumerate().rfind(|(_, variable)| same(&variable.name, name))
+        let name = name_of(name);
+        self.variables.iter().enumerate().rfind(|(_, variable)| variable.text == name)
+    }
+
+    /// Whether it is outside the farm that the loop is in, and isn't that farm's own.
+    pub fn is_shared_by_workers(&self, name: &Ident) -> bool {
+        self.find(name).is_some_and(|(at, _)| at < self.outside_farm)
+            && !self.own_of_farm.iter().any(|own| same(own, name))
+    }
+
+    pub fn can_change(&self, name: &Ident) -> bool {
+        self.find(name).is_some_and(|(_, variable)| variable.is_mut) && !self.is_shared_by_workers(name)
     }
 
     /// The loops around the point that the variable is declared outside of.
@@ -192,15 +206,19 @@ impl Surroundings {
         })
     }
 
-    /// Whether a macro of this function wants an identifier among its arguments.
-    pub fn takes_identifiers(&self, name: &str) -> bool {
-        let is_it = |definition: &&ItemMacro| definition.ident.as_ref().is_some_and(|own| own == name);
+    pub fn definition_of(&self, name: &str) -> Option<&ItemMacro> {
         self.macros
             .iter()
             .map(|(definition, _)| definition)
-            .rfind(is_it)
-            .is_some_and(|it| has_word(it.mac.tokens.clone(), &|word| word == "ident"))
+            .rfind(|it| it.ident.as_ref().is_some_and(|own| own == name))
     }
+}
+
+/// Whether a type, or a value's constructor, begins by naming a standard collection.
+fn names_a_collection(code: &dyn ToTokens) -> bool {
+    let mut words = code.to_token_stream().into_iter().map(|token| token.to_string());
+    let first = words.find(|word| word != "&" && word != "mut");
+    first.is_some_and(|word| names::is_among(&word, "BTreeMap BTreeSet HashMap HashSet String Vec VecDeque vec"))
 }
 
 /// The variables of a `let` or a parameter. `known` is what its value or its type says of the whole.
@@ -221,13 +239,19 @@ pub fn declared_by(pattern: &Pat, known: Known, origin: &Origin) -> Vec<Declared
     }
     let origin = origin.clone();
     match pattern {
-        Pat::Type(typed) => declared_by(
-            &typed.pat,
-            Some(Known::of_type(&typed.ty)).filter(|&of_type| of_type != Known::Nothing).unwrap_or(known),
-            &origin,
-        ),
+        Pat::Type(typed) => {
+            let known = Some(Known::of_type(&typed.ty)).filter(|&of_type| of_type != Known::Nothing).unwrap_or(known);
+            let mut variables = declared_by(&typed.pat, known, &origin);
+            for variable in variables.iter_mut().filter(|variable| variable.binding == Binding::Alone) {
+                let is_nameable = !has_word(typed.ty.to_token_stream(), &|word| word == "impl" || word == "_");
+                (variable.ty, variable.is_collection) =
+                    (is_nameable.then(|| typed.ty.clone().into()), names_a_collection(&typed.ty));
+            }
+            variables
+        }
         Pat::Ident(binding) if binding.by_ref.is_none() && binding.subpat.is_none() => {
-            vec![Declared { known, binding: Binding::Alone, origin, ..Declared::of(binding) }]
+            let is_collection = matches!(&origin, Origin::Value(value, _) if names_a_collection(value));
+            vec![Declared { known, binding: Binding::Alone, origin, is_collection, ..Declared::of(binding) }]
         }
         _ => {
             let binding = if matches!(pattern, Pat::Struct(_)) { Binding::Other } else { Binding::Among };

@@ -4,12 +4,13 @@ use super::scope::{Declared, Known, Surroundings};
 use crate::parse::forks;
 use crate::parse::markers::is_stand_in;
 use crate::parse::stream::{Header, Keys, Stream};
-use crate::syntax::ident::{is_capitalized, same};
-use crate::syntax::jumps::has_word;
+use crate::syntax::ident::{is_capitalized, name_of, same};
 use crate::syntax::macro_call;
-use crate::syntax::names::{self, Observer};
+use crate::syntax::names::{self, Observer, Scope};
+use crate::syntax::tokens::has_word;
 use proc_macro2::Ident;
 use quote::ToTokens;
+use std::collections::HashMap;
 use syn::visit_mut::VisitMut;
 use syn::{Expr, Item, Pat, PatIdent, Stmt};
 
@@ -32,13 +33,14 @@ pub struct Segment {
     /// What is evaluated after them: the next farm's keys, or the items of an inner `for`.
     pub tail: Vec<Expr>,
     /// The item's variables at its start, each with its level.
-    pub bound: Vec<(Declared, usize)>,
+    bound: HashMap<String, (Declared, usize)>,
 }
 
 impl Segment {
     /// Shows `observer` its code, in which the variables of outer levels are free.
     pub fn walk(&mut self, observer: &mut impl Observer) {
-        let mut walker = names::walker(self.own_variables(), observer);
+        let own = self.own_variables();
+        let mut walker = names::walker(&own, observer);
         match &mut self.start {
             Start::For(pattern) => walker.bind(pattern),
             Start::While(condition) => walker.visit_expr_mut(condition),
@@ -49,16 +51,16 @@ impl Segment {
     }
 
     /// Those of its own level, at its start.
-    pub fn own_variables(&self) -> Vec<Ident> {
-        self.bound
-            .iter()
-            .filter(|&&(_, level)| level == self.level)
-            .map(|(variable, _)| variable.name.clone())
-            .collect()
+    pub fn own_variables(&self) -> Scope<'static> {
+        Scope::with(self.bound.values().filter(|(_, level)| *level == self.level).map(|(variable, _)| &variable.name))
     }
 
     pub fn find(&self, name: &Ident) -> Option<&(Declared, usize)> {
-        self.bound.iter().rfind(|(variable, _)| same(&variable.name, name))
+        self.bound.get(&name_of(name))
+    }
+
+    fn bind(&mut self, variables: impl IntoIterator<Item = Declared>, level: usize) {
+        self.bound.extend(variables.into_iter().map(|variable| (variable.text.clone(), (variable, level))));
     }
 
     pub fn header_bindings(&self) -> Vec<PatIdent> {
@@ -83,16 +85,10 @@ impl Segment {
                 .map(move |binding| Declared { known, ..Declared::of(&binding) })
         });
         let own = self.header_bindings().iter().map(Declared::of).chain(in_statements).collect::<Vec<_>>();
-        let own =
-            own.into_iter().filter(|variable| !is_capitalized(&variable.name)).map(|variable| (variable, self.level));
-        Self {
-            stage,
-            level,
-            start,
-            statements: Vec::new(),
-            tail: Vec::new(),
-            bound: self.bound.iter().cloned().chain(own).collect(),
-        }
+        let mut next =
+            Self { stage, level, start, statements: Vec::new(), tail: Vec::new(), bound: self.bound.clone() };
+        next.bind(own.into_iter().filter(|variable| !is_capitalized(&variable.name)), self.level);
+        next
     }
 }
 
@@ -102,7 +98,7 @@ pub fn split(stream: &Stream, around: &Surroundings) -> Vec<Segment> {
         Header::While { condition } => Start::While(condition.clone()),
         Header::Loop { .. } => Start::Loop,
     };
-    let bound = stream.attr.buffers.iter().map(|name| (Declared::mutable(name), 0)).collect();
+    let bound = stream.attr.buffers.iter().map(|name| (name_of(name), (Declared::mutable(name), 0))).collect();
     let mut segments = vec![Segment { stage: 0, level: 0, start, statements: Vec::new(), tail: Vec::new(), bound }];
     for (at, stage) in stream.stages.iter().enumerate() {
         if let Some(last) = segments.last_mut().filter(|_| at > 0) {
@@ -115,8 +111,12 @@ pub fn split(stream: &Stream, around: &Surroundings) -> Vec<Segment> {
                 !stage.is_in_branch || stage.attr.farm.is_none()
             };
             let mut next = segments.iter().rfind(is_outside).expect("the source is").next(at, level, Start::Cut);
-            next.bound.extend(stage.in_scope.iter().map(|binding| (Declared::of(binding), level)));
-            for statement in segments.iter_mut().flat_map(|segment| &mut segment.statements) {
+            next.bind(stage.in_scope.iter().map(Declared::of), level);
+            for statement in segments
+                .iter_mut()
+                .filter(|_| matches!(stage.keys, Keys::InPiece(_)))
+                .flat_map(|segment| &mut segment.statements)
+            {
                 if let Some((_, block)) =
                     forks::as_piece(statement).filter(|&(piece, _)| stage.keys == Keys::InPiece(piece))
                 {
@@ -134,7 +134,10 @@ pub fn split(stream: &Stream, around: &Surroundings) -> Vec<Segment> {
             };
             // The stand-in has the header as the earlier passes have left it.
             let start = match (&fans.next().expect("each stand-in has a loop").shell, &*header.expr) {
-                (Expr::ForLoop(each), items) => (last.tail.push(items.clone()), Start::For(each.pat.clone())).1,
+                (Expr::ForLoop(each), items) => {
+                    last.tail.push(items.clone());
+                    Start::For(each.pat.clone())
+                }
                 (Expr::While(_), Expr::If(test)) => Start::While(test.cond.clone()),
                 _ => Start::Loop,
             };

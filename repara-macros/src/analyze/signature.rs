@@ -1,7 +1,7 @@
 //! What a function's signature says of its parameters, and of what its loops may return.
 
 use super::scope::{Binding, Declared, Known, Origin, Surroundings, declared_by};
-use crate::syntax::jumps::has_word;
+use crate::syntax::tokens::has_word;
 use quote::ToTokens;
 use syn::{Expr, FnArg, ItemFn, Pat, ReceiverKind, ReturnType, Stmt, Type};
 
@@ -42,17 +42,15 @@ fn may_box_errors(output: &ReturnType) -> bool {
 
 fn declared_by_parameter(parameter: &FnArg) -> Vec<Declared> {
     let this = match parameter {
-        FnArg::Typed(typed) => {
-            return declared_by(&typed.pat, Known::of_type(&typed.ty), &Origin::of_parameter(&typed.ty));
-        }
+        FnArg::Typed(typed) => return declared_by(&Pat::Type(typed.clone()), Known::Nothing, &Origin::Unknown),
         FnArg::Receiver(this) => this,
     };
-    let (is_mut, known, origin) = match &this.kind {
-        ReceiverKind::Reference(_, _, Some(_)) => (false, Known::MutableReference, Origin::Caller(true)),
-        ReceiverKind::Reference(..) => (false, Known::NoMutableReference, Origin::Caller(false)),
-        ReceiverKind::Typed(_, ty) => (this.mutability.is_some(), Known::of_type(ty), Origin::of_parameter(ty)),
-        _ => (this.mutability.is_some(), Known::Nothing, Origin::Unknown),
+    let (is_mut, known) = match &this.kind {
+        ReceiverKind::Reference(_, _, Some(_)) => (false, Known::MutableReference),
+        ReceiverKind::Reference(..) => (false, Known::NoMutableReference),
+        ReceiverKind::Typed(_, ty) => (this.mutability.is_some(), Known::of_type(ty)),
+        _ => (this.mutability.is_some(), Known::Nothing),
     };
     let binding = if matches!(this.kind, ReceiverKind::Value) { Binding::Alone } else { Binding::Other };
-    vec![Declared { name: this.self_token.into(), is_mut, known, binding, origin }]
+    vec![Declared { is_mut, known, binding, ..Declared::mutable(&this.self_token.into()) }]
 }

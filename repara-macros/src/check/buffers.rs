@@ -1,63 +1,61 @@
-//! An iteration gets a buffer as some earlier one left it, so it mustn't depend on which.
+//! The source has a buffer as the plain loop would. So a later stage may change it only if no iteration can tell.
 
-use crate::analyze::buffers::{Life, follow};
-use crate::analyze::scope::Surroundings;
-use crate::analyze::uses::{How, Uses};
-use crate::parse::markers;
-use crate::parse::stream::Stream;
-use crate::syntax::ident::same;
-use proc_macro2::{Ident, Span};
-use syn::{Error, Expr, Result};
+use super::ahead::refuse_change;
+use crate::analyze::Facts;
+use crate::analyze::answer::Answer;
+use crate::analyze::buffers::Buffer;
+use crate::analyze::exits::Leads;
+use crate::analyze::refusal::{Deferred, Refusal, on_line};
+use crate::syntax::place::Place;
+use syn::Result;
 
-/// Returns the buffers that each iteration empties at its end. `written` is the loop of `stream`, with its attributes.
-pub fn buffers(stream: &Stream, written: &Expr, around: &Surroundings) -> Result<Vec<(Ident, Expr)>> {
-    let mut emptied = Vec::new();
-    for name in &stream.attr.buffers {
-        emptied.extend(check(name, written, &[], around)?);
-    }
-    let (mut nest, mut inner) = (Vec::new(), written.clone());
-    for (at, fan) in
-        stream.stages.iter().enumerate().flat_map(|(at, stage)| stage.fans.iter().map(move |fan| (at, fan)))
-    {
-        nest.push(inner.clone());
-        inner = markers::last_expr(&mut inner).expect("the inner loop ends the outer one").clone();
-        // The inner loop's first stage has the variable itself, and only the later ones have clones.
-        let later =
-            Vec::from_iter(stream.stages[at + 1..].iter().flat_map(|stage| Uses::in_statements(&stage.statements)));
-        let is_changed = |name: &&Ident| {
-            later.iter().any(|used| {
-                same(&used.place.root, name) && !used.context.how.plainly_reads() && used.context.how != How::Passed
-            })
+pub fn check(facts: &Facts, deferred: &mut Deferred) -> Result<()> {
+    for buffer in &facts.buffers {
+        let (place, subject) = (Place::from(buffer.name.clone()), buffer.name.to_string());
+        match (buffer.inner, later_change(buffer)) {
+            // An inner loop's may be the item's own variable, so its types are asked for where it is cloned.
+            (Some(_), Some((Answer::Known(true), refusal))) => return Err(refusal.into()),
+            (Some(_), _) => continue,
+            (None, Some((answer, refusal))) => deferred.refuse(&subject, answer, || refusal)?,
+            (None, None) => {}
+        }
+        let again = Refusal {
+            message: format!(
+                "the next run of this loop may see what this one leaves in `{place}`, which it cannot hand on"
+            ),
+            advice: format!("declare `{place}` just before the loop, or empty it there with `clear()`"),
+            from: buffer.name.span(),
+            to: buffer.name.span(),
         };
-        for name in fan.buffers.iter().filter(is_changed) {
-            emptied.extend(check(name, &inner, &nest, around)?);
-        }
-    }
-    Ok(emptied)
-}
-
-/// `nest` has the loops of the stream that are around `repeat`.
-fn check(name: &Ident, repeat: &Expr, nest: &[Expr], around: &Surroundings) -> Result<Option<(Ident, Expr)>> {
-    let Life { stale_use, emptied_by, is_left_empty } = follow(name, repeat, around, None);
-    if let (Some(span), None) = (stale_use, &emptied_by) {
-        return Err(refuse(name, span, "an earlier iteration"));
-    }
-    let emptied_by = emptied_by.filter(|_| stale_use.is_some());
-    if emptied_by.is_none() || !is_left_empty {
-        let mut outer_loops = around.loops_inside_scope_of(name).chain(nest);
-        if let Some(span) =
-            outer_loops.find_map(|outer| follow(name, outer, around, Some(emptied_by.is_some())).stale_use)
+        let is_changed = facts.around.find(&buffer.name).is_some_and(|(_, declared)| declared.is_mut);
+        deferred
+            .refuse(&subject, buffer.is_seen_again.clone() & (is_changed && !buffer.is_given_back), || again.clone())?;
+        let Some(found) = facts.around.locate(&place).filter(|_| !facts.stream.ahead().has(&place)) else { continue };
+        let mut exits = facts.exits.after(facts.stream, 0).into_iter();
+        if let Some(exit) =
+            exits.find(|exit| exit.leads != Leads::Process && facts.around.is_used_after(&found, &exit.leads))
         {
-            return Err(refuse(name, span, "an earlier run of the stream"));
+            let refusal = || Refusal { advice: again.advice, ..refuse_change(&place, &place, exit) };
+            deferred.refuse(&subject, buffer.is_seen_again.clone(), refusal)?;
         }
     }
-    Ok(emptied_by.map(|emptied_by| (name.clone(), emptied_by)))
+    Ok(())
 }
 
-fn refuse(name: &Ident, span: Span, earlier: &str) -> Error {
-    let message = format!(
-        "`{name}` may hold here what {earlier} left in it, but each item has a buffer of its own: take `{name}` out of \
-         `#[stream(..)]`, change it in one stage only, and give the later stages a copy, with `let {name} = {name}.clone();`"
-    );
-    Error::new(span, message)
+/// Whether a later stage's change of the buffer must be refused, and why.
+pub fn later_change(Buffer { name, later_change, is_proven, .. }: &Buffer) -> Option<(Answer, Refusal)> {
+    let span = (*later_change)?;
+    let refusal = Refusal {
+        message: format!(
+            "`{name}` is changed{} after the next item has been read, so that item would miss what is left in it",
+            on_line(span)
+        ),
+        advice: format!(
+            "change it only before the first stage, or make it a standard collection and begin each iteration with `{name}.clear()`. \
+             If it must carry something over, take it out of `#[stream(..)]`, and keep all its uses in one stage"
+        ),
+        from: span,
+        to: span,
+    };
+    Some((!is_proven.clone(), refusal))
 }

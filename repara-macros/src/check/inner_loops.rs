@@ -1,30 +1,54 @@
 //! Past a cut, the inner loop of a `flatten` has run on, and its items share the outer item's variables.
 
-use super::{farm::root, inspect, written};
-use crate::analyze::flow::Flow;
+use super::inspect;
+use crate::analyze::{Facts, clones};
 use crate::parse::markers;
 use crate::parse::stream::{Stage, Stream};
 use crate::syntax::ident::same;
 use crate::syntax::jumps;
+use crate::syntax::uses::Use;
 use quote::{ToTokens, quote};
 use syn::{Error, Expr, Lifetime, Result};
 
-pub fn inner_loops(stream: &Stream, flow: &Flow) -> Result<()> {
-    for (at, stage) in stream.stages.iter().enumerate().filter(|&(at, _)| stream.fans_before(at).next().is_some()) {
+pub fn check(Facts { stream, flow, buffers, .. }: &Facts) -> Result<()> {
+    let refuse = |Use { place, .. }: &Use, why: String| {
+        Err(Error::new_spanned(
+            &place.root,
+            format!("{why}: drop `flatten`, so that the inner loop is a stream of its own"),
+        ))
+    };
+    let is_buffer =
+        |used: &Use| buffers.iter().any(|buffer| buffer.inner.is_some() && same(&buffer.name, &used.place.root));
+    for (at, stage) in stream.stages.iter().enumerate() {
+        let mut changes = flow.mentions[at].iter().filter(|it| it.used.how.seems_to_change() && !is_buffer(&it.used));
+        if let Some((names, before)) = clones::of_stage(stream, flow, at)
+            && let Some(change) = changes
+                .clone()
+                .find(|it| it.statement >= Some(before) && names.iter().any(|name| same(name, &it.used.place.root)))
+        {
+            let place = &change.used.place;
+            return refuse(
+                &change.used,
+                format!("each inner item takes a clone of `{place}` before this branch, so it cannot be changed here"),
+            );
+        }
+        if stream.fans_before(at).next().is_none() {
+            continue;
+        }
         jumps_leave_both_loops(stream, at, stage)?;
-        let buffers = || stream.fans_before(at).flat_map(|fan| &fan.buffers);
-        inspect(stage, |expr, scope| {
-            let Some(name) = written(expr, scope).and_then(|target| root(target, &[])) else { return Ok(false) };
-            let is_shared = flow.find(&name, at).is_some_and(|variable| variable.fanned_in.is_some_and(|fan| fan < at));
-            if is_shared && scope.is_free(&name) && !buffers().any(|buffer| same(buffer, &name)) {
-                let message = format!(
-                    "the items of the inner loop share `{name}` here, so they cannot change it: \
-                     drop `flatten`, so that the inner loop is a stream of its own"
-                );
-                return Err(Error::new_spanned(name, message));
-            }
-            Ok(false)
-        })?;
+        let is_shared = |used: &Use| {
+            let variable = flow.find_after(&used.place.root, at).filter(|variable| variable.born < at);
+            variable.is_some_and(|variable| variable.fanned_in.is_some_and(|fan| fan < at))
+        };
+        if let Some(change) = changes
+            .find(|it| it.origin.is_some() && it.used.how.writes() && !it.used.context.is_output && is_shared(&it.used))
+        {
+            let name = &change.used.place.root;
+            return refuse(
+                &change.used,
+                format!("the items of the inner loop share `{name}` here, so they cannot change it"),
+            );
+        }
     }
     Ok(())
 }
@@ -41,11 +65,7 @@ fn jumps_leave_both_loops(stream: &Stream, at: usize, stage: &Stage) -> Result<(
     let own: Vec<Option<&Lifetime>> = stage.fans.iter().map(|fan| fan.label.as_ref()).collect();
     let mut is_in_own_loop = false;
     for statement in &stage.statements {
-        let alone = Stage {
-            statements: vec![statement.clone()],
-            ..Stage::new(crate::parse::attr::StageAttr::plain(stage.attr.span))
-        };
-        inspect(&alone, |expr, scope| {
+        inspect(std::slice::from_ref(statement), |expr, scope| {
             let is_one_of = |labels: &[Option<&Lifetime>], label: &Lifetime| {
                 labels.contains(&Some(label)) && !scope.has_label(label) && !own.contains(&Some(label))
             };

@@ -1,16 +1,30 @@
 //! An item or a worker holds only a part of a reduction, so reading it would give a wrong value.
 
 use super::inspect;
-use crate::analyze::totals::operands;
+use crate::analyze::updates::operands;
 use crate::parse::attr::{Operator, Reduction};
-use crate::parse::stream::Stage;
+use crate::parse::stream::Stream;
+use crate::syntax::uses::Uses;
 use crate::syntax::{jumps, names};
 use proc_macro2::Span;
 use quote::ToTokens;
 use syn::spanned::Spanned;
-use syn::{Error, Expr, Result};
+use syn::{Error, Expr, Result, Stmt};
 
-pub fn only_updates(stage: &Stage, reduction: &Reduction) -> Result<()> {
+pub fn check(stream: &Stream) -> Result<()> {
+    for (at, stage) in stream.stages.iter().enumerate() {
+        let of_farm = stage.attr.farm.iter().flat_map(|farm| &farm.reductions);
+        stream
+            .attr
+            .reductions
+            .iter()
+            .chain(of_farm)
+            .try_for_each(|reduction| only_updates(&stream.code_of(at), reduction))?;
+    }
+    Ok(())
+}
+
+pub fn only_updates(statements: &[Stmt], reduction: &Reduction) -> Result<()> {
     let (place, operator) = (&reduction.place, reduction.operator.text());
     let example = match &reduction.operator {
         Operator::Function { .. } => return Ok(()),
@@ -26,8 +40,8 @@ pub fn only_updates(stage: &Stage, reduction: &Reduction) -> Result<()> {
     };
     // The walk reaches an update before the use on its left, which it then lets pass, by its address.
     let (mut target, mut operands_left): (*const Expr, _) = (std::ptr::null(), 0);
-    inspect(stage, |expr, scope| {
-        match expr {
+    inspect(statements, |expr, scope| {
+        match &*expr {
             Expr::Binary(update) if place.is(&update.left) && is_update_by(update.op, &operator) => {
                 target = &*update.left
             }
@@ -49,7 +63,10 @@ pub fn only_updates(stage: &Stage, reduction: &Reduction) -> Result<()> {
         }
         Ok(scope.refers_to(expr, place))
     })?;
-    names::hidden_in_macro(&stage.statements, place).map_or(Ok(()), |span| Err(refuse(span)))
+    // What a macro is given by name isn't shown as an expression.
+    let by_name =
+        Uses::in_statements(statements).into_iter().find(|used| used.place == place.bare() && used.context.is_by_name);
+    by_name.map_or(Ok(()), |used| Err(refuse(used.place.root.span())))
 }
 
 /// `&=` and `|=` also serve `&&` and `||`.

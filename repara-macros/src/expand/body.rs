@@ -37,7 +37,7 @@ impl Expansion<'_> {
         let level = segments[0].1.level;
         let mut body = Body { expansion: self, level, prepared: Vec::new(), pieces: HashMap::new(), first_stage };
         while let Some((at, mut segment)) = segments.pop_front_if(|(_, next)| next.level == level) {
-            let borrowed = lend::in_segment(self.loans, at, &mut segment, self.variables, self.around);
+            let borrowed = lend::in_segment(self.loans, at, &mut segment, self.around);
             if self.stream.stages[segment.stage].attr.farm.is_none() {
                 self.prepare(&mut segment, segments);
             }
@@ -49,9 +49,8 @@ impl Expansion<'_> {
             body.prepared.push(Prepared { segment, borrowed });
         }
         let first = &body.prepared[0];
-        let (mut code, mut turns) =
-            (TokenStream::from_iter((level == 0).then(|| self.doubts_in_body())), first.borrowed.turns.clone());
-        code.extend(body.statements(first, &turns));
+        let mut turns = first.borrowed.turns.clone();
+        let mut code = body.statements(first, &turns);
         for (before, next) in body.prepared.iter().zip(&body.prepared[1..]) {
             let stage = &self.stream.stages[next.segment.stage];
             if !stage.is_in_branch {
@@ -69,7 +68,7 @@ impl Expansion<'_> {
 
     /// Makes the changes to a sequential segment's statements that don't come from what it is lent.
     fn prepare(&self, segment: &mut Segment, later: &Segments) {
-        if !later.is_empty() {
+        if !later.is_empty() && segment.statements.iter().any(|statement| drops::dropped_by(statement).is_some()) {
             let code = later.iter().flat_map(|(_, later)| {
                 let condition = if let Start::While(condition) = &later.start { Some(&**condition) } else { None };
                 let tail = condition.into_iter().chain(&later.tail).map(|expr| Stmt::Expr(expr.clone(), None));

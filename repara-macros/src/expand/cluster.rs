@@ -1,12 +1,13 @@
 //! A farm with `target(cluster)`. Its statement is a closure that captures nothing: it is given the item's variables that
 //! it uses, and all that it reads from outside is among the workers' locals.
 
-use super::rewrite::{self, Rewrite};
-use super::{Expansion, environment, list, nth_local, set_up};
-use crate::analyze::flow::Variable;
-use crate::analyze::on_the_fly::{self, WINDOW};
-use crate::analyze::statics::same_on_every_host;
+use super::{Expansion, list, nth_local, set_up};
+use crate::analyze::flow::{Origin, Variable};
+use crate::environment;
 use crate::parse::attr::{Cluster, Farm, Routing};
+use crate::rewrite::on_the_fly::{self, WINDOW};
+use crate::rewrite::statics::same_on_every_host;
+use crate::stand_in::{self, Rewrite};
 use crate::syntax::ident::{hidden, local};
 use crate::syntax::names;
 use proc_macro2::{Span, TokenStream};
@@ -18,25 +19,33 @@ pub fn checked(value: TokenStream, place: &impl ToTokens) -> TokenStream {
     quote_spanned!(hidden(place.span())=> #value.must_be_serialize_and_deserialize_owned_to_cross_the_network())
 }
 
-/// A tuple of the variables, which are moved into it.
+/// A tuple of the variables, which are moved into it. A buffer is cloned, since its item must give it back.
 fn sent(variables: &[&Variable], span: Span) -> TokenStream {
-    let each = variables
-        .iter()
-        .map(|Variable { name, .. }| checked(quote_spanned!(hidden(name.span())=> __rt::cluster::Sent(#name)), name));
+    let each = variables.iter().map(|Variable { name, origin, .. }| {
+        let value = if *origin == Origin::Buffer {
+            quote_spanned!(span=> ::core::clone::Clone::clone(&#name))
+        } else {
+            quote!(#name)
+        };
+        checked(quote_spanned!(hidden(name.span())=> __rt::cluster::Sent(#value)), name)
+    });
     // Only the other side may need the `mut`.
-    let mutable = variables.iter().filter(|variable| variable.is_mut).map(|variable| &variable.name);
+    let mutable = variables.iter().filter(|it| it.is_mut && it.origin != Origin::Buffer).map(|variable| &variable.name);
     let tuple = (!variables.is_empty()).then(|| quote_spanned!(span=> (#(#each,)*)));
     quote_spanned!(span=> { #(let _ = &mut #mutable;)* #tuple })
 }
 
-fn received(variables: &[&Variable], span: Span) -> TokenStream {
-    let each = variables
-        .iter()
-        .map(|Variable { name, is_mut, .. }| if *is_mut { quote_spanned!(span=> mut #name) } else { quote!(#name) });
-    quote_spanned!(span=> (#(#each,)*))
-}
-
 impl Expansion<'_> {
+    /// The pattern for such a tuple. A buffer's clone can be changed only where that has been checked.
+    fn received(&self, variables: &[&Variable], span: Span) -> TokenStream {
+        let each = variables.iter().map(|Variable { name, is_mut, origin, .. }| {
+            let is_frozen = *origin == Origin::Buffer
+                && self.buffers.iter().any(|it| it.name == *name && it.later_change.is_none());
+            if *is_mut && !is_frozen { quote_spanned!(span=> mut #name) } else { quote!(#name) }
+        });
+        quote_spanned!(span=> (#(#each,)*))
+    }
+
     /// `windows` is the farm's `OnTheFly`, and `states` the list of its other state.
     pub fn declare_cluster_farm(
         &self,
@@ -84,7 +93,7 @@ impl Expansion<'_> {
             self.flow.entering(at + 1).filter(|variable| variable.born == at || variable.used_in.contains(&at)),
         );
         let (job, results, statement) =
-            (sent(&used, span), received(&made, span), self.statement(at, farm, cluster, &used, &made));
+            (sent(&used, span), self.received(&made, span), self.statement(at, farm, cluster, &used, &made));
         let (workers, call) = (environment::workers(at, span), self.call(at));
         quote_spanned! {span=>
             let __job = #job;
@@ -134,11 +143,11 @@ impl Expansion<'_> {
     ) -> TokenStream {
         let span = hidden(self.stream.stages[at].attr.span);
         let states = Vec::from_iter(
-            farm.state.iter().filter(|_| !matches!(farm.routing, Routing::Pushed)).map(rewrite::reference),
+            farm.state.iter().filter(|_| !matches!(farm.routing, Routing::Pushed)).map(stand_in::reference),
         );
         let slots = Vec::from_iter((0..farm.private.len()).map(|nth| nth_local("slot", nth)));
         let shared = Vec::from_iter((0..cluster.shared.len()).map(|nth| nth_local("shared", nth)));
-        let reductions = farm.reductions.iter().map(|reduction| rewrite::reference(&reduction.place));
+        let reductions = farm.reductions.iter().map(|reduction| stand_in::reference(&reduction.place));
         let witnesses = self.exits.passages(at).into_iter().map(|(witness, _)| witness);
         let locals =
             Vec::from_iter(reductions.chain(slots.iter().cloned()).chain(witnesses).chain(shared.iter().cloned()));
@@ -146,7 +155,7 @@ impl Expansion<'_> {
             [&states, &locals].map(|names| list(span, names.iter().map(ToTokens::to_token_stream)));
         let (values, references) = (
             Vec::from_iter((0..shared.len()).map(|nth| nth_local("value", nth))),
-            cluster.shared.iter().map(rewrite::reference),
+            cluster.shared.iter().map(stand_in::reference),
         );
 
         // A worker makes its private values at its first item.
@@ -157,7 +166,7 @@ impl Expansion<'_> {
             value
         });
         let (job, results, checks, statements) =
-            (received(used, span), sent(made, span), &cluster.checks, self.statements_of_farm(at, farm));
+            (self.received(used, span), sent(made, span), &cluster.checks, self.statements_of_farm(at, farm));
         let body = self.exits.around_closure(
             at,
             &quote_spanned! {span=>

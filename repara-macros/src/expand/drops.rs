@@ -3,12 +3,12 @@
 //! The compiler takes a variable that was ever borrowed to be held until its scope ends, even after `drop(x)`. So such a
 //! variable is wrapped in a type that is `Send`, and reached as `x.0`, which changes neither its borrows nor its drop.
 
-use super::rewrite::{Rewrite, Through};
 use crate::analyze::segments::Segment;
-use crate::analyze::uses::Uses;
+use crate::stand_in::{Rewrite, Through};
 use crate::syntax::ident::{hidden, same};
-use crate::syntax::{jumps, names};
 use crate::syntax::place::Place;
+use crate::syntax::uses::Uses;
+use crate::syntax::{jumps, names};
 use proc_macro2::Ident;
 use syn::{Expr, Stmt, parse_quote_spanned};
 
@@ -60,7 +60,7 @@ pub fn wrap_what_is_dropped(segment: &mut Segment, later: &[Stmt], awaits: bool)
 }
 
 /// The variable of a statement `drop(x);`.
-fn dropped_by(statement: &Stmt) -> Option<Ident> {
+pub fn dropped_by(statement: &Stmt) -> Option<Ident> {
     let Stmt::Expr(Expr::Call(call), _) = statement else { return None };
     let Expr::Path(function) = &*call.func else { return None };
     let is_drop = function.path.segments.last()?.ident == "drop" && call.args.len() == 1 && call.attrs.is_empty();

@@ -3,8 +3,9 @@
 //! Inside the iteration, each of those loops is declared again as a loop that runs once, so the user's jumps keep their
 //! meaning untouched. After the run, the jump that won is made for real.
 
-use super::{doubts, environment};
-use crate::analyze::refusal::Refusal;
+use crate::analyze::answer::Answer;
+use crate::analyze::refusal::{self, Refusal};
+use crate::environment;
 use crate::parse::stream::{Header, Stage, Stream};
 use crate::syntax::ident::{hidden, local};
 use crate::syntax::jumps::{self, Labelled};
@@ -30,6 +31,8 @@ enum Value {
 pub struct Exits<'a> {
     /// The loop itself, then outwards. The function comes after the last.
     targets: Vec<Target>,
+    /// For each, and for the function: whether a stage off the calling thread may jump there.
+    left_from_away: Vec<bool>,
     stream: &'a Stream,
     span: Span,
 }
@@ -59,7 +62,9 @@ impl<'a> Exits<'a> {
         });
         let targets =
             [Target { label: stream.label.clone(), value, continues: false }].into_iter().chain(outer).collect();
-        Self { targets, stream, span: hidden(stream.attr.span) }
+        let mut exits = Self { targets, left_from_away: Vec::new(), stream, span: hidden(stream.attr.span) };
+        exits.left_from_away = (0..=exits.targets.len()).map(|depth| exits.is_left_from_away(depth)).collect();
+        exits
     }
 
     fn name(&self, stem: &str, depth: usize) -> Ident {
@@ -112,11 +117,7 @@ impl<'a> Exits<'a> {
     fn is_left_from_away(&self, depth: usize) -> bool {
         let away = self.stream.stages.iter().enumerate().filter(|&(at, _)| !self.stream.is_at_home(at));
         let stages = away.map(|(_, stage)| code_of(stage));
-        let condition = match &self.stream.header {
-            Header::While { condition, .. } if !self.stream.is_at_home(0) => Some(condition),
-            _ => None,
-        };
-        let condition = condition.map(|condition| quote!(if #condition {}));
+        let condition = self.stream.header.condition().filter(|_| !self.stream.is_at_home(0));
         let code = quote!(#condition #(#stages)*);
         match self.targets.get(depth) {
             None => jumps::may_return(code),
@@ -148,7 +149,7 @@ impl<'a> Exits<'a> {
                 Some(_) if depth == 0 => inferred(quote_spanned!(self.span=> break '__loop)),
                 Some(Target { label, .. }) => inferred(quote_spanned!(self.span=> break #label)),
             };
-            let crossing = match self.is_left_from_away(depth) {
+            let crossing = match self.left_from_away[depth] {
                 true => quote_spanned!(self.span=> (&&&&&&&#home).__crossing()),
                 false if self.stream.attr.is_map => quote_spanned!(self.span=> #home.never_left()),
                 false => quote_spanned!(self.span=> #home.at_home_only()),
@@ -264,7 +265,7 @@ impl<'a> Exits<'a> {
     pub fn keep_at_home(&self, expr: &mut Expr, scope: &Scope, level: usize) -> bool {
         let (returns, span) = (self.targets.len(), hidden(expr.span()));
         let is_both = |depth: usize| {
-            self.targets.get(depth).is_none_or(|target| target.value == Value::Any) && self.is_left_from_away(depth)
+            self.targets.get(depth).is_none_or(|target| target.value == Value::Any) && self.left_from_away[depth]
         };
         let leave = |depth: usize, value: TokenStream| {
             let (stream, witness) = (environment::stream(span), self.witness_in_iteration(depth, true));
@@ -326,7 +327,7 @@ impl<'a> Exits<'a> {
                 from: value.span(),
                 to: question_token.span,
             };
-            let check = doubts::check(&refusal, &quote_spanned!(span=> (&&&__types).__verdict()));
+            let check = refusal::checks(&[(Answer::asked(quote_spanned!(span=> (&&&__types).__is_stuck())), refusal)]);
             **value = syn::parse_quote_spanned! {span=>
                 (match #value {
                     __operand => {

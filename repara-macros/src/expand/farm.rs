@@ -1,9 +1,11 @@
 //! A farm's statement, after its cut.
 
 use super::set_up::has_locals;
-use super::{Expansion, environment, lend, rewrite};
-use crate::analyze::on_the_fly::{self, WINDOW};
+use super::{Expansion, lend};
+use crate::environment;
 use crate::parse::attr::{Farm, Routing};
+use crate::rewrite::on_the_fly::{self, WINDOW};
+use crate::stand_in;
 use crate::syntax::ident::{hidden, local};
 use crate::syntax::names::{self, Scope};
 use proc_macro2::{Ident, TokenStream};
@@ -35,7 +37,7 @@ impl Expansion<'_> {
                 // A key may read what the names below stand for, so it comes first.
                 let mut states = TokenStream::new();
                 for (nth, place) in farm.state.iter().enumerate() {
-                    let (name, shards) = (rewrite::reference(place), environment::state(at, nth, hidden(key.span())));
+                    let (name, shards) = (stand_in::reference(place), environment::state(at, nth, hidden(key.span())));
                     states.extend(quote_spanned! {hidden(key.span())=>
                         if unsafe { #shards.may_lack_entries(__step) } {
                             match (#key).__as_key() {
@@ -59,7 +61,7 @@ impl Expansion<'_> {
 
     pub fn statements_of_farm(&self, at: usize, farm: &Farm) -> Vec<Stmt> {
         let mut statements = self.stream.stages[at].statements.clone();
-        rewrite::to_locals(&mut statements, farm);
+        stand_in::to_locals(&mut statements, farm);
         if self.around.may_box_errors && farm.cluster.is_none() && !self.stream.attr.is_map {
             names::walk(&mut statements, &mut |expr: &mut Expr, _: &Scope| self.exits.check_errors(expr));
         }

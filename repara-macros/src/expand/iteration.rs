@@ -1,11 +1,11 @@
 //! One iteration as an `async` block: the user's statements as they stand, with an `.await` at each stage attribute.
 
-use super::{Expansion, environment, lend, list};
-use crate::analyze::flow::Origin;
+use super::{Expansion, lend, list};
 use crate::analyze::segments::{Segment, Start};
+use crate::environment;
 use crate::syntax::ident::hidden;
-use crate::syntax::jumps::has_word;
 use crate::syntax::names;
+use crate::syntax::tokens::has_word;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use std::collections::VecDeque;
@@ -20,6 +20,8 @@ pub struct Frame {
     pub before: TokenStream,
     /// Comes after the variables are dropped, unless the loop is left.
     pub after: TokenStream,
+    /// Comes if it is.
+    pub on_leaving: TokenStream,
     /// Is moved at the first cut of an inner loop, so that a later `break` is an error with this name in it.
     pub first_stage: Option<Ident>,
 }
@@ -28,9 +30,9 @@ impl Expansion<'_> {
     /// Declares `__make`, the closure that makes an iteration of the loop that `segments` begin with, for `__items` and these `buffers`.
     pub fn make_iteration(&self, segments: &mut Segments, buffers: &TokenStream) -> TokenStream {
         let (span, level) = (hidden(self.stream.attr.span), segments[0].1.level);
-        let (mut frame, mut taken_inside) = (Frame::default(), TokenStream::new());
+        let mut frame = Frame::default();
         if level == 0 {
-            taken_inside = self.take_buffers(&mut frame);
+            self.frame_buffers(&mut frame);
         } else {
             frame.first_stage = Some(Ident::new("a_later_stage_cannot_end_only_the_inner_loop", self.stream.attr.span));
         }
@@ -43,7 +45,7 @@ impl Expansion<'_> {
         let body = quote_spanned!(span=> #body #[allow(unreachable_code)] break '__ended __rt::End::Done;);
         let body = under_header(&start, &body, span);
         let made = quote_spanned!(span=> __rt::made_by(&__make));
-        let future = self.future(level, &frame, &quote!(#taken_inside #bindings #body));
+        let future = self.future(level, &frame, &quote!(#bindings #body));
         // The compiler's message for a future that isn't `Send` can't be reworded, but it does print this name.
         let advice = Ident::new("put_it_in_a_block_that_ends_before_the_next_stage_attribute", self.stream.attr.span);
         let is_sent =
@@ -67,7 +69,7 @@ impl Expansion<'_> {
     pub fn future(
         &self,
         level: usize,
-        Frame { before, after, first_stage }: &Frame,
+        Frame { before, after, on_leaving, first_stage }: &Frame,
         body: &TokenStream,
     ) -> TokenStream {
         let span = hidden(self.stream.attr.span);
@@ -85,9 +87,9 @@ impl Expansion<'_> {
                 if false { __rt::consume(__input); #returns }
                 #[allow(unused_mut)]
                 let mut __step = unsafe { __rt::begin() }.await;
-                let __end = '__left: {
+                let __end = '__over: {
                     #before
-                    let __end = '__ended: { #loops };
+                    let __end = '__ended: { let __end = '__left: { #loops }; #on_leaving break '__over __end };
                     #after
                     __rt::End::widen(__end)
                 };
@@ -95,26 +97,6 @@ impl Expansion<'_> {
                 __rt::pending().await
             })
         }
-    }
-
-    /// A buffer is declared outside the loop that runs once, so that a `continue` can still give it back. But one that goes
-    /// to a cluster isn't given back, and is declared by the statements that this returns.
-    fn take_buffers(&self, frame: &mut Frame) -> TokenStream {
-        let (buffers, mut inside) =
-            (self.flow.variables.iter().filter(|variable| variable.origin == Origin::Buffer), TokenStream::new());
-        for (nth, buffer) in buffers.enumerate() {
-            let (name, span) = (&buffer.name, hidden(buffer.name.span()));
-            let skipped =
-                (0..nth).fold(quote_spanned!(span=> __input.spares()), |rest, _| quote_spanned!(span=> (#rest).1));
-            let take = quote_spanned!(span=> #[allow(unused_mut)] let mut #name = unsafe { #skipped.0.take() };);
-            if buffer.used_in.iter().any(|&stage| self.stream.cluster(stage).is_some()) {
-                inside.extend(take);
-            } else {
-                frame.before.extend(take);
-                frame.after.extend(quote_spanned!(span=> unsafe { #skipped.0.give(#name) };));
-            }
-        }
-        inside
     }
 
     /// Makes the inner loop's items, ends the stage's turn, and waits for them to end.
@@ -148,11 +130,12 @@ impl Expansion<'_> {
             None => (quote!(), quote_spanned!(span=> __items)),
         };
         let updates = self.updates_before_inner_loop(level - 1);
+        let hand_on = (level == 1).then(|| self.hand_buffers_on());
         let attrs =
             crate::parse::markers::parts(&mut fan.shell.clone()).map(|(attrs, _)| attrs.clone()).unwrap_or_default();
         quote_spanned! {span=>
             #(#attrs)*
-            #[allow(unreachable_code)]
+            #[allow(unreachable_code, unused_assignments)]
             {
                 #declarations
                 #[allow(unused_variables)]
@@ -172,6 +155,7 @@ impl Expansion<'_> {
                     }
                 };
                 #end_turns
+                #hand_on
                 __step = unsafe { __inner.join(__step) }.await;
             }
         }

@@ -1,15 +1,15 @@
 //! Lends outer variables before a loop, and hands them to their stage for each turn.
 
-use super::environment;
-use super::rewrite::{self, Rewrite, Through};
 use crate::analyze::loans::{Access, Loan};
 use crate::analyze::scope::Surroundings;
 use crate::analyze::segments::Segment;
-use crate::analyze::variables::Variables;
+use crate::environment;
 use crate::parse::stream::{Stage, Stream};
+use crate::stand_in::{self, Rewrite, Through};
 use crate::syntax::ident::{hidden, local, relocated};
 use crate::syntax::macro_call;
 use crate::syntax::place::Place;
+use crate::syntax::tokens::has_word;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::Macro;
@@ -76,6 +76,18 @@ pub fn before_loop(stream: &Stream, loans: &[Loan], level: usize) -> Lending {
     Lending { lent: quote!((#(#all,)*)), ..lending }
 }
 
+/// Whether the stage that is lent a place changes it. It comes after the loans are made.
+pub fn is_changed(loans: &[Loan], place: &Place) -> TokenStream {
+    let span = hidden(place.root.span());
+    match of_level(loans, 0).find(|(_, loan)| loan.place.overlaps(place)) {
+        Some((nth, _)) => {
+            let lent = local(&format!("__lent0_{nth}"), span);
+            quote_spanned!(span=> #lent.is_changed())
+        }
+        None => quote_spanned!(span=> __rt::No),
+    }
+}
+
 /// `on = caller` always compiles, where `caller` would need a source that is `Send`.
 fn on_any_thread(lent: &Ident, place: &Place, stage: &Stage) -> TokenStream {
     let message = format!("`{place}` cannot be used on another thread, and this stage may run on any");
@@ -140,28 +152,21 @@ impl Borrowed {
 }
 
 /// Rewrites the segment at `at` to use what it is lent.
-pub fn in_segment(
-    loans: &[Loan],
-    at: usize,
-    segment: &mut Segment,
-    variables: &Variables,
-    around: &Surroundings,
-) -> Borrowed {
+pub fn in_segment(loans: &[Loan], at: usize, segment: &mut Segment, around: &Surroundings) -> Borrowed {
     let mut borrowed =
         Borrowed { begin: TokenStream::new(), bindings: Vec::new(), shared_turns: Vec::new(), turns: Vec::new() };
-    let mut places = Vec::new();
+    let (mut places, mut names) = (Vec::new(), std::collections::HashSet::new());
     let all = (0..=segment.level).flat_map(|level| of_level(loans, level));
     for (nth, Loan { place, level, segments, access, .. }) in all.filter(|(_, loan)| loan.segments.contains(&at)) {
         let span = hidden(place.root.span());
-        let (name, lent) = (rewrite::reference(place), environment::lent(*level, nth, span));
+        let (name, lent) = (stand_in::reference(place), environment::lent(*level, nth, span));
         let turn = turn(&place.to_string(), place.root.span());
-        let turn = if borrowed.turns.iter().chain(&borrowed.shared_turns).any(|other| *other == turn) {
-            Ident::new(&format!("{turn}{nth}"), turn.span())
-        } else {
-            turn
+        let turn = if names.insert(turn.to_string()) { turn } else { Ident::new(&format!("{turn}{nth}"), turn.span()) };
+        let (method, through) = match access {
+            Access::Read => ("reference", Through::Shared),
+            Access::Changed => ("reference", Through::Reference),
+            Access::Open => ("handle", Through::Handle),
         };
-        let (method, through) =
-            if *access == Access::Open { ("handle", Through::Handle) } else { ("reference", Through::Reference) };
         let (method, begin) = (local(method, span), begin_turn(&turn));
         let binding = quote_spanned! {span=>
             #[allow(unused_mut, unused_variables, non_snake_case)]
@@ -174,7 +179,10 @@ pub fn in_segment(
     }
     // A reference to a collection serves a macro as well as the collection does, and is still an identifier.
     let takes_expression = |call: &Macro, name: &Ident| {
-        !variables.is_collection(name) && !around.takes_identifiers(&macro_call::name(call))
+        let takes_identifiers = around
+            .definition_of(&macro_call::name(call))
+            .is_some_and(|it| has_word(it.mac.tokens.clone(), &|word| word == "ident"));
+        !takes_identifiers && !around.find(name).is_some_and(|(_, variable)| variable.is_collection)
     };
     segment.walk(&mut Rewrite { places, takes_expression: &takes_expression });
     borrowed

@@ -1,33 +1,32 @@
 //! Turns a loop into a call of the runtime, with its body as one `async` block. The test in `lib.rs` has a sample.
 
 mod body;
+mod buffers;
 mod cluster;
-mod doubts;
 mod drops;
-pub mod environment;
 mod exits;
 mod farm;
 mod iteration;
 mod lend;
-pub mod output;
-mod rewrite;
 mod routing;
 mod set_up;
 mod totals;
 
-use crate::analyze::channels::Channels;
+use crate::analyze::buffers::Buffer;
+use crate::analyze::console::Console;
 use crate::analyze::flow::Flow;
 use crate::analyze::loans::Loan;
-use crate::analyze::refusal::{Doubt, Subject};
+use crate::analyze::refusal::{self, Deferred, Inferred};
 use crate::analyze::scope::Surroundings;
 use crate::analyze::segments::Segment;
-use crate::analyze::totals::Total;
-use crate::analyze::variables::Variables;
+use crate::environment;
 use crate::parse::attr::{Farm, Routing};
 use crate::parse::stream::{Header, Stream};
+use crate::rewrite::Channels;
+use crate::rewrite::totals::Total;
 use crate::syntax::ident::{hidden, local, runtime};
+use crate::syntax::output;
 use exits::Exits;
-use output::Console;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 
@@ -36,14 +35,12 @@ pub struct Analysed<'a> {
     pub stream: &'a Stream,
     pub flow: &'a Flow,
     pub loans: &'a [Loan],
-    pub variables: &'a Variables,
+    pub buffers: &'a [Buffer],
     pub around: &'a Surroundings,
     pub totals: &'a [Total],
-    pub doubts: &'a [Doubt],
+    pub deferred: &'a Deferred,
     pub channels: Channels,
     pub console: Option<Console>,
-    /// The header, before its channels were watched.
-    pub written_header: Option<&'a syn::Expr>,
 }
 
 struct Expansion<'a> {
@@ -86,9 +83,8 @@ pub fn stream(analysed: Analysed, segments: Vec<Segment>, nth: usize) -> TokenSt
         .channels
         .are_watched
         .then(|| quote_spanned!(span=> let __source = &__rt::channel::Source::default();));
-    let (before_header, after_header) = (expansion.doubts_before_header(), expansion.doubts_after_header());
     let [items, run] = [items, run].map(|code| match expansion.console {
-        Some(_) => output::rewrite(code, expansion.variables),
+        Some(mut console) => output::replace(code, &mut console.found),
         None => code,
     });
     // As in a `for`, a `match` keeps the expression's temporaries alive.
@@ -100,10 +96,8 @@ pub fn stream(analysed: Analysed, segments: Vec<Segment>, nth: usize) -> TokenSt
             #witnesses
             #setup
             #source
-            #before_header
             match #items {
                 __items => {
-                    #after_header
                     let __exit = #run;
                     #leave
                 }
@@ -123,18 +117,7 @@ impl Expansion<'_> {
             lend::before_loop(self.stream, self.loans, 0);
         let (witnesses, returned, bring_home) =
             (self.exits.witnesses_for_environment(), self.exits.returned(), self.exits.bring_home());
-        let buffers = self.stream.attr.buffers.iter().map(|buffer| {
-            let span = hidden(buffer.span());
-            let life = quote_spanned!(span=> (&&__rt::Witness::of(&#buffer)).__life());
-            match self.stream.emptied_by(buffer).cloned() {
-                Some(mut empty) => {
-                    crate::syntax::names::walk_expr(&mut empty, &mut rewrite::Rewrite::to_references([buffer.clone().into()]));
-                    quote_spanned!(span=> __rt::Buffer::emptied_last(#life, &mut #buffer, |#buffer| __rt::consume(#empty)))
-                }
-                None => quote_spanned!(span=> __rt::Buffer::new(&#buffer, #life)),
-            }
-        });
-        let (buffers, environment, stream) = (list(span, buffers), environment::name(0), environment::stream(span));
+        let (buffers, environment, stream) = (self.declare_buffers(), environment::name(0), environment::stream(span));
         let is_simple = self.is_simple(&segments[0]);
         let make =
             self.make_iteration(&mut segments.into_iter().enumerate().collect(), &quote_spanned!(span=> __buffers));
@@ -149,7 +132,8 @@ impl Expansion<'_> {
                 quote_spanned!(span=> __exit.unwrap_or_else(|| __rt::impossible()))
             }
         };
-        let (parts, doubts) = (quote!([#(#parts,)* #(#total_parts),*]), self.doubts_about_loans());
+        let (parts, inferred) = (quote!([#(#parts,)* #(#total_parts),*]), self.inferred());
+        let checks = refusal::checks(&self.deferred.checks);
         let mut items = quote_spanned!(span=> __items);
         if let Channels { are_watched: true, is_polled } = self.channels {
             items =
@@ -165,21 +149,16 @@ impl Expansion<'_> {
             true => quote_spanned!(span=> unsafe { __stream.run_in_task(#items, __buffers, __make) }.await),
             false => quote_spanned!(span=> unsafe { #stream.run(#items, __buffers, __make) }),
         };
-        let modes = self
-            .doubts
-            .iter()
-            .filter(|doubt| matches!(doubt.subject, Subject::Viewed(_)))
-            .map(|_| quote_spanned!(span=> __rt::Access(0)));
         quote_spanned! {span=> {
             #declarations
             #totals
             #reborrowed
             #borrows
-            let (__parts, __buffers) = (#parts, #buffers);
+            let (__parts, __buffers, __inferred) = (#parts, #buffers, #inferred);
             let __stream = __rt::Stream::new(&__SITE, &__setup, &__parts, #returned, #bring_home);
-            let #environment = unsafe { __rt::Environment::new((&__stream, #witnesses, (#(#kept,)*), #lent, #reached, (#(#modes,)*))) };
-            #doubts
+            let #environment = unsafe { __rt::Environment::new((&__stream, #witnesses, (#(#kept,)*), #lent, #reached, __inferred)) };
             #make
+            #checks
             #may_move
             #serve
             let __exit = #run;
@@ -187,6 +166,16 @@ impl Expansion<'_> {
             #totals_end
             #ended
         }}
+    }
+
+    /// The tuple for the environment.
+    fn inferred(&self) -> TokenStream {
+        let span = hidden(self.stream.attr.span);
+        let each = self.deferred.inferred.iter().map(|inferred| match inferred {
+            Inferred::View => quote_spanned!(span=> __rt::Access(0)),
+            Inferred::Loan(place) => lend::is_changed(self.loans, place),
+        });
+        quote!((#(#each,)*))
     }
 
     /// Whether the loop is a header, a farm on demand and at most one sequential stage, with nothing that needs the engine.
@@ -223,8 +212,8 @@ impl Expansion<'_> {
             },
         );
         let (console, enter) = match self.console {
-            Some(_) => (
-                quote_spanned!(span=> let __console = __rt::MapConsole::new(::core::cfg!(test));),
+            Some(Console { found: output::Found { stdout, stderr, .. }, .. }) => (
+                quote_spanned!(span=> let __console = __rt::MapConsole::new([#stdout, #stderr], ::core::cfg!(test));),
                 quote_spanned!(span=> let __entered = unsafe { __console.enter() };),
             ),
             None => Default::default(),
@@ -234,9 +223,14 @@ impl Expansion<'_> {
             &quote_spanned!(span=> __item, __locals),
             &quote_spanned!(span=> #[allow(unused_variables)] let #names = __locals; #enter #body),
         );
+        let (environment, inferred, checks) =
+            (environment::name(0), self.inferred(), refusal::checks(&self.deferred.checks));
         quote_spanned! {span=> {
             #console
-            let __exit = __rt::map(&__SITE, &__setup, (&&__rt::Witness::of(&__items)).__cutter()(__items), #locals, #work);
+            let __locals = #locals;
+            let #environment = unsafe { __rt::Environment::new(((), (), (), (), (), #inferred)) };
+            let __exit = __rt::map(&__SITE, &__setup, (&&__rt::Witness::of(&__items)).__cutter()(__items), __locals, #work);
+            #checks
             __exit.map_or(__rt::Jump::Break(()), #bring_home)
         }}
     }

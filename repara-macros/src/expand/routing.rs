@@ -1,9 +1,10 @@
 //! A cut: where the item goes, and the `.await`. Keys and routes are evaluated at the end of the stage before their farm.
 
+use super::Expansion;
 use super::iteration::Frame;
-use super::{Expansion, environment};
-use crate::analyze::on_the_fly;
+use crate::environment;
 use crate::parse::attr::{Farm, Order, Routing};
+use crate::rewrite::on_the_fly;
 use crate::syntax::ident::hidden;
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
@@ -23,6 +24,7 @@ impl Expansion<'_> {
         let wait = quote_spanned!(stage.attr.span=> .await);
         let unless_there = stage.is_merge.then(|| quote_spanned!(span=> if __stage < #number));
         let note = self.tracks_stage().then(|| quote_spanned!(span=> __stage = #number;));
+        let hand_on = (level == 0 && (next == 1 || !self.stream.forks.is_empty())).then(|| self.hand_buffers_on());
         quote_spanned! {span=>
             #(#items)*
             #[allow(unreachable_code, unused_assignments, unused_mut, unused_variables)]
@@ -30,6 +32,7 @@ impl Expansion<'_> {
                 let mut __to = __rt::Destination::stage(#number);
                 #route
                 #last
+                #hand_on
                 #unless_there {
                     __step = unsafe { __step.cut(__to) } #wait;
                 }

@@ -1,11 +1,11 @@
 //! What is evaluated before a loop: its stages' declarations, and what its farms keep.
 
-use super::output::Console;
-use super::rewrite::{self, Rewrite};
 use super::{Expansion, cluster, list, nth_local};
-use crate::analyze::totals;
+use crate::analyze::console::Console;
+use crate::analyze::updates;
 use crate::parse::attr::{Farm, Operator, Order, Reduction, Routing};
 use crate::parse::stream::Stage;
+use crate::stand_in::{self, Rewrite};
 use crate::syntax::ident::{hidden, local};
 use crate::syntax::names;
 use crate::syntax::place::Place;
@@ -44,8 +44,9 @@ impl Expansion<'_> {
         };
         let kind = match self.console {
             _ if self.stream.attr.is_map => quote_spanned!(span=> .of_map()),
-            Some(Console { orders_text }) => {
-                quote_spanned!(span=> .with_console::<#orders_text, { ::core::cfg!(test) }>())
+            Some(Console { orders_text, found }) => {
+                let (stdout, stderr) = (found.stdout, found.stderr);
+                quote_spanned!(span=> .with_console::<#stdout, #stderr, #orders_text, { ::core::cfg!(test) }>())
             }
             None if !self.totals.is_empty() => quote_spanned!(span=> .with_ordered_effects()),
             None => quote!(),
@@ -159,13 +160,13 @@ impl Expansion<'_> {
     pub fn locals(&self, at: usize, farm: &Farm) -> TokenStream {
         let values = (0..farm.private.len()).map(|nth| values_of(at, nth).into_token_stream());
         let statements = &self.stream.stages[at].statements;
-        let reductions = farm.reductions.iter().map(|it| reduce(it, totals::written_form(statements, it)));
+        let reductions = farm.reductions.iter().map(|it| reduce(it, updates::written_form(statements, it)));
         list(hidden(self.stream.stages[at].attr.span), values.chain(reductions))
     }
 
     /// The pattern for one worker's part of that list.
     pub fn names_of_locals(&self, farm: &Farm) -> TokenStream {
-        let names = Vec::from_iter(farm.locals()[farm.state.len()..].iter().map(rewrite::reference));
+        let names = Vec::from_iter(farm.locals()[farm.state.len()..].iter().map(stand_in::reference));
         list(hidden(self.stream.attr.span), names.iter().map(ToTokens::to_token_stream))
     }
 }
@@ -186,7 +187,7 @@ fn keyed(place: &Place) -> TokenStream {
 /// `form` combines `(*__total)` and `__part`, if not in the operator's usual way.
 pub fn reduce(reduction @ Reduction { place, .. }: &Reduction, form: Option<syn::Expr>) -> TokenStream {
     let (span, total, identity, update) =
-        (hidden(place.span()), rewrite::reference(place), identity(reduction), update(reduction));
+        (hidden(place.span()), stand_in::reference(place), identity(reduction), update(reduction));
     let update = form.map_or(update, |form| quote_spanned!(span=> *__total = #form));
     let is_exact = is_exact(reduction, &quote_spanned!(span=> __type));
     quote_spanned! {span=>
@@ -208,7 +209,7 @@ pub fn is_exact(reduction: &Reduction, witness: &TokenStream) -> TokenStream {
 
 /// Where combining a value with itself changes nothing, the variable's own value will do.
 fn identity(Reduction { place, operator }: &Reduction) -> TokenStream {
-    let (span, total) = (hidden(place.span()), rewrite::reference(place));
+    let (span, total) = (hidden(place.span()), stand_in::reference(place));
     match operator {
         Operator::Function { identity: Some(identity), .. } => {
             let mut identity = identity.clone();

@@ -1,9 +1,10 @@
 //! Sets up the reductions whose updates are applied in order, and has each iteration hand its updates over.
 
 use super::iteration::Frame;
-use super::{Expansion, environment, nth_local, set_up};
-use crate::analyze::totals::{self, Total};
+use super::{Expansion, nth_local, set_up};
+use crate::environment;
 use crate::parse::attr::Operator;
+use crate::rewrite::totals::{self, Total};
 use crate::syntax::ident::hidden;
 use proc_macro2::{Ident, TokenStream};
 use quote::{quote, quote_spanned};

@@ -41,11 +41,32 @@ pub struct StreamAttr {
     pub options: Option<Expr>,
     pub flatten: Option<Span>,
     pub on_caller: Option<Span>,
-    /// These may be further on than in the plain loop.
-    pub ahead: Vec<Place>,
+    pub ahead: Ahead,
     pub reductions: Vec<Reduction>,
     /// The loop is the user's `#[map]`, rewritten.
     pub is_map: bool,
+}
+
+/// What may be further on than in the plain loop.
+#[derive(Clone, Default)]
+pub struct Ahead {
+    pub places: Vec<Place>,
+    /// `ahead(..)`, with two dots.
+    pub is_anything: bool,
+}
+
+impl Ahead {
+    pub fn read(&mut self, arg: &Arg) -> Result<()> {
+        match arg.value::<Token![..]>() {
+            Ok(_) => self.is_anything = true,
+            Err(_) => self.places.extend(arg.values()?),
+        }
+        Ok(())
+    }
+
+    pub fn has(&self, place: &Place) -> bool {
+        self.is_anything || self.places.iter().any(|named| named.bare().holds(place))
+    }
 }
 
 impl StreamAttr {
@@ -77,7 +98,7 @@ impl StreamAttr {
                     place if place == "caller" => arg.set(&mut parsed.on_caller, "`on` option", arg.span())?,
                     place => return Err(Error::new_spanned(place, "the only place to name here is `caller`")),
                 },
-                (_, "ahead(..)") => parsed.ahead.extend(arg.values()?),
+                (_, "ahead(..)") => parsed.ahead.read(&arg)?,
                 (Arg::Word(buffer), _) if parsed.buffers.contains(buffer) => {
                     return Err(Error::new_spanned(buffer, format!("the buffer `{buffer}` is given twice: keep one")));
                 }
@@ -195,7 +216,7 @@ pub enum Operator {
 
 const STREAM_FORMS: &[&str] = &["<buffer variable>", "ahead(..)", "flatten", "name = ..", "on = ..", "with = .."];
 const KERNEL_FORMS: &[&str] = &["name = ..", "in(..)", "out(..)", "state(..)", "target(..)", "caller"];
-const MAP_FORMS: &[&str] = &["workers = ..", "auto", "private(..)"];
+const MAP_FORMS: &[&str] = &["workers = ..", "auto", "private(..)", "ahead(..)"];
 pub const FARM_FORMS: &[&str] = &[
     "workers = ..",
     "auto",
@@ -236,7 +257,7 @@ impl StageAttr {
             return Err(Error::new_spanned(second, "this attribute is given twice: keep one"));
         }
         all(Marker::Kernel).try_for_each(|attribute| parsed.read_kernel(attribute))?;
-        all(Marker::Farm).try_for_each(|attribute| parsed.read_farm(attribute))?;
+        all(Marker::Farm).try_for_each(|attribute| parsed.read_farm(args::of(attribute)?))?;
         for attribute in all(Marker::Reduce) {
             let Some(farm) = &mut parsed.farm else {
                 let message = "`#[reduce]` goes beside `#[farm]`, `#[map]` or `#[stream]`: a sequential stage can update the variable as it is";
@@ -249,14 +270,16 @@ impl StageAttr {
     }
 
     /// `markers` are a `#[map]`, and any `#[reduce]`.
-    pub fn of_map(markers: &[Attribute]) -> Result<Self> {
+    pub fn of_map(markers: &[Attribute]) -> Result<(Self, Ahead)> {
         let (maps, reductions): (Vec<_>, Vec<_>) =
             markers.iter().partition(|marker| Marker::of(marker) == Some(Marker::Map));
         if let Some(second) = maps.get(1) {
             return Err(Error::new_spanned(second, "this attribute is given twice: keep one"));
         }
         let is_of_farm = |form: &str| FARM_FORMS.contains(&form) && !MAP_FORMS.contains(&form);
-        for (position, arg) in args::of::<Arg>(maps[0])?.iter().enumerate() {
+        let (mut of_farm, mut ahead) = (args::of::<Arg>(maps[0])?, Ahead::default());
+        of_farm.extract_if(.., |arg| arg.form() == "ahead(..)").try_for_each(|arg| ahead.read(&arg))?;
+        for (position, arg) in of_farm.iter().enumerate() {
             let is_count = position == 0 && !matches!(arg, Arg::Setting(..)) && !is_of_farm(&arg.form());
             if !is_count && !MAP_FORMS.contains(&arg.form().as_str()) {
                 return Err(arg.unknown("map", MAP_FORMS));
@@ -264,11 +287,11 @@ impl StageAttr {
         }
         let mut parsed = Self::plain(maps[0].path().span());
         parsed.name = Some(LitStr::new("map", parsed.span));
-        parsed.read_farm(maps[0])?;
+        parsed.read_farm(of_farm)?;
         for attribute in reductions {
             parsed.farm.get_or_insert_default().reductions.extend(args::of(attribute)?);
         }
-        Ok(parsed)
+        Ok((parsed, ahead))
     }
 
     fn read_kernel(&mut self, attribute: &Attribute) -> Result<()> {
@@ -293,10 +316,10 @@ impl StageAttr {
         Ok(())
     }
 
-    fn read_farm(&mut self, attribute: &Attribute) -> Result<()> {
+    fn read_farm(&mut self, arguments: Vec<Arg>) -> Result<()> {
         let (mut farm, mut workers, mut order, mut routing) = (Farm::default(), None, None, None);
         let mut target = None;
-        for (position, arg) in args::of::<Arg>(attribute)?.into_iter().enumerate() {
+        for (position, arg) in arguments.into_iter().enumerate() {
             let mut order = |value| arg.set(&mut order, "order", value);
             let mut routing = |value| arg.set(&mut routing, "routing", value);
             let mut workers = |value| arg.set(&mut workers, "number of workers", value);
@@ -363,6 +386,11 @@ impl Farm {
     /// Whether its `route` may list several workers, each of which then runs a copy of the statement.
     pub fn may_multicast(&self) -> bool {
         matches!(&self.routing, Routing::Custom(route) if !is_index(route)) && !self.reduces
+    }
+
+    /// Whether its statement is sent away or copied, with the item's variables that it uses.
+    pub fn takes_its_variables(&self) -> bool {
+        self.cluster.is_some() || self.may_multicast()
     }
 
     /// All the outer places of which each worker has its own.

@@ -4,8 +4,8 @@
 //! marked block, which begins by declaring the variables that the branches around it have bound. The fork's shape says
 //! where each piece goes back, and a marked statement stands for it.
 
-use crate::syntax::jumps::has_word;
 use crate::syntax::order;
+use crate::syntax::tokens::has_word;
 use proc_macro2::{Ident, TokenStream};
 use quote::ToTokens;
 use syn::{Block, Expr, PatIdent, Stmt, parse_quote};
@@ -34,9 +34,11 @@ pub enum Part {
     Fork(TokenStream, Box<Fork>, TokenStream),
 }
 
-pub fn piece(number: usize, bound: &[PatIdent], statements: &[Stmt]) -> Stmt {
-    let names = bound.iter().map(|binding| &binding.ident);
-    Stmt::Expr(parse_quote!(#[piece = #number] { let (#(#names,)*); #(#statements)* }), Some(Default::default()))
+/// It ends in a semicolon unless the fork `has_value`.
+pub fn piece(number: usize, bound: &[PatIdent], statements: &[Stmt], has_value: bool) -> Stmt {
+    let (names, mutable) = (bound.iter().map(|it| &it.ident), bound.iter().map(|it| it.mutability));
+    let block = parse_quote!(#[piece = #number] { let (#(#mutable #names,)*); #(#statements)* });
+    Stmt::Expr(block, (!has_value).then(Default::default))
 }
 
 /// The number of a piece, and its block.

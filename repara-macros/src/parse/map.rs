@@ -20,7 +20,7 @@ pub fn take_attributes(expr: &mut Expr) -> Option<Vec<Attribute>> {
 
 /// `nth` tells the labels of nested loops apart.
 pub fn as_stream(expr: &mut Expr, attributes: &[Attribute], nth: usize) -> Result<(StreamAttr, Markers)> {
-    let stage = StageAttr::of_map(attributes)?;
+    let (stage, ahead) = StageAttr::of_map(attributes)?;
     let Expr::ForLoop(each) = expr else { unreachable!("`take_attributes` found a `for`") };
     no_break(each)?;
     let ExprForLoop { attrs, label, pat, expr: items, body, .. } = each;
@@ -41,7 +41,8 @@ pub fn as_stream(expr: &mut Expr, attributes: &[Attribute], nth: usize) -> Resul
             }
         }
     };
-    Ok((StreamAttr::of_map(stage.span), Markers { stages: vec![Some(stage)], nested: Vec::new(), inner: None }))
+    let attr = StreamAttr { ahead, ..StreamAttr::of_map(stage.span) };
+    Ok((attr, Markers { stages: vec![Some(stage)], nested: Vec::new(), inner: None }))
 }
 
 fn no_break(each: &ExprForLoop) -> Result<()> {

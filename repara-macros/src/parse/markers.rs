@@ -3,11 +3,10 @@
 //! A marked `let` stands in for an inner loop's header, so that it is checked as any statement is. When the stream is
 //! expanded, all that follows the stand-in goes back inside its loop.
 
-use super::attr::{Marker, StageAttr, StreamAttr};
+use super::attr::{Ahead, Marker, StageAttr, StreamAttr};
 use super::forks;
-use crate::syntax::jumps::has_word;
 use crate::syntax::names;
-use crate::syntax::place::Place;
+use crate::syntax::tokens::has_word;
 use proc_macro2::{Ident, Span};
 use quote::{ToTokens, quote};
 use syn::parse::{ParseStream, Parser};
@@ -18,7 +17,7 @@ use syn::{AttrStyle, Attribute, Block, Error, Expr, Lifetime, Result, Stmt, pars
 pub struct Fan {
     pub label: Option<Lifetime>,
     pub buffers: Vec<Ident>,
-    pub ahead: Vec<Place>,
+    pub ahead: Ahead,
     /// The loop, with its attributes and an empty body.
     pub shell: Expr,
     pub span: Span,
@@ -173,9 +172,9 @@ fn mark_branches(statement: &mut Stmt, own: Option<&StageAttr>, found: &mut Vec<
     for block in fork.into_iter().flat_map(|fork| forks::branches(fork, &has_attribute)) {
         for mut statement in std::mem::take(&mut block.stmts) {
             let attr = take_statement_markers(&mut statement)?;
-            let number = attr.map(|attr| (found.push(attr), found.len() - 1).1);
-            let is_farm = number.is_some_and(|number| found[number].farm.is_some());
-            if !is_farm {
+            let number = attr.is_some().then_some(found.len());
+            found.extend(attr);
+            if number.is_none_or(|number| found[number].farm.is_none()) {
                 mark_branches(&mut statement, None, found)?;
             }
             block.stmts.extend(number.map(|number| forks::mark(forks::STAGE, number)).into_iter().chain([statement]));

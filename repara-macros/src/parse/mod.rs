@@ -3,6 +3,7 @@
 pub mod args;
 pub mod attr;
 pub mod forks;
+mod loose;
 pub mod map;
 pub mod markers;
 pub mod split;

@@ -54,6 +54,8 @@ struct Path {
     last: usize,
     /// The names in the code that follows the branch, inside the outermost fork.
     after: Vec<Ident>,
+    /// Something uses the value of the branch.
+    has_value: bool,
 }
 
 impl Path {
@@ -166,13 +168,14 @@ impl Splitter {
             bound,
             merge,
             after: Vec::new(),
+            has_value: false,
             last: last_mark(fork.to_token_stream()).expect("a fork has a mark"),
         }
     }
 
     fn add_piece(&mut self, stage: StageId, path: &Path, statements: &[Stmt]) -> usize {
         self.pieces += 1;
-        self.stages[stage].statements.push(forks::piece(self.pieces, &path.bound, statements));
+        self.stages[stage].statements.push(forks::piece(self.pieces, &path.bound, statements, path.has_value));
         self.pieces
     }
 
@@ -205,6 +208,7 @@ impl Splitter {
                 Some(statement),
             ),
         };
+        path.has_value |= rest.is_some();
         let blocks = Vec::from_iter(
             forks::branches(&mut expr, &|_| true).into_iter().map(|block| std::mem::take(&mut block.stmts)),
         );
@@ -267,7 +271,10 @@ impl Splitter {
             if path.turn.is_none() {
                 let is_tail = !is_followed && !forks::has_stage(&statement);
                 path.turn = Some(match own_merge.take().or(is_tail.then_some(path.merge)) {
-                    Some(merge) => (parts.push(path.enter(merge)), merge).1,
+                    Some(merge) => {
+                        parts.push(path.enter(merge));
+                        merge
+                    }
                     None => self.begin_in_branch(StageAttr::plain(statement.span()), &path, &mut parts),
                 });
             }
@@ -303,7 +310,7 @@ impl Splitter {
         parts: &mut Vec<Part>,
     ) {
         let farm = attr.farm.as_ref().expect("it is a farm");
-        let is_sent = farm.cluster.is_some() || farm.may_multicast();
+        let is_sent = farm.takes_its_variables();
         if path.turn.is_none() && matches!(farm.routing, Routing::OnTheFly(_)) {
             path.turn =
                 Some(self.begin_in_branch(StageAttr { is_plain: false, ..StageAttr::plain(attr.span) }, path, parts));

@@ -38,6 +38,11 @@ pub enum Keys {
 }
 
 impl Stage {
+    /// No attribute has said that its calls may run ahead.
+    pub fn is_unmarked(&self) -> bool {
+        self.attr.is_plain && self.attr.farm.is_none()
+    }
+
     pub fn new(attr: StageAttr) -> Self {
         Self {
             id: 0,

@@ -1,17 +1,18 @@
 //! One annotated loop, split into its stages.
 
-use super::attr::{Cluster, Farm, Order, StageAttr, StreamAttr};
+use super::attr::{Ahead, Cluster, Farm, Order, StageAttr, StreamAttr};
 use super::forks::{self, Part, StageId};
+use super::loose;
 use super::markers::{self, Fan, Markers};
-use super::split::{self, Loose, Split};
+use super::split::{self, Split};
 pub use super::stage::{Keys, Stage};
 use crate::syntax::ident::{name_of, same};
 use crate::syntax::jumps::{self, Jumps, Label, Labelled};
-use crate::syntax::place::Place;
-use crate::syntax::{macro_call, names};
+use crate::syntax::macro_call;
+use crate::syntax::names::{self, Scope};
 use proc_macro2::{Ident, Span};
 use quote::ToTokens;
-use syn::{AttrStyle, Attribute, Error, Expr, Lifetime, Pat, Result, Stmt};
+use syn::{AttrStyle, Attribute, Error, Expr, Lifetime, Pat, PatIdent, Result, Stmt, parse_quote};
 
 /// The runtime keeps a little state for each.
 const MOST_INNER_LOOPS: usize = 7;
@@ -31,10 +32,8 @@ pub struct Stream {
     pub awaits: bool,
     /// The forks of its body, which the marks among the stages' statements stand for.
     pub forks: Vec<Part>,
-    /// Their branches that have no attribute, until it is settled which stage has each.
-    pub loose: Vec<Loose>,
-    /// The buffers that each iteration empties at its end, each with the expression that does. The checks fill it in.
-    pub emptied: Vec<(Ident, Expr)>,
+    /// The pieces with no attribute that have gone to their merges.
+    pub moved: Vec<usize>,
 }
 
 pub enum Header {
@@ -59,8 +58,18 @@ pub enum Use {
     Lent,
 }
 
+/// Where a loop stands.
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    pub function: &'a str,
+    pub labels: &'a [Label],
+    pub is_in_async: bool,
+}
+
 impl Stream {
-    pub fn new(expr: Expr, attr: StreamAttr, markers: Markers, function: &str, around: &[Label]) -> Result<Self> {
+    /// If it is another version of a loop, it gets the stages of the `first`.
+    pub fn new(expr: Expr, (attr, markers): (StreamAttr, Markers), site: Site, first: Option<&Self>) -> Result<Self> {
+        let Site { function, labels: around, is_in_async } = site;
         let whole = expr.to_token_stream();
         let (mut attrs, label, header, body) = match expr {
             Expr::ForLoop(each) => {
@@ -94,26 +103,62 @@ impl Stream {
         let Split { stages, forks, loose } =
             split::split(statements, nested, fans, attr.span, attr.on_caller.is_some());
         let name = attr.name.as_ref().map_or(function.to_owned(), syn::LitStr::value);
-        Ok(Self { attr, name, attrs, label, header, outer, stages, awaits: false, forks, loose, emptied: Vec::new() })
+        let mut stream =
+            Self { attr, name, attrs, label, header, outer, stages, awaits: false, forks, moved: Vec::new() };
+        loose::settle(&mut stream, &loose, first.map(|first| &*first.moved));
+        stream.finish(is_in_async)?;
+        Ok(stream)
     }
 
     /// Comes once it is settled which stages there are.
-    pub fn finish(&mut self, is_in_async: bool) -> Result<()> {
+    fn finish(&mut self, is_in_async: bool) -> Result<()> {
         for at in 1..self.stages.len() {
             if self.stages[at].keys == Keys::InTail && self.stages[at - 1].is_in_branch {
                 self.stages[at].keys = Keys::AsWritten;
             }
         }
         for (at, stage) in self.stages.iter_mut().enumerate() {
-            let condition =
-                if let (Header::While { condition }, 0) = (&self.header, at) { Some(condition) } else { None };
-            let condition = condition.map(|condition| Stmt::Expr((**condition).clone(), None));
+            let condition = self.header.condition().filter(|_| at == 0);
             stage.awaits =
                 is_in_async && jumps::awaits(&Vec::from_iter(stage.statements.iter().cloned().chain(condition)));
             self.awaits |= stage.awaits;
         }
         defer_declarations(&mut self.stages);
         name_stages(&mut self.stages)
+    }
+
+    /// Shows each statement with its stage, and with the item's variables before it. A `while`'s condition comes as an `if`.
+    pub fn each_statement(&mut self, mut visit: impl FnMut(usize, &mut Stmt, &Scope)) {
+        let mut scope = Scope::default();
+        self.attr.buffers.iter().for_each(|buffer| scope.bind_name(buffer, true));
+        if let Some(mut test) = self.header.condition() {
+            visit(0, &mut test, &scope);
+            if let (Stmt::Expr(Expr::If(test), _), Header::While { condition }) = (test, &mut self.header) {
+                *condition = test.cond;
+            }
+        }
+        self.header.bindings().iter().for_each(|binding| scope.bind(binding));
+        for (at, stage) in self.stages.iter_mut().enumerate() {
+            let outside = scope.mark();
+            stage.in_scope.iter().for_each(|binding| scope.bind(binding));
+            for statement in &mut stage.statements {
+                visit(at, statement, &scope);
+                names::bound_by_statement(statement).iter().for_each(|binding| scope.bind(binding));
+            }
+            if stage.is_in_branch {
+                scope.forget_since(outside);
+            }
+        }
+    }
+
+    /// A stage's statements, after the condition that the source has.
+    pub fn code_of(&self, stage: usize) -> Vec<Stmt> {
+        self.header
+            .condition()
+            .filter(|_| stage == 0)
+            .into_iter()
+            .chain(self.stages[stage].statements.clone())
+            .collect()
     }
 
     pub fn position(&self, id: StageId) -> usize {
@@ -167,19 +212,19 @@ impl Stream {
             .map(|(at, _)| at)
     }
 
-    pub fn emptied_by(&self, buffer: &Ident) -> Option<&Expr> {
-        self.emptied.iter().find(|(name, _)| same(name, buffer)).map(|(_, emptied_by)| emptied_by)
-    }
-
     /// How many inner loops it has.
     pub fn depth(&self) -> usize {
         self.fans_before(self.stages.len()).count()
     }
 
-    /// Whether `ahead(..)` has the place, or one that holds it.
-    pub fn may_be_ahead(&self, place: &Place) -> bool {
-        let inner = self.fans_before(self.stages.len()).flat_map(|fan| &fan.ahead);
-        self.attr.ahead.iter().chain(inner).any(|named| named.holds(place))
+    /// What the loops of the nest allow to run ahead.
+    pub fn ahead(&self) -> Ahead {
+        let mut all = self.attr.ahead.clone();
+        for Fan { ahead, .. } in self.fans_before(self.stages.len()) {
+            all.places.extend(ahead.places.iter().cloned());
+            all.is_anything |= ahead.is_anything;
+        }
+        all
     }
 
     pub fn farms(&self) -> impl Iterator<Item = (usize, &Farm)> {
@@ -205,6 +250,20 @@ impl Header {
         match self {
             Self::For { items: expr, .. } | Self::While { condition: expr } => Some(expr),
             Self::Loop { .. } => None,
+        }
+    }
+
+    /// A `while`'s, as an `if`.
+    pub fn condition(&self) -> Option<Stmt> {
+        let Self::While { condition } = self else { return None };
+        Some(Stmt::Expr(Expr::If(syn::ExprIf { cond: condition.clone(), ..parse_quote!(if true {}) }), None))
+    }
+
+    pub fn bindings(&self) -> Vec<PatIdent> {
+        match self {
+            Self::For { pattern, .. } => names::bound_by(pattern),
+            Self::While { condition } => names::bound_by_condition(condition),
+            Self::Loop { .. } => Vec::new(),
         }
     }
 }
@@ -266,13 +325,11 @@ fn bound_by_all(statements: &[Stmt]) -> Vec<Ident> {
 fn defer_declarations(stages: &mut [Stage]) {
     for at in 1..stages.len() {
         let [this, next] = &mut stages[at - 1..=at] else { continue };
-        let is_sent = !next.is_in_branch
-            && next.attr.farm.as_ref().is_some_and(|farm| farm.cluster.is_some() || farm.may_multicast());
-        for position in (0..this.statements.len()).rev() {
+        let is_sent = !next.is_in_branch && next.attr.farm.as_ref().is_some_and(Farm::takes_its_variables);
+        for position in (0..this.statements.len()).rev().filter(|_| is_sent) {
             let (statement, rest) = (&this.statements[position], &this.statements[position + 1..]);
             let declared = bound_by_all(std::slice::from_ref(statement));
-            if is_sent
-                && matches!(statement, Stmt::Local(local) if local.init.is_none())
+            if matches!(statement, Stmt::Local(local) if local.init.is_none())
                 && any_shared(&declared, &names::free_in(&next.statements))
                 && !any_shared(&declared, &names::free_in(rest))
                 && !any_shared(&declared, &bound_by_all(rest))

@@ -2,19 +2,24 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote_spanned;
-use syn::ext::IdentExt;
 
 pub fn name_of(ident: &Ident) -> String {
-    ident.unraw().to_string()
+    let name = ident.to_string();
+    name.strip_prefix("r#").map(str::to_owned).unwrap_or(name)
 }
 
 pub fn same(one: &Ident, other: &Ident) -> bool {
-    one.unraw() == other.unraw()
+    name_of(one) == name_of(other)
 }
 
 /// Whether it is spelt as a constant or a variant is, and not as a variable.
 pub fn is_capitalized(ident: &Ident) -> bool {
     name_of(ident).starts_with(char::is_uppercase)
+}
+
+/// Whether it is spelt as a constant or a `static` is.
+pub fn is_shouted(ident: &Ident) -> bool {
+    is_capitalized(ident) && !name_of(ident).contains(char::is_lowercase)
 }
 
 /// A span that reports at `place`, but whose names can't meet the user's.

@@ -1,6 +1,7 @@
 //! Which loops a body may leave.
 
 use crate::syntax::macro_call;
+use crate::syntax::tokens::{has_word, macros_in};
 use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::visit_mut::{self, VisitMut};
@@ -85,7 +86,7 @@ pub fn may_return(tokens: TokenStream) -> bool {
 
 /// As `may_return`, leaving out `?`, which returns only an error or `None`.
 pub fn may_return_any_value(tokens: TokenStream) -> bool {
-    has_word(tokens.clone(), &|word| word == "return") || has_unknown_macro(tokens)
+    has_word(tokens.clone(), &|word| word == "return") || has_foreign_macro(tokens)
 }
 
 /// Whether the statements await, outside the closures and `async` blocks in them.
@@ -101,7 +102,7 @@ pub fn awaits(statements: &[Stmt]) -> bool {
         }
 
         fn visit_macro_mut(&mut self, call: &mut Macro) {
-            self.0 |= ["join", "select", "select_biased", "try_join"].contains(&macro_call::name(call).as_str());
+            self.0 |= macro_call::awaits(call);
             match macro_call::Arguments::of(call) {
                 macro_call::Arguments::List(mut list) => {
                     list.iter_mut().for_each(|argument| self.visit_expr_mut(argument))
@@ -121,24 +122,10 @@ pub fn awaits(statements: &[Stmt]) -> bool {
 /// Whether the statements have an `.await`, or a macro that may hide one.
 pub fn may_await(statements: &[Stmt]) -> bool {
     let code = quote::quote!(#(#statements)*);
-    has_word(code.clone(), &|word| word == "await") || has_unknown_macro(code)
+    has_word(code.clone(), &|word| word == "await") || has_foreign_macro(code)
 }
 
-fn has_unknown_macro(tokens: TokenStream) -> bool {
-    let tokens = Vec::from_iter(tokens);
-    (0..tokens.len()).any(|at| match &tokens[at..] {
-        [TokenTree::Group(group), ..] => has_unknown_macro(group.stream()),
-        [TokenTree::Ident(name), TokenTree::Punct(bang), TokenTree::Group(_), ..] if bang.as_char() == '!' => {
-            let name = name.to_string();
-            !macro_call::is_standard_name(&name) && !["if", "while", "match", "in"].contains(&name.as_str())
-        }
-        _ => false,
-    })
-}
-
-pub fn has_word(tokens: TokenStream, is_wanted: &impl Fn(&str) -> bool) -> bool {
-    tokens.into_iter().any(|token| match token {
-        TokenTree::Group(group) => has_word(group.stream(), is_wanted),
-        word => is_wanted(&word.to_string()),
-    })
+/// Even a well-known one of another crate may return, or await.
+fn has_foreign_macro(tokens: TokenStream) -> bool {
+    macros_in(tokens).iter().any(|name| !macro_call::is_standard_name(name))
 }

@@ -6,43 +6,23 @@ use syn::parse::{ParseStream, Parser};
 use syn::punctuated::Punctuated;
 use syn::{Expr, Ident, LitStr, Macro, Pat, Token};
 
-/// Macros that hide no jump and bind nothing, each with the position of its format string.
-const STANDARD: &[(&[&str], Option<usize>)] = &[
+// A macro has no type to tell what it does, so the well-known ones are known by their names. They hold only the jumps that are
+// written in their arguments, but for `bail!` and `ensure!`.
+
+/// Those of std's that take expressions. The number is the position of the format string.
+const STANDARD: [(&str, Option<usize>); 4] = [
+    ("eprint eprintln format format_args panic print println todo unimplemented unreachable", Some(0)),
+    ("assert debug_assert write writeln", Some(1)),
+    ("assert_eq assert_ne debug_assert_eq debug_assert_ne", Some(2)),
     (
-        &[
-            "print",
-            "println",
-            "eprint",
-            "eprintln",
-            "format",
-            "format_args",
-            "panic",
-            "todo",
-            "unimplemented",
-            "unreachable",
-        ],
-        Some(0),
-    ),
-    (&["write", "writeln", "assert", "debug_assert"], Some(1)),
-    (&["assert_eq", "assert_ne", "debug_assert_eq", "debug_assert_ne"], Some(2)),
-    (
-        &[
-            "vec",
-            "matches",
-            "dbg",
-            "concat",
-            "stringify",
-            "cfg",
-            "env",
-            "include_str",
-            "include_bytes",
-            "line",
-            "file",
-            "__fork",
-        ],
+        "__fork cfg column concat dbg env file include_bytes include_str line matches module_path option_env stringify vec",
         None,
     ),
 ];
+/// Those of other crates that only show the values that they are given.
+const SHOWING: &str = "anyhow bail debug debug_span ensure error error_span event eyre format_err info info_span json log span \
+    trace trace_span warn warn_span";
+const AWAITING: &str = "join select select_biased try_join";
 
 pub enum Arguments {
     List(Punctuated<Expr, Token![,]>),
@@ -59,8 +39,8 @@ pub fn name(call: &Macro) -> String {
     call.path.segments.last().map(|segment| segment.ident.to_string()).unwrap_or_default()
 }
 
-fn standard(call: &Macro) -> Option<Option<usize>> {
-    STANDARD.iter().find(|(names, _)| names.contains(&name(call).as_str())).map(|&(_, format)| format)
+fn standard(name: &str) -> Option<Option<usize>> {
+    STANDARD.iter().find(|(names, _)| is_among(name, names)).map(|&(_, format)| format)
 }
 
 pub fn is_standard(call: &Macro) -> bool {
@@ -68,12 +48,33 @@ pub fn is_standard(call: &Macro) -> bool {
 }
 
 pub fn is_standard_name(name: &str) -> bool {
-    STANDARD.iter().any(|(names, _)| names.contains(&name))
+    standard(name).is_some()
+}
+
+pub fn is_known_name(name: &str) -> bool {
+    is_standard_name(name) || is_among(name, SHOWING) || is_among(name, AWAITING) || name == "pin"
+}
+
+pub fn only_shows(call: &Macro) -> bool {
+    is_standard(call) || is_among(&name(call), SHOWING)
+}
+
+pub fn awaits(call: &Macro) -> bool {
+    is_among(&name(call), AWAITING)
+}
+
+pub fn name_if_unknown(call: &Macro) -> Option<Ident> {
+    call.path.segments.last().map(|last| last.ident.clone()).filter(|_| !only_shows(call))
+}
+
+/// Whether a list of words with spaces between has this one.
+pub fn is_among(word: &str, list: &str) -> bool {
+    !word.is_empty() && list.split_ascii_whitespace().any(|other| other == word)
 }
 
 /// In a macro that we don't know, any string may be one.
 pub fn may_be_format_string(call: &Macro, position: usize) -> bool {
-    standard(call).is_none_or(|format| format == Some(position))
+    standard(&name(call)).is_none_or(|format| format == Some(position))
 }
 
 impl Arguments {
@@ -122,12 +123,6 @@ pub fn replace_arguments(call: &mut Macro, arguments: &Arguments, tokens: TokenS
         let (condition, written) = (&list[0], &written[0]);
         call.tokens = quote!(#condition, "{}{}", "assertion failed: ", ::core::stringify!(#written));
     }
-}
-
-/// Whether a call that is a statement may bind a variable.
-pub fn may_bind(call: &Macro) -> bool {
-    const KNOWN: [&str; 9] = ["trace", "debug", "info", "warn", "error", "event", "log", "bail", "ensure"];
-    !is_standard(call) && !KNOWN.contains(&name(call).as_str())
 }
 
 /// The variables that a format string names, as values, widths or precisions.

@@ -6,4 +6,8 @@ pub mod jumps;
 pub mod macro_call;
 pub mod names;
 pub mod order;
+pub mod output;
 pub mod place;
+mod scope;
+pub mod tokens;
+pub mod uses;

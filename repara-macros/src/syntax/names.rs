@@ -1,37 +1,15 @@
 //! Walks code while keeping track of the names that it binds, so that the others can be found or replaced.
 
-use crate::syntax::ident::same;
+use crate::syntax::ident::{name_of, same};
+pub use crate::syntax::macro_call::is_among;
 use crate::syntax::macro_call::{self, Arguments};
 use crate::syntax::place::Place;
-use proc_macro2::{Ident, Span};
+pub use crate::syntax::scope::Scope;
+use proc_macro2::Ident;
 use quote::ToTokens;
+use std::collections::HashSet;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Arm, Block, Expr, FieldValue, Item, Label, Lifetime, Lit, Local, Macro, Pat, PatIdent, Stmt};
-
-/// What is bound, within the code being walked, at the point reached.
-#[derive(Clone, Default)]
-pub struct Scope {
-    bound: Vec<Ident>,
-    labels: Vec<Lifetime>,
-    /// How many loops have been entered.
-    pub loops: usize,
-    pub in_macro: bool,
-}
-
-impl Scope {
-    pub fn is_free(&self, name: &Ident) -> bool {
-        !self.bound.iter().any(|bound| same(bound, name))
-    }
-
-    pub fn has_label(&self, label: &Lifetime) -> bool {
-        self.labels.contains(label)
-    }
-
-    /// Whether `expr` is `place`, and not something else of that name.
-    pub fn refers_to(&self, expr: &Expr, place: &Place) -> bool {
-        place.is(expr) && self.is_free(&place.root)
-    }
-}
+use syn::{Block, Expr, FieldValue, Item, Label, Lifetime, Lit, Local, Macro, Pat, PatIdent, Stmt};
 
 pub trait Observer {
     /// Sees each expression before its parts, and returns whether to leave those out.
@@ -43,7 +21,7 @@ pub trait Observer {
     fn mention(&mut self, _: &Ident) {}
 
     /// Sees what a format string names, and each whole argument of a macro such as `println!` or `assert_eq!`.
-    fn formatted(&mut self, _: &Place) {}
+    fn formatted(&mut self, _: &Place, _: &Scope) {}
 
     /// Sees each argument of a macro that takes a list of expressions, and returns whether to leave it out.
     fn macro_argument(&mut self, _: &Macro, _position: usize, _: &mut Expr, _: &Scope) -> bool {
@@ -70,23 +48,26 @@ impl<F: FnMut(&mut Expr, &Scope) -> bool> Observer for F {
 }
 
 pub fn walk(statements: &mut [Stmt], observer: &mut impl Observer) {
-    let mut walker = Walker { scope: Scope::default(), observer };
+    walk_from(&Scope::default(), statements, observer);
+}
+
+pub fn walk_from(scope: &Scope, statements: &mut [Stmt], observer: &mut impl Observer) {
+    let mut walker = walker(scope, observer);
     statements.iter_mut().for_each(|statement| walker.visit_stmt_mut(statement));
 }
 
 pub fn walk_expr(expr: &mut Expr, observer: &mut impl Observer) {
-    Walker { scope: Scope::default(), observer }.visit_expr_mut(expr);
+    walker(&Scope::default(), observer).visit_expr_mut(expr);
 }
 
-/// Walks code that comes in pieces, where the names in `bound` are bound already.
-pub fn walker<O: Observer>(bound: Vec<Ident>, observer: &mut O) -> Walker<'_, O> {
-    Walker { scope: Scope { bound, ..Scope::default() }, observer }
+/// Walks code that comes in pieces.
+pub fn walker<'a, O: Observer>(scope: &'a Scope, observer: &'a mut O) -> Walker<'a, O> {
+    Walker { scope: scope.inner(), observer, discards_next: false }
 }
 
 /// Walks a part of an expression that an observer was shown with `scope`.
 pub fn walk_in(scope: &Scope, expr: &mut Expr, observer: &mut dyn FnMut(&mut Expr, &Scope) -> bool) {
-    Walker { scope: scope.clone(), observer: &mut |expr: &mut Expr, scope: &Scope| observer(expr, scope) }
-        .visit_expr_mut(expr);
+    walker(scope, &mut |expr: &mut Expr, scope: &Scope| observer(expr, scope)).visit_expr_mut(expr);
 }
 
 /// The parts of a condition that `&&` joins.
@@ -126,11 +107,6 @@ pub fn callee(expr: &Expr) -> Option<String> {
     }
 }
 
-/// Whether a list of words with spaces between has this one.
-pub fn is_among(word: &str, list: &str) -> bool {
-    list.split_whitespace().any(|other| other == word)
-}
-
 /// The names that the statements take from outside.
 pub fn free_in(statements: &[Stmt]) -> Vec<Ident> {
     let mut found = Vec::new();
@@ -142,48 +118,6 @@ pub fn free_in_expr(expr: &Expr) -> Vec<Ident> {
     let mut found = Vec::new();
     walk_expr(&mut expr.clone(), &mut found);
     found
-}
-
-/// Where the whole of `place` is printed or compared.
-pub fn formatted_in(statements: &[Stmt], place: &Place) -> Option<Place> {
-    struct Formatted(Vec<Place>);
-
-    impl Observer for Formatted {
-        fn formatted(&mut self, place: &Place) {
-            self.0.push(place.clone());
-        }
-    }
-
-    let mut found = Formatted(Vec::new());
-    walk(&mut statements.to_vec(), &mut found);
-    found.0.into_iter().find(|other| other.to_string() == place.to_string())
-}
-
-/// Where a macro is given `place` other than as an expression, so that what it does with it can't be seen.
-pub fn hidden_in_macro(statements: &[Stmt], place: &Place) -> Option<Span> {
-    struct Hidden<'a>(&'a Place, Option<Span>);
-
-    impl Observer for Hidden<'_> {
-        fn expr(&mut self, expr: &mut Expr, scope: &Scope) -> bool {
-            scope.refers_to(expr, self.0)
-        }
-
-        fn mention(&mut self, name: &Ident) {
-            self.1 = self.1.or(self.0.variable().filter(|variable| same(variable, name)).map(|_| name.span()));
-        }
-
-        fn opaque(&mut self, call: &mut Macro, scope: &Scope) {
-            let text = |tokens: &dyn ToTokens| tokens.to_token_stream().to_string().replace(' ', "");
-            if self.0.variable().is_none() && scope.is_free(&self.0.root) && text(&call.tokens).contains(&text(self.0))
-            {
-                self.1 = self.1.or(Some(call.bang_token.span));
-            }
-        }
-    }
-
-    let mut found = Hidden(place, None);
-    walk(&mut statements.to_vec(), &mut found);
-    found.1
 }
 
 /// Calls `found` on every word that a pattern may bind. Constants and unit variants look the same.
@@ -205,11 +139,9 @@ pub fn each_binding(pattern: &mut Pat, found: &mut impl FnMut(&mut PatIdent)) {
 }
 
 pub fn bound_by(pattern: &Pat) -> Vec<PatIdent> {
-    let mut found: Vec<PatIdent> = Vec::new();
+    let (mut found, mut names) = (Vec::new(), HashSet::new());
     each_binding(&mut pattern.clone(), &mut |binding| {
-        if !found.iter().any(|earlier| same(&earlier.ident, &binding.ident)) {
-            found.push(binding.clone());
-        }
+        found.extend(names.insert(name_of(&binding.ident)).then(|| binding.clone()))
     });
     found
 }
@@ -228,30 +160,56 @@ pub fn bound_by_statement(statement: &Stmt) -> Vec<PatIdent> {
 }
 
 pub struct Walker<'a, O> {
-    scope: Scope,
+    scope: Scope<'a>,
     observer: &'a mut O,
+    /// Nothing uses the value of the next expression that is visited.
+    discards_next: bool,
 }
 
 impl<O: Observer> Walker<'_, O> {
     fn scoped(&mut self, inside: impl FnOnce(&mut Self)) {
-        let outside = self.scope.bound.len();
+        let outside = (self.scope.mark(), self.scope.in_closure);
         inside(self);
-        self.scope.bound.truncate(outside);
+        self.scope.forget_since(outside.0);
+        self.scope.in_closure = outside.1;
     }
 
-    fn body(&mut self, label: Option<&Label>, loops: usize, body: &mut Block) {
+    fn value(&mut self, expr: &mut Expr, is_discarded: bool) {
+        self.discards_next = is_discarded;
+        self.visit_expr_mut(expr);
+    }
+
+    fn condition(&mut self, expr: &mut Expr) {
+        let outside = std::mem::replace(&mut self.scope.in_condition, true);
+        self.visit_expr_mut(expr);
+        self.scope.in_condition = outside;
+    }
+
+    fn block(&mut self, block: &mut Block, is_discarded: bool) {
+        let count = block.stmts.len();
+        self.scoped(|this| {
+            for (at, statement) in block.stmts.iter_mut().enumerate() {
+                match statement {
+                    Stmt::Expr(expr, None) => this.value(expr, is_discarded || at + 1 < count),
+                    _ => this.visit_stmt_mut(statement),
+                }
+            }
+        });
+    }
+
+    fn body(&mut self, label: Option<&Label>, loops: usize, body: &mut Block, is_discarded: bool) {
         let outside = self.scope.labels.len();
         self.scope.labels.extend(label.map(|label| label.name.clone()));
         self.scope.loops += loops;
-        self.visit_block_mut(body);
+        self.block(body, is_discarded);
         self.scope.loops -= loops;
         self.scope.labels.truncate(outside);
     }
 
     pub fn bind(&mut self, pattern: &mut Pat) {
-        each_binding(pattern, &mut |binding| self.scope.bound.push(binding.ident.clone()));
+        each_binding(pattern, &mut |binding| self.scope.bind(binding));
         if let Pat::Guard(guarded) = pattern {
-            self.visit_expr_mut(&mut guarded.guard);
+            self.condition(&mut guarded.guard);
         }
     }
 
@@ -288,7 +246,7 @@ impl<O: Observer> Walker<'_, O> {
                         if let Some(place) = Place::of(shown)
                             .filter(|place| macro_call::is_standard(call) && self.scope.is_free(&place.root))
                         {
-                            self.observer.formatted(&place);
+                            self.observer.formatted(&place, &self.scope);
                         }
                         self.visit_expr_mut(argument);
                     }
@@ -299,7 +257,7 @@ impl<O: Observer> Walker<'_, O> {
         let lacks = |others: &[Ident], name| !others.iter().any(|other| same(other, name));
         for name in captures.iter().filter(|name| lacks(&named, name) && self.scope.is_free(name)) {
             self.observer.mention(name);
-            self.observer.formatted(&name.clone().into());
+            self.observer.formatted(&name.clone().into(), &self.scope);
         }
         named.iter().filter(|name| lacks(&captures, name)).for_each(|name| self.mention(name));
     }
@@ -315,6 +273,8 @@ fn string_literal(expr: &Expr) -> Option<&syn::LitStr> {
 
 impl<O: Observer> VisitMut for Walker<'_, O> {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        let is_discarded = std::mem::take(&mut self.discards_next);
+        self.scope.is_discarded = is_discarded;
         if self.observer.expr(expr, &self.scope) {
             return;
         }
@@ -328,23 +288,37 @@ impl<O: Observer> VisitMut for Walker<'_, O> {
             }
             Expr::If(branch) => {
                 self.scoped(|this| {
-                    this.visit_expr_mut(&mut branch.cond);
-                    this.visit_block_mut(&mut branch.then_branch);
+                    this.condition(&mut branch.cond);
+                    this.block(&mut branch.then_branch, is_discarded);
                 });
-                branch.else_branch.iter_mut().for_each(|(_, otherwise)| self.visit_expr_mut(otherwise));
+                branch.else_branch.iter_mut().for_each(|(_, otherwise)| self.value(otherwise, is_discarded));
+            }
+            Expr::Match(choice) => {
+                self.condition(&mut choice.expr);
+                for arm in &mut choice.arms {
+                    self.scoped(|this| {
+                        this.bind(&mut arm.pat);
+                        this.value(&mut arm.body, is_discarded);
+                    });
+                }
             }
             Expr::While(repeat) => self.scoped(|this| {
-                this.visit_expr_mut(&mut repeat.cond);
-                this.body(repeat.label.as_ref(), 1, &mut repeat.body);
+                this.condition(&mut repeat.cond);
+                this.body(repeat.label.as_ref(), 1, &mut repeat.body, true);
             }),
             Expr::ForLoop(each) => self.scoped(|this| {
                 this.visit_expr_mut(&mut each.expr);
                 this.bind(&mut each.pat);
-                this.body(each.label.as_ref(), 1, &mut each.body);
+                this.body(each.label.as_ref(), 1, &mut each.body, true);
             }),
-            Expr::Loop(repeat) => self.body(repeat.label.as_ref(), 1, &mut repeat.body),
-            Expr::Block(block) => self.body(block.label.as_ref(), 0, &mut block.block),
+            Expr::Loop(repeat) => self.body(repeat.label.as_ref(), 1, &mut repeat.body, true),
+            Expr::Block(block) => self.body(block.label.as_ref(), 0, &mut block.block, is_discarded),
+            Expr::Unsafe(block) => self.block(&mut block.block, is_discarded),
+            Expr::Assign(assignment) if matches!(*assignment.left, Expr::Infer(_)) => {
+                self.value(&mut assignment.right, true)
+            }
             Expr::Closure(closure) => self.scoped(|this| {
+                this.scope.in_closure = true;
                 closure.inputs.iter_mut().for_each(|input| this.bind(input));
                 this.visit_expr_mut(&mut closure.body);
             }),
@@ -356,24 +330,33 @@ impl<O: Observer> VisitMut for Walker<'_, O> {
     }
 
     fn visit_block_mut(&mut self, block: &mut Block) {
-        self.scoped(|this| visit_mut::visit_block_mut(this, block));
+        self.block(block, false);
+    }
+
+    /// A block with no semicolon may be the end of a branch that has a value.
+    fn visit_stmt_mut(&mut self, statement: &mut Stmt) {
+        match statement {
+            Stmt::Expr(expr @ Expr::Block(_), None) => self.value(expr, false),
+            Stmt::Expr(expr, _) => self.value(expr, true),
+            _ => visit_mut::visit_stmt_mut(self, statement),
+        }
     }
 
     fn visit_local_mut(&mut self, local: &mut Local) {
-        local.init.iter_mut().for_each(|init| self.visit_local_init_mut(init));
+        match &mut local.init {
+            Some(syn::LocalInit { expr, diverge: Some((_, otherwise)), .. }) => {
+                self.condition(expr);
+                self.value(otherwise, true);
+            }
+            Some(init) => self.value(&mut init.expr, matches!(local.pat, Pat::Wild(_))),
+            None => {}
+        }
         self.bind(&mut local.pat);
     }
 
     fn visit_stmt_macro_mut(&mut self, call: &mut syn::StmtMacro) {
         self.observer.statement_macro(&call.mac, &self.scope);
         self.visit_macro_mut(&mut call.mac);
-    }
-
-    fn visit_arm_mut(&mut self, arm: &mut Arm) {
-        self.scoped(|this| {
-            this.bind(&mut arm.pat);
-            this.visit_expr_mut(&mut arm.body);
-        });
     }
 
     fn visit_field_value_mut(&mut self, field: &mut FieldValue) {

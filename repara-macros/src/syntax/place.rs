@@ -15,6 +15,8 @@ pub struct Place {
     star: Option<Token![*]>,
     pub root: Ident,
     fields: Vec<(Token![.], Member)>,
+    /// As it is spelt, without its `*`. Places are compared often, and the compiler's tokens are slow to spell.
+    text: String,
 }
 
 impl Place {
@@ -22,10 +24,7 @@ impl Place {
         match expr {
             Expr::Path(path) if path.qself.is_none() => path.path.get_ident().cloned().map(Self::from),
             Expr::Group(group) => Self::of(&group.expr),
-            Expr::Field(field) => Self::of(&field.base).map(|mut place| {
-                place.fields.push((field.dot_token, field.member.clone()));
-                place
-            }),
+            Expr::Field(field) => Self::of(&field.base).map(|place| place.field(field.dot_token, field.member.clone())),
             Expr::Unary(unary) => match unary.op {
                 UnOp::Deref(star) => Self::of(&unary.expr)
                     .filter(|place| place.star.is_none())
@@ -34,6 +33,26 @@ impl Place {
             },
             _ => None,
         }
+    }
+
+    fn field(mut self, dot: Token![.], member: Member) -> Self {
+        self.text = format!("{}.{}", self.text, member.to_token_stream());
+        self.fields.push((dot, member));
+        self
+    }
+
+    /// The variable, and each place on the way from there to this one.
+    pub fn prefixes(&self) -> Vec<Self> {
+        let mut all = vec![Self::from(self.root.clone())];
+        for (dot, member) in &self.fields {
+            all.push(all[all.len() - 1].clone().field(*dot, member.clone()));
+        }
+        all
+    }
+
+    /// The name of its variable.
+    pub fn name(&self) -> &str {
+        self.text.split('.').next().unwrap_or_default()
     }
 
     /// The place that `expr` is, points into, or is an element of.
@@ -55,20 +74,21 @@ impl Place {
     }
 
     pub fn is(&self, expr: &Expr) -> bool {
-        Self::of(expr).is_some_and(|place| place.to_string() == self.to_string())
+        Self::of(expr).is_some_and(|place| place == *self)
     }
 
     /// Whether `other` is this place or a part of it.
     pub fn holds(&self, other: &Self) -> bool {
-        format!("{other}.").starts_with(&format!("{self}."))
+        let rest = other.text.strip_prefix(&self.text).filter(|_| self.star.is_some() == other.star.is_some());
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {
         self.holds(other) || other.holds(self)
     }
 
-    /// Every variable or field in tokens of unknown meaning, apart from those in format strings.
-    pub fn all_in(tokens: TokenStream) -> Vec<Self> {
+    /// Every variable or field in tokens of unknown meaning, apart from those in format strings, with the method that is called on it.
+    pub fn all_in(tokens: TokenStream) -> Vec<(Self, Option<Ident>)> {
         let tokens: Vec<TokenTree> = tokens.into_iter().collect();
         let mut found = Vec::new();
         for (at, token) in tokens.iter().enumerate() {
@@ -81,10 +101,16 @@ impl Place {
                         && !matches!(after, [TokenTree::Group(call), ..] if call.delimiter() == proc_macro2::Delimiter::Parenthesis)
                         && let Ok(field) = syn::parse2(field.to_token_stream())
                     {
-                        place.fields.push((Token![.](dot.span()), field));
+                        place = place.field(Token![.](dot.span()), field);
                         rest = after;
                     }
-                    found.push(place);
+                    let method = match rest {
+                        [TokenTree::Punct(dot), TokenTree::Ident(method), ..] if dot.as_char() == '.' => {
+                            Some(method.clone())
+                        }
+                        _ => None,
+                    };
+                    found.push((place, method));
                 }
                 _ => {}
             }
@@ -104,7 +130,13 @@ impl Place {
 
 impl From<Ident> for Place {
     fn from(root: Ident) -> Self {
-        Self { star: None, root, fields: Vec::new() }
+        Self { star: None, text: name_of(&root), root, fields: Vec::new() }
+    }
+}
+
+impl PartialEq for Place {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text && self.star.is_some() == other.star.is_some()
     }
 }
 
@@ -112,11 +144,11 @@ impl Parse for Place {
     fn parse(input: ParseStream) -> Result<Self> {
         let expected = input.error("expected a variable, or a field such as `self.counts`");
         let (star, root) = (input.parse()?, input.call(Ident::parse_any).map_err(|_| expected)?);
-        let mut fields = Vec::new();
+        let mut place = Self { star, ..root.into() };
         while input.peek(Token![.]) {
-            fields.push((input.parse()?, input.parse()?));
+            place = place.field(input.parse()?, input.parse()?);
         }
-        Ok(Self { star, root, fields })
+        Ok(place)
     }
 }
 
@@ -133,7 +165,6 @@ impl ToTokens for Place {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", if self.star.is_some() { "*" } else { "" }, name_of(&self.root))?;
-        self.fields.iter().try_for_each(|(_, field)| write!(f, ".{}", field.to_token_stream()))
+        write!(f, "{}{}", if self.star.is_some() { "*" } else { "" }, self.text)
     }
 }

@@ -32,11 +32,13 @@ const STOP: u8 = 2;
 struct Progress {
     finished: AtomicUsize,
     signal: AtomicU8,
+    /// That of the item which a stage is running. Only the runner's own thread looks at it.
+    number: std::sync::atomic::AtomicU64,
 }
 
 impl Progress {
     fn new(signal: u8) -> Self {
-        Self { finished: AtomicUsize::new(0), signal: AtomicU8::new(signal) }
+        Self { finished: AtomicUsize::new(0), signal: AtomicU8::new(signal), number: 0.into() }
     }
 
     #[cold]
@@ -93,6 +95,12 @@ impl Claim {
         unsafe { self.progress.as_ref() }
     }
 
+    /// Whether it holds an item with a lower number. A source's have none yet.
+    pub fn has_item_before(&self, number: u64) -> bool {
+        // SAFETY: the items are in the array, and a stage's runner writes only their other fields.
+        self.held.clone().any(|at| unsafe { (&raw const (*self.first.add(at)).number).read() } < number)
+    }
+
     pub fn can_be_preempted(&self) -> bool {
         self.held.len() > 1
     }
@@ -146,6 +154,24 @@ impl Cursor {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn in_registers(&mut self) -> InRegisters<'_> {
         InRegisters { copy: Self { ..*self }, original: self }
+    }
+
+    /// Tells how many items have been finished, and the number that was last noted.
+    ///
+    /// # Safety
+    /// The result is called only while the cursor lives.
+    pub(super) unsafe fn watch(&self) -> impl Fn() -> (usize, u64) + use<> {
+        let progress = self.progress;
+        // SAFETY: the progress outlives the cursor.
+        move || unsafe { (progress.as_ref().finished.load(Relaxed), progress.as_ref().number.load(Relaxed)) }
+    }
+
+    /// The current item, whose number it notes.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn begin(&mut self) -> Option<&mut Item> {
+        // SAFETY: it outlives the cursor.
+        let progress = unsafe { self.progress.as_ref() };
+        self.current().inspect(|item| progress.number.store(item.number, Relaxed))
     }
 
     /// How many items have been finished.

@@ -6,6 +6,7 @@
 
 #![allow(unsafe_code, reason = "it polls futures whose type it doesn't know")]
 
+use super::fate::InBatch;
 use super::observer::Activity;
 use super::program::ProgramRef;
 use super::run::{Run, State};
@@ -17,6 +18,7 @@ use super::step::Step;
 use super::sweep::{Fill, fill_one};
 use crate::pool;
 use crate::route::Next;
+use crate::sys::hook;
 use crate::sys::sync::{self, Guard, Lock};
 use crate::sys::unwind::catch;
 use std::sync::Arc;
@@ -196,8 +198,10 @@ impl Driver {
             // An iteration that stops at a cut or at its end says so.
             (step.next, step.number) =
                 (Next::at(Next::AWAY).in_lane(task.lane), if begins { number } else { item.number });
+            let number = step.number;
+            let running = InBatch { runner, node: task.node, number: || number };
             // SAFETY: the item is this thread's, and it hasn't ended.
-            let polled = catch(|| unsafe {
+            let poll = || unsafe {
                 match fill.as_deref_mut().filter(|_| begins) {
                     Some(fill) => fill_one(fill, item.slot, step).map(|made| *item = made).is_some(),
                     None if item.number >= run.cutoffs[0].load(Relaxed) => (task.program.cancel(item), true).1,
@@ -207,7 +211,8 @@ impl Driver {
                     }
                     None => true,
                 }
-            });
+            };
+            let polled = catch(|| hook::while_running(&running, poll));
             if matches!(polled, Ok(false)) {
                 self.has_source_ended = true;
                 break false;

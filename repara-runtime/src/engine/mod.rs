@@ -10,6 +10,7 @@
 //! | `level`, `program` | the items' memory, and the user's code in it |
 //! | `runner`, `source`, `sweep`, `step` | one thread's polling of the iterations, and what it tells them |
 //! | `frontier` | up to which item all the earlier ones have ended, for effects that must wait for that |
+//! | `fate` | whether the plain loop would have reached an item that panics |
 //! | `driver` | the same for a loop that awaits, in the polls of its task |
 //! | `relay` | a quicker way through the simplest loops, on which an item stays on one core |
 //! | `simulation` | the scheduler on virtual threads, for the benchmarks |
@@ -18,6 +19,7 @@
 
 mod claim;
 mod driver;
+mod fate;
 mod frontier;
 mod hop;
 mod level;

@@ -7,6 +7,7 @@ use super::shape::{Kind, Node, Place, Shape};
 use super::staffing::{Goal, Role, Roster, Staff, Waiter};
 use crate::pool::heartbeat::Watched;
 use crate::pool::{self, Job, Notifier, Pool};
+use crate::sys::hook::{self, Ticket};
 use crate::sys::sync::{self, AtomicU64, Guard, Lock};
 use crate::sys::unwind::{Cleanup, Payload, earliest};
 use crossbeam_utils::CachePadded;
@@ -37,6 +38,8 @@ pub(super) struct State {
     /// Whether a source that runs elsewhere is still at it.
     pub is_source_running: bool,
     pub is_closed: bool,
+    /// The earliest exit so far.
+    pub left_at: Option<Position>,
     /// Ticks until the threads are next probed, and between two probes.
     probe: (u32, u32),
     has_blocked: bool,
@@ -60,6 +63,8 @@ pub(crate) struct Run {
     pub(super) pool: Arc<Pool>,
     pub(super) observer: Option<Arc<dyn Observer>>,
     pub output: OnceLock<Arc<dyn Output>>,
+    /// The item of another loop that this one runs in.
+    pub(super) outer: Option<Ticket>,
     failures: Lock<Failures>,
     /// What a helper does. The runner is built on the run, so the run can't name it.
     help: fn(&Arc<Self>),
@@ -81,6 +86,7 @@ impl Run {
             staff: Staff { is_nested: pool::is_nested(), ..Staff::default() },
             is_source_running: false,
             is_closed: false,
+            left_at: None,
             probe: (0, 1),
             has_blocked: false,
             waits: (Vec::new(), 0),
@@ -93,6 +99,7 @@ impl Run {
             pool,
             observer,
             output: OnceLock::new(),
+            outer: hook::ticket(),
             help,
         });
         run.pool.heartbeat.watch(run.clone());
@@ -272,7 +279,9 @@ impl Run {
         } else {
             drop(failures);
         }
-        self.dispatch(self.state.lock());
+        let (mut state, position) = (self.state.lock(), Position::new(level, number));
+        state.left_at = Some(state.left_at.map_or(position, |earlier| earlier.min(position)));
+        self.dispatch(state);
     }
 
     pub fn set_solo(self: &Arc<Self>, is_solo: bool) {

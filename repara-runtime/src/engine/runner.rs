@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code, reason = "it polls futures whose type it doesn't know")]
 
+use super::fate::InBatch;
 use super::observer::{Activity, Observer, Polled};
 use super::program::{Multicast, ProgramRef, slot_of_copy};
 use super::run::{OnStop, Run, State};
@@ -13,6 +14,7 @@ use super::step::Step;
 use super::sweep::Stop;
 use crate::pool::{self, Notifier, Pool};
 use crate::route::{Item, Next};
+use crate::sys::hook;
 use crate::sys::sync::{self, Guard};
 use crate::sys::unwind::catch;
 use std::cell::Cell;
@@ -158,7 +160,10 @@ impl<'a> Runner<'a> {
         let node = &self.run.shape.nodes[task.node];
         let batch = Activity::Batch { stage: node.stages.start.into(), worker: task.worker };
         let span = (node.kind == Kind::Stage).then(|| self.run.span(batch));
-        while let Err(payload) = catch(|| self.poll_batch(task, node)) {
+        // SAFETY: the task is finished only after the last use of this.
+        let watch = unsafe { task.cursor.watch() };
+        let running = InBatch { runner: self, node: task.node, number: || watch().1 };
+        while let Err(payload) = catch(|| hook::while_running(&running, || self.poll_batch(task, node))) {
             let item = task.cursor.current().expect("it panicked in an item");
             item.next = Next::at(Next::SKIPPED);
             self.run.leave(node.level, item.number, Some(payload), false);
@@ -177,7 +182,7 @@ impl<'a> Runner<'a> {
         let shown = if is_stage { self.run.items_to_show(node, step.worker) } else { 0 };
         // SAFETY: the batch is this thread's, and each of its iterations waits at a cut.
         unsafe {
-            while let (position, Some(item)) = (cursor.position(), cursor.current()) {
+            while let (position, Some(item)) = (cursor.position(), cursor.begin()) {
                 let observer = self.run.observer.as_deref().filter(|_| position < shown);
                 if item.number >= cutoff() {
                     program.cancel(item);

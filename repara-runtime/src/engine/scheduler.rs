@@ -117,6 +117,21 @@ impl Scheduler {
         self.running().any(|running| running.claim.can_be_preempted())
     }
 
+    /// Whether an item is in flight that comes before the one with this number, which is in the node `own`. One that a
+    /// collector holds isn't looked for, since it waits for another that is.
+    pub fn has_item_before(&self, own: usize, number: u64) -> bool {
+        let level = self.shape.nodes[own].level;
+        let is_of_level =
+            |node: usize| self.shape.nodes[node].level == level && self.shape.nodes[node].kind != Kind::Source;
+        let mut stations = self.stations.iter().enumerate().filter(|&(node, _)| is_of_level(node));
+        let mut joining = self.levels.get(level + 1).into_iter().flat_map(|inner| &inner.joining);
+        // Its source may not have handed them on yet.
+        self.levels[level].next_number < number
+            || stations.any(|(node, station)| station.emitter.has_item_before(number) || node > own && station.away > 0)
+            || self.running().any(|running| is_of_level(running.node) && running.claim.has_item_before(number))
+            || joining.any(|outer| outer.number < number)
+    }
+
     /// Whether no item of this level, or of a deeper one, is in flight.
     pub fn is_drained(&self, level: usize) -> bool {
         self.levels[level..].iter().all(|level| level.in_flight == 0)

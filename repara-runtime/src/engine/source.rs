@@ -3,6 +3,7 @@
 
 #![allow(unsafe_code, reason = "it polls futures whose type it doesn't know")]
 
+use super::fate::InBatch;
 use super::observer::{Activity, Observer};
 use super::program::ProgramRef;
 use super::run::{Run, State};
@@ -12,6 +13,7 @@ use super::staffing::{Goal, Waiter};
 use super::step::Step;
 use super::sweep::{Fill, Stop, fill_one};
 use crate::pool::heartbeat;
+use crate::sys::hook;
 use crate::sys::sync::{self, Guard};
 use crate::sys::unwind::catch;
 use std::sync::Arc;
@@ -42,8 +44,11 @@ impl<'a> Runner<'a> {
             let made_before = task.cursor.position();
             // An inner loop's time is its outer item's, which has a span already.
             let span = (level == 0).then(|| self.run.span(Activity::Batch { stage: 0, worker: 0 }));
+            // SAFETY: the task is finished only after the last use of this.
+            let (watch, first_number) = (unsafe { task.cursor.watch() }, task.quota.first_number);
+            let running = InBatch { runner: self, node: task.node, number: || first_number + watch().0 as u64 };
             // SAFETY: the caller answers for `fill`.
-            let filled = catch(|| unsafe { self.fill(task, fill) });
+            let filled = catch(|| hook::while_running(&running, || unsafe { self.fill(task, fill) }));
             drop(span);
             let next_number = task.quota.first_number + task.cursor.position() as u64;
             fed.inner_end = (task.cursor.position() > made_before).then_some(next_number).or(fed.inner_end);
@@ -92,7 +97,7 @@ impl<'a> Runner<'a> {
         state
     }
 
-    fn run_own_stages(&self, mut state: Guard<'a, State>) -> Guard<'a, State> {
+    pub(super) fn run_own_stages(&self, mut state: Guard<'a, State>) -> Guard<'a, State> {
         while let Some(node) = self.run.roster(&state).stage_of_caller(&self.role, 0) {
             state = self.run_batch(state, (node, None), sync::now()).0;
         }

@@ -45,7 +45,7 @@ pub(crate) fn run(cursor: &mut Cursor, step: &mut Step, bytes: usize, poll: impl
     let cursor = &mut cursor.in_registers().copy;
     loop {
         cursor.prefetch(bytes);
-        let Some(item) = cursor.current() else { return Stop::Done };
+        let Some(item) = cursor.begin() else { return Stop::Done };
         if item.next.stage() <= step.last_stage {
             (step.number, step.lane) = (item.number, item.next.lane());
             poll(item.slot, step);

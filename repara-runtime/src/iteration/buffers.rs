@@ -1,9 +1,17 @@
-//! The buffers of `#[stream(..)]`. Each slot keeps its own from one iteration to the next, so none is sent back.
+//! The buffers of `#[stream(..)]`.
+//!
+//! 1. The loop has one *current* buffer, which holds what the variable would. Each iteration takes it.
+//! 2. An iteration that ends in the source, or runs inline, gives it back. So nothing is copied.
+//! 3. Otherwise the item keeps it. At its first cut it takes its slot's spare buffer, and *carries* into that whatever the
+//!    next iteration may see. That becomes the current one.
+//! 4. At its end the item leaves its buffer in its slot, as the spare.
 
+use super::Here;
+use super::answers::Answer;
 use super::exits::Witness;
+use std::cell::{Cell, UnsafeCell};
 use std::marker::PhantomData;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// With more slots than this, buffers are renewed now and then. Otherwise each would in time grow to the largest item.
 const FEW_SLOTS: usize = 16;
@@ -31,119 +39,236 @@ impl Buffers for () {
     unsafe fn spares(&self, _: NonNull<()>) {}
 }
 
-pub struct Buffer<'a, T> {
-    at_entry: NonNull<T>,
-    /// For a buffer that each iteration empties at its end. It is applied once the first iteration has its clone.
-    empty: Option<fn(&mut T)>,
-    variable: PhantomData<&'a T>,
-    life: fn(&T) -> u32,
-    /// Only the source counts them.
-    slots: AtomicUsize,
+/// What the next iteration may see of a buffer.
+pub enum Carry<T> {
+    Everything,
+    /// It is refilled, but keeps its length.
+    Length,
+    Nothing,
+    /// Each iteration ends by emptying it in this way.
+    Emptied(fn(&mut T)),
 }
 
-// SAFETY: only the source uses it. It is as `Sync` as the reference that it holds.
-unsafe impl<T: Sync> Sync for Buffer<'_, T> {}
+/// `Proven` says whether the types prove that less than everything is carried. If so, later stages may change the buffer.
+pub struct Buffer<'a, T, Proven> {
+    /// New buffers are cloned from it.
+    variable: NonNull<T>,
+    /// The variable is borrowed exclusively, and gets the last value back.
+    is_given_back: bool,
+    current: UnsafeCell<Option<T>>,
+    carry: Carry<T>,
+    measures: Measures<T>,
+    slots: Cell<usize>,
+    types: PhantomData<(&'a T, Proven)>,
+}
 
-// SAFETY: the same, and it may be a `&mut`.
-unsafe impl<T: Send + Sync> Send for Buffer<'_, T> {}
+// SAFETY: only the source uses it, which is on one thread at a time. It shares the variable, or may change it.
+unsafe impl<T: Send + Sync, Proven> Sync for Buffer<'_, T, Proven> {}
+// SAFETY: the same bounds allow both.
+unsafe impl<T: Send + Sync, Proven> Send for Buffer<'_, T, Proven> {}
 
-impl<'a, T: Clone> Buffer<'a, T> {
-    /// `life` is `(&&witness).__life()`.
-    pub fn new(at_entry: &'a T, life: fn(&T) -> u32) -> Self {
-        Self { at_entry: at_entry.into(), empty: None, variable: PhantomData, life, slots: AtomicUsize::new(0) }
+impl<'a, T: Clone, Proven: Answer> Buffer<'a, T, Proven> {
+    /// `measures` is `(&&witness).__measures()`.
+    pub fn new(variable: &'a T, measures: Measures<T>, carry: Carry<T>, _: Proven) -> Self {
+        Self {
+            variable: variable.into(),
+            is_given_back: false,
+            current: UnsafeCell::new(None),
+            carry: if Proven::IS_YES { carry } else { Carry::Everything },
+            measures,
+            slots: Cell::new(0),
+            types: PhantomData,
+        }
     }
 
-    /// Only the first iteration sees the value from before the loop, and the variable is left empty.
-    pub fn emptied_last(life: fn(&T) -> u32, at_entry: &'a mut T, empty: fn(&mut T)) -> Self {
-        Self { at_entry: at_entry.into(), empty: Some(empty), variable: PhantomData, life, slots: AtomicUsize::new(0) }
+    /// For a variable that the next run of the loop may look at.
+    pub fn given_back(variable: &'a mut T, measures: Measures<T>, carry: Carry<T>, proven: Proven) -> Self {
+        let variable = NonNull::from(variable);
+        // SAFETY: it is borrowed for `'a`.
+        let mut buffer = Self::new(unsafe { variable.as_ref() }, measures, carry, proven);
+        (buffer.variable, buffer.is_given_back) = (variable, true);
+        buffer
     }
 
     #[cold]
-    fn renew(&self, kept: &mut Option<T>, uses: &mut u32) {
-        let is_first = self.slots.fetch_add(usize::from(*uses == 0), Relaxed) == 0;
-        // SAFETY: it is borrowed for `'a`, exclusively if it is to be emptied, and only the source comes here.
-        unsafe {
-            (*kept, *uses) = (Some(self.at_entry.as_ref().clone()), 1);
-            self.empty.filter(|_| is_first).inspect(|empty| empty(&mut *self.at_entry.as_ptr()));
+    fn fresh(&self) -> T {
+        // SAFETY: it is borrowed for `'a`, and changed only by the drop.
+        unsafe { self.variable.as_ref() }.clone()
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn spare_of(&self, kept: &mut Kept<T>) -> T {
+        let is_worn = |buffer: &T| {
+            kept.uses > LIFE_IF_LARGE && self.slots.get() > FEW_SLOTS && kept.uses > (self.measures.life)(buffer)
+        };
+        let spare = kept.spare.take().filter(|buffer| !is_worn(buffer)).unwrap_or_else(|| {
+            self.slots.set(self.slots.get() + usize::from(kept.uses == 0));
+            kept.uses = 0;
+            self.fresh()
+        });
+        kept.uses = kept.uses.saturating_add(1);
+        spare
+    }
+}
+
+impl<T, Proven> Drop for Buffer<'_, T, Proven> {
+    fn drop(&mut self) {
+        if let Some(last) = self.current.get_mut().take_if(|_| self.is_given_back) {
+            // SAFETY: `given_back` has borrowed it exclusively.
+            unsafe { *self.variable.as_ptr() = last };
         }
     }
 }
 
-impl<T: Clone, Rest: Buffers> Buffers for (Buffer<'_, T>, Rest) {
-    type Kept = (Option<T>, u32, Rest::Kept);
-    type Spares = (Spare<T>, Rest::Spares);
+/// A slot's part of one buffer.
+pub struct Kept<T> {
+    spare: Option<T>,
+    uses: u32,
+}
+
+impl<T> Default for Kept<T> {
+    fn default() -> Self {
+        Self { spare: None, uses: 0 }
+    }
+}
+
+impl<'a, T: Clone, Proven: Answer, Rest: Buffers> Buffers for (Buffer<'a, T, Proven>, Rest) {
+    type Kept = (Kept<T>, Rest::Kept);
+    type Spares = (Lease<'a, T, Proven>, Rest::Spares);
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn spares(&self, mut kept: NonNull<Self::Kept>) -> Self::Spares {
         // SAFETY: the slot holds no iteration, so nothing else refers to what it keeps.
-        let (own, uses, rest) = unsafe { kept.as_mut() };
-        let is_worn = |buffer: &T| {
-            *uses > LIFE_IF_LARGE && self.0.slots.load(Relaxed) > FEW_SLOTS && *uses > (self.0.life)(buffer)
-        };
-        if own.as_ref().is_none_or(is_worn) {
-            self.0.renew(own, uses);
-        }
-        *uses = uses.saturating_add(1);
+        let (own, rest) = unsafe { kept.as_mut() };
+        let lease = Lease { buffer: NonNull::from(&self.0), kept: own.into(), length_at_cut: None };
         // SAFETY: as above.
-        (Spare(own.into()), unsafe { self.1.spares(rest.into()) })
+        (lease, unsafe { self.1.spares(rest.into()) })
     }
 }
 
-/// Where an iteration takes a buffer from, and leaves it.
-pub struct Spare<T>(NonNull<Option<T>>);
+/// One iteration's use of a buffer.
+pub struct Lease<'a, T, Proven> {
+    buffer: NonNull<Buffer<'a, T, Proven>>,
+    kept: NonNull<Kept<T>>,
+    /// It is `None` while the iteration has the current buffer.
+    length_at_cut: Option<usize>,
+}
 
-impl<T> Clone for Spare<T> {
+impl<T, Proven> Clone for Lease<'_, T, Proven> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<T> Copy for Spare<T> {}
+impl<T, Proven> Copy for Lease<'_, T, Proven> {}
 
-// SAFETY: it is the only way to the buffer while the iteration lasts.
-unsafe impl<T: Send> Send for Spare<T> {}
+// SAFETY: past the source it reaches only its slot's spare, and the buffer's functions, which never change.
+unsafe impl<T: Send, Proven> Send for Lease<'_, T, Proven> {}
 
-impl<T> Spare<T> {
+impl<T: Clone, Proven: Answer> Lease<'_, T, Proven> {
+    /// Also returns what `hand_on` will replace.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn take(mut self) -> T {
-        // SAFETY: the slot is the iteration's.
-        unsafe { self.0.as_mut() }.take().expect("the slot was given a buffer")
+    pub unsafe fn take<'b>(&self) -> (T, Proven::Borrow<'b>) {
+        // SAFETY: this is the source, which the buffer outlives.
+        let (buffer, current) = unsafe { (self.buffer.as_ref(), &mut *self.buffer.as_ref().current.get()) };
+        (current.take().unwrap_or_else(|| buffer.fresh()), Default::default())
     }
 
+    /// Comes before each cut that may be the item's first. While the result lives, a buffer that is copied can't be changed.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn give(self, buffer: T) {
-        // SAFETY: the slot is the iteration's, and `take` has emptied it.
-        unsafe { self.0.write(Some(buffer)) };
+    pub unsafe fn hand_on<'b>(&mut self, here: Here, own: &'b T) -> Proven::Borrow<'b> {
+        // SAFETY: this is the poll. Until it has set the length, the item is in the source.
+        unsafe {
+            if !here.is_inline() && self.length_at_cut.is_none() {
+                let buffer = self.buffer.as_ref();
+                let (mut next, length) = (buffer.spare_of(self.kept.as_mut()), buffer.measures.length);
+                match buffer.carry {
+                    Carry::Length if length(&next) == length(own) => {}
+                    Carry::Everything | Carry::Length => next.clone_from(own),
+                    Carry::Nothing => {}
+                    Carry::Emptied(empty) => empty(&mut next),
+                }
+                *buffer.current.get() = Some(next);
+                self.length_at_cut = Some(if let Carry::Length = buffer.carry { length(own) } else { usize::MAX });
+            }
+        }
+        Default::default()
+    }
+
+    /// Ends an iteration that the loop goes on from.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn give(mut self, own: T) {
+        // SAFETY: the item is in the source, or else uses only its slot and the measures.
+        unsafe {
+            match self.length_at_cut {
+                None => *self.buffer.as_ref().current.get() = Some(own),
+                Some(length) => {
+                    assert!(
+                        length == usize::MAX || length == (self.buffer.as_ref().measures.length)(&own),
+                        "a later stage has changed the length of a buffer, which the next item would have seen: \
+                         begin each iteration with `clear()` and `resize(..)`"
+                    );
+                    self.kept.as_mut().spare = Some(own);
+                }
+            }
+        }
+    }
+
+    /// For an iteration that leaves the loop, if the variable is given back.
+    pub unsafe fn leave(self, own: &T) {
+        if self.length_at_cut.is_none() {
+            // SAFETY: the item is in the source.
+            unsafe { self.give(own.clone()) };
+        }
     }
 }
 
-pub trait HasCapacity {
+/// What can be seen of a buffer's size.
+pub struct Measures<T> {
+    /// The uses after which it is renewed.
+    life: fn(&T) -> u32,
+    length: fn(&T) -> usize,
+}
+
+pub trait Growable {
     fn bytes(&self) -> usize;
+
+    fn length(&self) -> usize;
 }
 
-impl HasCapacity for String {
-    fn bytes(&self) -> usize {
-        self.capacity()
+macro_rules! growable {
+    ($([$($generics:tt)*] $type:ty, $own:ident => $bytes:expr;)*) => {$(
+        impl<$($generics)*> Growable for $type {
+            fn bytes(&self) -> usize {
+                let $own = self;
+                $bytes
+            }
+
+            fn length(&self) -> usize {
+                self.len()
+            }
+        }
+    )*};
+}
+
+growable! {
+    [] String, own => own.capacity();
+    [T] Vec<T>, own => own.capacity() * size_of::<T>();
+    [T] Box<[T]>, own => size_of_val::<[T]>(own);
+}
+
+/// `(&&witness).__measures()` takes the first of these that applies.
+pub trait LivesBySize<T: Growable> {
+    fn __measures(&self) -> Measures<T> {
+        Measures { life: |buffer| if buffer.bytes() <= SMALL { u32::MAX } else { LIFE_IF_LARGE }, length: T::length }
     }
 }
 
-impl<T> HasCapacity for Vec<T> {
-    fn bytes(&self) -> usize {
-        self.capacity() * size_of::<T>()
-    }
-}
-
-pub trait LivesBySize<T: HasCapacity> {
-    fn __life(&self) -> fn(&T) -> u32 {
-        |buffer| if buffer.bytes() <= SMALL { u32::MAX } else { LIFE_IF_LARGE }
-    }
-}
-
-impl<T: HasCapacity> LivesBySize<T> for &Witness<T> {}
+impl<T: Growable> LivesBySize<T> for &Witness<T> {}
 
 pub trait LivesByAge<T> {
-    fn __life(&self) -> fn(&T) -> u32 {
-        |_| if std::mem::needs_drop::<T>() { LIFE_IF_UNKNOWN } else { u32::MAX }
+    fn __measures(&self) -> Measures<T> {
+        Measures { life: |_| if std::mem::needs_drop::<T>() { LIFE_IF_UNKNOWN } else { u32::MAX }, length: |_| 0 }
     }
 }
 

@@ -14,9 +14,9 @@ use crate::pool::{self, heartbeat};
 use crate::profile::Session;
 use crate::route::Slot;
 use crate::setup::{Layout, Setup};
-use crate::sys::os;
 use crate::sys::sync::{self, Lock};
 use crate::sys::unwind::{Cleanup, Payload};
+use crate::sys::{hook, os};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
@@ -289,6 +289,7 @@ impl<'a> Call<'a> {
 
     fn run<'t>(&self, timed: &'t Timed, stays_on_this_thread: bool) -> &'t Arc<Run> {
         timed.run.get_or_init(|| {
+            self.site.wrap_panic_hook();
             let settings = Settings { open_file_limit: os::open_file_limit(), ..timed.layout.settings.clone() };
             let shape = Shape::new(&timed.layout.stages, settings);
             let run =
@@ -327,6 +328,7 @@ impl<'a> Call<'a> {
     /// Runs a simple loop until it ends, or is to go on in another way.
     unsafe fn relay(&self, timed: &Timed, course: &dyn Course) -> Ending {
         let (layout, cost) = (&timed.layout, self.site.memory(self.is_nested).item_cost());
+        self.site.wrap_panic_hook();
         let mut goes_on = |ended, work| {
             let mut relayed = timed.relayed.lock();
             (relayed.ended, relayed.work) = (relayed.ended + ended, relayed.work + work);
@@ -356,6 +358,7 @@ impl<'a> Call<'a> {
                 // SAFETY: the caller answers for the source.
                 loops = unsafe { runner.feed(level, program, tick, fill) }.loops_ended;
                 tick = heartbeat::tick();
+                hook::report_deferred();
                 if loops > 0 || self.decide(timed, tick) || self.course_to_relay(timed, course).is_some() {
                     return runner.drain(level);
                 }
@@ -389,6 +392,7 @@ impl<'a> Call<'a> {
             timed.pace.lock().end_call(&self.context(timed), self.progress(timed));
         }
         drop(timed.session.lock().take());
+        hook::report_deferred();
         if panic.is_none() {
             cleanup.resume_panic();
         }

@@ -7,10 +7,11 @@
 //! `recv_timeout` on whatever the source reads. If that lacks them, it gets those of `HasNoReceiverMethods`.
 
 use super::Here;
+use super::answers::{No, Yes};
 use super::exits::Witness;
-use super::lend::{Access, Changed, Read};
 use super::stream::Header;
 use crate::engine::Runner;
+use crate::kinds::{Input, Is};
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::{Arc, MutexGuard};
@@ -238,9 +239,8 @@ impl<P, R, X, Y> Methods<P, R, X, Y> {
 pub struct Channel<P, R, T, A, B>(Methods<P, R, Result<T, A>, Result<T, B>>);
 
 impl<P, R, T, A, B> Channel<P, R, T, A, B> {
-    /// Taking from it is a change.
-    pub fn access(&self) -> Access<Changed> {
-        Access(0)
+    pub fn is_receiver(&self) -> Yes {
+        Yes
     }
 
     /// Comes before the user's `recv()`.
@@ -275,6 +275,8 @@ pub struct Receiving<'a, H, K> {
     source: &'a Source,
 }
 
+impl<H, K> Is<Input> for Receiving<'_, H, K> {}
+
 impl<H: std::borrow::Borrow<P>, P, R, T, A, B> Iterator for Receiving<'_, H, Channel<P, R, T, A, B>>
 where
     for<'a> &'a R: IntoIterator<Item = T>,
@@ -295,8 +297,8 @@ where
 pub struct Other<P>(PhantomData<fn(&P)>);
 
 impl<P> Other<P> {
-    pub fn access(&self) -> Access<Read> {
-        Access(0)
+    pub fn is_receiver(&self) -> No {
+        No
     }
 
     #[inline]

@@ -2,15 +2,16 @@
 //!
 //! 1. The oldest item prints at once. Any other leaves its text in the ledger, and it is *due* once the engine's frontier
 //!    has reached it. Whichever thread finds text due prints it.
-//! 2. A helper prints only once it is known that the caller doesn't hold standard output. Until then the text stays due.
+//! 2. A helper prints only once it is known that the caller doesn't hold a stream that the loop prints to. Until then the text stays due.
 //! 3. While a thread polls an iteration, a thread-local says which item that is. So a closure's text finds its item too.
 //!
-//! A thread takes the lock on standard output before the queue's, and holds the latter only briefly.
+//! A thread takes the locks on those streams before the queue's, and holds the latter only briefly.
 
 use super::ledger::{Ledger, Spot};
-use super::stdout::Probe;
+use super::stdout::{Probe, StdStream};
 use crate::engine::{Frontier, Output, Run};
 use crate::pool::Notifier;
+use crate::sys::hook::{self, CAN_UNWIND};
 use crate::sys::sync::Lock;
 use crate::sys::unwind::{Payload, catch};
 use std::cell::Cell;
@@ -21,7 +22,6 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 /// With so many bytes waiting, the source stops until they are printed.
 const MOST_BYTES: usize = 4 << 20;
@@ -30,13 +30,13 @@ const MOST_BYTES: usize = 4 << 20;
 pub type Printer = fn(Arguments);
 
 enum Effect {
-    Text(Printer, String),
+    Text(StdStream, Printer, String),
     Exit(i32),
 }
 
 impl Effect {
     fn bytes(&self) -> usize {
-        size_of::<Self>() + if let Self::Text(_, text) = self { text.len() } else { 0 }
+        size_of::<Self>() + if let Self::Text(_, _, text) = self { text.len() } else { 0 }
     }
 }
 
@@ -80,15 +80,13 @@ impl Outlet {
         self.spot.filter(|_| self.console().orders_text)
     }
 
-    pub fn print(self, printer: Printer, text: Arguments) {
+    pub fn print(self, stream: StdStream, printer: Printer, text: Arguments) {
         let (console, spot) = (self.console(), self.spot_of_text());
-        if !console.make_way(spot) {
-            return console.keep(spot, Effect::Text(printer, text.to_string()));
+        // Only a loop in a called function uses another stream, and such a function prints at once.
+        if console.prints_to(stream) && !console.make_way(spot) {
+            return console.keep(spot, Effect::Text(stream, printer, text.to_string()));
         }
-        match console.outer {
-            Some(outer) => outer.print(printer, text),
-            None => printer(text),
-        }
+        console.pass_on(stream, printer, text);
     }
 
     /// Whether the thread's text has reached standard output. If not, it will be flushed when it does.
@@ -105,16 +103,19 @@ impl Outlet {
             console.exit_now(code);
         }
         console.keep(self.spot, Effect::Exit(code));
-        abandon_item();
+        if CAN_UNWIND {
+            abandon_item();
+        }
+        // The item can't be given up, so the process ends here even if an earlier one has left the loop.
+        hook::let_earlier_items_end();
+        console.make_way(None);
+        std::process::exit(code);
     }
 }
 
-/// Gives up an item whose result can no longer matter. It is like a panic that prints nothing.
+/// Gives up an item whose result can no longer matter. It is like a panic that prints nothing, so it needs `CAN_UNWIND`.
 pub fn abandon_item() -> ! {
     struct Abandoned;
-    while !cfg!(panic = "unwind") {
-        std::thread::sleep(Duration::MAX);
-    }
     resume_unwind(Box::new(Abandoned))
 }
 
@@ -132,14 +133,16 @@ struct Queue {
 pub(super) struct Console {
     /// If not, only exits wait for the earlier items.
     orders_text: bool,
+    /// Whether it prints to each `StdStream`.
+    streams: [bool; 2],
     /// A test harness captures only what the caller prints.
     is_in_test: bool,
     /// If the loop is inside an item of another, its text is that item's.
     outer: Option<Outlet>,
     caller: Arc<Notifier>,
-    probe: OnceLock<Arc<Probe>>,
+    probes: [OnceLock<Arc<Probe>>; 2],
     queue: Lock<Queue>,
-    /// Takes the place of the lock on standard output, if there is an outer loop.
+    /// Its holder is making the effects that were due.
     printing: Lock<()>,
     /// Of all the effects that haven't been made.
     bytes: AtomicUsize,
@@ -151,14 +154,15 @@ pub(super) struct Console {
 
 impl Console {
     /// It is made on the loop's calling thread. The loop ends before `outer` does.
-    pub fn new(orders_text: bool, is_in_test: bool, outer: Option<Outlet>) -> Self {
+    pub fn new(streams: [bool; 2], orders_text: bool, is_in_test: bool, outer: Option<Outlet>) -> Self {
         let (ledger, frontier, due) = (Ledger::new(), Frontier::default(), Vec::new());
         Self {
             orders_text,
+            streams,
             is_in_test,
             outer,
             caller: Notifier::of_this_thread(),
-            probe: OnceLock::new(),
+            probes: Default::default(),
             queue: Lock::new(Queue { ledger, frontier, due, has_failed: false, panic: None, failed_at: None }),
             printing: Lock::new(()),
             bytes: AtomicUsize::new(0),
@@ -198,6 +202,17 @@ impl Console {
         spot.is_none_or(|spot| spot.number <= self.queue.lock().frontier.0[spot.level])
     }
 
+    fn prints_to(&self, stream: StdStream) -> bool {
+        self.streams[stream as usize]
+    }
+
+    fn pass_on(&self, stream: StdStream, printer: Printer, text: Arguments) {
+        match self.outer {
+            Some(outer) => outer.print(stream, printer, text),
+            None => printer(text),
+        }
+    }
+
     fn is_behind(&self) -> bool {
         self.behind.load(SeqCst) > 0
     }
@@ -206,9 +221,12 @@ impl Console {
     fn can_print(&self) -> bool {
         // The end of the process can't wait for a caller that may be blocked.
         let prefers_caller = self.is_in_test && !self.is_exiting.load(Relaxed);
+        let is_free = |stream| {
+            !self.prints_to(stream) || self.probes[stream as usize].get_or_init(|| Probe::start(stream)).is_free()
+        };
         let can_print = self.outer.is_some()
             || Arc::ptr_eq(&self.caller, &Notifier::of_this_thread())
-            || !prefers_caller && self.probe.get_or_init(Probe::start).is_free();
+            || !prefers_caller && [StdStream::Stdout, StdStream::Stderr].into_iter().all(is_free);
         if !can_print && self.is_behind() {
             self.caller.notify();
         }
@@ -247,7 +265,8 @@ impl Console {
 
     /// It waits for any other thread that is printing them.
     fn print_due(&self) {
-        let _alone = (self.outer.is_none().then(|| io::stdout().lock()), self.outer.map(|_| self.printing.lock()));
+        let [stdout, stderr] = self.streams.map(|is_used| is_used && self.outer.is_none());
+        let _alone = (stdout.then(|| io::stdout().lock()), stderr.then(|| io::stderr().lock()), self.printing.lock());
         let mut queue = self.queue.lock();
         let (due, has_failed) = (std::mem::take(&mut queue.due), queue.has_failed);
         drop(queue);
@@ -259,7 +278,7 @@ impl Console {
                 break;
             }
         }
-        if !due.is_empty() && self.outer.is_none_or(Outlet::is_through) {
+        if !due.is_empty() && self.prints_to(StdStream::Stdout) && self.outer.is_none_or(Outlet::is_through) {
             // It may be a prompt, whose own flush came too early. An error here is met again by the next print.
             let _ = io::stdout().flush();
         }
@@ -268,10 +287,9 @@ impl Console {
     }
 
     fn make(&self, effect: &Effect) {
-        match (effect, self.outer) {
-            (Effect::Text(printer, text), None) => printer(format_args!("{text}")),
-            (Effect::Text(printer, text), Some(outer)) => outer.print(*printer, format_args!("{text}")),
-            (Effect::Exit(code), _) => self.exit_now(*code),
+        match effect {
+            Effect::Text(stream, printer, text) => self.pass_on(*stream, *printer, format_args!("{text}")),
+            Effect::Exit(code) => self.exit_now(*code),
         }
     }
 

@@ -120,16 +120,14 @@ branches! {
 /// trait that applies. The first is there for an error whose type isn't known yet.
 pub mod leaving {
     use super::{Never, Witness};
+    use crate::iteration::answers::{No, Yes};
     use std::error::Error;
-
-    /// In the form of an `Access`, for the macro's check.
-    type Verdict<M> = (M,);
 
     macro_rules! can_leave {
         ($($name:ident)*) => {$(
             pub trait $name<R> {
-                fn __verdict(&self) -> Verdict<i32> {
-                    (0,)
+                fn __is_stuck(&self) -> No {
+                    No
                 }
 
                 #[cfg_attr(not(debug_assertions), inline(always))]
@@ -143,8 +141,8 @@ pub mod leaving {
     can_leave!(HasSendError HasOtherError);
 
     pub trait HasBoxedError<T> {
-        fn __verdict(&self) -> Verdict<u8> {
-            (0,)
+        fn __is_stuck(&self) -> Yes {
+            Yes
         }
 
         fn __leaves<R>(&self, _: R) -> Result<T, Never> {

@@ -17,16 +17,16 @@ impl<K> Standard for BTreeSet<K> {}
 impl<K, T> Standard for Windows<K, T> {}
 impl<K, T> Standard for TimeWindows<K, T> {}
 
-/// The statement may move its key, so only the hash is kept.
+/// The statement may move its key, so only the hash is kept. There is none if no other key can be given.
 #[derive(Clone, Copy)]
-pub struct OwnKey(u64);
+pub struct OwnKey(Option<u64>);
 
 impl OwnKey {
     #[track_caller]
     #[inline]
     pub fn check<Q: Hash>(self, key: Q, state: &str) -> Q {
         assert!(
-            Key::of(&key).hash == self.0,
+            self.0.is_none_or(|own| Key::of(&key).hash == own),
             "a farm may touch only its item's key in `{state}`, the one given to `hash(..)`, and this is another: \
              use `{state}` in a sequential stage instead"
         );
@@ -45,18 +45,18 @@ impl AnyKey {
     }
 }
 
-/// `(&&witness).__own_key(key)` takes the first of these that applies.
+/// `(&&witness).__own_key(..)` takes the first of these that applies.
 pub trait ChecksKeys {
     #[inline]
-    fn __own_key<Q: Hash + ?Sized>(&self, key: &Q) -> OwnKey {
-        OwnKey(Key::of(key).hash)
+    fn __own_key<Q: Hash + ?Sized>(&self, key: &Q, may_differ: bool) -> OwnKey {
+        OwnKey(may_differ.then(|| Key::of(key).hash))
     }
 }
 
 impl<P: Standard> ChecksKeys for &Witness<P> {}
 
 pub trait TakesAnyKey {
-    fn __own_key<Q: ?Sized>(&self, _: &Q) -> AnyKey {
+    fn __own_key<Q: ?Sized>(&self, _: &Q, _: bool) -> AnyKey {
         AnyKey
     }
 }

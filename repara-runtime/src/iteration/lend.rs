@@ -10,6 +10,7 @@
 //! 3. Before the loop, the variable is borrowed both ways, in two branches. Each begins with a call that has no return
 //!    value in the other mode, so the borrow checker sees only the one that applies.
 
+use super::answers::{Answer, No, Yes};
 use super::exits::{Never, Witness};
 use crossbeam_utils::CachePadded;
 use std::marker::PhantomData;
@@ -20,7 +21,8 @@ pub type Changed = u8;
 pub type Read = i32;
 
 pub trait Mode: Copy {
-    const IS_CHANGED: bool;
+    const IS_CHANGED: bool = <Self::IsChanged as Answer>::IS_YES;
+    type IsChanged: Answer;
     type IfChanged: Inhabited;
     type IfRead: Inhabited;
     /// Has the lifetime of the turn in it, if borrows must end with that.
@@ -29,7 +31,7 @@ pub trait Mode: Copy {
 }
 
 impl Mode for Changed {
-    const IS_CHANGED: bool = true;
+    type IsChanged = Yes;
     type IfChanged = ();
     type IfRead = Never;
     type Limit<'turn> = &'turn ();
@@ -37,7 +39,7 @@ impl Mode for Changed {
 }
 
 impl Mode for Read {
-    const IS_CHANGED: bool = false;
+    type IsChanged = No;
     type IfChanged = Never;
     type IfRead = ();
     type Limit<'turn> = ();
@@ -207,8 +209,9 @@ impl<'a, T: ?Sized, M: Mode> Lent<'a, T, M> {
         unreachable!("only its type is asked for")
     }
 
-    pub fn access(&self) -> Access<M> {
-        unreachable!("only its type is asked for")
+    #[inline]
+    pub fn is_changed(&self) -> M::IsChanged {
+        Default::default()
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]

@@ -4,13 +4,13 @@
 //! | --- | --- |
 //! | `stream`, `program` | the loop that makes the futures, and polls them inline or gives them to the engine |
 //! | `task` | the same for a loop that awaits |
-//! | `inert`, `relayed` | which headers a relay may read, and the futures as it calls them |
+//! | `simple`, `relayed` | which headers a relay may read, and the futures as it calls them |
 //! | `call`, `pace`, `launch` | what one call does whatever its types: choose between the two, and start threads |
 //! | `cut`, `multicast` | the awaits, and where an item goes at each |
 //! | `lend`, `buffers`, `exits` | outer variables that one stage has, buffers, and the values of exits |
 //! | `ledger`, `updates`, `numbers`, `printing`, `console`, `stdout` | effects that wait for the earlier items: reductions, text and `process::exit` |
 //! | `channel` | a source that waits on a channel, or polls one |
-//! | `ahead`, `keys` | the checks that need types: of a change ahead of an exit, and of the keys of `state` |
+//! | `questions`, `answers`, `keys` | the checks that need types: the macro's deferred ones, and that of the keys of `state` |
 //! | `part`, `locals`, `shards`, `on_the_fly` | what a farm's workers keep |
 //!
 //! # Safety
@@ -21,14 +21,13 @@
 #![allow(unsafe_code, reason = "stages take turns at the user's variables, which no borrow can express")]
 #![allow(missing_docs, clippy::missing_safety_doc, reason = "only generated code calls this, under the one rule above")]
 
-pub mod ahead;
+pub mod answers;
 pub mod buffers;
 mod call;
 pub mod channel;
 pub mod console;
 pub mod cut;
 pub mod exits;
-pub mod inert;
 pub mod keys;
 mod launch;
 mod ledger;
@@ -41,9 +40,11 @@ mod pace;
 pub mod part;
 pub mod printing;
 pub mod program;
+pub mod questions;
 mod relayed;
 pub mod shards;
-mod stdout;
+pub mod simple;
+pub mod stdout;
 pub mod stream;
 pub mod task;
 pub mod updates;

@@ -3,6 +3,7 @@
 use crate::engine::{Mode, Run, Sample, Tuner};
 use crate::pool::{self, Urgency, heartbeat};
 use crate::setup::Layout;
+use crate::sys::hook;
 use crate::sys::sync::{self, Lock};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,6 +24,7 @@ pub struct Site {
     memories: [Memory; 2],
     /// For a `#[map]`: its last call was long enough to share.
     pub(crate) was_long: AtomicBool,
+    has_had_threads: AtomicBool,
 }
 
 pub(super) struct Memory {
@@ -64,7 +66,17 @@ impl Site {
                 item_cost: AtomicU64::new(f64::MAX.to_bits()),
             }
         }
-        Self { memories: [memory(), memory()], was_long: AtomicBool::new(true) }
+        Self {
+            memories: [memory(), memory()],
+            was_long: AtomicBool::new(true),
+            has_had_threads: AtomicBool::new(false),
+        }
+    }
+
+    /// Comes before an item may run ahead of another.
+    pub(crate) fn wrap_panic_hook(&self) {
+        hook::wrap(!self.has_had_threads.load(Relaxed) && !pool::is_nested());
+        self.has_had_threads.store(true, Relaxed);
     }
 
     #[inline]

@@ -1,7 +1,8 @@
-//! What the expansion puts in place of `print!`, `println!` and `process::exit`, and around a loop that has them.
+//! What the expansion puts in place of `print!`, its like and `process::exit`, and around a loop that has them.
 
 use super::Here;
 use super::console::{Console, Entered, Outlet, Printer};
+use super::stdout::StdStream;
 use super::stream::Header;
 use crate::engine::Output;
 use crate::setup::Setup;
@@ -13,9 +14,9 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 #[inline]
-pub fn print(printer: Printer, text: Arguments) {
+pub fn print(stream: StdStream, printer: Printer, text: Arguments) {
     match Outlet::current() {
-        Some(outlet) => outlet.print(printer, text),
+        Some(outlet) => outlet.print(stream, printer, text),
         None => printer(text),
     }
 }
@@ -35,12 +36,15 @@ pub fn exit<F: FnOnce(A) -> R + 'static, A, R>(function: F, code: A) -> R {
 }
 
 impl Setup<'_> {
-    /// Unless it `ORDERS_TEXT`, only one stage prints, or order is relaxed.
+    /// The first two say which streams it prints to. Unless it `ORDERS_TEXT`, order is relaxed.
     #[must_use]
     #[inline]
-    pub fn with_console<const ORDERS_TEXT: bool, const IS_IN_TEST: bool>(mut self) -> Self {
-        self.output =
-            Some(|stays| Arc::new(Console::new(ORDERS_TEXT, IS_IN_TEST, Outlet::current().filter(|_| stays))));
+    pub fn with_console<const STDOUT: bool, const STDERR: bool, const ORDERS_TEXT: bool, const IS_IN_TEST: bool>(
+        mut self,
+    ) -> Self {
+        self.output = Some(|stays| {
+            Arc::new(Console::new([STDOUT, STDERR], ORDERS_TEXT, IS_IN_TEST, Outlet::current().filter(|_| stays)))
+        });
         self.with_ordered_effects()
     }
 }
@@ -108,8 +112,8 @@ impl<I: Header> Header for Printing<I> {
 pub struct MapConsole(Console);
 
 impl MapConsole {
-    pub fn new(is_in_test: bool) -> Self {
-        Self(Console::new(false, is_in_test, Outlet::current()))
+    pub fn new(streams: [bool; 2], is_in_test: bool) -> Self {
+        Self(Console::new(streams, false, is_in_test, Outlet::current()))
     }
 
     /// # Safety

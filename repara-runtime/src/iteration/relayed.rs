@@ -33,7 +33,7 @@ struct Places<'a, C, T, F> {
     are_waiting: Cells<bool>,
 }
 
-// SAFETY: the stream was promised that any thread may use an inert header and its values, and run the iterations.
+// SAFETY: the stream was promised that any thread may use a simple header and its values, and run the iterations.
 unsafe impl<E, I, M, S, F> Sync for Relayed<'_, E, I, M, S, F> {}
 // SAFETY: as above, and each place is one thread's at a time.
 unsafe impl<C, T, F> Send for Places<'_, C, T, F> {}

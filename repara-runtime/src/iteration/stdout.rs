@@ -1,4 +1,4 @@
-//! Finds out whether a loop's caller holds the lock on standard output, where a helper that printed would wait for ever.
+//! Finds out whether a loop's caller holds the lock on standard output or standard error, where a helper that printed would wait for ever.
 //!
 //! That lock has no `try_lock`. So a thread that nobody waits for asks for it, and either gets it or is seen to block.
 
@@ -13,6 +13,12 @@ const LOOKS: u32 = 8;
 const BETWEEN_LOOKS: Duration = Duration::from_micros(50);
 const STACK: usize = 64 << 10;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum StdStream {
+    Stdout,
+    Stderr,
+}
+
 #[derive(Default)]
 pub(super) struct Probe {
     /// It is set just before the thread asks for the lock.
@@ -23,16 +29,16 @@ pub(super) struct Probe {
 
 impl Probe {
     /// A probe that hasn't had the lock before this call. While one is blocked, all loops share it.
-    pub fn start() -> Arc<Self> {
+    pub fn start(stream: StdStream) -> Arc<Self> {
         // With the process that started it, since a child of `fork` doesn't have the thread.
-        static LATEST: Lock<Option<(u32, Arc<Probe>)>> = Lock::new(None);
-        let mut latest = LATEST.lock();
+        static LATEST: [Lock<Option<(u32, Arc<Probe>)>>; 2] = [Lock::new(None), Lock::new(None)];
+        let mut latest = LATEST[stream as usize].lock();
         match &*latest {
             Some((process, probe)) if *process == std::process::id() && !probe.has_got_it.load(SeqCst) => probe.clone(),
             _ => {
                 let probe = Arc::new(Self::default());
                 let own = probe.clone();
-                match sync::spawn("repara.stdout", STACK, move || own.ask()) {
+                match sync::spawn("repara.stdout", STACK, move || own.ask(stream)) {
                     Ok(()) => *latest = Some((std::process::id(), probe.clone())),
                     Err(_) => probe.is_blocked.store(true, SeqCst),
                 }
@@ -41,10 +47,13 @@ impl Probe {
         }
     }
 
-    fn ask(&self) {
-        let stdout = std::io::stdout();
+    fn ask(&self, stream: StdStream) {
+        let (stdout, stderr) = (std::io::stdout(), std::io::stderr());
         self.thread.get_or_init(ThreadId::current);
-        let _lock = stdout.lock();
+        match stream {
+            StdStream::Stdout => drop(stdout.lock()),
+            StdStream::Stderr => drop(stderr.lock()),
+        }
         self.has_got_it.store(true, SeqCst);
     }
 

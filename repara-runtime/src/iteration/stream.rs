@@ -105,7 +105,7 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
     ///
     /// # Safety
     /// It is called once. The futures stop at each of the setup's stages in turn, and are `Send`. If a stage takes the
-    /// caller, `items` and `buffers` may be used on another thread. The header is an inert one only if the loop is simple.
+    /// caller, `items` and `buffers` may be used on another thread. The header is a `SimpleHeader` only if the loop is simple.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn try_run<I: Header, K: Buffers, F: Future<Output = R>>(
         &self,

@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code, reason = "each worker reaches its own locals")]
 
+use super::fate::Board;
 use super::pieces::InPlace;
 use super::{Pieces, team};
 use crate::builder::Flow;
@@ -16,9 +17,9 @@ use crate::iteration::locals::Sums;
 use crate::iteration::part::PerWorker;
 use crate::pool::{self, Needs, Urgency};
 use crate::setup::Setup;
-use crate::sys::cores;
 use crate::sys::sync::{self, Lock};
 use crate::sys::unwind::{Cleanup, Payload, catch, earliest};
+use crate::sys::{cores, hook};
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -142,6 +143,8 @@ impl<I: InPlace + Send> Pieces for Cut<I> {
             // SAFETY: no piece is being run.
             cleanup.attempt(|| unsafe { locals.get().resize(workers, &mut Cleanup::default()) });
             let needs = Needs::new(setup.allowed().clone(), cores::stack_like_this_threads());
+            site.wrap_panic_hook();
+            let board = Board::new(workers);
             let take_pieces = |worker| {
                 let mut stride = Stride { items: 1, since: sync::now() };
                 loop {
@@ -149,8 +152,10 @@ impl<I: InPlace + Send> Pieces for Cut<I> {
                     // Towards the end pieces shrink, so that the workers finish together.
                     let most @ 1.. = own.left().div_ceil(2 * workers).min(stride.items) else { return };
                     let (piece, number, length) = own.take(most);
+                    let running = board.begin(worker, number);
                     drop(own);
-                    let (_span, exit) = (span_of(worker), work_as(worker, piece));
+                    let (_span, exit) = (span_of(worker), hook::while_running(&running, || work_as(worker, piece)));
+                    running.end(exit.is_some());
                     let adds = L::HAS_ANY.then(|| catch(|| add(&mut adder.lock(), worker, number, exit.is_some())));
                     if let Some(exit) = adds.and_then(Result::err).map(Err).or(exit) {
                         rest.lock().exits.push((number, exit));
@@ -160,6 +165,7 @@ impl<I: InPlace + Send> Pieces for Cut<I> {
             };
             if !cleanup.has_panicked() {
                 team::share(workers, urgency, needs, &take_pieces);
+                hook::report_deferred();
             }
         }
         let was_long = sync::now() - start > SHORT;

@@ -5,6 +5,7 @@
 
 #![allow(missing_docs, reason = "only generated code names these")]
 
+mod fate;
 mod in_place;
 pub mod pieces;
 mod plain_slice;

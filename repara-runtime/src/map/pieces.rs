@@ -6,11 +6,12 @@
 #![allow(missing_docs, reason = "only generated code names these")]
 
 use super::plain_slice::{PlainSlice, PlainSliceMut};
+use crate::kinds::{Is, OfSimpleIterators, Simple};
 use std::ops::{Range, RangeInclusive};
 use std::{iter, mem, slice};
 
-/// An iterator that knows its length, and runs none of the user's code.
-pub trait InPlace: Iterator {
+/// A simple iterator that knows its length.
+pub trait InPlace: Iterator + Is<Simple> {
     type Piece: Iterator<Item = Self::Item>;
 
     /// `length` is at most what is left, and 0 only at the end.
@@ -65,6 +66,8 @@ impl<T> InPlace for slice::IterMut<'_, T> {
 
 pub struct Enumerate<I>(I, usize);
 
+impl<Kind: OfSimpleIterators, I: Is<Kind>> Is<Kind> for Enumerate<I> {}
+
 pub fn enumerate<I: Iterator>(items: I) -> Enumerate<I> {
     Enumerate(items, 0)
 }
@@ -93,6 +96,8 @@ impl<I: InPlace> InPlace for Enumerate<I> {
 }
 
 pub struct Zip<A, B>(A, B);
+
+impl<Kind: OfSimpleIterators, A: Is<Kind>, B: Is<Kind>> Is<Kind> for Zip<A, B> {}
 
 pub fn zip<A: Iterator, B: IntoIterator>(one: A, other: B) -> Zip<A, B::IntoIter> {
     Zip(one, other.into_iter())
@@ -126,6 +131,8 @@ pub struct Chunks<S, C> {
     left: usize,
     chunks: fn(S, usize) -> C,
 }
+
+impl<Kind: OfSimpleIterators, S, C> Is<Kind> for Chunks<S, C> {}
 
 pub trait Slice: Default {
     fn length(&self) -> usize;

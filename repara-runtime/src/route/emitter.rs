@@ -58,6 +58,10 @@ impl Emitter {
         self.lanes[lane].front().map(|batch| batch.items[0].number)
     }
 
+    pub fn has_item_before(&self, number: u64) -> bool {
+        self.lanes.iter().flatten().flat_map(|batch| &batch.items).any(|item| item.number < number)
+    }
+
     /// `items` isn't empty.
     pub fn admit(&mut self, mut items: Vec<Item>, batch_size: usize) {
         let (first, lanes) = (self.admitted, self.lanes.len());

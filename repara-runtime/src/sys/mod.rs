@@ -2,6 +2,7 @@
 
 pub(crate) mod barrier;
 pub(crate) mod cores;
+pub(crate) mod hook;
 pub(crate) mod os;
 pub(crate) mod prefetch;
 pub(crate) mod sync;

@@ -14,7 +14,7 @@ fn main() {
         let program::Written { accepted: function, refused: faulty, is_relaxed } = program::write(seed);
         accepted += &format!(
             "mod seed_{seed} {{\nuse super::*;\n#[repara::pipeline]\nfn annotated{function}\n#[repara_macros::erase]\nfn erased{function}\n\
-             #[test]\nfn is_the_same_when_erased() {{ compare(annotated, erased, {is_relaxed}) }}\n}}\n"
+             #[test]\nfn is_the_same_when_erased() {{ compare(program!(annotated), program!(erased), {is_relaxed}) }}\n}}\n"
         );
         if let Some((function, variables)) = faulty {
             let first_line = refused.lines().count() + 1;

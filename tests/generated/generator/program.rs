@@ -23,6 +23,14 @@ struct Kept {
     ahead_of: Option<usize>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Exit {
+    /// A macro counts as this, the worst case.
+    Break,
+    Return,
+    Error,
+}
+
 #[derive(Default)]
 struct Program {
     scope: Scope,
@@ -30,8 +38,12 @@ struct Program {
     kept: Vec<Kept>,
     names: usize,
     stage: usize,
-    /// The written exits: each one's stage, and whether it leaves the function.
-    exits: Vec<(usize, bool)>,
+    /// Each one's stage.
+    exits: Vec<(usize, Exit)>,
+    /// The opaque variable that the source draws on.
+    drawn: Option<&'static str>,
+    /// A later stage calls it too.
+    is_fed_back: bool,
     /// Items may no longer be in order, so no stage may let one see what another left.
     is_relaxed: bool,
     is_flat: bool,
@@ -50,20 +62,26 @@ pub fn write(seed: u64) -> Written {
     let mut program = Program { scope: Scope::new(seed), ..Program::default() };
     let (stream, buffer) = program.stream();
     let is_ahead = |kept: &&Kept| {
-        let outlives = |returns: bool| !returns || kept.place.starts_with("outer.");
-        program
-            .exits
-            .iter()
-            .any(|&(stage, returns)| kept.ahead_of.is_some_and(|first| first <= stage) && outlives(returns))
+        let outlives = |exit: Exit| exit == Exit::Break || kept.place.starts_with("outer.");
+        program.exits.iter().any(|&(stage, exit)| kept.ahead_of.is_some_and(|first| first <= stage) && outlives(exit))
     };
     let mut faults = Vec::from_iter(program.kept.iter().filter(is_ahead).map(|kept| kept.place.clone()));
+    // An opaque source may block, and a parameter would lose its items.
+    let may_differ = |drawn: &&str| {
+        let mut later = program.exits.iter().filter(|(stage, _)| *stage > 0);
+        program.is_fed_back || later.any(|(_, exit)| *exit != Exit::Error || *drawn == "given")
+    };
+    faults.extend(program.drawn.filter(may_differ).map(str::to_owned));
     let shown: String =
         program.kept.iter().map(|kept| format!("world.show({:?}, {});\n", kept.place, kept.shown)).collect();
     let function = |ahead: &str, (first, last): (&str, &str)| {
-        let stream = stream.replace("AHEAD", ahead).replace("FIRST", first).replace("LAST", last);
+        let stream = stream.replace("AHEAD", &format!("world, {ahead}")).replace("FIRST", first).replace("LAST", last);
         format!(
-            "(world: &World, outer: &mut Outer) -> Result<u64, Box<dyn std::error::Error>> {{
+            "<Given: Iterator<Item = u64> + Send>(world: &World, outer: &mut Outer, given: Given, scale: impl Fn(u64) -> u64 + Sync)
+-> Result<u64, Box<dyn std::error::Error>> {{
 let (a, s, mut items, mut buffer) = (7u64, \"outer\".to_owned(), 0..world.length, \"first\".to_owned());
+let length = world.length;
+let (queue, mut next) = (Queue::of(length), Queue::of(length).into_closure());
 world.ahead.set({ahead:?});
 {}let result = 'outside: {{\n{stream}}};
 {shown}Ok(result)\n}}",
@@ -71,10 +89,14 @@ world.ahead.set({ahead:?});
         )
     };
     let (clears_first, clears_last) = (("buffer.clear();\n", ""), ("", "buffer.clear();\n"));
-    let carries = buffer == Buffer::ClearedLast && (stream.contains("continue") || stream.contains("skip_if"));
-    let clears = if buffer == Buffer::ClearedLast { clears_last } else { clears_first };
-    let accepted = function(&faults.join(", "), if carries { clears_first } else { clears });
-    faults.extend(carries.then(|| "buffer".to_owned()));
+    let clears = match buffer {
+        Buffer::ClearedLast | Buffer::MaybeClearedLast => clears_last,
+        Buffer::Carried => ("if buffer.len() > 9 { buffer.drain(..5); }\n", ""),
+        Buffer::None | Buffer::ClearedFirst => clears_first,
+    };
+    let is_faulty = buffer == Buffer::MaybeClearedLast;
+    let accepted = function(&faults.join(", "), if is_faulty { clears_first } else { clears });
+    faults.extend(is_faulty.then(|| "buffer".to_owned()));
     Written {
         accepted,
         refused: (!faults.is_empty()).then(|| (function("", clears), faults)),
@@ -87,6 +109,10 @@ enum Buffer {
     None,
     ClearedFirst,
     ClearedLast,
+    /// A later stage may skip that.
+    MaybeClearedLast,
+    /// The next item sees what is in it.
+    Carried,
 }
 
 impl Program {
@@ -94,16 +120,21 @@ impl Program {
         if self.scope.below(6) == 0 {
             return (self.simple_stream(), Buffer::None);
         }
-        let (header, first) = match self.scope.below(4) {
+        let (header, first) = match self.scope.below(7) {
             0 => ("for n in 0..world.length", ""),
             1 => ("for n in items.by_ref()", ""),
             2 => ("while let Some(n) = items.next()", ""),
+            3 => ("for n in given", ""),
+            4 => ("while let Some(n) = queue.pop()", ""),
+            5 => ("while let Some(n) = next()", ""),
             _ => {
                 self.break_value = "id";
                 ("loop", "let Some(n) = items.next() else { break 1 };\n")
             }
         };
-        if !header.contains("world") && self.scope.below(3) == 0 {
+        self.drawn = ["given", "queue", "= next"].into_iter().find(|name| header.contains(name));
+        self.drawn = self.drawn.map(|name| name.trim_start_matches("= "));
+        if (header.to_owned() + first).contains("items") && self.scope.below(3) == 0 {
             self.kept.push(Kept { place: "items".to_owned(), shown: "&items".to_owned(), ahead_of: Some(1) });
         }
         self.is_on_caller = self.scope.below(5) == 0;
@@ -117,6 +148,7 @@ impl Program {
             self.scope.share_all();
         }
         body += &self.statements(0);
+        let in_source = body.len();
         let (stages, flattens_at) = (1 + self.scope.below(4), self.scope.below(12));
         for stage in 0..stages {
             if stage == flattens_at && !self.is_relaxed {
@@ -126,11 +158,16 @@ impl Program {
         }
         let visible = self.scope.whole_variables().into_iter();
         let shown: String = visible.filter(|_| self.scope.below(4) > 0).map(|name| format!("&{name}, ")).collect();
-        let kind = match has_buffer {
-            true if !self.is_flat && self.scope.below(2) == 0 => Buffer::ClearedLast,
-            true => Buffer::ClearedFirst,
-            false => Buffer::None,
+        let may_skip = body[in_source..].contains("continue") || body[in_source..].contains("_if!");
+        let kind = match self.scope.below(3) {
+            _ if !has_buffer => Buffer::None,
+            0 if !self.is_flat && may_skip => Buffer::MaybeClearedLast,
+            0 if !self.is_flat => Buffer::ClearedLast,
+            1 => Buffer::Carried,
+            _ => Buffer::ClearedFirst,
         };
+        self.is_fed_back = self.drawn == Some("queue") && self.scope.below(3) == 0;
+        let shown = shown + if self.is_fed_back { "queue.length(), " } else { "" };
         let (buffer, end) = (if has_buffer { "buffer, " } else { "" }, if self.is_flat { "}" } else { "" });
         let value = if self.break_value.is_empty() { "; 2" } else { "" };
         let reduce: String = self.counter.iter().map(|counter| format!("#[reduce({counter}: +)]\n")).collect();
@@ -226,8 +263,12 @@ impl Program {
 
     fn exit(&mut self) -> String {
         let (test, value) = (format!("world.leaves(id, {})", self.scope.one_in(150)), self.scope.number(1));
-        let kind = self.scope.below(7);
-        self.exits.extend((kind < 5).then_some((self.stage, kind >= 3)));
+        let kind = self.scope.below(9);
+        let exit = [(3, Exit::Return), (4, Exit::Error)]
+            .into_iter()
+            .find(|exit| exit.0 == kind)
+            .map_or(Exit::Break, |it| it.1);
+        self.exits.extend((kind != 5).then_some((self.stage, exit)));
         let jump = match kind {
             0 if !self.is_flat => format!("break {}", self.break_value),
             0 | 1 => format!("break 'stream {}", self.break_value),
@@ -235,7 +276,9 @@ impl Program {
             3 => format!("return Ok({value})"),
             4 => format!("Err::<(), _>({value}.to_string())?"),
             5 => format!("world.panic({value})"),
-            _ => return format!("bail_if!({test}, world.hidden({value}));"),
+            6 => return format!("bail_if!({test}, {value}.to_string());"),
+            7 if !self.is_flat && self.break_value.is_empty() => return format!("break_if!({test});"),
+            _ => return format!("skip_if!(world.length > 0 && {});", self.scope.one_in(9)),
         };
         format!("if {test} {{ {jump}; }}")
     }
@@ -350,7 +393,7 @@ impl Program {
         self.scope.variables = outside;
         let name = self.scope.bind(Type::Number);
         format!(
-            "#[farm({})]\n{reduce}let mut {name} = {{\n{first}{inside}mix({result}, {number})\n}};\n",
+            "#[farm({})]\n{reduce}let mut {name} = {{\n{first}{inside}mix({result}, scale({number}))\n}};\n",
             parts.join(", ")
         )
     }

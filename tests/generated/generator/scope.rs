@@ -18,6 +18,8 @@ pub enum Type {
     /// It logs its drop.
     Tracer,
     TwoTracers,
+    /// From a number to a number.
+    Closure,
     /// It has been moved, or is only there to be dropped.
     Unusable,
 }
@@ -66,7 +68,10 @@ impl Scope {
 
     /// Those that `{:?}` can show.
     pub fn whole_variables(&self) -> Vec<&'static str> {
-        let whole = self.variables.iter().filter(|variable| self.can_use(variable.of) && variable.of != Type::Remains);
+        let whole = self
+            .variables
+            .iter()
+            .filter(|variable| self.can_use(variable.of) && ![Type::Remains, Type::Closure].contains(&variable.of));
         whole.map(|variable| variable.name).collect()
     }
 
@@ -107,7 +112,9 @@ impl Scope {
             (self.find(Type::Text, false), self.find(Type::Record, false), self.find(Type::Maybe, false));
         let other = self.number(depth);
         let (borrow, remains) = (self.find(Type::Borrow, false), self.find(Type::Remains, false));
+        let closure = self.find(Type::Closure, false);
         match (self.below(14), text, record, maybe) {
+            (11.., ..) if closure.is_some() => format!("{}({other})", closure.unwrap()),
             (0, ..) => self.with_number(depth, |name, inside| format!("({{ let {name} = {other}; {inside} }})")),
             (1, ..) => self.with_number(depth, |name, inside| format!("(|{name}: u64| {inside})({other})")),
             (2, ..) => self.with_number(depth, |name, inside| {
@@ -214,7 +221,11 @@ impl Scope {
             }
             (9, _, _, Some(own)) => format!("{own}.a = {number};"),
             (10, ..) => format!("let {} = world.guards.clone();", self.bind(Type::Unusable)),
-            (11, ..) => format!("skip_if!({test});"),
+            (11, ..) if !self.is_copied => {
+                let field = self.find(Type::Record, false).map(|record| format!("{record}.a"));
+                let captured = field.unwrap_or_else(|| self.number(0));
+                format!("let {} = move |given: u64| mix(given, {captured});", self.bind(Type::Closure))
+            }
             (12, ..) => format!("if {test} {{ continue }}"),
             _ => format!("let mut {} = {number};", self.bind(Type::Number)),
         }

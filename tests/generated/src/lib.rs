@@ -29,6 +29,20 @@ mod programs {
         };
     }
 
+    macro_rules! break_if {
+        ($test:expr) => {
+            if $test {
+                break;
+            }
+        };
+    }
+
+    macro_rules! program {
+        ($function:ident) => {
+            |world, outer| $function(world, outer, 0..world.length, |n| n + world.length)
+        };
+    }
+
     macro_rules! skip_if {
         ($test:expr) => {
             if $test {
@@ -54,6 +68,30 @@ mod programs {
 struct Record {
     a: u64,
     s: String,
+}
+
+/// A source that the macro knows nothing of.
+struct Queue {
+    taken: AtomicU64,
+    length: u64,
+}
+
+impl Queue {
+    fn of(length: u64) -> Self {
+        Self { taken: AtomicU64::new(0), length }
+    }
+
+    fn pop(&self) -> Option<u64> {
+        Some(self.taken.fetch_add(1, Relaxed)).filter(|&n| n < self.length)
+    }
+
+    fn length(&self) -> u64 {
+        self.length
+    }
+
+    fn into_closure(self) -> impl FnMut() -> Option<u64> + Send {
+        move || self.pop()
+    }
 }
 
 /// What a program reaches through a `&mut` parameter.
@@ -86,8 +124,8 @@ struct World {
     log: Mutex<Vec<(u64, String)>>,
     /// The first item to leave the loop.
     left_at: OnceLock<u64>,
-    /// It left by a panic or from inside a macro, which refuses nothing.
-    has_left_unseen: OnceLock<()>,
+    /// It left by a panic, which refuses nothing.
+    has_panicked: OnceLock<()>,
     /// What the stages kept.
     kept: Mutex<BTreeMap<String, String>>,
     /// The variables in `ahead(..)`.
@@ -131,14 +169,9 @@ impl World {
         self.kept.lock().unwrap().insert(name.to_owned(), format!("{value:?}"));
     }
 
-    fn hidden(&self, value: u64) -> String {
-        _ = self.has_left_unseen.set(());
-        value.to_string()
-    }
-
     /// A panic that prints nothing.
     fn panic(&self, value: u64) {
-        self.hidden(value);
+        _ = self.has_panicked.set(());
         resume_unwind(Box::new(value));
     }
 }
@@ -185,7 +218,7 @@ fn compare(annotated: Program, erased: Program, is_relaxed: bool) {
         }
         assert_eq!((result, log), (expected, sequential.log.into_inner().unwrap()), "{case}");
         let [mut kept, mut expected] = [parallel.kept, sequential.kept].map(|kept| kept.into_inner().unwrap());
-        let is_all_open = is_relaxed || sequential.has_left_unseen.get().is_some();
+        let is_all_open = is_relaxed || sequential.has_panicked.get().is_some();
         let is_exact = |name: &str| {
             left_at.is_none() || !is_all_open && !sequential.ahead.get().unwrap().split(", ").any(|it| it == name)
         };
@@ -196,10 +229,6 @@ fn compare(annotated: Program, erased: Program, is_relaxed: bool) {
         for lines in [&mut printed, &mut expected].into_iter().filter(|_| is_relaxed) {
             lines.retain(|(id, _)| left_at.is_none_or(|left_at| id / 10 < left_at / 10));
             lines.sort();
-        }
-        // A lone stage that prints does so at once.
-        if sequential.has_left_unseen.get().is_some() {
-            printed.truncate(expected.len());
         }
         assert_eq!(printed, expected, "{case}: the text");
         let mut drops = parallel.drops.into_inner().unwrap();

@@ -90,7 +90,7 @@ macro_rules! farmed {
         #[library::pipeline]
         fn $name(items: impl Iterator<Item = u32>) -> Vec<u32> {
             let mut out = Vec::new();
-            #[stream]
+            #[stream(ahead(items))]
             for $item in items {
                 #[farm($workers)]
                 let result = 2 * $work;

@@ -22,6 +22,7 @@ use super::shape::{Settings, Wait};
 use super::shuffle;
 use crate::pool::heartbeat::{self, Watched};
 use crate::pool::{self, Job, Needs, Notifier, Pool, Urgency};
+use crate::sys::hook::{self, Fate, Running, Ticket};
 use crate::sys::sync::{self, Guard, Lock};
 use crate::sys::unwind::{Payload, catch, earliest};
 use crossbeam_utils::CachePadded;
@@ -42,6 +43,8 @@ pub(crate) struct Outcome {
 struct State {
     /// It is taken away at the end, after which a helper finds nothing of the user's here.
     queue: Option<Queue<'static>>,
+    /// The number of the earliest item that has left the loop so far.
+    left_at: Option<u64>,
     panics: Vec<(Position, Payload)>,
     /// The pool's threads that have joined, or are about to.
     helpers: usize,
@@ -115,14 +118,17 @@ impl Relay {
         self.dispatch(state);
         let (piece, progress, start, _nested) = (&task.piece, &self.progress[task.worker], sync::now(), pool::nest());
         // SAFETY: the queue gives each place to one task at a time, for one leg after the other.
-        let has_left = catch(|| unsafe { piece.buffer.run(task.leg, piece.first_number, task.worker, progress) });
+        let run = || unsafe { piece.buffer.run(task.leg, piece.first_number, task.worker, progress) };
+        let has_left = catch(|| hook::while_running(&InPiece { relay: self, task: &task }, run));
         shuffle::pause(task.delay);
         let (now, mut state) = (sync::now(), self.state.lock());
         let has_left = has_left.unwrap_or_else(|payload| {
             state.panics.push((Position::new(0, piece.number_at(progress.place())), payload));
             true
         });
-        state.queue.as_mut().expect("it has a task out").finish(task, has_left, now - start);
+        let queue = state.queue.as_mut().expect("it has a task out");
+        queue.finish(task, has_left, now - start);
+        state.left_at = Some(queue.cutoff).filter(|&cutoff| cutoff != u64::MAX);
         (state, now)
     }
 
@@ -162,6 +168,27 @@ impl Relay {
                 self.dispatch(state);
             }
         }
+    }
+}
+
+/// A task, as its own thread sees it. No relay runs inside another loop's item.
+struct InPiece<'a> {
+    relay: &'a Arc<Relay>,
+    task: &'a Task<'static>,
+}
+
+impl Running for InPiece<'_> {
+    fn ticket(&self) -> Ticket {
+        let (relay, is_in_farm) = (self.relay.clone(), self.task.leg == Leg::Farm);
+        let number = self.task.piece.number_at(relay.progress[self.task.worker].place());
+        Arc::new(move || {
+            let state = relay.state.lock();
+            match &state.queue {
+                _ if state.left_at.is_some_and(|exit| exit < number) => Fate::Unreached,
+                Some(queue) if is_in_farm && !queue.is_oldest(number) => Fate::Open,
+                _ => Fate::Reached,
+            }
+        })
     }
 }
 

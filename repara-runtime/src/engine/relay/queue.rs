@@ -132,6 +132,11 @@ impl<'a> Queue<'a> {
         !self.is_reading && self.pieces.is_empty() && !self.is_turn_taken
     }
 
+    /// Whether every item before this one, which is in the farm, has ended.
+    pub fn is_oldest(&self, number: u64) -> bool {
+        !self.is_turn_taken && self.pieces.front().is_none_or(|(piece, _)| piece.number() >= number)
+    }
+
     /// Up to which place the oldest piece can run the last stage now. Unless it is overdue, that is left to its own thread.
     fn ready_for_last_stage(&self) -> Option<usize> {
         let (piece, phase) = self.pieces.front().filter(|_| !self.is_turn_taken)?;

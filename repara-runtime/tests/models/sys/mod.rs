@@ -37,6 +37,42 @@ pub mod cores {
     }
 }
 
+/// Loom's threads share one thread's locals, so no model says which item it is running.
+pub mod hook {
+    #[derive(PartialEq)]
+    pub enum Fate {
+        Reached,
+        Unreached,
+        Open,
+    }
+
+    pub type Ticket = std::sync::Arc<dyn Fn() -> Fate + Send + Sync>;
+
+    pub trait Running {
+        fn ticket(&self) -> Ticket;
+
+        fn is_in_the_way(&self) -> bool {
+            false
+        }
+
+        fn make_way(&self) -> bool {
+            false
+        }
+    }
+
+    pub fn within(_: Option<&Ticket>, own: Fate) -> Fate {
+        own
+    }
+
+    pub fn ticket() -> Option<Ticket> {
+        None
+    }
+
+    pub fn while_running<R>(_: &dyn Running, run: impl FnOnce() -> R) -> R {
+        run()
+    }
+}
+
 pub mod os {
     pub fn after_fork(_: extern "C" fn()) {}
 

@@ -6,6 +6,7 @@ use crate::syntax::ident::{hidden, local};
 use crate::syntax::macro_call;
 use crate::syntax::names::{self, Observer, Scope};
 use crate::syntax::place::Place;
+use crate::syntax::uses::{Use, Uses};
 use proc_macro2::{Group, Ident, TokenStream, TokenTree};
 use quote::{ToTokens, quote_spanned};
 use syn::{Expr, Macro, Stmt};
@@ -22,10 +23,14 @@ pub fn reference(place: &Place) -> Ident {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Through {
     Reference,
+    /// A reference that only reads.
+    Shared,
     /// A reference to the runtime's `Handle`.
     Handle,
     /// The runtime's `Dropped`.
     Wrapper,
+    /// A `move` closure's own copy of a field.
+    Copy,
 }
 
 pub struct Rewrite<'a> {
@@ -42,30 +47,57 @@ impl Rewrite<'_> {
         }
     }
 
-    /// A `move` closure would take the reference, where the user's takes a copy of the value.
+    /// A `move` closure would take the reference, where the user's takes a copy of the variable, or of the field that it names.
     fn copy_into(&mut self, closure: &mut Expr, scope: &Scope) {
-        let mentioned = names::free_in_expr(closure);
-        let is_copied = |(place, through): &(Place, Through)| {
-            *through != Through::Wrapper
-                && place
-                    .variable()
-                    .is_some_and(|name| name != "self" && scope.is_free(name) && mentioned.contains(name))
-        };
-        let (copied, others): (Vec<_>, Vec<_>) = self.places.iter().cloned().partition(is_copied);
-        let (names, values): (Vec<_>, Vec<_>) =
-            copied.iter().map(|(place, through)| (&place.root, stand_in(place, *through))).unzip();
-        let mut inside =
-            Self { places: others.into_iter().filter(|(place, _)| scope.is_free(&place.root)).collect(), ..*self };
+        let uses = Uses::in_expr(closure);
+        let (mut places, mut copies): (Vec<(Place, Through)>, Vec<TokenStream>) = Default::default();
+        for (place, through) in self.places.iter().filter(|(place, _)| scope.is_free(&place.root)) {
+            let own = Vec::from_iter(uses.iter().filter(|used| place.bare().holds(&used.place)));
+            // A field that may lie behind a `&` is reached through that, unless the closure changes it.
+            let is_field = |used: &&&Use| {
+                let is_copied = used.action().writes() || place.variable().is_none() && *through != Through::Shared;
+                is_copied
+                    && used.place.variable().is_none()
+                    && !own.iter().any(|other| other.place.holds(&used.place) && other.place != used.place)
+            };
+            let fields = Vec::from_iter(own.iter().filter(is_field).map(|used| &used.place));
+            if *through == Through::Wrapper
+                || place.root == "self" && place.variable().is_some()
+                || place.is_dereferenced()
+            {
+                places.push((place.clone(), *through));
+                continue;
+            }
+            for (_, field) in fields.iter().enumerate().filter(|(nth, field)| !fields[..*nth].contains(field)) {
+                let (mut value, copy) = (syn::parse_quote!(#field), stand_in(field, Through::Copy));
+                names::walk_expr(&mut value, &mut Self { places: vec![(place.clone(), *through)], ..*self });
+                copies.push(quote_spanned!(hidden(field.root.span())=> #[allow(unused_mut)] let mut #copy = #value;));
+                places.push(((*field).clone(), Through::Copy));
+            }
+            match place.variable() {
+                Some(name) if own.iter().any(|used| !fields.iter().any(|field| field.holds(&used.place))) => {
+                    let value = stand_in(place, *through);
+                    copies.push(quote_spanned!(hidden(name.span())=> #[allow(unused_mut)] let mut #name = #value;));
+                }
+                Some(_) => {}
+                None => places.push((place.clone(), *through)),
+            }
+        }
+        let mut inside = Self { places, ..*self };
         match &mut *closure {
             Expr::Closure(inner) => {
-                let parameters = inner.inputs.iter().flat_map(names::bound_by).map(|binding| binding.ident).collect();
-                syn::visit_mut::VisitMut::visit_expr_mut(&mut names::walker(parameters, &mut inside), &mut inner.body);
+                let parameters =
+                    Vec::from_iter(inner.inputs.iter().flat_map(names::bound_by).map(|binding| binding.ident));
+                syn::visit_mut::VisitMut::visit_expr_mut(
+                    &mut names::walker(&Scope::with(&parameters), &mut inside),
+                    &mut inner.body,
+                );
             }
             Expr::Async(inner) => names::walk(&mut inner.block.stmts, &mut inside),
             _ => {}
         }
-        if let Some(first) = names.first() {
-            *closure = syn::parse_quote_spanned!(hidden(first.span())=> ({ #(#[allow(unused_mut)] let mut #names = #values;)* #closure }));
+        if !copies.is_empty() {
+            *closure = syn::parse_quote_spanned!(hidden(uses[0].place.root.span())=> ({ #(#copies)* #closure }));
         }
     }
 }
@@ -74,7 +106,8 @@ impl Rewrite<'_> {
 fn stand_in(used: &Place, through: Through) -> TokenStream {
     let (name, span) = (reference(used), hidden(used.root.span()));
     match through {
-        Through::Reference => quote_spanned!(span=> (*#name)),
+        Through::Reference | Through::Shared => quote_spanned!(span=> (*#name)),
+        Through::Copy => local(&format!("{name}_copy"), span).into_token_stream(),
         Through::Handle => quote_spanned!(span=> (**#name)),
         Through::Wrapper => quote_spanned!(span=> #name.0),
     }
@@ -88,8 +121,10 @@ impl Observer for Rewrite<'_> {
             self.copy_into(expr, scope);
             return true;
         }
-        let through = self.places.iter().find(|(place, _)| scope.refers_to(expr, place)).map(|&(_, through)| through);
-        Place::of(expr).zip(through).map(|(used, through)| *expr = Expr::Verbatim(stand_in(&used, through))).is_some()
+        let Some(used) = Place::of(expr).filter(|used| scope.is_free(&used.root)) else { return false };
+        let Some(&(_, through)) = self.places.iter().find(|(place, _)| *place == used) else { return false };
+        *expr = Expr::Verbatim(stand_in(&used, through));
+        true
     }
 
     fn macro_argument(&mut self, call: &Macro, _: usize, argument: &mut Expr, scope: &Scope) -> bool {
@@ -112,11 +147,13 @@ impl Observer for Rewrite<'_> {
 pub fn to_locals(statements: &mut [Stmt], farm: &Farm) {
     // State may have been a `&mut` to begin with, so there the reference stands for the variable unless it is borrowed.
     let is_state_variable = |place: &Place| farm.state.iter().any(|state| state.variable() == Some(&place.root));
-    let (state, mut others): (Vec<_>, Vec<_>) = farm.locals().into_iter().partition(is_state_variable);
+    let (state, others): (Vec<_>, Vec<_>) = farm.locals().into_iter().partition(is_state_variable);
     // What a worker has its own of is sent only for a private value to be made of it.
     let shared = farm.cluster.iter().flat_map(|cluster| &cluster.shared);
-    others.extend(shared.filter(|place| !farm.locals().iter().any(|own| own.holds(place))).cloned());
-    names::walk(statements, &mut Rewrite::to_references(others));
+    let shared = shared.filter(|place| !farm.locals().iter().any(|own| own.holds(place)));
+    let mut others = Rewrite::to_references(others);
+    others.places.extend(shared.map(|place| (place.clone(), Through::Shared)));
+    names::walk(statements, &mut others);
     let mut state = Rewrite::to_references(state);
     names::walk(statements, &mut |expr: &mut Expr, scope: &Scope| match expr {
         Expr::Reference(borrow) if matches!(*borrow.expr, Expr::Path(_)) => state.expr(&mut borrow.expr, scope),

@@ -1,7 +1,7 @@
 //! A variable that is declared before the loop without a value, and set in it, holds nothing from one iteration to the next.
 //! So it becomes the iteration's own. If it is used after the loop, each `break` carries it out.
 
-use super::scope::{Code, Origin, Surroundings};
+use crate::analyze::scope::{Code, Origin, Surroundings};
 use crate::parse::markers;
 use crate::syntax::ident::{hidden, local, same};
 use crate::syntax::names::{self, Scope, label_of};

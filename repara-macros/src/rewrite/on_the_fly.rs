@@ -1,15 +1,15 @@
 //! Under `on_the_fly`, `windows.push(key, value)` must be made in order. So it is moved to the end of the stage before,
 //! which is the farm's emitter, and the statement is handed the window that came of it.
 
+use crate::analyze::keys;
+use crate::environment;
 use crate::parse::attr::{Farm, Order, Routing, StageAttr};
 use crate::parse::stream::{Keys, Stage, Stream};
-use crate::syntax::ident::{hidden, local, same};
-use crate::syntax::names::{self, Scope};
-use crate::syntax::order::{find_first, first_expr};
+use crate::syntax::ident::{hidden, local};
 use crate::syntax::place::Place;
 use proc_macro2::{Ident, Span, TokenStream};
 use syn::spanned::Spanned;
-use syn::{Error, Expr, Pat, Result, Stmt, parse_quote_spanned};
+use syn::{Expr, Pat, Stmt, parse_quote_spanned};
 
 pub const WINDOW: &str = "__window";
 
@@ -22,8 +22,7 @@ fn key_of(stage: &Stage) -> Option<Expr> {
     if let Routing::OnTheFly(key) = &stage.attr.farm.as_ref()?.routing { Some(key.clone()) } else { None }
 }
 
-/// `emitter` gives the expression for a stage's `OnTheFly`.
-pub fn hoist_pushes(stream: &mut Stream, emitter: impl Fn(usize, Span) -> TokenStream) -> Result<()> {
+pub fn hoist_pushes(stream: &mut Stream) {
     for at in (1..stream.stages.len()).rev() {
         let stage = &stream.stages[at];
         let before = &stream.stages[at - 1];
@@ -40,7 +39,7 @@ pub fn hoist_pushes(stream: &mut Stream, emitter: impl Fn(usize, Span) -> TokenS
             continue;
         };
         let (Some(key), span) = (key, *span) else { continue };
-        let mut hoisted = hoist(&key, farm, statements, &emitter(at, span), &view(at))?;
+        let mut hoisted = hoist(&key, farm, statements, &environment::emitter(at, span), &view(at));
         if statements.last().is_some_and(|statement| only_ends_without_a_window(statement, is_last)) {
             let view = view(at);
             hoisted.push(parse_quote_spanned!(hidden(span)=> if #view.is_none() { continue }));
@@ -50,7 +49,6 @@ pub fn hoist_pushes(stream: &mut Stream, emitter: impl Fn(usize, Span) -> TokenS
             Keys::InTail | Keys::AsWritten => stream.stages[at - 1].statements.extend(hoisted),
         }
     }
-    Ok(())
 }
 
 /// Whether an item that completes no window would run none of the user's code, and end. It then needn't go to a worker.
@@ -106,55 +104,14 @@ fn only_continues(expr: &Expr) -> bool {
     }
 }
 
-fn hoist(
-    key: &Expr,
-    farm: &mut Farm,
-    statements: &mut [Stmt],
-    emitter: &TokenStream,
-    view: &Ident,
-) -> Result<Vec<Stmt>> {
-    let [windows] = &farm.state[..] else {
-        let message = "`on_the_fly` needs exactly one `state(windows)`, since a key's items go to different workers: \
-                       keep other state in a `hash` farm or a sequential stage";
-        return Err(Error::new_spanned(key, message));
-    };
-    let misplaced = |span| {
-        let message = format!(
-            "under `on_the_fly`, the statement must begin with `{windows}.push(key, value)`, and not use `{windows}` again: \
-             move what comes before the push into an earlier statement"
-        );
-        Error::new(span, message)
-    };
-    let is_push = |expr: &Expr| matches!(expr, Expr::MethodCall(call) if call.method == "push" && call.args.len() == 2 && windows.is(&call.receiver));
-    let whole = statements.last().map_or(key.span(), Spanned::span);
-    let first = statements.last_mut().and_then(|statement| find_first(first_expr(statement)?, &is_push));
-    let push = first.ok_or_else(|| misplaced(whole))?;
+fn hoist(key: &Expr, farm: &mut Farm, statements: &mut [Stmt], emitter: &TokenStream, view: &Ident) -> Vec<Stmt> {
+    let push = statements.last_mut().and_then(|statement| keys::first_push(statement, &farm.state[0]));
+    let push = push.expect("the checks have found it");
     let window = local(WINDOW, push.span());
     let Expr::MethodCall(call) = std::mem::replace(push, parse_quote_spanned!(window.span()=> #window.take())) else {
-        unreachable!("`find_first` found it")
+        unreachable!("a push is a method call")
     };
     let (pushed_key, pushed_value) = (&call.args[0], &call.args[1]);
-
-    let mut again = names::free_in(statements)
-        .into_iter()
-        .find(|name| windows.variable().is_some_and(|own| same(own, name)))
-        .map(|name| name.span());
-    names::walk(statements, &mut |expr: &mut Expr, scope: &Scope| {
-        again = again.or(scope.refers_to(expr, windows).then(|| expr.span()));
-        false
-    });
-    if let Some(span) = again {
-        return Err(misplaced(span));
-    }
-    let in_arguments = call.args.iter().flat_map(names::free_in_expr);
-    let locals = farm.locals();
-    if let Some(name) =
-        in_arguments.into_iter().find(|name| locals.iter().filter_map(Place::variable).any(|own| same(own, name)))
-    {
-        let message =
-            format!("the arguments of this `push` are computed before a worker is chosen, so they cannot use `{name}`");
-        return Err(Error::new_spanned(name, message));
-    }
 
     let (order, mut hoisted) = (local(&format!("{view}_order"), key.span()), Vec::<Stmt>::new());
     if let Order::ByKey(order_key) = &mut farm.order {
@@ -170,5 +127,5 @@ fn hoist(
         };
     });
     farm.routing = Routing::Pushed;
-    Ok(hoisted)
+    hoisted
 }

@@ -4,16 +4,18 @@
 //! An update that an item makes at most once has a partial of its own, so the variable sees the plain loop's very
 //! operations. All those inside one loop in a stage share a partial.
 
+use crate::analyze::updates::{Operand, operands};
+use crate::environment;
 use crate::parse::attr::{Operator, Reduction};
 use crate::parse::markers::is_stand_in;
-use crate::parse::stream::{Header, Stream};
+use crate::parse::stream::Stream;
 use crate::syntax::ident::{hidden, local};
-use crate::syntax::names::{self, Scope, callee};
+use crate::syntax::names::{self, Scope};
 use crate::syntax::place::Place;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{BinOp, Expr, Stmt, parse_quote_spanned};
+use syn::{BinOp, Expr, parse_quote_spanned};
 
 pub struct Total {
     pub reduction: Reduction,
@@ -30,53 +32,8 @@ pub fn updates(nth: usize, level: usize) -> Ident {
     local(&format!("__updates{nth}_{level}"), Span::call_site())
 }
 
-/// One operand of an update.
-pub struct Operand {
-    pub value: Expr,
-    /// The operation, with `(*__total)` and `__part` as its operands.
-    pub form: Expr,
-    is_total_first: bool,
-}
-
-/// The operands that `expr` combines with `place`, in the order in which it does. It is `None` if `place` isn't one of them.
-pub fn operands(expr: &Expr, place: &Place, operator: &str) -> Option<Vec<Operand>> {
-    let mut form = expr.clone();
-    let is_named = callee(expr).is_some_and(|name| name == operator);
-    let [first, second]: [&mut Expr; 2] = match &mut form {
-        _ if place.is(expr) => return Some(Vec::new()),
-        Expr::Paren(inner) => return operands(&inner.expr, place, operator),
-        Expr::Binary(both) if both.op.to_token_stream().to_string() == operator => [&mut both.left, &mut both.right],
-        Expr::MethodCall(call) if is_named && call.args.len() == 1 => [&mut call.receiver, call.args.first_mut()?],
-        Expr::Call(call) if is_named => Vec::from_iter(&mut call.args).try_into().ok()?,
-        _ => return None,
-    };
-    let (mut all, is_total_first) = operands(first, place, operator)
-        .map(|all| (all, true))
-        .or_else(|| Some((operands(second, place, operator)?, false)))?;
-    let (total, other) = if is_total_first { (first, second) } else { (second, first) };
-    let span = hidden(expr.span());
-    *total = parse_quote_spanned!(span=> (*__total));
-    let value = std::mem::replace(other, parse_quote_spanned!(span=> __part));
-    all.push(Operand { value, form, is_total_first });
-    Some(all)
-}
-
-/// How the first update by `min` or `max` in `statements` is written, which decides a tie.
-pub fn written_form(statements: &[Stmt], reduction: &Reduction) -> Option<Expr> {
-    let mut form = None;
-    names::walk(&mut statements.to_vec(), &mut |expr: &mut Expr, scope: &Scope| {
-        if let (Expr::Assign(assignment), Operator::Extreme(name), None) = (&*expr, &reduction.operator, &form)
-            && scope.refers_to(&assignment.left, &reduction.place)
-        {
-            form = operands(&assignment.right, &reduction.place, &name.to_string()).and_then(|mut all| all.pop());
-        }
-        false
-    });
-    form.map(|operand| operand.form)
-}
-
-/// Takes the built-in reductions from the stream and its farms. `reach` gives the expression for the `nth` total's tuple.
-pub fn take(stream: &mut Stream, has_exit: bool, reach: impl Fn(usize, Span) -> TokenStream) -> Vec<Total> {
+/// Takes the built-in reductions from the stream and its farms.
+pub fn take(stream: &mut Stream, has_exit: bool) -> Vec<Total> {
     let mut wanted: Vec<(Reduction, Vec<usize>)> =
         stream.attr.reductions.drain(..).map(|reduction| (reduction, (0..stream.stages.len()).collect())).collect();
     for (at, stage) in stream.stages.iter_mut().enumerate().filter(|_| !stream.attr.is_map) {
@@ -91,31 +48,18 @@ pub fn take(stream: &mut Stream, has_exit: bool, reach: impl Fn(usize, Span) -> 
     }
     let (mut totals, needs_ledger) = (Vec::new(), has_exit && stream.is_relaxed());
     for (nth, (reduction, stages)) in wanted.into_iter().enumerate() {
-        let (reached, total) =
-            (reach(nth, reduction.place.span()), Total { reduction, partials: Vec::new(), levels: None, needs_ledger });
+        let (reached, total) = (
+            environment::total(nth, reduction.place.span()),
+            Total { reduction, partials: Vec::new(), levels: None, needs_ledger },
+        );
         let mut rewriter = Rewriter { total, nth, reached, level: 0, in_loop: None };
-        let mut bound = Vec::new();
-        match &mut stream.header {
-            Header::While { condition } if stages.contains(&0) => rewriter.walk(&Scope::default(), condition),
-            Header::For { pattern, .. } => {
-                bound.extend(names::bound_by(pattern).into_iter().map(|binding| binding.ident))
+        stream.each_statement(|at, statement, scope| {
+            if stages.contains(&at) {
+                let mut rewrite = |expr: &mut Expr, scope: &Scope| rewriter.expr(expr, scope);
+                names::walk_from(scope, std::slice::from_mut(statement), &mut rewrite);
             }
-            Header::While { .. } | Header::Loop { .. } => {}
-        }
-        for (at, stage) in stream.stages.iter_mut().enumerate() {
-            for statement in &mut stage.statements {
-                if stages.contains(&at) {
-                    rewriter.statement(
-                        statement,
-                        bound.iter().chain(stage.in_scope.iter().map(|it| &it.ident)).cloned().collect(),
-                    );
-                }
-                rewriter.level += usize::from(is_stand_in(statement));
-                bound.extend(
-                    names::bound_by_statement(statement).into_iter().map(|it| it.ident).filter(|_| !stage.is_in_branch),
-                );
-            }
-        }
+            rewriter.level += usize::from(is_stand_in(statement));
+        });
         totals.push(rewriter.total);
     }
     let last = stream.stages.last().filter(|last| last.attr.farm.is_some());
@@ -145,11 +89,6 @@ struct Rewriter {
 }
 
 impl Rewriter {
-    fn statement(&mut self, statement: &mut Stmt, bound: Vec<Ident>) {
-        let mut rewrite = |expr: &mut Expr, scope: &Scope| self.expr(expr, scope);
-        syn::visit_mut::VisitMut::visit_stmt_mut(&mut names::walker(bound, &mut rewrite), statement);
-    }
-
     fn walk(&mut self, scope: &Scope, expr: &mut Expr) {
         names::walk_in(scope, expr, &mut |expr: &mut Expr, scope: &Scope| self.expr(expr, scope));
     }

@@ -11,8 +11,7 @@
 //! }
 //! ```
 
-use crate::analyze::flow::Flow;
-use crate::analyze::variables::Variables;
+use crate::analyze::Facts;
 use crate::parse::attr::Order;
 use crate::parse::stream::Stream;
 use crate::syntax::ident::local;
@@ -40,8 +39,8 @@ fn after(nth: usize) -> Lifetime {
     label(&format!("__after{nth}"))
 }
 
-/// `variables` are all the names that the function binds. `nth` tells the labels of nested loops apart.
-pub fn postpone(stream: &mut Stream, flow: &Flow, variables: &Variables, nth: usize) -> Vec<LateExit> {
+/// `nth` tells the labels of nested loops apart.
+pub fn postpone(stream: &mut Stream, Facts { flow, around, .. }: &Facts, nth: usize) -> Vec<LateExit> {
     let mut exits = Vec::new();
     let outside: Vec<Lifetime> = stream.outer.iter().map(|(label, _)| label.name.clone()).collect();
     let (own_label, is_flat) = (stream.label.clone(), stream.is_order_needed_after(0));
@@ -50,15 +49,16 @@ pub fn postpone(stream: &mut Stream, flow: &Flow, variables: &Variables, nth: us
         let is_outer = |name: &Ident, scope: &Scope| {
             let is_the_items = flow.find_after(name, at).is_some();
             scope.is_free(name)
-                && variables.contains(name)
+                && around.find(name).is_some()
                 && !is_the_items
                 && !own.iter().any(|place| same(&place.root, name))
         };
         names::walk(&mut stage.statements, &mut |expr: &mut Expr, scope: &Scope| {
-            let mut jump = expr.clone();
+            let mut jump = match expr {
+                Expr::Return(_) | Expr::Break(_) if !scope.in_macro => expr.clone(),
+                _ => return matches!(expr, Expr::Closure(_) | Expr::Async(_)),
+            };
             let value = match &mut jump {
-                _ if scope.in_macro => None,
-                Expr::Closure(_) | Expr::Async(_) => return true,
                 Expr::Return(leave) => leave.expr.as_deref_mut(),
                 Expr::Break(leave) => match &leave.label {
                     Some(target) if scope.has_label(target) => None,

@@ -1,7 +1,7 @@
 //! The names by which an iteration reaches what was set up before its loop.
 //!
 //! It is all in one tuple, so that a future holds one pointer to it:
-//! `(stream, (witness, ..), (what each stage's farm keeps, ..), (lent, ..), ((total, its start), ..), (mode, ..))`.
+//! `(stream, (witness, ..), (what each stage's farm keeps, ..), (lent, ..), ((total, its start), ..), (what is inferred, ..))`.
 
 use crate::syntax::ident::{hidden, local};
 use proc_macro2::{Ident, Span, TokenStream};
@@ -52,7 +52,7 @@ pub fn total(nth: usize, span: Span) -> TokenStream {
     part(0, &[4, nth], span)
 }
 
-/// Says whether the `nth` use that is viewed changes its variable.
-pub fn mode(nth: usize, span: Span) -> TokenStream {
+/// What the compiler has learnt from the body, for a deferred check.
+pub fn inferred(nth: usize, span: Span) -> TokenStream {
     part(0, &[5, nth], span)
 }

@@ -1,0 +1,81 @@
+//! Searches code as tokens, which also reaches into macros' arguments.
+
+use crate::syntax::macro_call;
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use std::collections::HashSet;
+
+/// Calls `visit` at every token, however deep, with the one before it and with those from it on.
+fn each_token(tokens: TokenStream, visit: &mut impl FnMut(Option<&TokenTree>, &[TokenTree])) {
+    let tokens = Vec::from_iter(tokens);
+    for (at, token) in tokens.iter().enumerate() {
+        visit(tokens[..at].last(), &tokens[at..]);
+        if let TokenTree::Group(group) = token {
+            each_token(group.stream(), visit);
+        }
+    }
+}
+
+fn is_punct(token: Option<&TokenTree>, wanted: char) -> bool {
+    matches!(token, Some(TokenTree::Punct(punct)) if punct.as_char() == wanted)
+}
+
+pub fn has_word(tokens: TokenStream, is_wanted: &impl Fn(&str) -> bool) -> bool {
+    tokens.into_iter().any(|token| match token {
+        TokenTree::Group(group) => has_word(group.stream(), is_wanted),
+        word => is_wanted(&word.to_string()),
+    })
+}
+
+/// The names of the macros that are called.
+pub fn macros_in(tokens: TokenStream) -> Vec<String> {
+    let mut names = Vec::new();
+    each_token(tokens, &mut |_, rest| {
+        if let [TokenTree::Ident(name), bang, TokenTree::Group(_), ..] = rest
+            && is_punct(Some(bang), '!')
+        {
+            names.push(name.to_string());
+        }
+    });
+    names.retain(|name| !macro_call::is_among(name, "break if in match return while"));
+    names
+}
+
+pub fn has_unknown_macro(tokens: TokenStream) -> bool {
+    macros_in(tokens).iter().any(|name| !macro_call::is_known_name(name))
+}
+
+/// Where a function of this name is first called.
+pub fn find_call(tokens: TokenStream, function: &str) -> Option<Span> {
+    let mut found = None;
+    each_token(tokens, &mut |before, rest| {
+        if let [TokenTree::Ident(name), TokenTree::Group(_), ..] = rest
+            && name == function
+            && !is_punct(before, '.')
+        {
+            found.get_or_insert(name.span());
+        }
+    });
+    found
+}
+
+pub fn words_in_attributes(tokens: TokenStream) -> HashSet<String> {
+    let mut words = HashSet::new();
+    each_token(tokens, &mut |before, rest| {
+        if let (true, TokenTree::Group(attribute)) = (is_punct(before, '#'), &rest[0]) {
+            words.extend(macro_call::possible_variables(attribute.stream()).iter().map(Ident::to_string));
+        }
+    });
+    words
+}
+
+/// The names of the constants and statics that are declared, among others.
+pub fn declared_items(tokens: TokenStream) -> HashSet<String> {
+    let mut names = HashSet::new();
+    each_token(tokens, &mut |before, rest| {
+        if matches!(before, Some(TokenTree::Ident(word)) if macro_call::is_among(&word.to_string(), "const mut static"))
+        {
+            names.insert(rest[0].to_string());
+        }
+    });
+    names
+}
