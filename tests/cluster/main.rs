@@ -11,4 +11,5 @@ mod exits;
 mod faults;
 mod flight;
 mod routing;
+mod values;
 mod variables;

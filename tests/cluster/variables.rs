@@ -1,7 +1,6 @@
 //! What is sent, and what stays at home.
 
 use crate::hosts::{self, error_of};
-use crate::support::panic_message;
 use repara::Options;
 use serde::{Deserialize, Serialize, Serializer};
 use std::collections::HashSet;
@@ -216,41 +215,4 @@ fn an_outer_variable_that_changes_behind_a_reference_is_an_error() {
         let error = error_of(|| count(hosts::of(&hosts), steps));
         assert!(error.contains("`counter` changed during the loop"), "{error}");
     }
-}
-
-#[test]
-fn a_value_that_does_not_read_back_is_a_panic_that_names_its_type() {
-    #[repara::pipeline]
-    fn echo(options: Options) {
-        #[stream(with = options)]
-        for value in [serde_json::json!({"key": 1})] {
-            #[farm(target(cluster))]
-            drop(value);
-        }
-    }
-    let hosts = hosts::start(1, echo);
-    let error = panic_message(|| echo(hosts::of(&hosts)));
-    assert!(error.contains("serde_json::value::Value") && error.contains("does not read back"), "{error}");
-}
-
-#[test]
-fn a_field_that_is_left_out_is_a_panic_that_names_it() {
-    #[derive(serde::Serialize, serde::Deserialize)]
-    struct Reading {
-        #[serde(skip_serializing_if = "Option::is_none")]
-        note: Option<u8>,
-        values: Vec<u8>,
-    }
-
-    #[repara::pipeline]
-    fn echo(options: Options) {
-        #[stream(with = options)]
-        for reading in [(Some(Reading { note: None, values: vec![7] }), vec![0u8])] {
-            #[farm(target(cluster))]
-            drop(reading);
-        }
-    }
-    let hosts = hosts::start(1, echo);
-    let error = panic_message(|| echo(hosts::of(&hosts)));
-    assert!(error.contains("Reading") && error.contains("`skip_serializing_if` leaves its `note` out"), "{error}");
 }

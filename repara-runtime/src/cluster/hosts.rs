@@ -82,7 +82,9 @@ impl Host {
     }
 
     pub fn open(&self, opening: &Opening) -> Result<()> {
-        self.connection.send(&postcard::to_stdvec(opening).map_err(|error| error.to_string())?);
+        let mut frame = Vec::new();
+        wire::write(opening, &mut frame)?;
+        self.connection.send(&frame);
         Ok(())
     }
 

@@ -4,12 +4,12 @@
 
 mod dataflow;
 pub(crate) mod farm;
+mod format;
 mod handshake;
 mod hosts;
 mod link;
 mod listener;
 mod session;
-mod strict;
 mod wire;
 
 pub use listener::serve;

@@ -1,11 +1,11 @@
 //! Values as bytes. Both ends run the same build, so none of this is a format to keep.
 
-use super::strict::Strict;
+use super::format;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::any::type_name;
-use std::cell::Cell;
+use std::fmt::Display;
 
 /// The error is a clause that can follow a host's name and a colon.
 pub type Result<T> = std::result::Result<T, String>;
@@ -13,19 +13,23 @@ pub type Result<T> = std::result::Result<T, String>;
 /// Appends a user's value after its length, so that one that reads back wrongly can't spoil the next.
 #[inline]
 pub(crate) fn put<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result<()> {
-    let refused = |cause: &dyn ToString| format!("a `{}` cannot be sent: {}", name_of::<T>(), cause.to_string());
     let start = out.len();
     out.extend([0; 4]);
-    let skipped = Cell::new(None);
-    postcard::to_io(&Strict { inner: value, skipped: &skipped }, &mut *out).map_err(|error| refused(&error))?;
-    if let Some(field) = skipped.get() {
-        return Err(refused(&format!(
-            "serde's `skip_serializing_if` leaves its `{field}` out, so it wouldn't read back"
-        )));
-    }
-    let length = u32::try_from(out.len() - start - 4).map_err(|_| refused(&"it is larger than 4 GiB"))?;
+    write(value, out)?;
+    let length = u32::try_from(out.len() - start - 4).map_err(|_| unsendable::<T>(&"it is larger than 4 GiB"))?;
     out[start..start + 4].copy_from_slice(&length.to_le_bytes());
     Ok(())
+}
+
+/// Appends a value with no length, for [`read`].
+#[inline]
+pub(crate) fn write<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) -> Result<()> {
+    format::write(value, out).map_err(|cause| unsendable::<T>(&cause))
+}
+
+#[cold]
+fn unsendable<T: ?Sized>(cause: &dyn Display) -> String {
+    format!("a `{}` cannot be sent: {cause}", name_of::<T>())
 }
 
 /// The bytes of the next value that was `put`.
@@ -58,14 +62,7 @@ fn cut_short() -> String {
 
 #[inline]
 pub(crate) fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    match postcard::take_from_bytes(bytes) {
-        Ok((value, [])) => Ok(value),
-        _ => Err(format!(
-            "a `{}` does not read back as it was written: serde's `untagged`, `tag`, `flatten` and `skip_serializing_if`, \
-             and types such as `serde_json::Value`, cannot cross the network",
-            name_of::<T>()
-        )),
-    }
+    format::read(bytes).map_err(|cause| format!("a `{}` does not read back as it was written: {cause}", name_of::<T>()))
 }
 
 #[inline]
