@@ -31,7 +31,11 @@ impl Check {
     pub fn run(&self) -> Result<(String, bool)> {
         self.stdin.as_deref().map(process::check_stdin).transpose()?;
         let list = tempfile::NamedTempFile::new()?;
-        eprintln!("Running it twice sequentially, and then under {} shuffled schedules.", self.runs);
+        eprintln!(
+            "Running it twice sequentially, then under {} shuffled schedules, and more often if they differ. It runs on your \
+             real files, so whatever it writes or sends, it does each time. Ctrl-C stops it.",
+            self.runs
+        );
         let first =
             self.once(self.command().env("REPARA_SEQUENTIAL", "1").env("REPARA_LOOP_LIST", list.path()), None)?;
         // The first may have included a build.
@@ -65,7 +69,7 @@ impl Check {
     }
 
     fn once(&self, command: &mut Command, limit: Option<Duration>) -> Result<Run> {
-        process::run(command, self.stdin.as_deref(), limit)
+        process::run(command, self.stdin.as_deref(), limit, &std::env::temp_dir())
     }
 
     /// How a run differs from the `plain` one, with every loop shuffled or `only` the one at that place.

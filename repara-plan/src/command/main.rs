@@ -24,8 +24,8 @@ enum Command {
     Suggest(suggest::Suggest),
     /// Compare a command's sequential run with runs under shuffled schedules
     ///
-    /// It compares standard output and the exit status, and names the loop that makes them differ. The exit status is 0 if
-    /// they agree, 1 if not, and 2 for bad use.
+    /// It runs the command many times, on your real files. It compares standard output and the exit status, but no file,
+    /// and names the loop that makes them differ. The exit status is 0 if they agree, 1 if not, and 2 for bad use.
     Check(check::Check),
     /// Work out a model's loads, response times and highest rates
     ///
@@ -37,6 +37,8 @@ enum Command {
     /// Run a program with REPARA_PLAN=plan.toml to apply the plan. The exit status is 0 if there is one, 1 if not, and 2 for
     /// a bad file.
     Plan(planning::Plan),
+    #[command(hide = true)]
+    Traced(suggest::Traced),
 }
 
 fn main() -> ExitCode {
@@ -45,6 +47,7 @@ fn main() -> ExitCode {
         Command::Check(args) => args.run(),
         Command::Analyze(args) => planning::analyze(&args),
         Command::Plan(args) => planning::plan(&args),
+        Command::Traced(args) => args.run().map(|()| (String::new(), true)),
     };
     let printed = done.and_then(|(text, is_good)| match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {

@@ -52,9 +52,10 @@ pub fn check_stdin(file: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn run(command: &mut Command, stdin: Option<&Path>, limit: Option<Duration>) -> Result<Run> {
+/// What it prints is kept in unnamed files in `folder`.
+pub fn run(command: &mut Command, stdin: Option<&Path>, limit: Option<Duration>, folder: &Path) -> Result<Run> {
     let input = stdin.map(|file| File::open(file).with_context(|| format!("cannot read {file:?}"))).transpose()?;
-    let new_file = || tempfile::tempfile().context("cannot make a temporary file");
+    let new_file = || tempfile::tempfile_in(folder).with_context(|| format!("cannot make a file in {folder:?}"));
     let (stdout, stderr) = (new_file()?, new_file()?);
     command.stdin(input.map_or(Stdio::null(), Stdio::from)).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     let start = Instant::now();

@@ -3,6 +3,8 @@
 #![cfg(feature = "command")]
 
 mod check;
+#[cfg(unix)]
+mod files;
 mod suggest;
 
 use std::process::Command;

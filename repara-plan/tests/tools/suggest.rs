@@ -4,6 +4,7 @@ use crate::{outcome, repara};
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::sync::Mutex;
 
 const MANIFEST: &str = "[package]\nname = \"user\" # as it was\nedition = \"2021\"\n\n[workspace]\n";
 
@@ -33,6 +34,9 @@ fn main() {
 }
 "#;
 
+/// Tests share a build folder, which only one command may use at a time.
+static BUILD_FOLDER: Mutex<()> = Mutex::new(());
+
 struct Project(tempfile::TempDir);
 
 impl Project {
@@ -58,7 +62,7 @@ impl Project {
     }
 
     fn suggest(&self, options: &[&str], build_folder: &str) -> (i32, String, String) {
-        outcome(self.within(repara().arg("suggest").args(options), build_folder))
+        outcome(self.within(repara().args(["suggest", "--yes"]).args(options), build_folder))
     }
 
     fn read(&self, file: &str) -> String {
@@ -68,6 +72,7 @@ impl Project {
 
 #[test]
 fn it_places_attributes_and_writes_nothing_else_and_only_when_asked() {
+    let _turn = BUILD_FOLDER.lock();
     let project = Project::with(PROGRAM);
     let files = || ["Cargo.toml", "Cargo.lock", "src/main.rs"].map(|file| project.read(file));
     let before = files();
@@ -102,4 +107,31 @@ fn a_program_that_cannot_be_its_own_oracle_is_told_why() {
         let (status, printed, said) = Project::with(&format!("fn main() {{ {main} }}")).suggest(&[], "no-oracle");
         assert!(status == 2 && said.contains(expected), "{status}: {printed}{said}");
     }
+}
+
+#[test]
+fn a_patch_that_scrambles_the_file_in_an_argument_is_not_offered() {
+    let _turn = BUILD_FOLDER.lock();
+    let project = Project::with(
+        r#"use std::{io::Write, thread::sleep, time::Duration};
+
+fn record(key: u64) {
+    sleep(Duration::from_millis(4 - key % 4));
+    let file = std::fs::File::options().append(true).open(std::env::args().nth(1).unwrap());
+    file.unwrap().write_all(format!("{key}\n").as_bytes()).unwrap();
+}
+
+fn main() {
+    for key in 0..24 {
+        record(key);
+    }
+}
+"#,
+    );
+    let ledger = tempfile::NamedTempFile::new().unwrap();
+    let (status, printed, said) = project.suggest(&["--", ledger.path().to_str().unwrap()], "suggest");
+    let name = ledger.path().canonicalize().unwrap();
+    assert!(status == 0 && printed.contains(&format!("the file {name:?} differs")), "{printed}{said}");
+    assert!(printed.contains("there is no patch"), "{printed}");
+    assert_eq!(fs::read_to_string(&ledger).unwrap(), "");
 }

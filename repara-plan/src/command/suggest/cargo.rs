@@ -1,10 +1,12 @@
 //! Checks and builds the copy.
 
 use super::copy::{self, Copy, Edits};
+use super::sandbox::Sandbox;
 use crate::process::printable;
 use anyhow::{Context, Result, bail};
 use cargo_metadata::Message;
 use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel};
+use std::env;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -21,6 +23,7 @@ pub struct Refusal {
 
 pub struct Cargo<'a> {
     pub copy: Copy<'a>,
+    sandbox: Sandbox,
     target_folder: PathBuf,
     programs: PathBuf,
     built: usize,
@@ -34,7 +37,11 @@ impl<'a> Cargo<'a> {
         if !target_folder.exists() {
             take_over_dependencies(&copy.project.target_folder, &target_folder)?;
         }
-        Ok(Self { copy, target_folder, programs, built: 0 })
+        // Cargo keeps its downloads and its locks there.
+        let home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
+        let home = home.and_then(|home| home.canonicalize().ok());
+        let sandbox = copy.sandbox.allowing(home.into_iter().chain([target_folder.clone()]));
+        Ok(Self { copy, sandbox, target_folder, programs, built: 0 })
     }
 
     pub fn check(&mut self, edits: Edits) -> Result<Option<Refusal>> {
@@ -73,14 +80,21 @@ impl<'a> Cargo<'a> {
         self.copy.edit(edits)?;
         let project = self.copy.project;
         // It starts in the user's folder, for that one's toolchain and configuration.
-        let output = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()))
+        let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+        command
             .args([verb, "--release", "--quiet", "--message-format=json", "--manifest-path"])
             .arg(self.copy.root.join("Cargo.toml"))
             .args(&project.selection)
             .envs(["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"].map(|name| (name, &self.target_folder)))
-            .stdin(Stdio::null())
-            .output()
-            .context("cannot run cargo")?;
+            // A compiler cache writes elsewhere, and a server that it starts would stay in the sandbox for good.
+            .env("RUSTC_WRAPPER", "")
+            .stdin(Stdio::null());
+        self.copy.give_temporary_folder(&mut command);
+        let output = self.sandbox.run(|| command.output().context("cannot run cargo"))?;
+        // Only the first build is the user's own. A build script or a macro may have been denied a write.
+        if !output.status.success() && self.built == 1 {
+            self.sandbox.watch("the build", &command, None)?;
+        }
         let (mut program, mut errors) = (None, Vec::new());
         for message in Message::parse_stream(&output.stdout[..]) {
             match message? {

@@ -3,12 +3,15 @@
 //! | file | job |
 //! | --- | --- |
 //! | `project`, `manifest` | the user's project, and changes to a `Cargo.toml` |
+//! | `arguments`, `survey` | the paths that the program is given, and all else that is to be copied |
+//! | `sandbox`, `trace` | denying writes outside the copy, and finding those that were denied |
 //! | `copy`, `cargo`, `trial` | the copy that is built and run, and the races between its builds |
 //! | `uses`, `loops`, `sources` | the loops in the text |
 //! | `probe`, `timing` | where the time goes |
 //! | `placing`, `search`, `best` | the attributes to try, and those that are kept |
 //! | `report` | the patch |
 
+mod arguments;
 mod best;
 mod cargo;
 mod copy;
@@ -21,9 +24,12 @@ mod placing;
 mod probe;
 mod project;
 mod report;
+mod sandbox;
 mod search;
 mod sources;
+mod survey;
 mod timing;
+mod trace;
 mod trial;
 mod uses;
 
@@ -31,10 +37,11 @@ use crate::process;
 use anyhow::{Result, anyhow};
 use best::Best;
 use cargo::Cargo;
-use copy::{Copy, Edits};
+use copy::{Copy, Edits, Extras};
 use placing::Purpose;
 use project::{Choice, Project};
 use repara_plan::units::{percent, show_time};
+use sandbox::Sandbox;
 use sources::Sources;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -59,25 +66,54 @@ pub struct Suggest {
     stdin: Option<PathBuf>,
     #[command(flatten)]
     choice: Choice,
+    #[command(flatten)]
+    extras: Extras,
+    /// Let the program and its build write to the real files in this folder
+    #[arg(long, value_name = "FOLDER")]
+    allow_write: Vec<PathBuf>,
+    /// Go on without asking where writes outside the copy can't be denied
+    #[arg(long)]
+    yes: bool,
     /// The program's arguments
     #[arg(last = true, value_name = "ARGS")]
     arguments: Vec<OsString>,
+}
+
+/// The command by which `suggest` starts a program whose system calls it follows.
+#[derive(clap::Args)]
+pub struct Traced {
+    program: PathBuf,
+    arguments: Vec<OsString>,
+}
+
+impl Traced {
+    pub fn run(self) -> Result<()> {
+        trace::become_traced(&self.program, &self.arguments)
+    }
 }
 
 impl Suggest {
     /// Returns what to print.
     pub fn run(self) -> Result<String> {
         self.stdin.as_deref().map(process::check_stdin).transpose()?;
-        let (project, trials) = (Project::here(&self.choice)?, Trials { arguments: self.arguments, stdin: self.stdin });
+        let (project, trials) = (Project::here(&self.choice)?, Trials { stdin: self.stdin });
+        let sandbox = Sandbox::new(&self.allow_write)?;
         eprintln!(
-            "This will build `{}` and run it many times, in a copy of the project. What it does outside the project, such as \
-             writing a file or calling a server, it will do each time. Ctrl-C stops it.\n\nBuilding it as it is",
+            "This will build `{}` and run it many times, on copies of the project and of the paths in its arguments. \
+             Anything else that it does, such as calling a server, it will do each time. Ctrl-C stops it.",
             project.program.name
         );
-        let mut cargo = Cargo::new(Copy::of(&project)?)?;
+        sandbox.get_consent(self.yes)?;
+        let mut cargo = Cargo::new(Copy::of(&project, &self.arguments, &self.extras, &sandbox)?)?;
+        eprintln!("\nBuilding it as it is");
         let plain =
             cargo.build(Edits::new())?.map_err(|refusal| anyhow!("the project doesn't build:\n{}", refusal.errors))?;
-        eprintln!("Running it three times");
+        eprintln!("Running it a few times");
+        let is_watched = trials.watch(&mut cargo.copy, &plain)?;
+        if !is_watched && sandbox.gap.is_none() {
+            eprintln!("It can't be traced here, so if it ignores a write that was denied, that goes unnoticed.");
+        }
+        let has_compared_all = is_watched && sandbox.gap.is_none() && self.allow_write.is_empty();
         let oracle = trials.oracle(&mut cargo.copy, &plain)?;
         let took = show_time(oracle.run.time.as_nanos() as u64);
         if oracle.run.time < SHORTEST_RUN {
@@ -126,9 +162,10 @@ impl Suggest {
             report::apply(sources, &edits)?;
         }
         let next = if self.apply { "It has been written." } else { "Give --apply to write it." };
+        let unseen = if has_compared_all { "" } else { " Files outside the copy were not compared." };
         let (speed_up, patch) = (showing.speed_up(), report::patch(sources, &edits));
         Ok(format!(
-            "{text}\nSpeed-up of the whole program with this patch: {speed_up:.2} times, with the same output. {next}\n\n{patch}"
+            "{text}\nSpeed-up of the whole program with this patch: {speed_up:.2} times, with the same output.{unseen} {next}\n\n{patch}"
         ))
     }
 }

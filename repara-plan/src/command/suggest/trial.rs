@@ -1,12 +1,13 @@
 //! Runs builds of the program on the user's input, and compares their results and their speed.
 
 use super::copy::{Copy, Written};
+use super::sandbox::Sandbox;
 use crate::difference;
 use crate::process::{self, Run};
 use anyhow::{Context, Result, anyhow, ensure};
-use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 /// A race has at least so many rounds, and at most so many, and goes on between those for so long.
@@ -19,7 +20,6 @@ pub const GAIN: f64 = 1.05;
 
 /// What the program is run on.
 pub struct Trials {
-    pub arguments: Vec<OsString>,
     pub stdin: Option<PathBuf>,
 }
 
@@ -84,25 +84,46 @@ impl Trials {
         variables: &[(&str, &str)],
         limit: Option<Duration>,
     ) -> Result<Trial> {
-        let (mut command, probes) = (process::command(program), copy.scratch.join("probed"));
-        command.args(self.arguments.iter().map(|argument| copy.argument(argument)));
-        command.current_dir(copy.counterpart(&copy.project.current_folder));
-        command.env("REPARA_PROBE_OUT", &probes).envs(variables.iter().copied());
+        let (mut command, sandbox) = Self::prepare(copy, program)?;
+        command.envs(variables.iter().copied());
+        let run = sandbox.run(|| process::run(&mut command, self.stdin.as_deref(), limit, &copy.temporary))?;
+        Ok(Trial { run, written: copy.reset()?, probed: fs::read_to_string(probes_of(copy))? })
+    }
+
+    /// Makes the copy fresh for a run.
+    fn prepare(copy: &mut Copy, program: &Path) -> Result<(Command, Sandbox)> {
+        let (mut command, probes) = (process::command(program), probes_of(copy));
+        command.args(&copy.arguments).env("REPARA_PROBE_OUT", &probes);
+        copy.enter(&mut command);
+        copy.give_temporary_folder(&mut command);
         // A program may print its own name.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::arg0(&mut command, &copy.project.program.name);
         // Whatever a build has left there isn't the program's doing.
         copy.reset()?;
         fs::write(&probes, "")?;
-        let run = process::run(&mut command, self.stdin.as_deref(), limit)?;
-        Ok(Trial { run, written: copy.reset()?, probed: fs::read_to_string(probes)? })
+        Ok((command, copy.sandbox.allowing([probes])))
+    }
+
+    /// Fails if the program tries to write outside the copy. One that ignores the error would else be compared without
+    /// that output. Returns whether its run could be watched.
+    pub fn watch(&self, copy: &mut Copy, program: &Path) -> Result<bool> {
+        let (command, sandbox) = Self::prepare(copy, program)?;
+        sandbox.watch("the program", &command, self.stdin.as_deref())
     }
 
     /// Makes sure that the user's own build succeeds, and always does the same.
     pub fn oracle(&self, copy: &mut Copy, program: &Path) -> Result<Oracle> {
         let oracle = self.run(copy, program, &[], None)?;
-        let (run, hint) = (&oracle.run, "Give its arguments after `--`, and its standard input with --stdin FILE.");
-        ensure!(run.has_succeeded(), "the program fails as it is: it {}{}\n{hint}", run.ending, run.last_words()?);
+        let run = &oracle.run;
+        ensure!(
+            run.has_succeeded(),
+            "the program fails as it is: it {}{}\n\
+             Give its arguments after `--`, and its standard input with --stdin FILE. It runs in a copy: give --copy PATH \
+             for a file that it misses there, and --allow-write FOLDER if it must write elsewhere.",
+            run.ending,
+            run.last_words()?
+        );
         for _ in 0..2 {
             self.steady(copy, program, &oracle)?;
         }
@@ -131,7 +152,7 @@ impl Trials {
         let trial = self.run(copy, program, variables, Some(process::time_limit(oracle.run.time)))?;
         let mut files = trial.written.keys().chain(oracle.written.keys());
         let file = files.find(|&file| trial.written.get(file) != oracle.written.get(file));
-        let in_file = file.map(|file| format!("the file {file:?} differs"));
+        let in_file = file.map(|file| format!("the file {:?} differs", copy.name_of(file)));
         Ok(difference::between((names[0], &oracle.run), (names[1], &trial.run))?.or(in_file).map_or(Ok(trial), Err))
     }
 
@@ -177,4 +198,8 @@ impl Trials {
         }
         Ok(showings)
     }
+}
+
+fn probes_of(copy: &Copy) -> PathBuf {
+    copy.scratch.join("probed")
 }
