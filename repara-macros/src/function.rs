@@ -11,7 +11,7 @@ use crate::rewrite::unset;
 use crate::syntax::ident::{is_capitalized, name_of, runtime, same};
 use crate::syntax::jumps::{Label, Labelled};
 use crate::syntax::names::Scope;
-use crate::syntax::tokens::has_word;
+use crate::syntax::tokens::{has_unknown_macro, has_word};
 use crate::syntax::uses::Uses;
 use crate::syntax::{macro_call, names};
 use proc_macro2::{Ident, TokenStream};
@@ -184,7 +184,7 @@ impl Finder {
                 names::walk_expr(&mut rest, &mut |part: &mut Expr, _: &Scope| {
                     markers::is_stream(part).then(|| *part = parse_quote!(())).is_some()
                 });
-                self.note_sequel(Code::Later(Uses::in_expr(&rest).into_iter().map(|used| used.place).collect()));
+                self.note_sequel(later(&[Stmt::Expr(rest, None)], &[]));
             }
         }
     }
@@ -262,6 +262,12 @@ impl Finder {
             self.unresolved.push(borrowed);
         }
     }
+}
+
+fn later(statements: &[Stmt], rebound: &[PatIdent]) -> Code {
+    let places = Uses::in_statements(statements).into_iter().map(|used| used.place);
+    let places = places.filter(|place| !rebound.iter().any(|new| same(&new.ident, &place.root)));
+    Code::Later(places.collect(), has_unknown_macro(quote::quote!(#(#statements)*)))
 }
 
 fn last_argument(call: &mut Expr) -> Option<&mut Expr> {
@@ -381,10 +387,7 @@ impl VisitMut for Finder {
             let earlier = mem::take(&mut self.unresolved);
             let sequels = self.around.sequels.len();
             if has_stream(&block.stmts[at]) {
-                let is_rebound =
-                    |name: &Ident| names::bound_by_statement(&block.stmts[at]).iter().any(|new| same(&new.ident, name));
-                let places = Uses::in_statements(&block.stmts[at + 1..]).into_iter().map(|used| used.place);
-                self.note_sequel(Code::Later(places.filter(|place| !is_rebound(&place.root)).collect()));
+                self.note_sequel(later(&block.stmts[at + 1..], &names::bound_by_statement(&block.stmts[at])));
             }
             self.visit_stmt_mut(&mut block.stmts[at]);
             self.around.sequels.truncate(sequels);

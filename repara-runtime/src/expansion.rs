@@ -35,7 +35,7 @@ pub use std::vec::Vec;
 
 /// What a type may be asked to be.
 pub mod kinds {
-    pub use crate::iteration::questions::{Function, Reader, Writer};
+    pub use crate::iteration::questions::{Dropping, Function, Reader, Shareable, Writer};
     pub use crate::kinds::*;
 }
 

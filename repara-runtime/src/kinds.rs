@@ -56,6 +56,8 @@ kinds! {
     Sequence;
     /// A collection of plain elements.
     HoldsPlain;
+    /// A collection of `&mut`s.
+    HoldsBorrows;
     /// A lock, a cell or an atomic.
     Cell;
     /// An atomic or a `Cell`, whose value can be looked at without a wait or a change.
@@ -145,6 +147,10 @@ table! {
     Collection { [T] Box<[T]> }
     Sequence { [T] Vec<T>, [T, const N: usize] [T; N], [T] Box<[T]>, [T, const N: usize] Box<[T; N]> }
     HoldsPlain { [] str, [T: Is<Plain>] [T] }
+    HoldsBorrows {
+        [T: ?Sized] Vec<&mut T>, [A, T: ?Sized] Vec<(A, &mut T)>, [T: ?Sized, const N: usize] [&mut T; N],
+        [T: ?Sized] VecDeque<&mut T>, [K, T: ?Sized, S] HashMap<K, &mut T, S>, [K, T: ?Sized] BTreeMap<K, &mut T>,
+    }
     Cell { [T] cell::Cell<T>, [T: ?Sized] cell::RefCell<T>, [T: ?Sized] Mutex<T>, [T: ?Sized] RwLock<T> }
     Flag { [T] cell::Cell<T> }
     Exclusive { [T: ?Sized] &mut T }

@@ -42,23 +42,22 @@ pub fn are_ends(around: &Surroundings, one: &Found, other: &Found) -> bool {
         && around.value_of(one).zip(around.value_of(other)).is_some_and(|(one, other)| Rc::ptr_eq(one, other))
 }
 
-/// Whether an iterator polls a channel, itself or through the variables that it is made of.
+fn is_polling(code: &Expr) -> bool {
+    has_word(code.to_token_stream(), &|word| word != "recv" && is_among(word, RECEIVING))
+}
+
+/// The variables that an iterator's value polls, itself or through those that it is made of.
+pub fn polled_by(around: &Surroundings, iterator: &Found) -> Vec<Found> {
+    let is_lazy =
+        |value: &&Rc<Expr>| callee(value).is_some_and(|name| !is_among(&name, "collect count from_iter sum unwrap"));
+    let Some(value) = around.value_of(iterator).filter(is_lazy) else { return Vec::new() };
+    let ingredients = around.ingredients(iterator).into_iter().map(|(given, _)| given);
+    ingredients.flat_map(|given| if is_polling(value) { vec![given] } else { polled_by(around, &given) }).collect()
+}
+
 pub fn polls(around: &Surroundings, items: &Expr) -> bool {
-    let says_so = |code: &Expr| has_word(code.to_token_stream(), &|word| word != "recv" && is_among(word, RECEIVING));
-    let is_lazy = |value: &&Rc<Expr>| {
-        callee(value).is_some_and(|name| {
-            is_among(&name, "chain enumerate filter filter_map flat_map from_fn inspect map try_iter")
-        })
-    };
-    let (mut variables, mut is_polled) =
-        (Vec::from_iter(Uses::in_expr(items).iter().filter_map(|it| around.locate(&it.place))), says_so(items));
-    while let Some(variable) = variables.pop() {
-        if let Some(value) = around.value_of(&variable).filter(is_lazy) {
-            is_polled |= says_so(value);
-            variables.extend(around.ingredients(&variable).into_iter().map(|(found, _)| found));
-        }
-    }
-    is_polled
+    let mut variables = Uses::in_expr(items).into_iter().filter_map(|used| around.locate(&used.place));
+    is_polling(items) || variables.any(|found| !polled_by(around, &found).is_empty())
 }
 
 /// Whether the function makes an iterator of a closure, whose waits are then watched.

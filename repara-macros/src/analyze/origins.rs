@@ -4,6 +4,7 @@ use super::answer::Answer;
 use super::exits::Leads;
 use super::scope::{Code, Declared, Known, Origin, Sequel, Surroundings};
 use crate::syntax::ident::hidden;
+use crate::syntax::macro_call::possible_variables;
 use crate::syntax::names::{callee, is_among};
 use crate::syntax::place::Place;
 use crate::syntax::tokens::find_call;
@@ -12,7 +13,7 @@ use quote::{ToTokens, quote_spanned};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
-use syn::Expr;
+use syn::{Expr, ItemMacro};
 
 /// A variable from around the loop, a `static`, or a field of either.
 #[derive(Clone)]
@@ -51,6 +52,10 @@ impl Surroundings {
 
     pub fn declaration(&self, found: &Found) -> Option<&Declared> {
         self.variables.get(found.at?)
+    }
+
+    pub fn is_mut(&self, found: &Found) -> bool {
+        self.declaration(found).is_some_and(|declared| declared.is_mut)
     }
 
     /// The value that it was declared with.
@@ -125,9 +130,14 @@ impl Surroundings {
             (Leads::Past(label) | Leads::Again(label), _) => !sequel.labels.contains(label),
             (Leads::Onward, _) => true,
         };
+        let is_in_macro = |(it, declared): &(ItemMacro, usize)| {
+            let mut words = possible_variables(it.mac.tokens.clone()).into_iter();
+            words.any(|word| self.locate_among(&word.into(), *declared).is_some_and(|it| it.at == found.at))
+        };
         let uses_it = |sequel: &Sequel| match &sequel.code {
+            Code::Later(_, true) if self.macros.iter().any(is_in_macro) => true,
             Code::Loop(..) => at < sequel.declared,
-            Code::Later(places) => places.iter().any(|place| {
+            Code::Later(places, _) => places.iter().any(|place| {
                 place.overlaps(&found.place)
                     && self.locate_among(place, sequel.declared).is_some_and(|it| it.at == found.at)
             }),
@@ -182,22 +192,28 @@ impl<'a> Lives<'a> {
         let Some(value) = around.value_of(variable).filter(|_| variable.at >= Some(around.outside_closure)) else {
             return (trace.leads != Leads::Process).into();
         };
-        let reads_stdin = find_call(value.to_token_stream(), "stdin").is_some();
         let each = around.ingredients(variable).into_iter().map(|(given, used)| {
             let is_passed_on = match used.action() {
                 How::Read => false.into(),
                 how if how.writes() => true.into(),
                 how if how.is_by_value() => !around.is("Detached", &given),
                 how if how.seems_to_read() || !around.may_change(&given) => !around.is("Plain", &given),
-                _ => {
-                    let is_fixed =
-                        given.place.variable().is_some() && around.declaration(&given).is_some_and(|it| !it.is_mut);
-                    !(around.is("Detached", &given) & is_fixed)
-                }
+                _ => !(around.is("Detached", &given) & (given.place.variable().is_some() && !around.is_mut(&given))),
             };
             is_passed_on & self.outlives(&given, trace, &["Detached"])
         });
-        Answer::any(each) | (reads_stdin && !matches!(trace.leads, Leads::Error | Leads::Process))
+        Answer::any(each) | (reads_stdin(value) && !matches!(trace.leads, Leads::Error | Leads::Process))
+    }
+
+    /// A closure that is written in this function, and only reads plain data, is as a function is.
+    pub fn is_opaque(&self, found: &Found) -> Answer {
+        let around = self.around;
+        match around.value_of(found).map(|value| &**value) {
+            Some(value @ Expr::Closure(_)) if !reads_stdin(value) && !around.is_mut(found) => {
+                Answer::any(around.ingredients(found).iter().map(|(given, _)| self.is_opaque(given)))
+            }
+            _ => !around.is("Plain", found),
+        }
     }
 
     /// Whether taking from it may wait, in a way that no exit can end.
@@ -212,4 +228,8 @@ impl<'a> Lives<'a> {
             !is("Plain") & !is("Reader") & (!is("Input") | through_closures)
         })
     }
+}
+
+fn reads_stdin(value: &Expr) -> bool {
+    find_call(value.to_token_stream(), "stdin").is_some()
 }

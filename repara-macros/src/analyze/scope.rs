@@ -115,8 +115,8 @@ pub struct Sequel {
 
 #[derive(Clone)]
 pub enum Code {
-    /// It mentions these.
-    Later(Vec<Place>),
+    /// It mentions these, and may call a macro that mentions more.
+    Later(Vec<Place>, bool),
     /// The next iteration of a loop around the point, with its label.
     Loop(Rc<Expr>, Option<Lifetime>),
 }
@@ -191,7 +191,7 @@ impl Surroundings {
         let at = self.find(name).map_or(usize::MAX, |(at, _)| at);
         self.sequels.iter().filter(move |sequel| at < sequel.declared).filter_map(|sequel| match &sequel.code {
             Code::Loop(repeat, _) => Some(&**repeat),
-            Code::Later(_) => None,
+            Code::Later(..) => None,
         })
     }
 

@@ -102,7 +102,7 @@ impl Rules<'_, '_> {
     }
 
     fn is_opaque(&self, found: &Found, used: &Use) -> Answer {
-        !self.facts.around.is("Plain", found) | !self.facts.around.is("HoldsPlain", found) & used.context.is_element
+        self.lives.is_opaque(found) | !self.facts.around.is("HoldsPlain", found) & used.context.is_element
     }
 
     /// Whether the use is made for each item. An iterator of the `harmless` kind holds on only to iterators and closures.
@@ -148,11 +148,10 @@ impl Rules<'_, '_> {
             let is_watched = || part.map_or(false.into(), |part| self.is_watched(&found, used, part));
             let mut cases = Vec::new();
             for own in around.aliases(&found) {
-                for (other, _, others) in
-                    later.iter().filter(|(other, at, _)| *at > stage && (part.is_some() || changes_a_cell(other)))
-                {
+                for (other, _, others) in later.iter().filter(|(_, at, _)| *at > stage) {
                     let is_shared = others.iter().filter(|it| it.overlaps(&own)).map(|it| match part {
-                        None => around.is("Cell", &own),
+                        None if changes_a_cell(other) => around.is("Cell", &own) | !around.is("Shareable", &own),
+                        None => !around.is("Shareable", &own) & other.context.is_discarded,
                         Some(_) => {
                             let is_known = around.is("Reader", &own) | is_watched() & (it.place != own.place);
                             self.is_opaque(&own, used) & self.is_opaque(it, other) & !is_known
@@ -164,6 +163,13 @@ impl Rules<'_, '_> {
                     cases.push((Answer::any(is_shared) | is_fed, *other));
                 }
             }
+            // An iterator that polls is tried again only by `next`.
+            let polled =
+                channels::polled_by(around, &found).into_iter().filter(|_| !matches!(used.how.method(), "" | "next"));
+            let feeds = |receiver| {
+                later.iter().find(|(.., others)| others.iter().any(|it| channels::are_ends(around, it, &receiver)))
+            };
+            cases.extend(polled.filter_map(feeds).map(|(other, ..)| ((part == Some(Part::Statement)).into(), *other)));
             let is_drawn = part.map_or(true.into(), |part| {
                 self.is_for_each_item(&found, part, "Reading") & self.is_opaque(&found, used)
             });
@@ -242,11 +248,12 @@ impl Rules<'_, '_> {
         for used in distinct(flow.header.iter().filter(|used| !used.action().surely_reads()), |used| (used, 0)) {
             let Some(found) = self.subject(used).filter(|found| around.may_change(found)) else { continue };
             let (place, is) = (&used.place, |kind| around.is(kind, &found));
-            let is_mut = around.declaration(&found).is_some_and(|declared| declared.is_mut);
             let is_changed = match &used.how {
                 how if how.writes() => true.into(),
                 // A copy of it is changed, or it is called.
-                How::Read | How::Unknown => around.is("Exclusive", &around.root_of(&found)) | !is("Detached") & is_mut,
+                How::Read | How::Unknown => {
+                    around.is("Exclusive", &around.root_of(&found)) | !is("Detached") & around.is_mut(&found)
+                }
                 _ => {
                     let (mut copy, spy) = (items.clone(), stand_in::reference(place));
                     names::walk_expr(&mut copy, &mut Rewrite::to_references([place.clone()]));
@@ -302,7 +309,6 @@ impl Rules<'_, '_> {
                 continue;
             };
             let is = |kind| around.is(kind, &found);
-            let is_mut = around.declaration(&found).is_some_and(|declared| declared.is_mut);
             let by_borrow = match &stage.attr.farm {
                 Some(_) => by_worker.iter().any(|own| own.holds(place)).into(),
                 None if !around.may_change(&found) => false.into(),
@@ -310,17 +316,19 @@ impl Rules<'_, '_> {
                 None if used.how.is_by_value() => is("Exclusive") & self.deferred.is_changed(place),
                 // It is lent exclusively, but only so that it needn't be `Sync`.
                 None if stage.attr.lent.iter().any(|lent| lent.overlaps(place)) => {
-                    around.is("Exclusive", &around.root_of(&found)) | is("Exclusive") | is_mut
+                    around.is("Exclusive", &around.root_of(&found)) | is("Exclusive") | around.is_mut(&found)
                 }
                 None => self.deferred.is_changed(place),
             };
             let by_cell = is("Cell") & (stage.is_unmarked() && changes_a_cell(used) && !used.context.is_discarded);
+            let is_kept = used.how == How::Assigned || used.context.is_discarded;
+            let is_shown = !is("Plain") & is_output(used) | around.is("Dropping", &around.root_of(&found)) & is_kept;
             let is_receiving = at > 0 && is_among(used.how.method(), RECEIVING);
             for exit in &exits {
                 let outlives = |detached| self.lives.outlives(&found, &trace(used, exit, at), detached);
                 let by_borrow = match used.assigns_the_variable() {
                     true => by_borrow.clone() & around.is_used_after(&found, &exit.leads),
-                    false => by_borrow.clone() & (outlives(&["Detached", "Shared"]) | !is("Plain") & is_output(used)),
+                    false => by_borrow.clone() & (outlives(&["Detached", "Shared"]) | is_shown.clone()),
                 };
                 let answer = by_borrow | (by_cell.clone() | is_receiving) & outlives(&["Detached"]);
                 self.deferred.refuse(place.name(), answer, || refuse_change(place, place, exit))?;
@@ -359,11 +367,14 @@ impl Rules<'_, '_> {
             let is_changed = (Answer::is_behind_a_borrow(place) & !is_read & !is_copied).after(&bindings);
             for (exit, (lender, lent)) in exits.iter().flat_map(|exit| lenders.iter().map(move |lender| (exit, lender)))
             {
-                // A collection that is moved into the loop may hold borrows.
-                let owned: &[&str] =
-                    if lent.how.is_by_value() || lent.how.method() == "into_iter" { &[] } else { &["Collection"] };
-                let outlives =
-                    self.lives.outlives(lender, &Trace { is_in_source: false, ..trace(lent, exit, at) }, owned);
+                // The items of a collection that is moved into the loop can only be borrows of something else.
+                let is_moved = lent.how.is_by_value() || lent.how.method() == "into_iter";
+                let outlives = around.is(if is_moved { "Collection" } else { "HoldsBorrows" }, lender)
+                    | self.lives.outlives(
+                        lender,
+                        &Trace { is_in_source: false, ..trace(lent, exit, at) },
+                        &["Collection"],
+                    );
                 let may_lend = !around.is("Shared", lender)
                     & (!around.is("Detached", lender)
                         | around.is("AnyIterator", lender)
@@ -390,8 +401,9 @@ fn refuse_feedback(place: &Place, later: &Use) -> Refusal {
     let (from, to) = (place.root.span(), later.place.root.span());
     Refusal {
         message: format!(
-            "`{place}` is asked about later items{} before a later stage has used it for the earlier ones{}, so items could be missed or repeated",
+            "`{place}` is asked about later items{} before a later stage has used `{}` for the earlier ones{}, so items could be missed or repeated",
             on_line(from),
+            later.place,
             on_line(to)
         ),
         advice: format!(
@@ -407,13 +419,13 @@ fn refuse_loss(place: &Place, exit: &Exit) -> Refusal {
     let from = place.root.span();
     Refusal {
         message: format!(
-            "`{place}` may give up items{} that would be lost, since the source runs ahead of {}",
+            "`{place}` would be asked{} for items that the plain loop never reaches, and those would be lost, since the source runs ahead of {}",
             on_line(from),
             exit.name
         ),
         advice: format!(
-            "test for the exit before the first stage, or keep the failure and `continue`, or collect the items into a `Vec` first. {}",
-            say_so("it gives up nothing, or may be further on than in the plain loop", place)
+            "test for the exit before the first stage, or keep the failure and `continue`, or, if the items are all there, collect them into a `Vec` first. {}",
+            say_so("it and what it was made from may be further on than in the plain loop", place)
         ),
         from,
         to: exit.span,
@@ -423,7 +435,7 @@ fn refuse_loss(place: &Place, exit: &Exit) -> Refusal {
 fn refuse_wait(what: &str, word: &dyn std::fmt::Display, from: Span, exit: &Exit) -> Refusal {
     Refusal {
         message: format!(
-            "{what} may wait{} for an item that the plain loop never asks for, so the loop could hang after {}",
+            "{what}{} may wait for an item that the plain loop never asks for, so the loop could hang after {}",
             on_line(from),
             exit.name
         ),

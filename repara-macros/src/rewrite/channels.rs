@@ -8,7 +8,7 @@ use crate::parse::forks;
 use crate::parse::markers::is_stand_in;
 use crate::parse::stream::{Header, Stream};
 use crate::syntax::ident::{hidden, local};
-use crate::syntax::names::{self, Scope, callee};
+use crate::syntax::names::{self, Scope, callee, is_among};
 use crate::syntax::place::Place;
 use crate::syntax::tokens::has_word;
 use crate::syntax::uses::Use;
@@ -26,7 +26,7 @@ pub struct Channels {
     pub is_polled: bool,
 }
 
-pub fn watch(stream: &mut Stream, Facts { around, flow, .. }: &Facts) -> Channels {
+pub fn watch(stream: &mut Stream, Facts { around, flow, exits, .. }: &Facts) -> Channels {
     if stream.stages.len() == 1 || stream.attr.is_map {
         return Channels::default();
     }
@@ -37,6 +37,7 @@ pub fn watch(stream: &mut Stream, Facts { around, flow, .. }: &Facts) -> Channel
             watcher.found.is_polled = channels::polls(around, items);
             watcher.found.are_watched = watcher.found.is_polled;
             if !watcher.awaits {
+                watcher.found.are_watched |= exits.has_any() && end_search(items);
                 watcher.iterator(items, true);
             }
         }
@@ -51,6 +52,24 @@ pub fn watch(stream: &mut Stream, Facts { around, flow, .. }: &Facts) -> Channel
         });
     }
     watcher.found
+}
+
+/// A search through a range may find nothing more for ever, so an exit ends it. Returns whether there is one.
+fn end_search(items: &mut Expr) -> bool {
+    let Expr::MethodCall(syn::ExprMethodCall { receiver, method, .. }) = items else { return false };
+    let mut root = &**receiver;
+    while let Expr::MethodCall(call) = root {
+        root = &call.receiver;
+    }
+    let is_search = is_among(&method.to_string(), "filter filter_map flat_map skip_while")
+        && (matches!(root, Expr::Paren(inner) if matches!(*inner.expr, Expr::Range(_)))
+            || callee(root).is_some_and(|name| name == "successors"));
+    // `take_while` has no other end.
+    let is_deeper = method != "rev" && end_search(receiver);
+    if is_search && !is_deeper {
+        **receiver = parse_quote_spanned!(hidden(method.span())=> #receiver.take_while(|_| __source.is_wanted()));
+    }
+    is_search || is_deeper
 }
 
 struct Watcher<'a> {

@@ -21,7 +21,7 @@ pub fn move_in(repeat: &mut Expr, around: &Surroundings) -> Option<(usize, bool)
     let (at, name, ty) = names::free_in_expr(repeat).iter().find_map(is_unset)?;
     let is_used_after = around.sequels.iter().any(|sequel| {
         at < sequel.declared
-            && matches!(&sequel.code, Code::Later(places) if places.iter().any(|it| same(&it.root, &name)))
+            && matches!(&sequel.code, Code::Later(places, _) if places.iter().any(|it| same(&it.root, &name)))
     });
     let (span, mut first) = (hidden(name.span()), Vec::<Stmt>::new());
     match repeat {

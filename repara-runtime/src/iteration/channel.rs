@@ -42,6 +42,12 @@ impl Source {
         (spot.number != self.alone_at.get()).then_some((runner, spot.number))
     }
 
+    /// Whether no earlier item has left the loop.
+    #[inline]
+    pub fn is_wanted(&self) -> bool {
+        self.company().is_none_or(|(runner, _)| !runner.run().is_left(0))
+    }
+
     /// After a poll has found nothing: lets the earlier items end, and returns whether to poll again.
     pub fn may_have_been_fed(&self) -> bool {
         self.company().is_some_and(|(runner, number)| {

@@ -29,6 +29,12 @@ pub enum Writer {}
 /// A closure or a function.
 pub enum Function {}
 
+/// A type with a `Drop` of its own, which may show what it holds.
+pub enum Dropping {}
+
+/// A type that is `Sync`, and so holds no `Cell` or `RefCell`.
+pub enum Shareable {}
+
 /// The very function `F`.
 pub struct Same<F>(PhantomData<F>);
 
@@ -37,6 +43,9 @@ pub fn ask_if_same<F, T>(_: &F, _: &T) -> Question<Same<F>, T> {
 }
 
 impl<F> Is<Same<F>> for F {}
+impl<T: Sync + ?Sized> Is<Shareable> for T {}
+#[allow(drop_bounds, reason = "it is the type's own `Drop` that is asked for")]
+impl<T: Drop + ?Sized> Is<Dropping> for T {}
 impl<T: io::Read + ?Sized> Is<Reader> for T {}
 impl<T: io::Write + ?Sized> Is<Writer> for T {}
 
@@ -79,13 +88,15 @@ pub mod methods {
     }
 
     answers! {
-        IsASlice {
+        IsAPointer {
+            [T: ?Sized] &&&Question<Dropping, Box<T>> => No;
             [T: Integer] &&&Question<Reader, &[T]> => T::IsByte;
             [T: Integer] &&&Question<Reader, &mut &[T]> => T::IsByte;
         }
         IsPlainData {
             [T: Is<Plain> + ?Sized] &&Question<Reader, T> => No;
             [T: Is<Plain> + ?Sized] &&Question<Writer, T> => No;
+            [T: Is<Plain> + ?Sized] &&Question<Dropping, T> => No;
         }
         IsOfTheKind { [Kind, T: Is<Kind> + ?Sized] &Question<Kind, T> => Yes; }
         TakesNothing { [F: FnMut() -> R + ?Sized, R] &Question<Function, F> => Yes; }
