@@ -3,9 +3,8 @@
 //! It is all in one tuple, so that a future holds one pointer to it:
 //! `(stream, (witness, ..), (what each stage's farm keeps, ..), (lent, ..), ((total, its start), ..), (what is inferred, ..))`.
 
-use crate::syntax::ident::{hidden, local};
+use crate::syntax::{hidden, local};
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::quote_spanned;
 use syn::Index;
 
 /// An inner loop has one of its own, for the outer item's variables. It has only the fourth part.
@@ -18,7 +17,7 @@ fn part(level: usize, path: &[usize], span: Span) -> TokenStream {
         local(&name(level).to_string(), span),
         path.iter().map(|&index| Index { index: index as u32, span: hidden(span) }),
     );
-    quote_spanned!(hidden(span)=> #name.get() #(.#path)*)
+    code!(span=> #name.get() #(.#path)*)
 }
 
 pub fn stream(span: Span) -> TokenStream {

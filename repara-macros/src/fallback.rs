@@ -1,28 +1,19 @@
 //! On an error the function is still emitted, without its attributes, so that the error comes alone.
 
-use crate::parse::attr::Marker;
+use crate::parse::Marker;
+use crate::syntax::{is_punct, regrouped};
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 
 pub fn report(error: &syn::Error, item: TokenStream) -> TokenStream {
-    let mut tokens = error.to_compile_error();
-    tokens.extend(erase(item));
-    tokens
+    TokenStream::from_iter([error.to_compile_error(), erase(item)])
 }
 
 pub fn erase(tokens: TokenStream) -> TokenStream {
     let mut kept: Vec<TokenTree> = Vec::new();
     for token in tokens {
         match token {
-            TokenTree::Group(group)
-                if is_marker(&group) && matches!(kept.last(), Some(TokenTree::Punct(p)) if p.as_char() == '#') =>
-            {
-                kept.pop();
-            }
-            TokenTree::Group(group) => {
-                let mut erased = Group::new(group.delimiter(), erase(group.stream()));
-                erased.set_span(group.span());
-                kept.push(erased.into());
-            }
+            TokenTree::Group(group) if is_marker(&group) && is_punct(kept.last(), '#') => drop(kept.pop()),
+            TokenTree::Group(group) => kept.push(regrouped(&group, erase(group.stream()))),
             other => kept.push(other),
         }
     }

@@ -1,42 +1,26 @@
 //! Finds the annotated loops of a function, innermost first, and deals with all that lies outside them.
 
-use crate::analyze::scope::{Code, Declared, Known, Origin, Sequel, Surroundings, declared_by};
-use crate::analyze::signature;
+use crate::analyze::{Code, Declared, Known, MadeOf, Sequel, Surroundings, declared_by, signature};
 use crate::one_loop;
-use crate::parse::attr::{Marker, StreamAttr};
-use crate::parse::map;
-use crate::parse::markers::{self, Markers};
-use crate::parse::stream::{Borrowed, Site, Stream, Use};
+use crate::parse::{Borrowed, Marker, Stream, StreamAttr, Taken, map, markers, markers::Markers};
 use crate::rewrite::unset;
-use crate::syntax::ident::{is_capitalized, name_of, runtime, same};
-use crate::syntax::jumps::{Label, Labelled};
-use crate::syntax::names::Scope;
-use crate::syntax::tokens::{has_unknown_macro, has_word};
-use crate::syntax::uses::Uses;
-use crate::syntax::{macro_call, names};
+use crate::syntax::{Uses, has_unknown_macro, has_word, is_capitalized, jumps::Label, names, runtime, same};
 use proc_macro2::{Ident, TokenStream};
 use quote::ToTokens;
 use std::mem;
 use std::rc::Rc;
 use syn::visit_mut::{self, VisitMut};
-use syn::{
-    Attribute, Block, Error, Expr, FnArg, Item, ItemFn, Local, Pat, PatIdent, ReceiverKind, Result, Stmt, parse_quote,
-};
+use syn::{Attribute, Block, Error, Expr, FnArg, Item, Local, Pat, PatIdent, ReceiverKind, Result, Stmt, parse_quote};
 
 pub fn expand(args: &TokenStream, item: TokenStream) -> Result<TokenStream> {
     if !args.is_empty() {
-        return Err(Error::new_spanned(args, "`#[pipeline]` takes no arguments: options go in `#[stream(with = ..)]`"));
+        refuse!(args, "`#[pipeline]` takes no arguments: options go in `#[stream(with = ..)]`");
     }
-    let mut function = match syn::parse2(item)? {
-        Item::Fn(function) => function,
-        other => {
-            return Err(Error::new_spanned(
-                other.to_token_stream().into_iter().next(),
-                "`#[pipeline]` goes on a function or method that has a body",
-            ));
-        }
+    let Item::Fn(mut function) = syn::parse2(item.clone())? else {
+        refuse!(item.into_iter().next(), "`#[pipeline]` goes on a function or method that has a body");
     };
-    let mut finder = Finder::new(&function);
+    let (around, moved_body) = (signature::surroundings(&function), signature::moved_body(&function));
+    let mut finder = Finder { around, moved_body, ..Finder::default() };
     finder.visit_block_mut(&mut function.block);
     for borrowed in &finder.unresolved {
         for parameter in &mut function.sig.inputs {
@@ -53,19 +37,18 @@ pub fn expand(args: &TokenStream, item: TokenStream) -> Result<TokenStream> {
     finder.error.map_or_else(|| Ok(function.to_token_stream()), Err)
 }
 
+type Attributes = (StreamAttr, Markers);
+
+#[derive(Default)]
 struct Finder {
-    function: String,
     /// What is declared at the point reached.
     around: Surroundings,
     /// The statements of the farms around that point, by their addresses, with the variables that their workers keep.
     farms: Vec<(*const Stmt, Vec<Ident>)>,
-    labels: Vec<Label>,
     /// The `async` block that an executor's attribute has made of the function's body, and its type.
-    moved_body: Option<(*const Expr, syn::Type)>,
+    moved_body: Option<(*const Expr, Rc<syn::Type>)>,
     /// The closure that the call being visited spawns.
     spawned: Option<*const Expr>,
-    /// Of the variables that a pattern at the point reached binds.
-    origin: Origin,
     /// How many have been expanded.
     loops: usize,
     /// How many have been found.
@@ -76,60 +59,15 @@ struct Finder {
 }
 
 impl Finder {
-    fn new(function: &ItemFn) -> Self {
-        Self {
-            around: signature::surroundings(function),
-            moved_body: signature::moved_body(function),
-            spawned: None,
-            farms: Vec::new(),
-            function: name_of(&function.sig.ident),
-            labels: Vec::new(),
-            origin: Origin::Unknown,
-            loops: 0,
-            maps: 0,
-            unresolved: Vec::new(),
-            error: None,
-        }
-    }
-
-    fn site(&self) -> Site<'_> {
-        Site { function: &self.function, labels: &self.labels, is_in_async: self.around.is_in_async }
-    }
-
-    fn fail(&mut self, error: Error) {
-        self.error.get_or_insert(error);
+    fn fail(&mut self, tokens: impl ToTokens, message: &str) {
+        self.error.get_or_insert(Error::new_spanned(tokens, message));
     }
 
     fn visit_inside(&mut self, expr: &mut Expr) {
-        let label = match expr {
-            Expr::ForLoop(each) => each.label.as_ref().map(|label| (label, Labelled::Repetition)),
-            Expr::While(repeat) => repeat.label.as_ref().map(|label| (label, Labelled::Repetition)),
-            Expr::Loop(repeat) => repeat.label.as_ref().map(|label| (label, Labelled::Loop)),
-            Expr::Block(block) => block.label.as_ref().map(|label| (label, Labelled::Block)),
-            _ => None,
-        };
-        let label = label.map(|(label, on)| Label { name: label.name.clone(), on });
-        let outside = (self.labels.clone(), self.around.is_in_async, self.around.captured, self.around.outside_closure);
-        let (origin, sequels) = (self.origin_in(expr), self.around.sequels.len());
-        let outer_origin = mem::replace(&mut self.origin, origin);
+        let (level, variables, sequels) =
+            (self.around.level.clone(), self.around.variables.len(), self.around.sequels.len());
         self.note_sequel_in(expr);
-        self.labels.retain(|outer| label.as_ref().is_none_or(|label| label.name != outer.name));
-        self.labels.extend(label);
-        match expr {
-            Expr::Closure(closure) => {
-                (self.labels, self.around.is_in_async) = (Vec::new(), closure.asyncness.is_some())
-            }
-            Expr::Async(_) => (self.labels, self.around.is_in_async) = (Vec::new(), true),
-            _ => {}
-        }
-        let bound_outside = self.around.variables.len();
-        let (outer_returns, owned_captures) = (self.around.returns.clone(), self.around.owns_captures);
-        if matches!(expr, Expr::Closure(_) | Expr::Async(_)) {
-            self.around.returns = self.moved_body.take_if(|(body, _)| std::ptr::eq(*body, expr)).map(|(_, ty)| ty);
-            (self.around.captured, self.around.outside_closure) = (bound_outside, bound_outside);
-            let is_spawned = self.spawned.take().is_some_and(|closure| std::ptr::eq(closure, expr));
-            self.around.owns_captures = is_spawned || matches!(expr, Expr::Async(block) if block.capture.is_some());
-        }
+        self.enter(expr);
         let spawned = spawned_closure(expr).map(|closure| &raw const *closure);
         self.spawned = spawned.or(self.spawned);
         visit_mut::visit_expr_mut(self, expr);
@@ -139,30 +77,51 @@ impl Finder {
         }
         // What a `let` in a condition binds lasts to the end of the `if` or `while`.
         if !matches!(expr, Expr::Let(_) | Expr::Binary(_)) {
-            self.around.variables.truncate(bound_outside);
+            self.around.variables.truncate(variables);
         }
-        (self.labels, self.around.is_in_async, self.around.captured, self.around.outside_closure) = outside;
         self.around.sequels.truncate(sequels);
-        (self.around.returns, self.around.owns_captures) = (outer_returns, owned_captures);
-        self.origin = outer_origin;
+        self.around.level = level;
     }
 
-    /// Where the variables of the patterns in `expr` come from.
-    fn origin_in(&self, expr: &Expr) -> Origin {
-        match expr {
-            Expr::Let(syn::ExprLet { expr, .. })
-            | Expr::Match(syn::ExprMatch { expr, .. })
-            | Expr::ForLoop(syn::ExprForLoop { expr, .. }) => self.origin_of(expr),
-            _ => Origin::Unknown,
+    /// Changes the level to the one inside `expr`.
+    fn enter(&mut self, expr: &Expr) {
+        self.around.level.origin = match expr {
+            Expr::Let(it) => self.origin_of(&it.expr),
+            Expr::Match(it) => self.origin_of(&it.expr),
+            Expr::ForLoop(it) => self.origin_of(&it.expr),
+            _ => MadeOf::Unknown,
+        };
+        let (level, declared) = (&mut self.around.level, self.around.variables.len());
+        if let Some(label) = Label::of(expr) {
+            level.site.labels.retain(|outer| outer.name != label.name);
+            level.site.labels.push(label);
+        }
+        if matches!(expr, Expr::Closure(_) | Expr::Async(_)) {
+            (level.site.labels, level.captured, level.outside_closure) = (Vec::new(), declared, declared);
+            level.site.is_in_async = !matches!(expr, Expr::Closure(it) if it.asyncness.is_none());
+            level.returns = self.moved_body.take_if(|(body, _)| std::ptr::eq(*body, expr)).map(|(_, ty)| ty);
+            let is_spawned = self.spawned.take().is_some_and(|closure| std::ptr::eq(closure, expr));
+            level.owns_captures = is_spawned || matches!(expr, Expr::Async(block) if block.capture.is_some());
         }
     }
 
-    fn origin_of(&self, value: &Expr) -> Origin {
-        Origin::Value(Rc::new(value.clone()), self.around.variables.len())
+    fn origin_of(&self, value: &Expr) -> MadeOf {
+        MadeOf::Value(Rc::new(value.clone()), self.around.variables.len())
+    }
+
+    /// A variable's value is no longer the one that it was declared with.
+    fn forget_value(&mut self, assignment: &syn::ExprAssign) {
+        let is_made_of_others = names::free_in(&assignment.right).iter().any(|it| self.around.find(it).is_some());
+        for used in Uses::of(&assignment.left).iter().filter(|it| it.place.is_variable() && !it.context.is_inside) {
+            let Some((at, variable)) = self.around.find(&used.place.root) else { continue };
+            if matches!(variable.origin, MadeOf::Unset(_)) || is_made_of_others && at >= self.around.level.captured {
+                self.around.variables[at].origin = MadeOf::Unknown;
+            }
+        }
     }
 
     fn note_sequel(&mut self, code: Code) {
-        let labels = self.labels.iter().map(|label| label.name.clone()).collect();
+        let labels = self.around.level.site.labels.iter().map(|label| label.name.clone()).collect();
         self.around.sequels.push(Sequel { declared: self.around.variables.len(), labels, code });
     }
 
@@ -175,40 +134,33 @@ impl Finder {
         };
         match expr {
             Expr::Block(_) | Expr::Unsafe(_) | Expr::Closure(_) | Expr::Async(_) => {}
-            _ if !has_stream(first) => {}
+            _ if !has_word(first, "stream") => {}
             Expr::ForLoop(_) | Expr::While(_) | Expr::Loop(_) => {
-                self.note_sequel(Code::Loop(Rc::new(expr.clone()), names::label_of(expr)))
+                self.note_sequel(Code::Loop(Rc::new(expr.clone()), Label::of(expr).map(|it| it.name)))
             }
             _ => {
                 let mut rest = expr.clone();
-                names::walk_expr(&mut rest, &mut |part: &mut Expr, _: &Scope| {
-                    markers::is_stream(part).then(|| *part = parse_quote!(())).is_some()
-                });
+                names::each(&mut rest, |part, _| markers::is_stream(part).then(|| *part = parse_quote!(())).is_some());
                 self.note_sequel(later(&[Stmt::Expr(rest, None)], &[]));
             }
         }
     }
 
     /// `read` takes the attributes out of the loop.
-    fn expand_loop(
-        &mut self,
-        expr: &mut Expr,
-        read: impl Fn(&mut Expr) -> Result<(StreamAttr, Markers)>,
-    ) -> Result<()> {
+    fn expand_loop(&mut self, expr: &mut Expr, read: &dyn Fn(&mut Expr) -> Result<Attributes>) -> Result<()> {
         let (written, mut as_written) = (expr.clone(), expr.clone());
         let (attr, markers) = read(&mut as_written)?;
         if let Some(span) = attr.flatten {
-            let message = "`flatten` goes on a loop that is the last statement of a `#[stream]` loop: \
-                           move what follows it inside or before it, or drop the word";
-            return Err(Error::new(span, message));
+            refuse!(at span, "`flatten` goes on a loop that is the last statement of a `#[stream]` loop: \
+                           move what follows it inside or before it, or drop the word");
         }
-        let as_written = Stream::new(as_written, (attr, markers), self.site(), None)?;
+        let as_written = Stream::new(as_written, (attr, markers), &self.around.level.site, None)?;
         let (attr, markers) = read(expr)?;
         self.expand_loops_inside(expr, &markers);
         if self.error.is_some() {
             return Ok(());
         }
-        let stream = Stream::new(expr.clone(), (attr, markers), self.site(), Some(&as_written))?;
+        let stream = Stream::new(expr.clone(), (attr, markers), &self.around.level.site, Some(&as_written))?;
         let (expansion, borrowed) = one_loop::expand((&written, &as_written), stream, &self.around, self.loops)?;
         self.unresolved.extend(borrowed);
         *expr = syn::parse2(expansion)?;
@@ -217,42 +169,41 @@ impl Finder {
     }
 
     fn expand_loops_inside(&mut self, expr: &mut Expr, markers: &Markers) {
-        let (farms, captured) = (self.farms.len(), self.around.captured);
+        let (farms, captured) = (self.farms.len(), self.around.level.captured);
         self.farms.extend(markers.farms(expr).into_iter().map(|(statement, attr)| {
             (statement, attr.farm.iter().flat_map(|farm| farm.locals()).map(|place| place.root).collect())
         }));
-        self.around.captured = self.around.variables.len();
+        self.around.level.captured = self.around.variables.len();
         self.visit_inside(expr);
         self.farms.truncate(farms);
-        self.around.captured = captured;
+        self.around.level.captured = captured;
     }
 
     /// Checks the statements after `at` against what the loop in it has used up, and looks for the declaration before.
     fn resolve(&mut self, borrowed: Borrowed, statements: &mut [Stmt], at: usize) {
-        let is_rebound = names::bound_by_statement(&statements[at]).iter().any(|new| same(&new.ident, &borrowed.name));
-        let later = names::free_in(&statements[at + 1..]).into_iter().find(|name| same(name, &borrowed.name));
-        if let (Some(name), Use::Copied(how), false) = (later, borrowed.how, is_rebound) {
-            let message =
-                format!("`{name}` is {how}, so it has no meaningful value after the loop: use a new variable here");
-            self.fail(Error::new_spanned(name, message));
+        let name = &borrowed.name;
+        let later = names::free_in(&statements[at + 1..]).into_iter().find(|it| same(it, name));
+        if let (Some(later), Taken::Copied(how), false) = (later, borrowed.how, names::binds(&statements[at], name)) {
+            self.fail(
+                later,
+                &format!("`{name}` is {how}, so it has no meaningful value after the loop: use a new variable here"),
+            );
         }
         let declared = statements[..at].iter_mut().rev().any(|statement| match statement {
-            Stmt::Local(local) if matches!(borrowed.how, Use::Moved) => {
+            Stmt::Local(local) => {
                 let is_it = declare(&borrowed, &mut local.pat, &mut local.attrs);
-                if is_it {
+                if is_it && matches!(borrowed.how, Taken::Moved) {
                     *statement = Stmt::Item(Item::Verbatim(TokenStream::new()));
                 }
                 is_it
             }
-            Stmt::Local(local) => declare(&borrowed, &mut local.pat, &mut local.attrs),
-            Stmt::Item(Item::Macro(definition)) => {
-                let mentions = macro_call::possible_variables(definition.mac.tokens.clone());
-                if let (Some(name), Use::Copied(how)) =
-                    (mentions.iter().find(|name| same(name, &borrowed.name)), borrowed.how)
-                {
-                    let message =
-                        format!("`{name}` is {how}, but this macro would see the original: pass it as an argument");
-                    self.fail(Error::new_spanned(name, message));
+            Stmt::Item(Item::Macro(_)) => {
+                let mention = names::free_in(statement).into_iter().find(|it| same(it, name));
+                if let (Some(mention), Taken::Copied(how)) = (mention, borrowed.how) {
+                    self.fail(
+                        mention,
+                        &format!("`{name}` is {how}, but this macro would see the original: pass it as an argument"),
+                    );
                 }
                 false
             }
@@ -265,7 +216,7 @@ impl Finder {
 }
 
 fn later(statements: &[Stmt], rebound: &[PatIdent]) -> Code {
-    let places = Uses::in_statements(statements).into_iter().map(|used| used.place);
+    let places = Uses::of(statements).into_iter().map(|used| used.place);
     let places = places.filter(|place| !rebound.iter().any(|new| same(&new.ident, &place.root)));
     Code::Later(places.collect(), has_unknown_macro(quote::quote!(#(#statements)*)))
 }
@@ -281,18 +232,15 @@ fn last_argument(call: &mut Expr) -> Option<&mut Expr> {
 fn spawned_closure(call: &mut Expr) -> Option<&mut Expr> {
     names::callee(call).filter(|name| name.starts_with("spawn"))?;
     last_argument(call).filter(|it| {
-        matches!(it, Expr::Closure(closure) if closure.capture.is_some() && closure.inputs.is_empty()) && has_stream(it)
+        matches!(it, Expr::Closure(closure) if closure.capture.is_some() && closure.inputs.is_empty())
+            && has_word(it, "stream")
     })
-}
-
-fn has_stream(code: &dyn ToTokens) -> bool {
-    has_word(code.to_token_stream(), &|word| word == "stream")
 }
 
 /// If `pattern` declares the variable, fits its `mut` to the loop's use of it.
 fn declare(borrowed: &Borrowed, pattern: &mut Pat, attrs: &mut Vec<Attribute>) -> bool {
     // In a struct pattern the binding is usually a reference already, and `mut` would make it a move.
-    let needs_mut = matches!(borrowed.how, Use::Lent) && !matches!(pattern, Pat::Struct(_));
+    let needs_mut = matches!(borrowed.how, Taken::Lent) && !matches!(pattern, Pat::Struct(_));
     let mut found = false;
     names::each_binding(pattern, &mut |binding| {
         if same(&binding.ident, &borrowed.name) {
@@ -312,46 +260,30 @@ impl VisitMut for Finder {
             markers::is_stream(expr).then(|| unset::move_in(expr, &self.around)).flatten()
         {
             let name = self.around.variables[at].name.clone();
-            self.unresolved.extend((!is_used_after).then_some(Borrowed { name, how: Use::Moved }));
-            self.around.variables[at].origin = Origin::Unknown;
+            self.unresolved.extend((!is_used_after).then_some(Borrowed { name, how: Taken::Moved }));
+            self.around.variables[at].origin = MadeOf::Unknown;
             return self.visit_expr_mut(expr);
         }
         if let Expr::Assign(assignment) = expr {
-            // Its value is no longer the one that it was declared with.
-            let is_made_of_others =
-                names::free_in_expr(&assignment.right).iter().any(|name| self.around.find(name).is_some());
-            for used in Uses::in_expr(&assignment.left)
-                .iter()
-                .filter(|used| used.place.variable().is_some() && !used.context.is_inside)
-            {
-                if let Some((at, variable)) = self.around.find(&used.place.root)
-                    && (matches!(variable.origin, Origin::Unset(_)) || is_made_of_others && at >= self.around.captured)
-                {
-                    self.around.variables[at].origin = Origin::Unknown;
-                }
-            }
+            self.forget_value(assignment);
         }
+        let nth = self.maps;
         let expanded = match (markers::take_attributes(expr), map::take_attributes(expr)) {
             (None, None) => return self.visit_inside(expr),
-            (Some(attributes), None) => {
-                self.expand_loop(expr, |expr| Ok((StreamAttr::parse(&attributes)?, Markers::take(expr)?)))
-            }
-            (None, Some(attributes)) => {
-                let nth = self.maps;
+            (Some(it), None) => self.expand_loop(expr, &|expr| Ok((StreamAttr::parse(&it)?, Markers::take(expr)?))),
+            (None, Some(it)) => {
                 self.maps += 1;
-                self.expand_loop(expr, |expr| map::as_stream(expr, &attributes, nth))
+                self.expand_loop(expr, &|expr| map::as_stream(expr, &it, nth))
             }
-            (Some(attributes), Some(_)) => {
-                Err(Error::new_spanned(&attributes[0], "a loop is a `#[stream]` or a `#[map]`: keep one"))
-            }
+            (Some(it), Some(_)) => return self.fail(&it[0], "a loop is a `#[stream]` or a `#[map]`: keep one"),
         };
-        expanded.unwrap_or_else(|error| self.fail(error));
+        self.error = self.error.take().or(expanded.err());
     }
 
     fn visit_pat_ident_mut(&mut self, binding: &mut PatIdent) {
         // The others are constants and unit variants.
         if !is_capitalized(&binding.ident) {
-            self.around.variables.push(Declared { origin: self.origin.clone(), ..Declared::of(binding) });
+            self.around.variables.push(Declared { origin: self.around.level.origin.clone(), ..Declared::of(binding) });
         }
         visit_mut::visit_pat_ident_mut(self, binding);
     }
@@ -360,11 +292,9 @@ impl VisitMut for Finder {
         local.attrs.iter_mut().for_each(|attribute| self.visit_attribute_mut(attribute));
         let origin = match (&local.init, &local.pat) {
             (Some(init), _) => self.origin_of(&init.expr),
-            (None, Pat::Ident(_)) => Origin::Unset(None),
-            (None, Pat::Type(typed)) if matches!(*typed.pat, Pat::Ident(_)) => {
-                Origin::Unset(Some(Rc::new((*typed.ty).clone())))
-            }
-            (None, _) => Origin::Unknown,
+            (None, Pat::Ident(_)) => MadeOf::Unset(None),
+            (None, Pat::Type(it)) if matches!(*it.pat, Pat::Ident(_)) => MadeOf::Unset(Some(it.ty.clone().into())),
+            (None, _) => MadeOf::Unknown,
         };
         local.init.iter_mut().for_each(|init| self.visit_local_init_mut(init));
         let known = local.init.as_ref().map_or(Known::Nothing, |init| Known::of_value(&init.expr));
@@ -375,10 +305,10 @@ impl VisitMut for Finder {
         let Some((_, own)) = self.farms.iter().find(|&&(farm, _)| std::ptr::eq(farm, statement)) else {
             return visit_mut::visit_stmt_mut(self, statement);
         };
-        let outside = (self.around.outside_farm, mem::replace(&mut self.around.own_of_farm, own.clone()));
-        self.around.outside_farm = self.around.captured;
+        let (outside, level) = (self.around.level.clone(), &mut self.around.level);
+        (level.outside_farm, level.own_of_farm) = (level.captured, own.clone());
         visit_mut::visit_stmt_mut(self, statement);
-        (self.around.outside_farm, self.around.own_of_farm) = outside;
+        self.around.level = outside;
     }
 
     fn visit_block_mut(&mut self, block: &mut Block) {
@@ -386,7 +316,7 @@ impl VisitMut for Finder {
         for at in 0..block.stmts.len() {
             let earlier = mem::take(&mut self.unresolved);
             let sequels = self.around.sequels.len();
-            if has_stream(&block.stmts[at]) {
+            if has_word(&block.stmts[at], "stream") {
                 self.note_sequel(later(&block.stmts[at + 1..], &names::bound_by_statement(&block.stmts[at])));
             }
             self.visit_stmt_mut(&mut block.stmts[at]);
@@ -412,7 +342,7 @@ impl VisitMut for Finder {
                  another loop: mark the loop that this is in `#[stream]`, or remove the attribute"
             }
         };
-        self.fail(Error::new_spanned(attribute, message));
+        self.fail(attribute, message);
     }
 
     /// A nested function has a `#[pipeline]` of its own.

@@ -6,6 +6,9 @@
 
 // Each module uses only those above it. The blank lines keep rustfmt from sorting them.
 
+#[macro_use]
+mod shorthand;
+
 mod syntax;
 
 mod environment;

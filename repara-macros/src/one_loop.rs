@@ -1,9 +1,10 @@
 //! Takes one loop through the macro's phases, in order.
 
-use crate::analyze::scope::Surroundings;
-use crate::analyze::{Facts, flow, loans, segments};
-use crate::expand::{self, Analysed};
-use crate::parse::stream::{Borrowed, Stream, Use};
+use crate::analyze::{Facts, Surroundings, flow, loans, segments};
+use crate::expand::{Exits, Expansion};
+use crate::parse::{Borrowed, Stream, Taken};
+use crate::rewrite::{Rewritten, late_exits};
+use crate::syntax::hidden;
 use crate::{check, rewrite};
 use proc_macro2::TokenStream;
 use syn::{Expr, Result};
@@ -25,21 +26,14 @@ pub fn expand(
     let mut segments = segments::split(&stream, around);
     let loans = loans::find(&stream, &mut segments, around);
     let made_mut = loans.iter().filter(|loan| loan.needs_mut);
-    let made_mut = made_mut.map(|loan| Borrowed { name: loan.place.root.clone(), how: Use::Lent });
+    let made_mut = made_mut.map(|loan| Borrowed { name: loan.place.root.clone(), how: Taken::Lent });
     let borrowed = stream.borrowed().into_iter().chain(made_mut).collect();
 
-    let analysed = Analysed {
-        stream: &stream,
-        flow: &flow,
-        loans: &loans,
-        around,
-        buffers: &facts.buffers,
-        console: facts.console,
-        deferred: &checked.deferred,
-        totals: &rewritten.totals,
-        channels: rewritten.channels,
-    };
-    let (attrs, expansion) = (&stream.attrs, expand::stream(analysed, segments, nth));
-    let expansion = rewrite::late_exits::around(expansion, &rewritten.late_exits, stream.attr.span, nth);
-    Ok((quote::quote!(#(#attrs)* #expansion), borrowed))
+    let (Facts { buffers, console, .. }, Rewritten { late_exits, channels, totals }) = (facts, rewritten);
+    let (stream, deferred, span) = (&stream, checked.deferred, hidden(stream.attr.at.span));
+    let exits = Exits::of(stream);
+    let expansion =
+        Expansion { stream, around, flow, loans, buffers, console, deferred, totals, channels, exits, span };
+    let (attrs, code) = (&stream.attrs, late_exits::around(expansion.write(segments, nth), &late_exits, span, nth));
+    Ok((quote::quote!(#(#attrs)* #code), borrowed))
 }

@@ -1,14 +1,10 @@
 //! Where the generated code has a reference to what the user wrote as a variable, uses of it become `(*reference)`, so
 //! that they have the type that they had.
 
-use crate::parse::attr::Farm;
-use crate::syntax::ident::{hidden, local};
-use crate::syntax::macro_call;
-use crate::syntax::names::{self, Observer, Scope};
-use crate::syntax::place::Place;
-use crate::syntax::uses::{Use, Uses};
-use proc_macro2::{Group, Ident, TokenStream, TokenTree};
-use quote::{ToTokens, quote_spanned};
+use crate::parse::Farm;
+use crate::syntax::{Observer, Place, Scope, Use, Uses, hidden, local, macro_call, names, regrouped};
+use proc_macro2::{Ident, TokenStream, TokenTree};
+use quote::ToTokens;
 use syn::{Expr, Macro, Stmt};
 
 /// The name of what stands for `place`. It is a variable's own, for format strings and macros to find.
@@ -41,63 +37,50 @@ pub struct Rewrite<'a> {
 
 impl Rewrite<'_> {
     pub fn to_references(places: impl IntoIterator<Item = Place>) -> Self {
-        Self {
-            places: places.into_iter().map(|place| (place, Through::Reference)).collect(),
-            takes_expression: &|_, _| false,
-        }
+        let places = places.into_iter().map(|place| (place, Through::Reference)).collect();
+        Self { places, takes_expression: &|_, _| false }
     }
 
     /// A `move` closure would take the reference, where the user's takes a copy of the variable, or of the field that it names.
     fn copy_into(&mut self, closure: &mut Expr, scope: &Scope) {
-        let uses = Uses::in_expr(closure);
+        let uses = Uses::of(closure);
         let (mut places, mut copies): (Vec<(Place, Through)>, Vec<TokenStream>) = Default::default();
         for (place, through) in self.places.iter().filter(|(place, _)| scope.is_free(&place.root)) {
             let own = Vec::from_iter(uses.iter().filter(|used| place.bare().holds(&used.place)));
             // A field that may lie behind a `&` is reached through that, unless the closure changes it.
-            let is_field = |used: &&&Use| {
-                let is_copied = used.action().writes() || place.variable().is_none() && *through != Through::Shared;
-                is_copied
-                    && used.place.variable().is_none()
-                    && !own.iter().any(|other| other.place.holds(&used.place) && other.place != used.place)
-            };
+            let is_copied = |used: &Use| used.action.writes() || !place.is_variable() && *through != Through::Shared;
+            let is_in_another = |used: &Use| own.iter().any(|it| it.place.holds(&used.place) && it.place != used.place);
+            let is_field = |used: &&&Use| is_copied(used) && !used.place.is_variable() && !is_in_another(used);
             let fields = Vec::from_iter(own.iter().filter(is_field).map(|used| &used.place));
-            if *through == Through::Wrapper
-                || place.root == "self" && place.variable().is_some()
-                || place.is_dereferenced()
-            {
+            if *through == Through::Wrapper || place.to_string() == "self" || place.is_dereferenced() {
                 places.push((place.clone(), *through));
                 continue;
             }
             for (_, field) in fields.iter().enumerate().filter(|(nth, field)| !fields[..*nth].contains(field)) {
-                let (mut value, copy) = (syn::parse_quote!(#field), stand_in(field, Through::Copy));
-                names::walk_expr(&mut value, &mut Self { places: vec![(place.clone(), *through)], ..*self });
-                copies.push(quote_spanned!(hidden(field.root.span())=> #[allow(unused_mut)] let mut #copy = #value;));
+                let (mut value, copy): (Expr, _) = (syn::parse_quote!(#field), stand_in(field, Through::Copy));
+                names::walk(&mut value, &mut Self { places: vec![(place.clone(), *through)], ..*self });
+                copies.push(code!(field.root=> #[allow(unused_mut)] let mut #copy = #value;));
                 places.push(((*field).clone(), Through::Copy));
             }
             match place.variable() {
                 Some(name) if own.iter().any(|used| !fields.iter().any(|field| field.holds(&used.place))) => {
                     let value = stand_in(place, *through);
-                    copies.push(quote_spanned!(hidden(name.span())=> #[allow(unused_mut)] let mut #name = #value;));
+                    copies.push(code!(name=> #[allow(unused_mut)] let mut #name = #value;));
                 }
                 Some(_) => {}
                 None => places.push((place.clone(), *through)),
             }
         }
         let mut inside = Self { places, ..*self };
+        let parameters = if let Expr::Closure(it) = &*closure { it.inputs.iter().collect() } else { Vec::new() };
+        let parameters = Vec::from_iter(parameters.into_iter().flat_map(names::bound_by).map(|binding| binding.ident));
         match &mut *closure {
-            Expr::Closure(inner) => {
-                let parameters =
-                    Vec::from_iter(inner.inputs.iter().flat_map(names::bound_by).map(|binding| binding.ident));
-                syn::visit_mut::VisitMut::visit_expr_mut(
-                    &mut names::walker(&Scope::with(&parameters), &mut inside),
-                    &mut inner.body,
-                );
-            }
+            Expr::Closure(inner) => names::walk_in(&Scope::with(&parameters), &mut inner.body, &mut inside),
             Expr::Async(inner) => names::walk(&mut inner.block.stmts, &mut inside),
             _ => {}
         }
         if !copies.is_empty() {
-            *closure = syn::parse_quote_spanned!(hidden(uses[0].place.root.span())=> ({ #(#copies)* #closure }));
+            *closure = parsed!(uses[0].place.root.span()=> ({ #(#copies)* #closure }));
         }
     }
 }
@@ -106,18 +89,16 @@ impl Rewrite<'_> {
 fn stand_in(used: &Place, through: Through) -> TokenStream {
     let (name, span) = (reference(used), hidden(used.root.span()));
     match through {
-        Through::Reference | Through::Shared => quote_spanned!(span=> (*#name)),
+        Through::Reference | Through::Shared => code!(span=> (*#name)),
         Through::Copy => local(&format!("{name}_copy"), span).into_token_stream(),
-        Through::Handle => quote_spanned!(span=> (**#name)),
-        Through::Wrapper => quote_spanned!(span=> #name.0),
+        Through::Handle => code!(span=> (**#name)),
+        Through::Wrapper => code!(span=> #name.0),
     }
 }
 
 impl Observer for Rewrite<'_> {
     fn expr(&mut self, expr: &mut Expr, scope: &Scope) -> bool {
-        if let Expr::Closure(syn::ExprClosure { capture: Some(_), .. })
-        | Expr::Async(syn::ExprAsync { capture: Some(_), .. }) = expr
-        {
+        if names::moves_its_captures(expr) {
             self.copy_into(expr, scope);
             return true;
         }
@@ -155,7 +136,7 @@ pub fn to_locals(statements: &mut [Stmt], farm: &Farm) {
     others.places.extend(shared.map(|place| (place.clone(), Through::Shared)));
     names::walk(statements, &mut others);
     let mut state = Rewrite::to_references(state);
-    names::walk(statements, &mut |expr: &mut Expr, scope: &Scope| match expr {
+    names::each(statements, |expr, scope| match expr {
         Expr::Reference(borrow) if matches!(*borrow.expr, Expr::Path(_)) => state.expr(&mut borrow.expr, scope),
         _ => false,
     });
@@ -168,11 +149,7 @@ fn replace_tokens(tokens: TokenStream, place: &Place, through: Through) -> Token
     while let Some(token) = tokens.get(at) {
         let is_place = tokens[at..].iter().map(ToString::to_string).take(wanted.len()).eq(wanted.iter().cloned());
         match token {
-            TokenTree::Group(group) => {
-                let mut inside = Group::new(group.delimiter(), replace_tokens(group.stream(), place, through));
-                inside.set_span(group.span());
-                inside.to_tokens(&mut replaced);
-            }
+            TokenTree::Group(it) => replaced.extend([regrouped(it, replace_tokens(it.stream(), place, through))]),
             _ if is_place && macro_call::stands_alone(&tokens, at) => {
                 replaced.extend(stand_in(place, through));
                 at += wanted.len() - 1;

@@ -8,10 +8,9 @@
 //! let __answer2 = __rt::and(__answer1, ..);
 //! ```
 
-use crate::syntax::ident::{hidden, local};
-use crate::syntax::place::Place;
+use crate::syntax::{Place, hidden, local};
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, quote_spanned};
+use quote::ToTokens;
 use std::collections::HashMap;
 use std::ops::{BitAnd, BitOr, Not};
 use std::rc::Rc;
@@ -34,14 +33,16 @@ impl Answer {
         Self::Open(Rc::new(Question::Asked(expression)))
     }
 
-    /// Whether what `pointer` points to is of one of the runtime's `kinds`.
-    pub fn points_to(kind: &str, pointer: &TokenStream) -> Self {
-        let (kind, span) = (local(kind, Span::call_site()), hidden(Span::call_site()));
-        Self::asked(quote_spanned!(span=> (&&&&__rt::ask::<__rt::kinds::#kind, _>(#pointer)).__answer()))
+    /// Whether what `pointer` points to is of any of the runtime's `kinds`, which have spaces between.
+    pub fn points_to(kinds: &str, pointer: &TokenStream) -> Self {
+        let ask = |kind| {
+            Self::asked(code!(Span::call_site()=> (&&&&__rt::ask::<__rt::kinds::#kind, _>(#pointer)).__answer()))
+        };
+        Self::any(kinds.split(' ').map(|kind| ask(local(kind, Span::call_site()))))
     }
 
     pub fn is(kind: &str, place: &impl ToTokens) -> Self {
-        Self::points_to(kind, &quote_spanned!(hidden(Span::call_site())=> &raw const #place))
+        Self::points_to(kind, &code!(Span::call_site()=> &raw const #place))
     }
 
     /// Whether a `&mut` leads to the place, so that it can be changed though its variable isn't `mut`.
@@ -55,10 +56,7 @@ impl Answer {
 
     /// The same answer, asked where `bindings` have been made.
     pub fn after(self, bindings: &TokenStream) -> Self {
-        match self {
-            Self::Known(_) => self,
-            Self::Open(_) => Self::asked(quote_spanned!(hidden(Span::call_site())=> { #bindings #self })),
-        }
+        if let Self::Open(_) = self { Self::asked(code!(Span::call_site()=> { #bindings #self })) } else { self }
     }
 
     /// `decisive` is the value of an operand that settles the result.
@@ -116,8 +114,8 @@ impl Workings {
     /// An expression for the answer, which may use the statements. The answer must live as long as the workings do.
     pub fn of(&mut self, answer: &Answer) -> TokenStream {
         match answer {
-            Answer::Known(true) => quote_spanned!(hidden(Span::call_site())=> __rt::Yes),
-            Answer::Known(false) => quote_spanned!(hidden(Span::call_site())=> __rt::No),
+            Answer::Known(true) => code!(Span::call_site()=> __rt::Yes),
+            Answer::Known(false) => code!(Span::call_site()=> __rt::No),
             Answer::Open(question) => self.name(question),
         }
     }
@@ -130,15 +128,14 @@ impl Workings {
         let value = match &**question {
             Question::Asked(expression) => expression.clone(),
             Question::Combined(operator, operands) => {
-                let (operator, operands) =
-                    (local(operator, span), Vec::from_iter(operands.iter().map(|it| self.name(it))));
-                quote_spanned!(span=> __rt::#operator(#(#operands),*))
+                let (operator, operands) = (local(operator, span), operands.iter().map(|it| self.name(it)));
+                code!(span=> __rt::#operator(#(#operands),*))
             }
         };
         let number = self.by_text.len();
         let name = self.by_text.entry(value.to_string()).or_insert_with(|| {
             let name = local(&format!("__answer{number}"), span);
-            self.statements.extend(quote_spanned!(span=> let #name = #value;));
+            self.statements.extend(code!(span=> let #name = #value;));
             name.into_token_stream()
         });
         self.by_address.insert(Rc::as_ptr(question), name.clone());
@@ -152,7 +149,7 @@ impl ToTokens for Answer {
         let (value, statements) = (workings.of(self), workings.statements);
         tokens.extend(match statements.is_empty() {
             true => value,
-            false => quote_spanned!(hidden(Span::call_site())=> { #statements (#value,).0 }),
+            false => code!(Span::call_site()=> { #statements (#value,).0 }),
         });
     }
 }

@@ -3,20 +3,13 @@
 //! Unless the loop shows otherwise, that is everything. The buffer is then copied at the first cut, and later stages can't
 //! change it. A method's name only suggests that it refills a buffer: the types must prove it.
 
-use super::answer::Answer;
-use super::flow::{Flow, Origin};
-use super::scope::Surroundings;
+use super::{Answer, Facts, Origin};
 use crate::parse::markers;
-use crate::parse::stream::Stream;
-use crate::syntax::ident::same;
-use crate::syntax::names::{self, Scope, is_among};
-use crate::syntax::place::Place;
-use crate::syntax::tokens::{has_unknown_macro, has_word};
-use crate::syntax::uses::Use;
+use crate::syntax::{Place, Scope, Use, has_unknown_macro, has_word, names, names::mentions, same, spelling};
 use proc_macro2::{Ident, Span};
 use quote::{ToTokens, quote};
 use syn::visit_mut::{self, VisitMut};
-use syn::{Block, Expr, ExprMethodCall, Pat, Stmt, parse_quote};
+use syn::{Block, Expr, ExprMethodCall, ExprRange, LocalInit, Pat, RangeLimits, Stmt, parse_quote};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Carry {
@@ -43,31 +36,21 @@ pub struct Buffer {
     pub is_given_back: bool,
 }
 
-pub fn of(stream: &Stream, written: &Expr, flow: &Flow, around: &Surroundings) -> Vec<Buffer> {
-    let mut buffers = Vec::from_iter(
-        stream.attr.buffers.iter().map(|name| follow(name, None, (written, written), (stream, flow), around)),
-    );
+pub fn of(facts: &Facts, written: &Expr) -> Vec<Buffer> {
+    let Facts { stream, .. } = facts;
+    let mut buffers =
+        Vec::from_iter(stream.attr.buffers.iter().map(|name| follow(name, None, written, written, facts)));
     let mut inner = written.clone();
-    for (at, fan) in
-        stream.stages.iter().enumerate().flat_map(|(at, stage)| stage.fans.iter().map(move |fan| (at, fan)))
-    {
+    for (at, fan) in stream.stages.iter().enumerate().flat_map(|(at, it)| it.fans.iter().map(move |fan| (at, fan))) {
         inner = markers::last_expr(&mut inner).expect("the inner loop ends the outer one").clone();
-        buffers
-            .extend(fan.buffers.iter().map(|name| follow(name, Some(at), (&inner, written), (stream, flow), around)));
+        buffers.extend(fan.buffers.iter().map(|name| follow(name, Some(at), &inner, written, facts)));
     }
     buffers
 }
 
 /// `own` is the buffer's loop, and `whole` the nest.
-fn follow(
-    name: &Ident,
-    inner: Option<usize>,
-    (own, whole): (&Expr, &Expr),
-    (stream, flow): (&Stream, &Flow),
-    around: &Surroundings,
-) -> Buffer {
-    let in_stage = |at: usize| flow.mentions[at].iter().map(move |it| (it, at));
-    let mut later = (inner.unwrap_or(0) + 1..flow.mentions.len()).flat_map(in_stage);
+fn follow(name: &Ident, inner: Option<usize>, own: &Expr, whole: &Expr, facts: &Facts) -> Buffer {
+    let Facts { stream, flow, around, .. } = facts;
     // The types are asked for before the loop.
     let is_outer = |reader: &Place| {
         inner.is_none() && flow.outer(0).any(|used| used.place == *reader) && around.find(&reader.root).is_some()
@@ -77,25 +60,23 @@ fn follow(
         (refill.expr(repeat) != First::Stale).then_some((refill.keeps_length, refill.proof))
     };
     // A later stage has a clone in an inner loop, and on a cluster. That is `mut` only where this finds a change.
-    let changes = |used: &Use, at: usize| {
-        let is_cloned = inner.is_some() || stream.cluster(at).is_some();
-        used.how.seems_to_change()
-            || is_cloned && !used.how.seems_to_read() && !used.how.is_by_value() && refill(own).is_some()
-    };
-    let later_change = later
-        .find(|(it, at)| it.origin == Some(Origin::Buffer) && same(&it.used.place.root, name) && changes(&it.used, *at))
-        .map(|(it, _)| it.used.place.root.span());
+    let later_change = (inner.unwrap_or(0) + 1..stream.stages.len()).find_map(|at| {
+        let is_cloned = (inner.is_some() || stream.cluster(at).is_some()) && refill(own).is_some();
+        let changes =
+            |Use { how, .. }: &Use| how.seems_to_change() || is_cloned && !how.seems_to_read() && !how.is_by_value();
+        let mut uses = flow.mentions[at].iter().filter(|it| it.origin == Some(Origin::Buffer)).map(|it| &it.used);
+        uses.find(|used| same(&used.place.root, name) && changes(used)).map(|used| used.place.root.span())
+    });
     let enclosing = Vec::from_iter(around.loops_inside_scope_of(name).chain(inner.map(|_| whole)).map(refill));
+    let is_emptied = later_change.is_some() && is_emptied_last(name, own);
     let (carry, is_proven) = match refill(own).filter(|_| enclosing.iter().all(Option::is_some)) {
         Some((true, proof)) => (Carry::Length, proof & inner.is_none()),
         Some((false, proof)) => (Carry::Nothing, proof),
-        None if later_change.is_some() && is_emptied_last(name, own) => {
-            (Carry::Emptied, Answer::is("Collection", name))
-        }
+        None if is_emptied => (Carry::Emptied, Answer::is("Collection", name)),
         None => (Carry::Everything, false.into()),
     };
     let at = around.find(name).map(|(at, _)| at);
-    let is_captured = at.is_some_and(|at| at < around.outside_closure && !around.owns_captures);
+    let is_captured = at.is_some_and(|at| at < around.level.outside_closure && !around.level.owns_captures);
     let again = enclosing.into_iter().chain(is_captured.then(|| refill(own)));
     let is_seen_again = Answer::any(again.map(|refill| !refill.map_or(false.into(), |(_, proof)| proof)));
     let is_given_back = around.can_change(name) && !matches!(is_seen_again, Answer::Known(false));
@@ -104,8 +85,8 @@ fn follow(
 
 /// Whether the statements seem to refill a variable before they look at it.
 pub fn is_refilled(name: &Ident, statements: &[Stmt]) -> bool {
-    Refill { name, is_outer: &|_| true, keeps_length: false, proof: true.into() }.statements(statements)
-        == First::Refills
+    let mut refill = Refill { name, is_outer: &|_| true, keeps_length: false, proof: true.into() };
+    refill.statements(statements) == First::Refills
 }
 
 /// What some code does with the buffer first, on every path.
@@ -129,20 +110,17 @@ impl Refill<'_> {
     fn statements(&mut self, statements: &[Stmt]) -> First {
         for (at, statement) in statements.iter().enumerate() {
             let first = match statement {
-                _ if !is_in(self.name, std::slice::from_ref(statement)) => First::Nothing,
-                Stmt::Local(syn::Local { pat, init: Some(init), .. }) => {
-                    if self.reads_a_part(&init.expr, pat, &statements[at + 1..]) {
+                _ if !mentions(statement, self.name) => First::Nothing,
+                Stmt::Local(syn::Local { pat, init: Some(LocalInit { expr, diverge, .. }), .. }) => {
+                    if self.reads_a_part(expr, pat, &statements[at + 1..]) {
                         return First::Nothing;
                     }
-                    self.expr(&init.expr)
-                        .or_else(|| init.diverge.as_ref().map_or(First::Nothing, |(_, it)| self.expr(it).maybe()))
+                    self.expr(expr).or_else(|| diverge.as_ref().map_or(First::Nothing, |(_, it)| self.expr(it).maybe()))
                 }
                 Stmt::Expr(expr, _) => self.expr(expr),
                 _ => First::Stale,
             };
-            if first != First::Nothing
-                || names::bound_by_statement(statement).iter().any(|it| same(&it.ident, self.name))
-            {
+            if first != First::Nothing || names::binds(statement, self.name) {
                 return first;
             }
         }
@@ -151,8 +129,10 @@ impl Refill<'_> {
 
     fn expr(&mut self, expr: &Expr) -> First {
         match expr {
-            _ if !self.is_in(expr) => First::Nothing,
-            Expr::MethodCall(call) if self.is_whole(&call.receiver) && !call.args.iter().any(|it| self.is_in(it)) => {
+            _ if !mentions(expr, self.name) => First::Nothing,
+            Expr::MethodCall(call)
+                if self.is_whole(&call.receiver) && !call.args.iter().any(|it| mentions(it, self.name)) =>
+            {
                 match call.method.to_string().as_str() {
                     _ if is_clear(expr, self.name) => self.needs("Collection", false),
                     "clone_from" => self.needs("Collection", false),
@@ -161,27 +141,25 @@ impl Refill<'_> {
                 }
             }
             Expr::MethodCall(call) if self.is_read(call, "read_exact") => First::Refills,
-            Expr::MethodCall(call) if self.is_in(&call.receiver) => self.expr(&call.receiver).or_else(|| First::Stale),
-            Expr::Assign(it) if Place::from(self.name.clone()).is(&it.left) => {
-                self.expr(&it.right).or_else(|| First::Refills)
+            Expr::MethodCall(call) if mentions(&call.receiver, self.name) => {
+                self.expr(&call.receiver).or_else(|| First::Stale)
             }
+            Expr::Assign(it) if is_variable(&it.left, self.name) => self.expr(&it.right).or_else(|| First::Refills),
             Expr::Binary(both) => self.expr(&both.left).or_else(|| self.expr(&both.right).maybe()),
             Expr::Try(syn::ExprTry { expr, .. })
             | Expr::Paren(syn::ExprParen { expr, .. })
             | Expr::Unary(syn::ExprUnary { expr, .. })
             | Expr::Let(syn::ExprLet { expr, .. }) => self.expr(expr),
             Expr::Block(block) if block.label.is_none() => self.statements(&block.block.stmts),
-            Expr::Block(syn::ExprBlock { block, .. }) | Expr::Loop(syn::ExprLoop { body: block, .. }) => {
-                self.statements(&block.stmts).maybe()
-            }
-            Expr::If(branch) => self.expr(&branch.cond).or_else(|| {
-                let otherwise =
-                    branch.else_branch.as_ref().map_or(First::Nothing, |(_, otherwise)| self.expr(otherwise));
-                self.statements(&branch.then_branch.stmts).min(otherwise)
+            Expr::Block(it) => self.statements(&it.block.stmts).maybe(),
+            Expr::Loop(it) => self.statements(&it.body.stmts).maybe(),
+            Expr::If(it) => self.expr(&it.cond).or_else(|| {
+                let otherwise = it.else_branch.as_ref().map_or(First::Nothing, |(_, it)| self.expr(it));
+                self.statements(&it.then_branch.stmts).min(otherwise)
             }),
             Expr::Match(choice) => self.expr(&choice.expr).or_else(|| {
                 let each = choice.arms.iter().map(|arm| match &arm.pat {
-                    Pat::Guard(guarded) if self.is_in(&guarded.guard) => First::Stale,
+                    Pat::Guard(guarded) if mentions(&guarded.guard, self.name) => First::Stale,
                     _ => self.expr(&arm.body),
                 });
                 each.min().unwrap_or(First::Nothing)
@@ -201,15 +179,11 @@ impl Refill<'_> {
         First::Refills
     }
 
-    fn is_in(&self, expr: &Expr) -> bool {
-        names::free_in_expr(expr).iter().any(|other| same(other, self.name))
-    }
-
     /// `buffer` or `buffer[..]`.
     fn is_whole(&self, expr: &Expr) -> bool {
         match expr {
-            Expr::Index(part) => part.index.to_token_stream().to_string() == ".." && self.is_whole(&part.expr),
-            _ => Place::from(self.name.clone()).is(expr),
+            Expr::Index(part) => spelling(&part.index) == ".." && self.is_whole(&part.expr),
+            _ => is_variable(expr, self.name),
         }
     }
 
@@ -226,9 +200,9 @@ impl Refill<'_> {
     fn reads_a_part(&mut self, value: &Expr, pattern: &Pat, rest: &[Stmt]) -> bool {
         let ([count], Some(call)) = (&names::bound_by(pattern)[..], read_behind(value)) else { return false };
         let (buffer, end, mut rest) = (Place::from(self.name.clone()), Place::from(count.ident.clone()), rest.to_vec());
-        names::walk(&mut rest, &mut |expr: &mut Expr, scope: &Scope| {
+        names::each(&mut rest, |expr, scope| {
             if let Expr::Index(part) = expr
-                && let Expr::Range(syn::ExprRange { limits: syn::RangeLimits::HalfOpen(_), end: Some(written), .. }) =
+                && let Expr::Range(ExprRange { limits: RangeLimits::HalfOpen(_), end: Some(written), .. }) =
                     &*part.index
                 && scope.refers_to(&part.expr, &buffer)
                 && scope.refers_to(written, &end)
@@ -237,8 +211,8 @@ impl Refill<'_> {
             }
             false
         });
-        let is_only_use = names::free_in_expr(value).iter().filter(|other| same(other, self.name)).count() == 1;
-        count.mutability.is_none() && is_only_use && !is_in(self.name, &rest) && self.is_read(call, "read")
+        let is_only_use = names::free_in(value).iter().filter(|other| same(other, self.name)).count() == 1;
+        count.mutability.is_none() && is_only_use && !mentions(&rest, self.name) && self.is_read(call, "read")
     }
 }
 
@@ -253,32 +227,30 @@ impl First {
     }
 }
 
-fn is_in(name: &Ident, statements: &[Stmt]) -> bool {
-    names::free_in(statements).iter().any(|other| same(other, name))
-}
-
 /// The call whose success `value` is.
 fn read_behind(value: &Expr) -> Option<&ExprMethodCall> {
     let gives_it_or_jumps = |arm: &syn::Arm| match (&names::bound_by(&arm.pat)[..], &*arm.body) {
         (_, Expr::Break(_) | Expr::Continue(_) | Expr::Return(_)) => true,
-        ([count], body) => Place::from(count.ident.clone()).is(body),
+        ([count], body) => is_variable(body, &count.ident),
         _ => false,
     };
     match value {
         Expr::Try(inner) => read_behind(&inner.expr),
         Expr::Match(choice) if choice.arms.iter().all(gives_it_or_jumps) => read_behind(&choice.expr),
-        Expr::MethodCall(call) if is_among(&call.method.to_string(), "expect map_err unwrap") => {
-            read_behind(&call.receiver)
-        }
+        Expr::MethodCall(it) if has_word(&it.method, "expect map_err unwrap") => read_behind(&it.receiver),
         Expr::MethodCall(call) => Some(call),
         _ => None,
     }
 }
 
+fn is_variable(expr: &Expr, name: &Ident) -> bool {
+    Place::from(name.clone()).is(expr)
+}
+
 fn is_clear(expr: &Expr, name: &Ident) -> bool {
     let Expr::MethodCall(call) = expr else { return false };
     let (method, arguments) = (call.method.to_string(), call.args.to_token_stream().to_string());
-    Place::from(name.clone()).is(&call.receiver) && matches!((&*method, &*arguments), ("clear", "") | ("truncate", "0"))
+    is_variable(&call.receiver, name) && matches!((&*method, &*arguments), ("clear", "") | ("truncate", "0"))
 }
 
 /// Whether the last use of the buffer empties it, and no item that has left the source can skip that.
@@ -299,22 +271,21 @@ fn is_emptied_last(name: &Ident, repeat: &Expr) -> bool {
     let Some(mut body) = markers::parts(&mut repeat.clone()).map(|(_, body)| body.clone()) else { return false };
     Cleared(name).visit_block_mut(&mut body);
     let Some(last) = last_that_empties(name, &body.stmts) else { return false };
-    let has_stage = |statement: &Stmt| has_word(statement.to_token_stream(), &|word| is_among(word, "farm kernel"));
-    let first = body.stmts.iter().position(has_stage).unwrap_or(0).min(last);
-    let (later, mut skips) = (&mut body.stmts[first..=last], false);
-    names::walk(later, &mut |expr: &mut Expr, scope: &Scope| {
-        skips |= matches!(expr, Expr::Continue(jump) if jump.label.as_ref().map_or(scope.loops == 0, |it| !scope.has_label(it)));
-        false
-    });
-    !skips && !has_unknown_macro(quote!(#(#later)*))
+    let first = body.stmts.iter().position(|it| has_word(it, "farm kernel")).unwrap_or(0).min(last);
+    let later = &body.stmts[first..=last];
+    let skips = |expr: &mut Expr, scope: &Scope| match expr {
+        Expr::Continue(jump) => scope.is_to_loop(jump.label.as_ref(), jump.label.as_ref()).then_some(()),
+        _ => None,
+    };
+    names::find(later, skips).is_none() && !has_unknown_macro(quote!(#(#later)*))
 }
 
 /// The place of the last statement that uses the buffer, if it leaves it empty.
 fn last_that_empties(name: &Ident, statements: &[Stmt]) -> Option<usize> {
-    let last = (0..statements.len()).rfind(|&at| is_in(name, &statements[at..=at]))?;
-    let is_shadowed = statements[..last].iter().flat_map(names::bound_by_statement).any(|it| same(&it.ident, name));
+    let last = (0..statements.len()).rfind(|&at| mentions(&statements[at..=at], name))?;
+    let is_shadowed = statements[..last].iter().any(|it| names::binds(it, name));
     let value = match &statements[last] {
-        Stmt::Expr(Expr::ForLoop(each), _) if !is_in(name, &each.body.stmts) => &*each.expr,
+        Stmt::Expr(Expr::ForLoop(each), _) if !mentions(&each.body.stmts, name) => &*each.expr,
         Stmt::Expr(value, _) => value,
         Stmt::Local(local) => &local.init.as_ref()?.expr,
         _ => return None,
@@ -328,10 +299,8 @@ fn last_that_empties(name: &Ident, statements: &[Stmt]) -> Option<usize> {
 
 /// Whether the value's only use of the buffer is `drain(..)` or `mem::take`, with nothing that might pass over that.
 fn takes_all(name: &Ident, value: &Expr) -> bool {
-    let text = value.to_token_stream().to_string().replace(char::is_whitespace, "");
+    let text = spelling(&value);
     (text.contains(&format!("{name}.drain(..)")) || text.contains(&format!("mem::take(&mut{name})")))
-        && names::free_in_expr(value).iter().filter(|other| same(other, name)).count() == 1
-        && !has_word(value.to_token_stream(), &|word| is_among(word, "for if loop match while"))
-        && !text.contains("&&")
-        && !text.contains('|')
+        && names::free_in(value).iter().filter(|other| same(other, name)).count() == 1
+        && !(has_word(value, "| for if loop match while") || text.contains("&&"))
 }

@@ -1,15 +1,9 @@
 //! Which variables are the ends of a channel.
 
-use super::answer::Answer;
-use super::origins::Found;
-use super::scope::Surroundings;
-use crate::parse::stream::Header;
-use crate::syntax::ident::hidden;
-use crate::syntax::names::{callee, is_among};
-use crate::syntax::tokens::has_word;
-use crate::syntax::uses::Uses;
+use super::{Answer, Outer, Surroundings};
+use crate::syntax::{Uses, callee, has_word, is_among};
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, quote_spanned};
+use quote::ToTokens;
 use std::rc::Rc;
 use syn::Expr;
 
@@ -18,7 +12,7 @@ pub const RECEIVING: &str = "recv recv_deadline recv_timeout try_iter try_recv";
 
 /// A value that says whether `holder` is a receiver.
 pub fn kind_of(holder: &impl ToTokens, span: Span) -> TokenStream {
-    quote_spanned! {hidden(span)=>
+    code! {span=>
         ({
             #[allow(unused_imports)]
             use __rt::channel::methods::*;
@@ -28,43 +22,34 @@ pub fn kind_of(holder: &impl ToTokens, span: Span) -> TokenStream {
     }
 }
 
-pub fn is_receiver(around: &Surroundings, found: &Found) -> Answer {
-    let (span, kind) = (hidden(found.place.root.span()), kind_of(&found.place, found.place.root.span()));
+pub fn is_receiver(found: &Outer) -> Answer {
+    let kind = kind_of(&found.place, found.place.root.span());
     // Asking settles a type that is still open, which that of plain data may be.
-    let is_asked =
-        found.is_in_reach && !found.is_static() && around.declaration(found).is_some_and(|it| !it.is_collection);
-    if is_asked { Answer::asked(quote_spanned!(span=> #kind.is_receiver())) } else { false.into() }
+    let is_asked = found.is_in_reach && found.declaration().is_some_and(|it| !it.is_collection);
+    Answer::asked(code!(found.place.root=> #kind.is_receiver())) & is_asked
 }
 
 /// Whether one `let` has made the two, as it does a channel's ends.
-pub fn are_ends(around: &Surroundings, one: &Found, other: &Found) -> bool {
-    one.place.root != other.place.root
-        && around.value_of(one).zip(around.value_of(other)).is_some_and(|(one, other)| Rc::ptr_eq(one, other))
+pub fn are_ends(one: &Outer, other: &Outer) -> bool {
+    one.place.root != other.place.root && one.value().zip(other.value()).is_some_and(|(a, b)| Rc::ptr_eq(a, b))
 }
 
 fn is_polling(code: &Expr) -> bool {
-    has_word(code.to_token_stream(), &|word| word != "recv" && is_among(word, RECEIVING))
+    has_word(code, RECEIVING.trim_start_matches("recv "))
 }
 
 /// The variables that an iterator's value polls, itself or through those that it is made of.
-pub fn polled_by(around: &Surroundings, iterator: &Found) -> Vec<Found> {
-    let is_lazy =
-        |value: &&Rc<Expr>| callee(value).is_some_and(|name| !is_among(&name, "collect count from_iter sum unwrap"));
-    let Some(value) = around.value_of(iterator).filter(is_lazy) else { return Vec::new() };
-    let ingredients = around.ingredients(iterator).into_iter().map(|(given, _)| given);
-    ingredients.flat_map(|given| if is_polling(value) { vec![given] } else { polled_by(around, &given) }).collect()
+pub fn polled_by<'a>(iterator: &Outer<'a>) -> Vec<Outer<'a>> {
+    let is_lazy = |name: String| !is_among(&name, "collect count from_iter sum unwrap");
+    let Some(value) = iterator.value().filter(|it| callee(it).is_some_and(is_lazy)) else { return Vec::new() };
+    let ingredients = iterator.ingredients().into_iter().map(|(given, _)| given);
+    ingredients.flat_map(|given| if is_polling(value) { vec![given] } else { polled_by(&given) }).collect()
 }
 
 pub fn polls(around: &Surroundings, items: &Expr) -> bool {
-    let mut variables = Uses::in_expr(items).into_iter().filter_map(|used| around.locate(&used.place));
-    is_polling(items) || variables.any(|found| !polled_by(around, &found).is_empty())
+    let mut variables = Uses::of(items).into_iter().filter_map(|used| around.locate(&used.place));
+    is_polling(items) || variables.any(|found| !polled_by(&found).is_empty())
 }
 
-/// Whether the function makes an iterator of a closure, whose waits are then watched.
-pub fn takes_a_closure(function: &str) -> bool {
-    is_among(function, "from_fn repeat_with")
-}
-
-pub fn is_made_by_a_closure(header: &Header) -> bool {
-    header.expr().is_some_and(|items| has_word(items.to_token_stream(), &takes_a_closure))
-}
+/// The functions that make an iterator of a closure, whose waits are then watched.
+pub const TAKING_A_CLOSURE: &str = "from_fn repeat_with";

@@ -1,11 +1,8 @@
 //! The items of an inner loop share the outer item's variables. Some can't be shared, and are cloned for each.
 
-use super::flow::{Flow, Origin, Variable};
-use crate::parse::forks::is_piece;
-use crate::parse::markers::is_stand_in;
-use crate::parse::stream::Stream;
-use crate::syntax::ident::same;
-use crate::syntax::uses::Uses;
+use super::{Flow, Origin, Variable};
+use crate::parse::{Stream, forks::is_piece, is_stand_in};
+use crate::syntax::{Uses, same};
 use proc_macro2::Ident;
 use syn::{Expr, Stmt};
 
@@ -27,10 +24,8 @@ pub fn of_stage<'a>(stream: &'a Stream, flow: &'a Flow, at: usize) -> Option<(Ve
     };
     let names = flow.entering(at + 1).filter(is_cloned).map(|variable| &variable.name).collect();
     // They are made before a fork, since each of its branches has cuts of its own.
-    Some((
-        names,
-        (last..stage.statements.len()).find(|&at| is_piece(&stage.statements[at])).unwrap_or(stage.statements.len()),
-    ))
+    let fork = stage.statements[last..].iter().position(is_piece);
+    Some((names, fork.map_or(stage.statements.len(), |fork| last + fork)))
 }
 
 /// `inner` begins with an inner loop's stand-in. A `for` evaluates its header once, before any item.
@@ -38,6 +33,6 @@ fn may_change(inner: &[Stmt], name: &Ident) -> bool {
     let is_while =
         matches!(&inner[0], Stmt::Local(syn::Local { init: Some(header), .. }) if matches!(*header.expr, Expr::If(_)));
     // One by one, since the variable may be bound among them, for a loop further in.
-    let mut uses = inner[usize::from(!is_while)..].chunks(1).flat_map(Uses::in_statements);
+    let mut uses = inner[usize::from(!is_while)..].chunks(1).flat_map(Uses::of);
     uses.any(|used| same(&used.place.root, name) && !used.how.seems_to_read() && !used.how.is_by_value())
 }

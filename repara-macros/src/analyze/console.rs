@@ -1,8 +1,8 @@
 //! Whether a loop prints, or ends the process.
 
-use super::scope::Surroundings;
-use crate::parse::stream::Stream;
-use crate::syntax::output::{self, Found};
+use super::Surroundings;
+use crate::parse::Stream;
+use crate::syntax::{output, output::Found};
 use proc_macro2::{Ident, Span};
 use quote::quote;
 

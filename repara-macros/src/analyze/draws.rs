@@ -1,20 +1,15 @@
 //! The source *draws on* a variable if it iterates over it, or calls it or passes it on where the result can decide whether
 //! there is an item. In a `while` or a `loop`, any such use may.
 
-use super::flow::Flow;
-use crate::parse::forks::is_piece;
-use crate::parse::markers::is_stand_in;
-use crate::parse::stream::{Header, Stream};
-use crate::syntax::ident::name_of;
-use crate::syntax::names::{self, is_among};
-use crate::syntax::tokens::{has_unknown_macro, has_word};
-use crate::syntax::uses::{How, Use, Uses};
+use super::Flow;
+use crate::parse::{Header, Stream, forks::is_piece, is_stand_in};
+use crate::syntax::{How, Use, Uses, has_unknown_macro, has_word, name_of, names};
 use quote::ToTokens;
 use std::collections::HashSet;
 use syn::{Expr, Stmt};
 
 /// Where a use stands.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Part {
     /// In a `for`'s header, which is evaluated once. It is a draw if the iterator holds on to the variable.
     Iterator,
@@ -32,15 +27,8 @@ pub fn of(stream: &Stream, flow: &Flow) -> Vec<(Use, Part)> {
     if let Header::For { pattern, items } = &stream.header {
         let decides = names::bound_by(pattern).iter().any(|binding| needed.contains(&name_of(&binding.ident)));
         let choosing = if decides { items } else { without_last_maps(items) };
-        all.extend(
-            Uses::in_expr(items).into_iter().filter(|used| !used.context.in_closure).map(|used| (used, Part::Iterator)),
-        );
-        all.extend(
-            Uses::in_expr(choosing)
-                .into_iter()
-                .filter(|used| used.context.in_closure)
-                .map(|used| (used, Part::Closure)),
-        );
+        all.extend(Uses::of(items).into_iter().filter(|it| !it.context.in_closure).map(|it| (it, Part::Iterator)));
+        all.extend(Uses::of(choosing).into_iter().filter(|it| it.context.in_closure).map(|it| (it, Part::Closure)));
     }
     for mention in flow.mentions[0].iter().filter(|mention| mention.origin.is_none()) {
         let (used, at) = (mention.used.clone(), mention.statement.unwrap_or(0));
@@ -59,9 +47,8 @@ pub fn of(stream: &Stream, flow: &Flow) -> Vec<(Use, Part)> {
 fn deciding(statements: &[Stmt]) -> (HashSet<usize>, HashSet<String>) {
     let (mut deciding, mut needed, mut jumps_later) = (HashSet::new(), HashSet::new(), false);
     for (at, statement) in statements.iter().enumerate().rev() {
-        let (tokens, uses) = (statement.to_token_stream(), Uses::in_statements(std::slice::from_ref(statement)));
-        let jumps = has_word(tokens.clone(), &|word| is_among(word, "bail break continue ensure return"))
-            || has_unknown_macro(tokens);
+        let (tokens, uses) = (statement.to_token_stream(), Uses::of(statement));
+        let jumps = has_word(&tokens, "bail break continue ensure return") || has_unknown_macro(tokens);
         // A fork's header is a piece of its own, before those of its branches.
         jumps_later = jumps || jumps_later && is_piece(statement);
         let mut bound = names::bound_by_statement(statement).into_iter().map(|binding| name_of(&binding.ident));
@@ -78,9 +65,7 @@ fn deciding(statements: &[Stmt]) -> (HashSet<usize>, HashSet<String>) {
 /// The closures of the `map`s at the end of a chain make the items, and don't choose them.
 fn without_last_maps(items: &Expr) -> &Expr {
     match items {
-        Expr::MethodCall(call) if is_among(&call.method.to_string(), "enumerate inspect map take") => {
-            without_last_maps(&call.receiver)
-        }
+        Expr::MethodCall(it) if has_word(&it.method, "enumerate inspect map take") => without_last_maps(&it.receiver),
         _ => items,
     }
 }

@@ -1,14 +1,12 @@
 //! The ways out of a loop. A macro that we don't know may hold any.
 
-use super::refusal::on_line;
-use super::scope::Surroundings;
-use crate::parse::markers::is_stand_in;
-use crate::parse::stream::Stream;
-use crate::syntax::macro_call::{self, Arguments};
-use crate::syntax::names::{self, Observer, Scope, is_among};
-use crate::syntax::tokens::{find_call, has_unknown_macro, has_word};
+use super::{Line, Surroundings};
+use crate::parse::{Stream, is_stand_in};
+use crate::syntax::{
+    Observer, Scope, find_call, has_unknown_macro, has_word, is_among, macro_call, macro_call::Arguments, names,
+};
 use proc_macro2::Span;
-use quote::{ToTokens, quote};
+use quote::quote;
 use syn::{Expr, Lifetime, Macro};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -25,11 +23,17 @@ pub enum Leads {
     Process,
 }
 
-#[derive(Clone)]
+impl Leads {
+    /// Whether it is a normal way to end the loop.
+    pub fn is_no_failure(&self) -> bool {
+        !matches!(self, Self::Error | Self::Process)
+    }
+}
+
 pub struct Exit {
     pub leads: Leads,
-    pub span: Span,
-    /// As in "the `break` on line 7".
+    pub line: Line,
+    /// As in "the `break`".
     pub name: String,
 }
 
@@ -42,9 +46,10 @@ impl Exits {
         let each = stream.stages.iter().map(|stage| {
             for statement in &stage.statements {
                 finder.is_in_inner_loop |= is_stand_in(statement);
-                names::walk(&mut [statement.clone()], &mut finder);
-                let call = find_call(statement.to_token_stream(), "exit");
-                call.into_iter().for_each(|span| finder.add(Leads::Process, "the `exit`", span));
+                names::walk(&mut statement.clone(), &mut finder);
+                find_call(statement, "exit")
+                    .into_iter()
+                    .for_each(|span| finder.add(Leads::Process, "the `exit`", span));
             }
             std::mem::take(&mut finder.found)
         });
@@ -75,7 +80,7 @@ struct Finder<'a> {
 impl Finder<'_> {
     fn add(&mut self, leads: Leads, name: &str, span: Span) {
         if self.found.iter().all(|other| other.leads != leads) {
-            self.found.push(Exit { leads, name: format!("{name}{}", on_line(span)), span });
+            self.found.push(Exit { leads, name: name.to_owned(), line: Line(span) });
         }
     }
 
@@ -85,9 +90,7 @@ impl Finder<'_> {
             None => (scope.loops == 0 && !self.is_in_inner_loop && !self.stream.attr.is_map).then_some(Leads::Onward),
             Some(label) if scope.has_label(label) => None,
             Some(_) if label == self.stream.label.as_ref() => Some(Leads::Onward),
-            Some(label) => {
-                self.stream.outer.iter().any(|(outer, _)| outer.name == *label).then(|| Leads::Past(label.clone()))
-            }
+            Some(label) => self.stream.outer.iter().find(|it| it.0.name == *label).map(|_| Leads::Past(label.clone())),
         }
     }
 
@@ -100,7 +103,7 @@ impl Finder<'_> {
         let (arguments, is_unknown) = ((!is_read).then_some(&call.tokens), !is_known && definition.is_none());
         let tokens = quote!(#definition #arguments);
         let is_unknown = is_unknown || has_unknown_macro(tokens.clone());
-        let may_have = |wanted: &str| has_word(tokens.clone(), &|word| word == wanted);
+        let may_have = |wanted: &str| has_word(&tokens, wanted);
 
         let is_error = is_known && is_among(&name, "bail ensure");
         let what = if is_error { format!("the `{name}!`") } else { format!("an exit that may be in the `{name}!`") };
@@ -114,8 +117,7 @@ impl Finder<'_> {
         });
         let mut all = Vec::from_iter(breaks);
         all.extend((is_unknown || may_have("return")).then_some(Leads::Return));
-
-        all.extend((is_error || may_have("?") || may_have("bail") || may_have("ensure")).then_some(Leads::Error));
+        all.extend((is_error || may_have("? bail ensure")).then_some(Leads::Error));
         all.into_iter().for_each(|leads| self.add(leads, &what, span));
     }
 }
@@ -123,7 +125,6 @@ impl Finder<'_> {
 impl Observer for Finder<'_> {
     fn expr(&mut self, expr: &mut Expr, scope: &Scope) -> bool {
         match &*expr {
-            Expr::Closure(_) | Expr::Async(_) | Expr::Const(_) => return true,
             Expr::Try(question) => self.add(Leads::Error, "the `?`", question.question_token.span),
             Expr::Return(leave) => {
                 let leads = if leave.expr.as_deref().is_some_and(is_error) { Leads::Error } else { Leads::Return };
@@ -142,7 +143,7 @@ impl Observer for Finder<'_> {
             Expr::Macro(call) => self.macro_call(&call.mac, scope),
             _ => {}
         }
-        false
+        names::is_body_of_its_own(expr)
     }
 
     fn statement_macro(&mut self, call: &Macro, scope: &Scope) {

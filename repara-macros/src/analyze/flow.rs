@@ -3,13 +3,9 @@
 //! The compiler works out what really crosses a cut. This serves the checks, and the statements that must have their
 //! variables named: a cluster farm's, and a multicast's.
 
-use super::scope::Surroundings;
-use crate::parse::markers::is_stand_in;
-use crate::parse::stream::{Header, Stream};
-use crate::syntax::ident::{name_of, same};
-use crate::syntax::names::{self, Observer, Scope};
-use crate::syntax::tokens::declared_items;
-use crate::syntax::uses::{Use, Uses};
+use super::Surroundings;
+use crate::parse::{Header, Stream, is_stand_in};
+use crate::syntax::{Observer, Scope, Use, Uses, declared_items, has_word, macro_call, name_of, names, same};
 use proc_macro2::Ident;
 use quote::quote;
 use std::collections::{HashMap, HashSet};
@@ -95,16 +91,8 @@ impl Flow {
 
     fn bind(&mut self, name: &Ident, is_mut: bool, origin: Origin, stage: usize) {
         self.by_name.entry(name_of(name)).or_default().push(self.variables.len());
-        self.variables.push(Variable {
-            name: name.clone(),
-            origin,
-            is_mut,
-            born: stage,
-            dies: stage,
-            used_in: Vec::new(),
-            fanned_in: None,
-            only_in: None,
-        });
+        let (name, born, dies, used_in) = (name.clone(), stage, stage, Vec::new());
+        self.variables.push(Variable { name, origin, is_mut, born, dies, used_in, fanned_in: None, only_in: None });
     }
 
     fn bind_all(&mut self, bindings: &[PatIdent], origin: Origin, stage: usize) {
@@ -115,8 +103,7 @@ impl Flow {
 
     /// Notes the uses in `code`, with those in the macros of this function that it calls.
     fn mention(&mut self, code: &Stmt, stage: usize, statement: Option<usize>, around: &Surroundings) {
-        let mut uses = Uses::default();
-        names::walk(&mut [code.clone()], &mut uses);
+        let mut uses: Uses = names::observe(code);
         let in_code = uses.found.len();
         for name in std::mem::take(&mut uses.macros) {
             let definition = around.definition_of(&name.to_string());
@@ -144,7 +131,7 @@ pub fn analyse(stream: &Stream, around: &Surroundings) -> Flow {
     stream.attr.buffers.iter().for_each(|buffer| flow.bind(buffer, true, Origin::Buffer, 0));
     match &stream.header {
         Header::For { pattern, items } => {
-            flow.header = Uses::in_expr(items);
+            flow.header = Uses::of(items);
             flow.bind_all(&names::bound_by(pattern), Origin::Header, 0);
         }
         Header::While { condition, .. } => {
@@ -158,7 +145,7 @@ pub fn analyse(stream: &Stream, around: &Surroundings) -> Flow {
     for (at, stage) in stream.stages.iter().enumerate() {
         let outside = flow.variables.len();
         flow.bind_all(&stage.in_scope, Origin::Statement, at.saturating_sub(1));
-        for key in stage.attr.farm.iter().flat_map(|farm| farm.keys()) {
+        for key in stage.keys() {
             flow.mention(&value(&syn::parse_quote!(!(#key))), at, None, around);
         }
         let declared: Vec<&Ident> = stage.attr.outputs.iter().flat_map(|listed| &listed.names).collect();
@@ -168,25 +155,17 @@ pub fn analyse(stream: &Stream, around: &Surroundings) -> Flow {
                 flow.variables.iter_mut().for_each(|variable| variable.fanned_in = variable.fanned_in.or(Some(at)));
             }
             flow.bind_all(&names::bound_by_statement(statement), Origin::Statement, at);
-            if may_bind_unseen(statement) {
+            for name in declared.iter().filter(|_| may_bind_unseen(statement)) {
                 // A `let` of the same name, later in the stage, would be the real binding.
-                let later = Vec::from_iter(
-                    stage.statements[nth + 1..]
-                        .iter()
-                        .filter(|_| !declared.is_empty())
-                        .flat_map(names::bound_by_statement),
-                );
-                for name in &declared {
-                    if flow.find(name, at + 1).is_none() && !later.iter().any(|it| same(&it.ident, name)) {
-                        flow.bind(name, true, Origin::Macro, at);
-                    }
+                if flow.find(name, at + 1).is_none() && !stage.statements[nth..].iter().any(|it| names::binds(it, name))
+                {
+                    flow.bind(name, true, Origin::Macro, at);
                 }
             }
         }
         // From here on, each item of an inner loop has its own.
         stage.fans.iter().flat_map(|fan| &fan.buffers).for_each(|buffer| flow.bind(buffer, true, Origin::Buffer, at));
-        for variable in flow.variables[outside..].iter_mut().filter(|_| stage.is_in_branch && stage.attr.farm.is_some())
-        {
+        for variable in flow.variables[outside..].iter_mut().filter(|_| stage.is_farm_in_branch()) {
             let is_needed = stage.needed_later.iter().any(|name| same(name, &variable.name));
             let is_given = variable.born == at || variable.used_in.contains(&at);
             (variable.only_in, variable.dies) = (Some(at), if is_needed && is_given { at + 1 } else { variable.dies });
@@ -196,11 +175,6 @@ pub fn analyse(stream: &Stream, around: &Surroundings) -> Flow {
 }
 
 fn may_bind_unseen(statement: &Stmt) -> bool {
-    match statement {
-        Stmt::Macro(call) => !crate::syntax::macro_call::is_standard(&call.mac),
-        Stmt::Local(local) => {
-            crate::syntax::tokens::has_word(quote::ToTokens::to_token_stream(&local.pat), &|word| word == "!")
-        }
-        _ => false,
-    }
+    matches!(statement, Stmt::Macro(call) if !macro_call::is_standard(&call.mac))
+        || matches!(statement, Stmt::Local(local) if has_word(&local.pat, "!"))
 }

@@ -1,12 +1,7 @@
 //! Which key a farm's statement looks up in its `state`.
 
-use super::answer::Answer;
-use super::flow::{Flow, Origin};
-use crate::syntax::names::{self, Scope, callee, is_among};
-use crate::syntax::order;
-use crate::syntax::place::Place;
-use crate::syntax::tokens::has_word;
-use crate::syntax::uses::{How, Uses};
+use super::{Answer, Flow, Origin};
+use crate::syntax::{How, Place, Scope, Uses, callee, has_word, is_among, names, order};
 use quote::ToTokens;
 use syn::{Expr, Stmt};
 
@@ -41,9 +36,7 @@ fn bare(expr: &Expr) -> &Expr {
         Expr::Reference(syn::ExprReference { expr, .. })
         | Expr::Paren(syn::ExprParen { expr, .. })
         | Expr::Unary(syn::ExprUnary { op: syn::UnOp::Deref(_), expr, .. }) => bare(expr),
-        Expr::MethodCall(call) if call.args.is_empty() && is_among(&call.method.to_string(), CONVERSIONS) => {
-            bare(&call.receiver)
-        }
+        Expr::MethodCall(call) if call.args.is_empty() && has_word(&call.method, CONVERSIONS) => bare(&call.receiver),
         _ => expr,
     }
 }
@@ -67,26 +60,17 @@ pub fn is_plainly_another(given: &Expr, key: &Expr, flow: &Flow, stage: usize) -
 
 /// Whether `given`, which is spelt as the farm's `key` is, may be another all the same.
 pub fn may_differ(given: &Expr, key: &Expr, flow: &Flow, stage: usize) -> Answer {
-    let is_converted = has_word(quote::quote!(#given #key), &|word| is_among(word, CONVERSIONS));
-    let each = Uses::in_expr(key).into_iter().map(|used| {
-        let (is_mut, is_element) = (
-            flow.find(&used.place.root, stage).map(|variable| variable.is_mut),
-            used.context.is_inside && used.how != How::Read,
-        );
+    let is_converted = has_word(&quote::quote!(#given #key), CONVERSIONS);
+    let each = Uses::of(key).into_iter().map(|used| {
+        let is_mut = flow.find(&used.place.root, stage).map(|variable| variable.is_mut);
+        let is_element = used.context.is_inside && used.how != How::Read;
         // Workers share an outer variable, so they can't change it.
         let may_change = is_mut.map_or(false.into(), |is_mut| Answer::is_behind_a_borrow(&used.place) | is_mut);
         may_change | (!Answer::is("Plain", &used.place) | is_element) & is_converted
     });
-    Answer::any(each) | has_call(bare(key))
-}
-
-fn has_call(expr: &Expr) -> bool {
-    let mut found = false;
-    names::walk_expr(&mut expr.clone(), &mut |expr: &mut Expr, _: &Scope| {
-        found |= matches!(expr, Expr::Call(_) | Expr::MethodCall(_) | Expr::Macro(_));
-        found
-    });
-    found
+    let is_call =
+        |it: &mut Expr, _: &Scope| matches!(it, Expr::Call(_) | Expr::MethodCall(_) | Expr::Macro(_)).then_some(());
+    Answer::any(each) | names::find(bare(key), is_call).is_some()
 }
 
 /// `windows.push(key, value)`, if the statement evaluates that before all else that has an effect.

@@ -5,17 +5,11 @@
 //! is *lent* to that stage, which reaches it only during its turn. The runtime's `lend` module says how the compiler is
 //! asked whether the stage changes it. Where it can't be asked, this module guesses, and a wrong guess is a compile error.
 
-use super::scope::{Binding, Declared, Known, Surroundings};
-use super::segments::Segment;
-use crate::parse::attr::Routing;
-use crate::parse::stream::Stream;
-use crate::syntax::ident::{is_capitalized, same};
-use crate::syntax::names;
-use crate::syntax::place::Place;
-use crate::syntax::uses::{How, Use, Uses};
+use super::{Binding, Declared, Known, Segment, Surroundings};
+use crate::parse::{Routing, Stream};
+use crate::syntax::{How, Place, Use, Uses, is_capitalized, names, same};
 use proc_macro2::Ident;
 use std::collections::{HashMap, HashSet};
-use syn::visit_mut::VisitMut;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
@@ -53,9 +47,7 @@ pub fn find(stream: &Stream, segments: &mut [Segment], around: &Surroundings) ->
     let (mentions, maybe_bound) = mentions(stream, segments);
     let mut loans: Vec<Loan> = Vec::new();
     let (mut by_variable, mut seen) = (HashMap::<_, Vec<&Mention>>::new(), HashSet::new());
-    mentions
-        .iter()
-        .for_each(|mention| by_variable.entry((mention.level, mention.used.place.name())).or_default().push(mention));
+    mentions.iter().for_each(|it| by_variable.entry((it.level, it.used.place.name())).or_default().push(it));
     for mention in mentions.iter().filter(|mention| stream.stages[mention.stage].attr.farm.is_none()) {
         if !seen.insert((mention.segment, mention.level, mention.used.place.to_string())) {
             continue;
@@ -92,10 +84,8 @@ fn mentions(stream: &Stream, segments: &mut [Segment]) -> (Vec<Mention>, Vec<(Id
         let (mut uses, attr) = (Uses::default(), &stream.stages[segment.stage].attr);
         segment.walk(&mut uses);
         // A worker asks for the key again, to find its entry.
-        if let Some(Routing::Hash(key)) =
-            attr.farm.as_ref().filter(|farm| !farm.state.is_empty()).map(|farm| &farm.routing)
-        {
-            names::walker(&segment.own_variables(), &mut uses).visit_expr_mut(&mut key.clone());
+        if let Some(Routing::Hash(key)) = attr.farm.as_ref().filter(|it| !it.state.is_empty()).map(|it| &it.routing) {
+            names::walk_in(&segment.own_variables(), &mut key.clone(), &mut uses);
         }
         maybe_bound.extend(uses.maybe_bound.into_iter().map(|name| (name, at)));
         for used in uses.found {
@@ -123,7 +113,7 @@ fn lend(
 ) -> Option<Loan> {
     let Mention { stage, level, .. } = *mentions[0];
     let hows = || mentions.iter().map(|mention| &mention.used.how);
-    let is_state = stream.stages[stage].attr.lent.iter().any(|lent| lent.overlaps(&place));
+    let is_state = stream.stages[stage].attr.lends(&place);
     let is_written = is_state || hows().any(How::writes);
     // The stages on the caller may share what isn't `Sync`. But they take turns out of order, so none may change it.
     let is_shared = mentions.iter().any(|mention| mention.stage != stage);
@@ -138,7 +128,7 @@ fn lend(
     let position = around.find(&place.root).filter(|_| level == 0).map_or(usize::MAX, |(position, _)| position);
     let is_in_farm = level == 0 && around.is_shared_by_workers(&place.root);
     let is_away = level == 0 && !stream.is_at_home(stage);
-    let is_whole = place.variable().is_some();
+    let is_whole = place.is_variable();
     let is_mutable = declared.is_mut || declared.known == Known::MutableReference;
     let is_in_macro = mentions.iter().any(|mention| mention.used.context.is_in_macro);
     let only_reads =
@@ -150,20 +140,17 @@ fn lend(
     let has_several_parts = mentions.iter().any(|mention| mention.used.place != mentions[0].used.place);
     let needs_reference = has_several_parts || mentions.iter().any(|mention| mention.used.context.needs_reference);
     // Even a borrow that is never made would change how a closure around the loop captures the variable.
-    let must_guess = needs_reference || position < around.captured;
+    let must_guess = needs_reference || position < around.level.captured;
     let is_plain_value = is_whole && declared.is_mut && declared.known != Known::MutableReference;
     let seems_changed = match is_mutable || is_whole {
         true => hows().any(|how| !(how.seems_to_read() || is_plain_value && how.is_by_value())),
         false => hows().any(How::seems_to_change),
     };
-    let access = if is_written {
-        Access::Changed
-    } else if is_shared || only_reads || must_guess && !seems_changed {
-        Access::Read
-    } else if must_guess {
-        Access::Changed
-    } else {
-        Access::Open
+    let access = match () {
+        _ if is_written => Access::Changed,
+        _ if is_shared || only_reads || must_guess && !seems_changed => Access::Read,
+        _ if must_guess => Access::Changed,
+        _ => Access::Open,
     };
     let can_be_made_mut = declared.binding == Binding::Alone || is_state && declared.binding == Binding::Among;
     let needs_mut = access != Access::Read && !is_mutable && can_be_made_mut && (is_state || !is_whole);

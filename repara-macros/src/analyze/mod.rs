@@ -17,8 +17,15 @@ pub mod segments;
 pub mod signature;
 pub mod updates;
 
-use crate::parse::stream::Stream;
-use scope::Surroundings;
+pub use answer::{Answer, Workings};
+pub use exits::{Exit, Leads};
+pub use flow::{Flow, Origin, Variable};
+pub use origins::{Lives, Outer, Trace};
+pub use refusal::{Check, Deferred, Inferred, Line, Refusal};
+pub use scope::{Binding, Code, Declared, Known, MadeOf, Sequel, Surroundings, declared_by};
+pub use segments::Segment;
+
+use crate::parse::Stream;
 
 /// What is known of a loop as the user wrote it.
 pub struct Facts<'a> {
@@ -34,9 +41,8 @@ pub struct Facts<'a> {
 impl<'a> Facts<'a> {
     /// `written` is the loop of `stream`, with its attributes.
     pub fn of(stream: &'a Stream, written: &syn::Expr, around: &'a Surroundings) -> Self {
-        let flow = flow::analyse(stream, around);
-        let buffers = buffers::of(stream, written, &flow, around);
-        let console = console::of(stream, around);
-        Self { stream, around, flow, exits: exits::Exits::of(stream, around), buffers, console }
+        let (flow, exits) = (flow::analyse(stream, around), exits::Exits::of(stream, around));
+        let facts = Self { stream, around, flow, exits, buffers: Vec::new(), console: console::of(stream, around) };
+        Self { buffers: buffers::of(&facts, written), ..facts }
     }
 }

@@ -3,13 +3,12 @@
 //! A refusal that depends on types is a *deferred check*: code that never runs, and that has a type error with the
 //! message if the answer is yes.
 
-use super::answer::{Answer, Workings};
+use super::{Answer, Workings};
 use crate::environment;
-use crate::syntax::ident::hidden;
-use crate::syntax::place::Place;
+use crate::syntax::Place;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
-use std::collections::HashMap;
+use std::{collections::HashMap, fmt};
 use syn::{Error, Result};
 
 #[derive(Clone)]
@@ -28,6 +27,9 @@ impl From<Refusal> for Error {
     }
 }
 
+/// A refusal, and whether it is to be made.
+pub type Check = (Answer, Refusal);
+
 /// What the compiler learns from a loop's body, by type inference.
 pub enum Inferred {
     /// Whether the stage that is lent the place changes it.
@@ -40,7 +42,7 @@ pub enum Inferred {
 #[derive(Default)]
 pub struct Deferred {
     /// Those that come after its body, where the types are known.
-    pub checks: Vec<(Answer, Refusal)>,
+    pub checks: Vec<Check>,
     /// They are kept in the environment.
     pub inferred: Vec<Inferred>,
     /// For each subject, whether a check has refused it.
@@ -79,14 +81,14 @@ impl Deferred {
 }
 
 /// A statement that makes the checks. The borrow checker passes over it, since it can't be reached.
-pub fn checks(all: &[(Answer, Refusal)]) -> TokenStream {
+pub fn checks(all: &[Check]) -> TokenStream {
     let Some((_, first)) = all.first() else { return TokenStream::new() };
     let mut workings = Workings::default();
     let each = Vec::from_iter(all.iter().map(|(answer, Refusal { message, advice, from, to })| {
         let [message, advice] = [message, advice].map(|text| text.replace('{', "{{").replace('}', "}}"));
         // With the user's own spans, the error isn't said to come from a macro.
         let (answer, start, end) = (workings.of(answer), quote_spanned!(*from=> &), Ident::new("__is_refused", *to));
-        quote_spanned! {hidden(*from)=> {
+        code! {*from=> {
             #[diagnostic::on_unimplemented(message = #message, label = "refused", note = #advice)]
             trait Exact {}
             #[diagnostic::do_not_recommend]
@@ -99,7 +101,7 @@ pub fn checks(all: &[(Answer, Refusal)]) -> TokenStream {
         }}
     }));
     let statements = workings.statements;
-    quote_spanned! {hidden(first.from)=>
+    code! {first.from=>
         #[allow(warnings, unused, static_mut_refs, non_local_definitions, clippy::all, clippy::pedantic)]
         if false {
             __rt::impossible();
@@ -109,7 +111,12 @@ pub fn checks(all: &[(Answer, Refusal)]) -> TokenStream {
     }
 }
 
-/// " on line 7", where the compiler says so.
-pub fn on_line(span: Span) -> String {
-    if proc_macro::is_available() { format!(" on line {}", span.unwrap().line()) } else { String::new() }
+/// Is shown as " on line 7", where the compiler says so.
+#[derive(Clone, Copy)]
+pub struct Line(pub Span);
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if proc_macro::is_available() { write!(f, " on line {}", self.0.unwrap().line()) } else { Ok(()) }
+    }
 }

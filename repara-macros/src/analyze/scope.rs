@@ -1,9 +1,9 @@
 //! What is declared around a loop, as far as its syntax shows.
 
-use crate::syntax::ident::{is_capitalized, name_of, same};
-use crate::syntax::place::Place;
-use crate::syntax::tokens::has_word;
-use crate::syntax::{macro_call, names};
+use crate::parse::Site;
+use crate::syntax::{
+    Place, callee, has_word, has_word_that, is_among, is_capitalized, macro_call, name_of, names, same,
+};
 use proc_macro2::Ident;
 use quote::ToTokens;
 use std::rc::Rc;
@@ -23,44 +23,25 @@ pub enum Known {
 
 impl Known {
     pub fn of_type(ty: &Type) -> Self {
+        let is_guard = |word: &str| word.ends_with("Guard") || word == "RefMut" || word == "Pin";
         match ty {
             Type::Reference(reference) if reference.mutability.is_some() => Self::MutableReference,
             Type::Reference(_) => Self::NoMutableReference,
-            _ if has_word(ty.to_token_stream(), &|word| {
-                word.ends_with("Guard") || word == "RefMut" || word == "Pin"
-            }) =>
-            {
-                Self::Guard
-            }
+            _ if has_word_that(ty.to_token_stream(), &is_guard) => Self::Guard,
             _ => Self::Nothing,
         }
     }
 
     pub fn of_value(value: &Expr) -> Self {
-        let of_call = |name: &Ident, arguments: usize| match (name.to_string().as_str(), arguments) {
-            ("lock" | "write" | "borrow_mut", 0) => Self::Guard,
-            // The type of these may be open until the loop uses them, so it mustn't be asked for before.
-            ("parse" | "into" | "try_into" | "collect" | "sum" | "product" | "default" | "from_str", _) => {
-                Self::NoMutableReference
-            }
-            _ => Self::Nothing,
-        };
+        let calls = |names| callee(value).is_some_and(|name| is_among(&name, names));
         match value {
             Expr::Reference(reference) if reference.mutability.is_some() => Self::MutableReference,
             Expr::Reference(_) | Expr::Lit(_) | Expr::Binary(_) | Expr::Cast(_) => Self::NoMutableReference,
             Expr::Try(inner) => Self::of_value(&inner.expr),
-            Expr::MethodCall(call)
-                if ["unwrap", "expect", "map_err", "context", "with_context"]
-                    .iter()
-                    .any(|name| call.method == name) =>
-            {
-                Self::of_value(&call.receiver)
-            }
-            Expr::MethodCall(call) => of_call(&call.method, call.args.len()),
-            Expr::Call(call) => match &*call.func {
-                Expr::Path(path) => path.path.segments.last().map_or(Self::Nothing, |last| of_call(&last.ident, 1)),
-                _ => Self::Nothing,
-            },
+            Expr::MethodCall(it) if calls("context expect map_err unwrap with_context") => Self::of_value(&it.receiver),
+            Expr::MethodCall(it) if it.args.is_empty() && calls("borrow_mut lock write") => Self::Guard,
+            // The type of these may be open until the loop uses them, so it mustn't be asked for before.
+            _ if calls("collect default from_str into parse product sum try_into") => Self::NoMutableReference,
             _ => Self::Nothing,
         }
     }
@@ -88,12 +69,12 @@ pub struct Declared {
     /// It seems to be a standard collection, or a reference to one.
     pub is_collection: bool,
     pub binding: Binding,
-    pub origin: Origin,
+    pub origin: MadeOf,
 }
 
 /// Where a variable's value comes from.
 #[derive(Clone, Default)]
-pub enum Origin {
+pub enum MadeOf {
     /// It may be anything, as a parameter's may.
     #[default]
     Unknown,
@@ -123,16 +104,8 @@ pub enum Code {
 
 impl Declared {
     pub fn mutable(name: &Ident) -> Self {
-        Self {
-            name: name.clone(),
-            text: name_of(name),
-            ty: None,
-            is_collection: false,
-            is_mut: true,
-            known: Known::Nothing,
-            binding: Binding::Other,
-            origin: Origin::Unknown,
-        }
+        let (text, known, binding, origin) = (name_of(name), Known::Nothing, Binding::Other, MadeOf::Unknown);
+        Self { name: name.clone(), text, ty: None, is_collection: false, is_mut: true, known, binding, origin }
     }
 
     pub fn of(binding: &PatIdent) -> Self {
@@ -146,27 +119,35 @@ impl Declared {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Surroundings {
     /// In the order of their declarations.
     pub variables: Vec<Declared>,
-    /// So many of them are outside the closure or the annotated loop that this loop is in.
+    pub level: Level,
+    /// The function may return a `Result` with a boxed error.
+    pub may_box_errors: bool,
+    pub sequels: Vec<Sequel>,
+    /// The function's `macro_rules!`, each with the number of variables that were declared before it.
+    pub macros: Vec<(ItemMacro, usize)>,
+}
+
+/// What the closures, loops and farms around a point mean for it.
+#[derive(Clone, Default)]
+pub struct Level {
+    /// So many variables are outside the closure or the annotated loop that it is in.
     pub captured: usize,
     /// So many are outside the closure alone, and so outlive a `return`.
     pub outside_closure: usize,
     /// That closure has taken them by `move`, and runs once at most.
     pub owns_captures: bool,
-    pub is_in_async: bool,
-    /// The function may return a `Result` with a boxed error.
-    pub may_box_errors: bool,
-    /// What a `return` takes, in an `async` function. An executor's attribute may hide that from type inference.
-    pub returns: Option<Type>,
-    pub sequels: Vec<Sequel>,
     /// So many are outside the farm that it is in. Of those, only the farm's own may be changed.
     pub outside_farm: usize,
     pub own_of_farm: Vec<Ident>,
-    /// The function's `macro_rules!`, each with the number of variables that were declared before it.
-    pub macros: Vec<(ItemMacro, usize)>,
+    /// What a `return` takes, in an `async` function. An executor's attribute may hide that from type inference.
+    pub returns: Option<Rc<Type>>,
+    pub site: Site,
+    /// Of the variables that a pattern there binds.
+    pub origin: MadeOf,
 }
 
 impl Surroundings {
@@ -178,8 +159,8 @@ impl Surroundings {
 
     /// Whether it is outside the farm that the loop is in, and isn't that farm's own.
     pub fn is_shared_by_workers(&self, name: &Ident) -> bool {
-        self.find(name).is_some_and(|(at, _)| at < self.outside_farm)
-            && !self.own_of_farm.iter().any(|own| same(own, name))
+        self.find(name).is_some_and(|(at, _)| at < self.level.outside_farm)
+            && !self.level.own_of_farm.iter().any(|own| same(own, name))
     }
 
     pub fn can_change(&self, name: &Ident) -> bool {
@@ -207,10 +188,7 @@ impl Surroundings {
     }
 
     pub fn definition_of(&self, name: &str) -> Option<&ItemMacro> {
-        self.macros
-            .iter()
-            .map(|(definition, _)| definition)
-            .rfind(|it| it.ident.as_ref().is_some_and(|own| own == name))
+        self.macros.iter().map(|(it, _)| it).rfind(|it| it.ident.as_ref().is_some_and(|own| own == name))
     }
 }
 
@@ -218,24 +196,21 @@ impl Surroundings {
 fn names_a_collection(code: &dyn ToTokens) -> bool {
     let mut words = code.to_token_stream().into_iter().map(|token| token.to_string());
     let first = words.find(|word| word != "&" && word != "mut");
-    first.is_some_and(|word| names::is_among(&word, "BTreeMap BTreeSet HashMap HashSet String Vec VecDeque vec"))
+    first.is_some_and(|word| is_among(&word, "BTreeMap BTreeSet HashMap HashSet String Vec VecDeque vec"))
 }
 
 /// The variables of a `let` or a parameter. `known` is what its value or its type says of the whole.
-pub fn declared_by(pattern: &Pat, known: Known, origin: &Origin) -> Vec<Declared> {
-    if let (Pat::Tuple(patterns), Origin::Value(value, declared)) = (pattern, origin)
+pub fn declared_by(pattern: &Pat, known: Known, origin: &MadeOf) -> Vec<Declared> {
+    if let (Pat::Tuple(patterns), MadeOf::Value(value, declared)) = (pattern, origin)
         && let Expr::Tuple(values) = &**value
         && values.elems.len() == patterns.elems.len()
     {
         let of_part = |(pattern, value): (_, &Expr)| {
-            declared_by(pattern, known, &Origin::Value(Rc::new(value.clone()), *declared))
+            declared_by(pattern, known, &MadeOf::Value(Rc::new(value.clone()), *declared))
         };
         let parts = patterns.elems.iter().zip(&values.elems).flat_map(of_part);
-        return parts
-            .map(
-                |part| if part.binding == Binding::Alone { Declared { binding: Binding::Among, ..part } } else { part },
-            )
-            .collect();
+        let among = |it: Binding| if it == Binding::Alone { Binding::Among } else { it };
+        return parts.map(|part| Declared { binding: among(part.binding), ..part }).collect();
     }
     let origin = origin.clone();
     match pattern {
@@ -243,14 +218,13 @@ pub fn declared_by(pattern: &Pat, known: Known, origin: &Origin) -> Vec<Declared
             let known = Some(Known::of_type(&typed.ty)).filter(|&of_type| of_type != Known::Nothing).unwrap_or(known);
             let mut variables = declared_by(&typed.pat, known, &origin);
             for variable in variables.iter_mut().filter(|variable| variable.binding == Binding::Alone) {
-                let is_nameable = !has_word(typed.ty.to_token_stream(), &|word| word == "impl" || word == "_");
-                (variable.ty, variable.is_collection) =
-                    (is_nameable.then(|| typed.ty.clone().into()), names_a_collection(&typed.ty));
+                variable.ty = (!has_word(&typed.ty, "impl _")).then(|| typed.ty.clone().into());
+                variable.is_collection = names_a_collection(&typed.ty);
             }
             variables
         }
         Pat::Ident(binding) if binding.by_ref.is_none() && binding.subpat.is_none() => {
-            let is_collection = matches!(&origin, Origin::Value(value, _) if names_a_collection(value));
+            let is_collection = matches!(&origin, MadeOf::Value(value, _) if names_a_collection(value));
             vec![Declared { known, binding: Binding::Alone, origin, is_collection, ..Declared::of(binding) }]
         }
         _ => {

@@ -1,12 +1,10 @@
 //! The operands of a reduction's update.
 
-use crate::parse::attr::{Operator, Reduction};
-use crate::syntax::ident::hidden;
-use crate::syntax::names::{self, Scope, callee};
-use crate::syntax::place::Place;
+use crate::parse::{Operator, Reduction};
+use crate::syntax::{Place, callee, hidden, names};
 use quote::ToTokens;
 use syn::spanned::Spanned;
-use syn::{Expr, Stmt, parse_quote_spanned};
+use syn::{Expr, Stmt};
 
 /// One operand of an update.
 pub struct Operand {
@@ -33,22 +31,18 @@ pub fn operands(expr: &Expr, place: &Place, operator: &str) -> Option<Vec<Operan
         .or_else(|| Some((operands(second, place, operator)?, false)))?;
     let (total, other) = if is_total_first { (first, second) } else { (second, first) };
     let span = hidden(expr.span());
-    *total = parse_quote_spanned!(span=> (*__total));
-    let value = std::mem::replace(other, parse_quote_spanned!(span=> __part));
+    *total = parsed!(span=> (*__total));
+    let value = std::mem::replace(other, parsed!(span=> __part));
     all.push(Operand { value, form, is_total_first });
     Some(all)
 }
 
 /// How the first update by `min` or `max` in `statements` is written, which decides a tie.
-pub fn written_form(statements: &[Stmt], reduction: &Reduction) -> Option<Expr> {
-    let mut form = None;
-    names::walk(&mut statements.to_vec(), &mut |expr: &mut Expr, scope: &Scope| {
-        if let (Expr::Assign(assignment), Operator::Extreme(name), None) = (&*expr, &reduction.operator, &form)
-            && scope.refers_to(&assignment.left, &reduction.place)
-        {
-            form = operands(&assignment.right, &reduction.place, &name.to_string()).and_then(|mut all| all.pop());
+pub fn written_form(statements: &[Stmt], Reduction { place, operator }: &Reduction) -> Option<Expr> {
+    names::find(statements, |expr, scope| match (expr, operator) {
+        (Expr::Assign(it), Operator::Extreme(name)) if scope.refers_to(&it.left, place) => {
+            Some(operands(&it.right, place, &name.to_string())?.pop()?.form)
         }
-        false
-    });
-    form.map(|operand| operand.form)
+        _ => None,
+    })
 }

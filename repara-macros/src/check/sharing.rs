@@ -2,18 +2,11 @@
 //! terms of the generated code. These refusals say it in the user's.
 
 use super::reduce;
-use crate::analyze::Facts;
-use crate::analyze::answer::Answer;
-use crate::analyze::buffers;
-use crate::analyze::refusal::{Deferred, Inferred, Refusal, on_line};
-use crate::parse::attr::Reduction;
-use crate::syntax::ident::hidden;
-use crate::syntax::names::is_among;
-use crate::syntax::place::Place;
-use crate::syntax::tokens::words_in_attributes;
-use crate::syntax::uses::{How, Use};
+use crate::analyze::{Answer, Deferred, Facts, Inferred, Line, Refusal, buffers};
+use crate::parse::Reduction;
+use crate::syntax::{How, Place, Use, is_among, words_in_attributes};
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use quote::quote;
 use std::collections::HashMap;
 use syn::Result;
 
@@ -34,14 +27,11 @@ pub fn check(facts: &Facts, deferred: &mut Deferred) -> Result<Vec<View>> {
     let mut views: Vec<View> = Vec::new();
     for (at, stage) in stream.stages.iter().enumerate() {
         let (farm, statements) = (stage.attr.farm.as_ref(), &stage.statements);
-        let of_stream = stream.attr.reductions.iter().map(|sum| sum.place.clone());
-        let own = Vec::from_iter(farm.iter().flat_map(|farm| farm.locals()).chain(of_stream).map(|own| own.bare()));
+        let own = Vec::from_iter(farm.iter().flat_map(|farm| farm.locals()).map(|own| own.bare()));
         // A loop inside the stage may give its workers or its items their own.
         let of_inner_loops = words_in_attributes(quote!(#(#statements)*));
-        for used in
-            flow.mentions[at].iter().filter(|it| it.origin.is_none() && it.statement.is_some()).map(|it| &it.used)
-        {
-            let Use { place, how, context } = used;
+        let in_statements = flow.mentions[at].iter().filter(|it| it.origin.is_none() && it.statement.is_some());
+        for used @ Use { place, how, context, .. } in in_statements.map(|it| &it.used) {
             let is_plain = how.writes() && !context.is_output;
             let may_change = matches!(how, How::Method(_))
                 && !how.seems_to_read()
@@ -49,12 +39,17 @@ pub fn check(facts: &Facts, deferred: &mut Deferred) -> Result<Vec<View>> {
                 && farm.is_none_or(|farm| farm.cluster.is_none())
                 && !views.iter().any(|view| view.stage == at && view.place == *place && view.method == how.method());
             let Some(found) = around.locate(place).filter(|_| is_plain || may_change) else { continue };
-            if own.iter().any(|own| own.overlaps(place)) || of_inner_loops.contains(place.name()) {
+            if own.iter().any(|own| own.overlaps(place))
+                || stream.reduces(place)
+                || of_inner_loops.contains(place.name())
+            {
                 continue;
             }
-            let others = by_variable[place.name()].iter();
-            let refusal = match others.clone().find(|(stage, other)| *stage != at && other.place.overlaps(place)) {
-                _ if !is_plain && !around.may_change(&found) => continue,
+            let refusal = match by_variable[place.name()]
+                .iter()
+                .find(|(stage, other)| *stage != at && other.place.overlaps(place))
+            {
+                _ if !is_plain && !found.may_change() => continue,
                 _ if farm.is_some() => in_farm(facts, at, used),
                 Some(&other) => in_two_stages(facts, (at, used), other),
                 None => continue,
@@ -63,7 +58,7 @@ pub fn check(facts: &Facts, deferred: &mut Deferred) -> Result<Vec<View>> {
                 return Err(refusal.into());
             }
             let mode = deferred.infer(Inferred::View);
-            let is_changed = Answer::asked(quote_spanned!(hidden(refusal.from)=> __rt::is_changed(#mode)));
+            let is_changed = Answer::asked(code!(refusal.from=> __rt::is_changed(#mode)));
             deferred.refuse(place.name(), is_changed, || refusal)?;
             views.push(View { stage: at, place: place.clone(), method: how.method().to_owned(), mode });
         }
@@ -87,11 +82,9 @@ fn in_farm(facts: &Facts, at: usize, used: &Use) -> Refusal {
         || place.variable().is_some_and(|name| buffers::is_refilled(name, &facts.stream.stages[at].statements));
     let advice = match operator_for(facts, used, at..at + 1) {
         Some(operator) => format!("write `#[reduce({place}: {operator})]` beside it"),
-        None if is_map => {
-            format!(
-                "loop over its parts, as with `{place}.iter_mut().zip(..)`, or change it in a sequential stage of a `#[stream]`"
-            )
-        }
+        None if is_map => format!(
+            "loop over its parts, as with `{place}.iter_mut().zip(..)`, or change it in a sequential stage of a `#[stream]`"
+        ),
         None if is_scratch() => format!("each item refills it, so write `private({place})`"),
         None if is_among(used.how.method(), "entry get_mut") => {
             format!("write `hash(key), state({place})`, or change it in a sequential stage")
@@ -106,7 +99,7 @@ fn in_farm(facts: &Facts, at: usize, used: &Use) -> Refusal {
 fn in_two_stages(facts: &Facts, (at, change): (usize, &Use), (other, used): (usize, &Use)) -> Refusal {
     let (changed, used, stages) = (&change.place, &used.place, facts.stream.stages.len());
     let mut later = (at + 1..stages).flat_map(|at| facts.flow.outer(at)).filter(|it| it.place.overlaps(changed));
-    let is_for_later = other > at && changed.variable().is_some();
+    let is_for_later = other > at && changed.is_variable();
     let advice = match operator_for(facts, change, 0..stages) {
         Some(operator) => format!("write `#[reduce({changed}: {operator})]` beside `#[stream]`"),
         None if !changed.holds(used) => format!(
@@ -123,7 +116,7 @@ fn in_two_stages(facts: &Facts, (at, change): (usize, &Use), (other, used): (usi
     };
     let (here, there) = (changed.root.span(), used.root.span());
     let what = if used == changed { "it".to_owned() } else { format!("`{used}`") };
-    let message = format!("one stage changes `{changed}`{} while another uses {what}{}", on_line(here), on_line(there));
+    let message = format!("one stage changes `{changed}`{} while another uses {what}{}", Line(here), Line(there));
     let (from, to) = if other > at { (here, there) } else { (there, here) };
     Refusal { message, advice, from, to }
 }

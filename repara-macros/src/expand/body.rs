@@ -2,13 +2,11 @@
 
 use super::iteration::Segments;
 use super::{Expansion, drops, lend};
-use crate::analyze::segments::{Segment, Start};
-use crate::parse::forks::{self, Fork, Part, StageId};
-use crate::parse::stream::Keys;
-use crate::syntax::ident::{hidden, relocated};
-use crate::syntax::names::Scope;
+use crate::analyze::Segment;
+use crate::parse::{Header, Keys, forks, forks::Fork, forks::Part, forks::StageId};
+use crate::syntax::{Scope, hidden, relocated};
 use proc_macro2::{Ident, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
+use quote::{ToTokens, quote};
 use std::collections::HashMap;
 use syn::{Expr, Stmt};
 
@@ -33,11 +31,15 @@ type Turns = Vec<Ident>;
 impl Expansion<'_> {
     /// All the segments of one level, and inside the last of them those of the deeper ones. Also returns how the first
     /// begins, and what it is lent, which comes before the loop's header.
-    pub fn body(&self, segments: &mut Segments, first_stage: Option<&Ident>) -> (Start, TokenStream, TokenStream) {
+    pub fn body(
+        &self,
+        segments: &mut Segments,
+        first_stage: Option<&Ident>,
+    ) -> (Option<Header>, TokenStream, TokenStream) {
         let level = segments[0].1.level;
         let mut body = Body { expansion: self, level, prepared: Vec::new(), pieces: HashMap::new(), first_stage };
         while let Some((at, mut segment)) = segments.pop_front_if(|(_, next)| next.level == level) {
-            let borrowed = lend::in_segment(self.loans, at, &mut segment, self.around);
+            let borrowed = lend::in_segment(&self.loans, at, &mut segment, self.around);
             if self.stream.stages[segment.stage].attr.farm.is_none() {
                 self.prepare(&mut segment, segments);
             }
@@ -61,27 +63,26 @@ impl Expansion<'_> {
             }
         }
         if let Some(Prepared { segment, borrowed }) = body.prepared.last().filter(|_| !segments.is_empty()) {
-            code.extend(self.inner_loop(segment.tail.first(), &borrowed.shared_turns, &turns, segments));
+            code.extend(self.inner_loop(segment.tail.first(), [&borrowed.shared_turns, &turns], segments));
         }
-        (first.segment.start.clone(), first.borrowed.bindings(&[]), code)
+        (first.segment.header.clone(), first.borrowed.bindings(&[]), code)
     }
 
     /// Makes the changes to a sequential segment's statements that don't come from what it is lent.
     fn prepare(&self, segment: &mut Segment, later: &Segments) {
         if !later.is_empty() && segment.statements.iter().any(|statement| drops::dropped_by(statement).is_some()) {
             let code = later.iter().flat_map(|(_, later)| {
-                let condition = if let Start::While(condition) = &later.start { Some(&**condition) } else { None };
-                let tail = condition.into_iter().chain(&later.tail).map(|expr| Stmt::Expr(expr.clone(), None));
-                later.statements.iter().cloned().chain(tail)
+                let tail = later.tail.iter().map(|expr| Stmt::Expr(expr.clone(), None));
+                later.statements.iter().cloned().chain(later.header.as_ref().and_then(Header::condition)).chain(tail)
             });
             drops::wrap_what_is_dropped(segment, &Vec::from_iter(code), self.stream.stages[segment.stage].awaits);
         }
-        let level = segment.level;
-        if self.stream.is_at_home(segment.stage) {
-            segment.walk(&mut |expr: &mut Expr, scope: &Scope| self.exits.keep_at_home(expr, scope, level));
-        } else if self.around.may_box_errors {
-            segment.walk(&mut |expr: &mut Expr, _: &Scope| self.exits.check_errors(expr));
-        }
+        let (level, is_at_home) = (segment.level, self.stream.is_at_home(segment.stage));
+        let mut rewrite: &mut dyn FnMut(&mut Expr, &Scope) -> bool = &mut |expr, scope| match is_at_home {
+            true => self.exits.keep_at_home(expr, scope, level),
+            false => !self.around.may_box_errors || self.exits.check_errors(expr),
+        };
+        segment.walk(&mut rewrite);
     }
 }
 
@@ -100,10 +101,10 @@ impl Body<'_, '_> {
     /// The cut before a stage, and what the stage is lent, or a farm's statement. `tail` is that of the segment before.
     fn enter(&self, id: StageId, tail: &[Expr], bound: &[Ident], turns: &mut Turns) -> TokenStream {
         let (expansion, at) = (self.expansion, self.expansion.stream.position(id));
-        let (stage, span) = (&expansion.stream.stages[at], hidden(expansion.stream.stages[at].attr.span));
+        let (stage, span) = (&expansion.stream.stages[at], hidden(expansion.stream.stages[at].attr.at.span));
         let (mut code, keys) = match stage.keys {
             Keys::InTail => (quote!(), tail.to_vec()),
-            Keys::AsWritten => (quote!(), stage.attr.farm.iter().flat_map(|farm| farm.keys()).cloned().collect()),
+            Keys::AsWritten => (quote!(), stage.keys().cloned().collect()),
             Keys::InPiece(piece) => match &self.pieces[&piece].1[..] {
                 [hoisted @ .., Stmt::Expr(Expr::Tuple(keys), _)] => {
                     (quote!(#(#hoisted)*), keys.elems.iter().cloned().collect())
@@ -113,7 +114,7 @@ impl Body<'_, '_> {
         };
         let leaves = self.first_stage.map(|name| relocated(name, span)).into_iter();
         let ends = lend::end_turns(&std::mem::take(turns), span);
-        let last = quote_spanned!(span=> #ends #(#[allow(unused_assignments)] { #leaves = __rt::FirstStage; __rt::consume(#leaves); })*);
+        let last = code!(span=> #ends #(#[allow(unused_assignments)] { #leaves = __rt::FirstStage; __rt::consume(#leaves); })*);
         code.extend(expansion.cut(at, self.level, &keys, &last));
         if let Some(farm) = &stage.attr.farm {
             let (statement, own) = expansion.farm(at, farm);
@@ -121,7 +122,7 @@ impl Body<'_, '_> {
             return quote!(#code #statement);
         }
         if at + 1 == expansion.stream.stages.len() && expansion.console.is_some() && !expansion.stream.is_relaxed() {
-            code.extend(quote_spanned!(span=> #[allow(unreachable_code)] unsafe { __step.print_earlier_text() };));
+            code.extend(code!(span=> #[allow(unreachable_code)] unsafe { __step.print_earlier_text() };));
         }
         let own = self.prepared.iter().find(|own| own.segment.stage == at).expect("the stage is of this level");
         let bindings = own.borrowed.bindings(bound);
@@ -156,7 +157,7 @@ impl Body<'_, '_> {
     fn fork(&self, fork: &Fork, stage: usize, turns: &Turns) -> TokenStream {
         let branch = |parts: &Vec<Part>| {
             let code = self.parts(parts, stage, turns.clone());
-            quote_spanned!(hidden(self.expansion.stream.attr.span)=> { #code })
+            code!(self.expansion.stream.attr.at=> { #code })
         };
         let header_of = |piece: &usize| match self.pieces[piece].1.last() {
             Some(Stmt::Expr(header, _)) => header,

@@ -2,10 +2,9 @@
 
 use super::iteration::Frame;
 use super::{Expansion, list, nth_local};
-use crate::analyze::buffers::{Buffer, Carry};
-use crate::syntax::ident::hidden;
+use crate::analyze::{buffers::Buffer, buffers::Carry};
+use crate::syntax::hidden;
 use proc_macro2::TokenStream;
-use quote::quote_spanned;
 
 impl Expansion<'_> {
     /// Those of the outermost loop. An inner loop's are cloned.
@@ -17,22 +16,22 @@ impl Expansion<'_> {
         let each = self.own_buffers().map(|(_, Buffer { name, carry, is_proven, is_given_back, .. })| {
             let span = hidden(name.span());
             let carry = match carry {
-                Carry::Everything => quote_spanned!(span=> Everything),
-                Carry::Length => quote_spanned!(span=> Length),
-                Carry::Nothing => quote_spanned!(span=> Nothing),
-                Carry::Emptied => quote_spanned!(span=> Emptied(|__buffer| __buffer.clear())),
+                Carry::Everything => code!(span=> Everything),
+                Carry::Length => code!(span=> Length),
+                Carry::Nothing => code!(span=> Nothing),
+                Carry::Emptied => code!(span=> Emptied(|__buffer| __buffer.clear())),
             };
             let make = if *is_given_back {
-                quote_spanned!(span=> given_back(&mut #name, __measures, __rt::Carry::#carry, __is_proven))
+                code!(span=> given_back(&mut #name, __measures, __rt::Carry::#carry, __is_proven))
             } else {
-                quote_spanned!(span=> new(&#name, __measures, __rt::Carry::#carry, __is_proven))
+                code!(span=> new(&#name, __measures, __rt::Carry::#carry, __is_proven))
             };
-            quote_spanned! {span=> {
+            code! {span=> {
                 let (__measures, __is_proven) = ((&&__rt::Witness::of(&#name)).__measures(), #is_proven);
                 __rt::Buffer::#make
             }}
         });
-        list(hidden(self.stream.attr.span), each)
+        list(self.span, each)
     }
 
     /// A buffer is declared outside the loop that runs once, so that a `continue` can still give it back. The macro reaches
@@ -41,9 +40,8 @@ impl Expansion<'_> {
         for (nth, Buffer { name, is_given_back, .. }) in self.own_buffers() {
             let (span, [lease, frozen, reach]) =
                 (hidden(name.span()), ["lease", "frozen", "buffer"].map(|stem| nth_local(stem, nth)));
-            let rest =
-                (0..nth).fold(quote_spanned!(span=> __input.spares()), |rest, _| quote_spanned!(span=> (#rest).1));
-            frame.before.extend(quote_spanned! {span=>
+            let rest = (0..nth).fold(code!(span=> __input.spares()), |rest, _| code!(span=> (#rest).1));
+            frame.before.extend(code! {span=>
                 #[allow(unused_mut)]
                 let mut #lease = #rest.0;
                 #[allow(unused_mut, unused_assignments)]
@@ -51,8 +49,8 @@ impl Expansion<'_> {
                 #[allow(unused_macros)]
                 macro_rules! #reach { () => { &#name } }
             });
-            frame.after.extend(quote_spanned!(span=> __rt::consume(#frozen); unsafe { #lease.give(#name) };));
-            frame.on_leaving.extend(is_given_back.then(|| quote_spanned!(span=> unsafe { #lease.leave(&#name) };)));
+            frame.after.extend(code!(span=> __rt::consume(#frozen); unsafe { #lease.give(#name) };));
+            frame.on_leaving.extend(is_given_back.then(|| code!(span=> unsafe { #lease.leave(&#name) };)));
         }
     }
 
@@ -60,7 +58,7 @@ impl Expansion<'_> {
     pub fn hand_buffers_on(&self) -> TokenStream {
         let each = self.own_buffers().map(|(nth, buffer)| {
             let [lease, frozen, reach] = ["lease", "frozen", "buffer"].map(|stem| nth_local(stem, nth));
-            quote_spanned!(hidden(buffer.name.span())=> #frozen = unsafe { #lease.hand_on(__step, #reach!()) };)
+            code!(buffer.name=> #frozen = unsafe { #lease.hand_on(__step, #reach!()) };)
         });
         each.collect()
     }

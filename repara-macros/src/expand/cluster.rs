@@ -2,37 +2,32 @@
 //! it uses, and all that it reads from outside is among the workers' locals.
 
 use super::{Expansion, list, nth_local, set_up};
-use crate::analyze::flow::{Origin, Variable};
+use crate::analyze::{Origin, Variable};
 use crate::environment;
-use crate::parse::attr::{Cluster, Farm, Routing};
+use crate::parse::{Cluster, Farm};
 use crate::rewrite::on_the_fly::{self, WINDOW};
 use crate::rewrite::statics::same_on_every_host;
 use crate::stand_in::{self, Rewrite};
-use crate::syntax::ident::{hidden, local};
-use crate::syntax::names;
+use crate::syntax::{hidden, local, names};
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
-use syn::spanned::Spanned;
+use quote::{ToTokens, quote};
 
 /// `value`, which stands for `place`, with the check that it can cross the network.
 pub fn checked(value: TokenStream, place: &impl ToTokens) -> TokenStream {
-    quote_spanned!(hidden(place.span())=> #value.must_be_serialize_and_deserialize_owned_to_cross_the_network())
+    code!(place=> #value.must_be_serialize_and_deserialize_owned_to_cross_the_network())
 }
 
 /// A tuple of the variables, which are moved into it. A buffer is cloned, since its item must give it back.
 fn sent(variables: &[&Variable], span: Span) -> TokenStream {
     let each = variables.iter().map(|Variable { name, origin, .. }| {
-        let value = if *origin == Origin::Buffer {
-            quote_spanned!(span=> ::core::clone::Clone::clone(&#name))
-        } else {
-            quote!(#name)
-        };
-        checked(quote_spanned!(hidden(name.span())=> __rt::cluster::Sent(#value)), name)
+        let value =
+            if *origin == Origin::Buffer { code!(span=> ::core::clone::Clone::clone(&#name)) } else { quote!(#name) };
+        checked(code!(name=> __rt::cluster::Sent(#value)), name)
     });
     // Only the other side may need the `mut`.
     let mutable = variables.iter().filter(|it| it.is_mut && it.origin != Origin::Buffer).map(|variable| &variable.name);
-    let tuple = (!variables.is_empty()).then(|| quote_spanned!(span=> (#(#each,)*)));
-    quote_spanned!(span=> { #(let _ = &mut #mutable;)* #tuple })
+    let tuple = (!variables.is_empty()).then(|| code!(span=> (#(#each,)*)));
+    code!(span=> { #(let _ = &mut #mutable;)* #tuple })
 }
 
 impl Expansion<'_> {
@@ -41,43 +36,40 @@ impl Expansion<'_> {
         let each = variables.iter().map(|Variable { name, is_mut, origin, .. }| {
             let is_frozen = *origin == Origin::Buffer
                 && self.buffers.iter().any(|it| it.name == *name && it.later_change.is_none());
-            if *is_mut && !is_frozen { quote_spanned!(span=> mut #name) } else { quote!(#name) }
+            if *is_mut && !is_frozen { code!(span=> mut #name) } else { quote!(#name) }
         });
-        quote_spanned!(span=> (#(#each,)*))
+        code!(span=> (#(#each,)*))
     }
 
     /// `windows` is the farm's `OnTheFly`, and `states` the list of its other state.
-    pub fn declare_cluster_farm(
+    pub fn declare_cluster(
         &self,
         at: usize,
         farm: &Farm,
-        cluster: &Cluster,
         windows: Option<TokenStream>,
-        states: &TokenStream,
+        states: TokenStream,
     ) -> TokenStream {
-        let span = hidden(self.stream.stages[at].attr.span);
+        let cluster = self.stream.cluster(at).expect("it has one");
+        let span = hidden(self.stream.stages[at].attr.at.span);
         let (workers, keyed, checks) =
             (nth_local("workers", at), nth_local("keyed", at), cluster.shared.iter().map(same_on_every_host));
         let reductions =
             farm.reductions.iter().map(|reduction| checked(set_up::reduce(reduction, None), &reduction.place));
-        let private = farm
-            .private
-            .iter()
-            .map(|private| &private.name)
-            .map(|name| quote_spanned!(span=> __rt::cluster::made_by_each_worker(&#name)));
+        let private = farm.private.iter().map(|private| &private.name);
+        let private = private.map(|name| code!(span=> __rt::cluster::made_by_each_worker(&#name)));
         let ways = Vec::from_iter(self.exits.passages(at).into_iter().map(|(_, way)| way));
-        let witnesses = ways.iter().map(|way| quote_spanned!(span=> #way.there()));
+        let witnesses = ways.iter().map(|way| code!(span=> #way.there()));
         let shared = cluster.shared.iter().map(|place| {
             let text = place.to_string();
-            checked(quote_spanned!(hidden(place.span())=> (&&__rt::cluster::Outer(&#place)).__share(#text)), place)
+            checked(code!(place=> (&&__rt::cluster::Outer(&#place)).__share(#text)), place)
         });
         let locals = list(span, reductions.chain(private).chain(witnesses).chain(shared));
-        let way = ways.iter().rev().cloned().reduce(|outer, way| quote_spanned!(span=> #way.or(#outer)));
+        let way = ways.iter().rev().cloned().reduce(|outer, way| code!(span=> #way.or(#outer)));
         let replicas = windows.map_or(
-            quote_spanned!(span=> __rt::cluster::Replicas::NONE),
-            |windows| quote_spanned!(span=> unsafe { __rt::cluster::Replicas::of(#windows) }),
+            code!(span=> __rt::cluster::Replicas::NONE),
+            |windows| code!(span=> unsafe { __rt::cluster::Replicas::of(#windows) }),
         );
-        quote_spanned! {span=>
+        code! {span=>
             #(#checks)*
             let __states = #states;
             let #keyed = __rt::Witness::of(&__states);
@@ -87,15 +79,15 @@ impl Expansion<'_> {
 
     /// Sends the job, waits for its result, and binds the variables that come back.
     pub fn on_cluster(&self, at: usize, farm: &Farm, cluster: &Cluster) -> TokenStream {
-        let span = hidden(self.stream.stages[at].attr.span);
+        let span = hidden(self.stream.stages[at].attr.at.span);
         let used = Vec::from_iter(self.flow.used_by(at));
         let made = Vec::from_iter(
             self.flow.entering(at + 1).filter(|variable| variable.born == at || variable.used_in.contains(&at)),
         );
         let (job, results, statement) =
-            (sent(&used, span), self.received(&made, span), self.statement(at, farm, cluster, &used, &made));
+            (sent(&used, span), self.received(&made, span), self.statement(at, farm, cluster, [&used, &made]));
         let (workers, call) = (environment::workers(at, span), self.call(at));
-        quote_spanned! {span=>
+        code! {span=>
             let __job = #job;
             #workers.define(&__job, #statement, |__statement| __statement);
             #[allow(unused_mut, unused_variables)]
@@ -105,22 +97,18 @@ impl Expansion<'_> {
 
     /// The same for a multicast's copy, whose result is dropped.
     pub fn copy_on_cluster(&self, at: usize) -> TokenStream {
-        let span = hidden(self.stream.stages[at].attr.span);
+        let span = hidden(self.stream.stages[at].attr.at.span);
         let (job, call) = (sent(&Vec::from_iter(self.flow.used_by(at)), span), self.call(at));
-        quote_spanned!(span=> let __job = #job; let _ = #call;)
+        code!(span=> let __job = #job; let _ = #call;)
     }
 
     /// What the statement makes of `__job`, here or on a host.
     fn call(&self, at: usize) -> TokenStream {
         let stage = &self.stream.stages[at];
-        let (span, has_windows) = (
-            hidden(stage.attr.span),
-            stage.attr.farm.as_ref().is_some_and(|farm| matches!(farm.routing, Routing::Pushed)),
-        );
-        let view =
-            if has_windows { on_the_fly::view(at).into_token_stream() } else { quote_spanned!(span=> __rt::None) };
+        let (span, has_windows) = (stage.attr.at.span, stage.attr.farm.as_ref().is_some_and(Farm::is_pushed));
+        let view = if has_windows { on_the_fly::view(at).into_token_stream() } else { code!(span=> __rt::None) };
         let workers = environment::workers(at, span);
-        quote_spanned! {span=>
+        code! {span=>
             match '__called: {
                 if let __rt::Some(__flow) = unsafe { #workers.send(__step, __job, &#view) } { break '__called __flow; }
                 __step = unsafe { #workers.wait(__step) }.await;
@@ -133,18 +121,9 @@ impl Expansion<'_> {
         }
     }
 
-    fn statement(
-        &self,
-        at: usize,
-        farm: &Farm,
-        cluster: &Cluster,
-        used: &[&Variable],
-        made: &[&Variable],
-    ) -> TokenStream {
-        let span = hidden(self.stream.stages[at].attr.span);
-        let states = Vec::from_iter(
-            farm.state.iter().filter(|_| !matches!(farm.routing, Routing::Pushed)).map(stand_in::reference),
-        );
+    fn statement(&self, at: usize, farm: &Farm, cluster: &Cluster, [used, made]: [&[&Variable]; 2]) -> TokenStream {
+        let span = hidden(self.stream.stages[at].attr.at.span);
+        let states = Vec::from_iter(farm.state.iter().filter(|_| !farm.is_pushed()).map(stand_in::reference));
         let slots = Vec::from_iter((0..farm.private.len()).map(|nth| nth_local("slot", nth)));
         let shared = Vec::from_iter((0..cluster.shared.len()).map(|nth| nth_local("shared", nth)));
         let reductions = farm.reductions.iter().map(|reduction| stand_in::reference(&reduction.place));
@@ -153,44 +132,32 @@ impl Expansion<'_> {
             Vec::from_iter(reductions.chain(slots.iter().cloned()).chain(witnesses).chain(shared.iter().cloned()));
         let [state_names, locals] =
             [&states, &locals].map(|names| list(span, names.iter().map(ToTokens::to_token_stream)));
-        let (values, references) = (
-            Vec::from_iter((0..shared.len()).map(|nth| nth_local("value", nth))),
-            cluster.shared.iter().map(stand_in::reference),
-        );
+        let values = Vec::from_iter((0..shared.len()).map(|nth| nth_local("value", nth)));
+        let references = cluster.shared.iter().map(stand_in::reference);
 
         // A worker makes its private values at its first item.
         let private = farm.private.iter().map(|private| &private.name);
         let private_values = farm.private.iter().map(|private| {
             let mut value = private.value_or_clone();
-            names::walk_expr(&mut value, &mut Rewrite::to_references(cluster.shared.iter().cloned()));
+            names::walk(&mut value, &mut Rewrite::to_references(cluster.shared.iter().cloned()));
             value
         });
         let (job, results, checks, statements) =
             (self.received(used, span), sent(made, span), &cluster.checks, self.statements_of_farm(at, farm));
-        let body = self.exits.around_closure(
-            at,
-            &quote_spanned! {span=>
-                #[allow(unused_mut, unused_variables)]
-                let __rt::Some(#job) = __item.take() else { break '__stage __rt::Flow::Skip };
-                #(#checks)*
-                #(if #slots.is_none() { *#slots = __rt::Some(#private_values); })*
-                #(#[allow(unused_variables)] let __rt::Some(#private) = #slots.as_mut() else { __rt::impossible() };)*
-                #(#statements)*
-                #[allow(unreachable_code)]
-                break '__stage __rt::Flow::Next(#results);
-            },
-        );
-        let window = local(WINDOW, span);
-        self.closure(
-            at,
-            &quote_spanned!(span=> __item, #[allow(unused_mut, unused_variables)] mut #window, __locals),
-            &quote_spanned! {span=>
-                #[allow(unused_variables)]
-                let (#state_names, #locals) = __locals;
-                #(#[allow(unused_mut, unused_variables)] let mut #states = #states;)*
-                #(let #values = #shared.get(); #[allow(unused_variables)] let #references = #shared.view(&#values);)*
-                #body
-            },
-        )
+        let statements = code! {span=>
+            #(#checks)*
+            #(if #slots.is_none() { *#slots = __rt::Some(#private_values); })*
+            #(#[allow(unused_variables)] let __rt::Some(#private) = #slots.as_mut() else { __rt::impossible() };)*
+            #(#statements)*
+        };
+        let (body, window) = (self.exits.around_closure(at, [job, statements, results]), local(WINDOW, span));
+        let body = code! {span=>
+            #[allow(unused_variables)]
+            let (#state_names, #locals) = __locals;
+            #(#[allow(unused_mut, unused_variables)] let mut #states = #states;)*
+            #(let #values = #shared.get(); #[allow(unused_variables)] let #references = #shared.view(&#values);)*
+            #body
+        };
+        self.closure(at, &code!(span=> __item, #[allow(unused_mut, unused_variables)] mut #window, __locals), &body)
     }
 }

@@ -3,14 +3,11 @@
 //! The compiler takes a variable that was ever borrowed to be held until its scope ends, even after `drop(x)`. So such a
 //! variable is wrapped in a type that is `Send`, and reached as `x.0`, which changes neither its borrows nor its drop.
 
-use crate::analyze::segments::Segment;
+use crate::analyze::Segment;
 use crate::stand_in::{Rewrite, Through};
-use crate::syntax::ident::{hidden, same};
-use crate::syntax::place::Place;
-use crate::syntax::uses::Uses;
-use crate::syntax::{jumps, names};
+use crate::syntax::{Place, Uses, jumps, names, same};
 use proc_macro2::Ident;
-use syn::{Expr, Stmt, parse_quote_spanned};
+use syn::{Expr, Stmt};
 
 /// `later` is all the code that follows the segment in its loop. If its stage `awaits`, any macro may hide one more `.await`.
 pub fn wrap_what_is_dropped(segment: &mut Segment, later: &[Stmt], awaits: bool) {
@@ -36,22 +33,17 @@ pub fn wrap_what_is_dropped(segment: &mut Segment, later: &[Stmt], awaits: bool)
         let mut uses = Uses::default();
         names::walk(&mut segment.statements[start..end], &mut uses);
         let is_in_macro = uses.found.iter().any(|used| same(&used.place.root, &name) && used.context.is_in_macro);
-        let declaration = start
-            .checked_sub(1)
-            .and_then(|at| if let Stmt::Local(local) = &segment.statements[at] { Some(local) } else { None });
-        let is_plain = declaration.is_none_or(|local| {
-            local.init.is_some() && !local.attrs.iter().any(|attribute| attribute.path().is_ident("cfg"))
-        });
-        if is_in_macro || !is_plain || names::free_in(&after).iter().any(|other| same(other, &name)) {
+        let is_plain = |it: &syn::Local| it.init.is_some() && !it.attrs.iter().any(|it| it.path().is_ident("cfg"));
+        let is_plain = !matches!(segment.statements[..start].last(), Some(Stmt::Local(local)) if !is_plain(local));
+        if is_in_macro || !is_plain || names::mentions(&after, &name) {
             continue;
         }
         let places = vec![(Place::from(name), Through::Wrapper)];
         names::walk(&mut segment.statements[start..=end], &mut Rewrite { places, takes_expression: &|_, _| false });
         let (name, mutable) = (&binding.ident, binding.mutability.filter(|_| binding.by_ref.is_none()));
         // Its first `mut` would seem unused. It is assigned and not borrowed, since a borrow would count as above.
-        let keep_mut =
-            mutable.map(|_| quote::quote_spanned!(hidden(name.span())=> #name = ::core::convert::identity(#name);));
-        let wrap = parse_quote_spanned! {hidden(name.span())=>
+        let keep_mut = mutable.map(|_| code!(name=> #name = ::core::convert::identity(#name);));
+        let wrap = parsed! {name=>
             #[allow(unused_mut)]
             let #mutable #name = { #keep_mut unsafe { __rt::Dropped::new(#name) } };
         };

@@ -3,15 +3,14 @@
 use super::set_up::has_locals;
 use super::{Expansion, lend};
 use crate::environment;
-use crate::parse::attr::{Farm, Routing};
+use crate::parse::{Farm, Routing};
 use crate::rewrite::on_the_fly::{self, WINDOW};
 use crate::stand_in;
-use crate::syntax::ident::{hidden, local};
-use crate::syntax::names::{self, Scope};
+use crate::syntax::{hidden, local, names};
 use proc_macro2::{Ident, TokenStream};
-use quote::{quote, quote_spanned};
+use quote::quote;
+use syn::Stmt;
 use syn::spanned::Spanned;
-use syn::{Expr, Stmt};
 
 impl Expansion<'_> {
     /// The statement with what its worker keeps, and the turns that end at the next cut.
@@ -19,33 +18,31 @@ impl Expansion<'_> {
         if let Some(cluster) = &farm.cluster {
             return (self.on_cluster(at, farm, cluster), Vec::new());
         }
-        let span = hidden(self.stream.stages[at].attr.span);
+        let span = hidden(self.stream.stages[at].attr.at.span);
         let (turn, mut code) =
-            (lend::turn("what_a_worker_keeps", self.stream.stages[at].attr.span), TokenStream::new());
+            (lend::turn("what_a_worker_keeps", self.stream.stages[at].attr.at.span), TokenStream::new());
         if has_locals(farm) {
             let (names, workers) = (self.names_of_locals(farm), environment::workers(at, span));
-            code.extend(
-                quote_spanned!(span=> #[allow(unused_variables)] let #names = unsafe { #workers.get(__step, &#turn) };),
-            );
+            code.extend(code!(span=> #[allow(unused_variables)] let #names = unsafe { #workers.get(__step, &#turn) };));
         }
         match &farm.routing {
             Routing::Pushed => {
                 let (window, view) = (local(WINDOW, span), on_the_fly::view(at));
-                code.extend(quote_spanned!(span=> let mut #window = #view.as_ref().map(__rt::View::window);));
+                code.extend(code!(span=> let mut #window = #view.as_ref().map(__rt::View::window);));
             }
             Routing::Hash(key) => {
                 // A key may read what the names below stand for, so it comes first.
                 let mut states = TokenStream::new();
                 for (nth, place) in farm.state.iter().enumerate() {
                     let (name, shards) = (stand_in::reference(place), environment::state(at, nth, hidden(key.span())));
-                    states.extend(quote_spanned! {hidden(key.span())=>
+                    states.extend(code! {key=>
                         if unsafe { #shards.may_lack_entries(__step) } {
                             match (#key).__as_key() {
                                 __key => unsafe { #shards.fetch(__step, __key, (&&#shards.witness()).__mover(__key)) },
                             };
                         }
                     });
-                    code.extend(quote_spanned! {span=>
+                    code.extend(code! {span=>
                         #[allow(unused_mut, unused_variables)]
                         let mut #name = unsafe { #shards.get(__step, &#turn) };
                     });
@@ -63,7 +60,7 @@ impl Expansion<'_> {
         let mut statements = self.stream.stages[at].statements.clone();
         stand_in::to_locals(&mut statements, farm);
         if self.around.may_box_errors && farm.cluster.is_none() && !self.stream.attr.is_map {
-            names::walk(&mut statements, &mut |expr: &mut Expr, _: &Scope| self.exits.check_errors(expr));
+            names::each(&mut statements, |expr, _| self.exits.check_errors(expr));
         }
         statements
     }

@@ -1,11 +1,10 @@
 //! One iteration as an `async` block: the user's statements as they stand, with an `.await` at each stage attribute.
 
-use super::{Expansion, lend, list};
-use crate::analyze::segments::{Segment, Start};
+use super::{Around, Expansion, lend};
+use crate::analyze::Segment;
 use crate::environment;
-use crate::syntax::ident::hidden;
-use crate::syntax::names;
-use crate::syntax::tokens::has_word;
+use crate::parse::Header;
+use crate::syntax::{has_word, has_word_that, hidden, names, spelling};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use std::collections::VecDeque;
@@ -29,29 +28,33 @@ pub struct Frame {
 impl Expansion<'_> {
     /// Declares `__make`, the closure that makes an iteration of the loop that `segments` begin with, for `__items` and these `buffers`.
     pub fn make_iteration(&self, segments: &mut Segments, buffers: &TokenStream) -> TokenStream {
-        let (span, level) = (hidden(self.stream.attr.span), segments[0].1.level);
+        let (span, level) = (self.span, segments[0].1.level);
         let mut frame = Frame::default();
         if level == 0 {
             self.frame_buffers(&mut frame);
         } else {
-            frame.first_stage = Some(Ident::new("a_later_stage_cannot_end_only_the_inner_loop", self.stream.attr.span));
+            frame.first_stage =
+                Some(Ident::new("a_later_stage_cannot_end_only_the_inner_loop", self.stream.attr.at.span));
         }
         self.frame_updates(level, &mut frame);
         if self.tracks_stage() {
             let first = segments[0].1.stage as u8;
-            frame.before.extend(quote_spanned!(span=> #[allow(unused_assignments, unused_mut, unused_variables)] let mut __stage = #first;));
+            frame.before.extend(
+                code!(span=> #[allow(unused_assignments, unused_mut, unused_variables)] let mut __stage = #first;),
+            );
         }
-        let (start, bindings, body) = self.body(segments, frame.first_stage.as_ref());
-        let body = quote_spanned!(span=> #body #[allow(unreachable_code)] break '__ended __rt::End::Done;);
-        let body = under_header(&start, &body, span);
-        let made = quote_spanned!(span=> __rt::made_by(&__make));
+        let (header, bindings, body) = self.body(segments, frame.first_stage.as_ref());
+        let body = code!(span=> #body #[allow(unreachable_code)] break '__ended __rt::End::Done;);
+        let body = under_header(header.as_ref(), &body, span);
+        let made = code!(span=> __rt::made_by(&__make));
         let future = self.future(level, &frame, &quote!(#bindings #body));
         // The compiler's message for a future that isn't `Send` can't be reworded, but it does print this name.
-        let advice = Ident::new("put_it_in_a_block_that_ends_before_the_next_stage_attribute", self.stream.attr.span);
+        let advice =
+            Ident::new("put_it_in_a_block_that_ends_before_the_next_stage_attribute", self.stream.attr.at.span);
         let is_sent =
             self.stream.stages.iter().enumerate().any(|(at, stage)| !stage.awaits && !self.stream.is_at_home(at));
         let check = (is_sent || !self.stream.awaits).then(|| {
-            quote_spanned! {self.stream.attr.span=>
+            quote_spanned! {self.stream.attr.at.span=>
                 #[allow(unreachable_code)]
                 if false {
                     async fn #advice<F: ::core::future::Future>(item: F) { item.await; }
@@ -59,28 +62,21 @@ impl Expansion<'_> {
                 }
             }
         });
-        quote_spanned! {span=>
+        code! {span=>
             let __make = __rt::maker(&__items, &#buffers, #[cfg_attr(not(debug_assertions), inline(always))] |mut __input| #future);
             #check
         }
     }
 
     /// An `async` block that takes `__input`.
-    pub fn future(
-        &self,
-        level: usize,
-        Frame { before, after, on_leaving, first_stage }: &Frame,
-        body: &TokenStream,
-    ) -> TokenStream {
-        let span = hidden(self.stream.attr.span);
+    pub fn future(&self, level: usize, frame: &Frame, body: &TokenStream) -> TokenStream {
+        let Frame { before, after, on_leaving, first_stage } = frame;
+        let span = self.span;
         let (returns, stream) = (self.exits.declare_return(), environment::stream(span));
         let loops = self.exits.around_iteration(level, body, first_stage.as_ref());
-        let wrapper = if self.console.is_some() {
-            quote_spanned!(span=> __rt::Printing)
-        } else {
-            quote!(::core::convert::identity)
-        };
-        quote_spanned! {span=>
+        let wrapper =
+            if self.console.is_some() { code!(span=> __rt::Printing) } else { quote!(::core::convert::identity) };
+        code! {span=>
             #wrapper(#[cfg_attr(not(debug_assertions), inline(always))] async {
                 // This makes the block own its input, while it only borrows all else.
                 #[allow(unreachable_code, clippy::diverging_sub_expression)]
@@ -100,40 +96,28 @@ impl Expansion<'_> {
     }
 
     /// Makes the inner loop's items, ends the stage's turn, and waits for them to end.
-    pub fn inner_loop(
-        &self,
-        items: Option<&Expr>,
-        shared_turns: &[Ident],
-        turns: &[Ident],
-        segments: &mut Segments,
-    ) -> TokenStream {
-        let level = segments[0].1.level;
+    pub fn inner_loop(&self, items: Option<&Expr>, [shared, turns]: [&[Ident]; 2], rest: &mut Segments) -> TokenStream {
+        let level = rest[0].1.level;
         let fan =
             self.stream.fans_before(self.stream.stages.len()).nth(level - 1).expect("each inner level has its loop");
         let span = hidden(fan.span);
-        let items = items.map_or(
-            quote_spanned!(span=> __rt::endless()),
-            |items| quote_spanned!(span=> ::core::iter::IntoIterator::into_iter(#items)),
-        );
-        let lend::Lending { declarations, borrows, lent, end } = lend::before_loop(self.stream, self.loans, level);
-        let (make, environment, stream) = (
-            self.make_iteration(segments, &list(span, [].into_iter())),
-            environment::name(level),
-            environment::stream(span),
-        );
-        let (end_shared, end_turns) = (lend::end_turns(shared_turns, span), lend::end_turns(turns, span));
+        let items = items
+            .map_or(code!(span=> __rt::endless()), |items| code!(span=> ::core::iter::IntoIterator::into_iter(#items)));
+        let (mut around, environment, stream) =
+            (Around::default(), environment::name(level), environment::stream(span));
+        let (lent, Around { declarations, borrows, end, .. }) =
+            (lend::before_loop(self.stream, &self.loans, level, &mut around), around);
+        let make = self.make_iteration(rest, &code!(span=> ()));
+        let (end_shared, end_turns) = (lend::end_turns(shared, span), lend::end_turns(turns, span));
         let (text, items_as_run) = match self.console {
-            Some(_) => (
-                quote_spanned!(span=> unsafe { __step.hand_text_down() };),
-                quote_spanned!(span=> __rt::Printing(__items)),
-            ),
-            None => (quote!(), quote_spanned!(span=> __items)),
+            Some(_) => (code!(span=> unsafe { __step.hand_text_down() };), code!(span=> __rt::Printing(__items))),
+            None => (quote!(), code!(span=> __items)),
         };
         let updates = self.updates_before_inner_loop(level - 1);
         let hand_on = (level == 1).then(|| self.hand_buffers_on());
         let attrs =
             crate::parse::markers::parts(&mut fan.shell.clone()).map(|(attrs, _)| attrs.clone()).unwrap_or_default();
-        quote_spanned! {span=>
+        code! {span=>
             #(#attrs)*
             #[allow(unreachable_code, unused_assignments)]
             {
@@ -162,31 +146,31 @@ impl Expansion<'_> {
     }
 }
 
-fn under_header(start: &Start, body: &TokenStream, span: Span) -> TokenStream {
-    let value = quote_spanned!(span=> unsafe { __input.take(__step) });
-    match start {
+fn under_header(header: Option<&Header>, body: &TokenStream, span: Span) -> TokenStream {
+    let value = code!(span=> unsafe { __input.take(__step) });
+    match header {
         // What the pattern leaves out lives to the end of the iteration.
-        Start::For(pattern) if leaves_a_part_out(pattern) => {
-            quote_spanned!(span=> let __next = #value; let #pattern = __next; #body)
+        Some(Header::For { pattern, .. }) if leaves_a_part_out(pattern) => {
+            code!(span=> let __next = #value; let #pattern = __next; #body)
         }
-        Start::For(pattern) => quote_spanned!(span=> let #pattern = #value; #body),
-        Start::While(condition) => {
+        Some(Header::For { pattern, .. }) => code!(span=> let #pattern = #value; #body),
+        Some(Header::While { condition }) => {
             let parts = names::conjuncts(condition);
-            let in_chain = (parts.len() > 1).then(|| quote_spanned!(span=> #[allow(irrefutable_let_patterns)]));
+            let in_chain = (parts.len() > 1).then(|| code!(span=> #[allow(irrefutable_let_patterns)]));
             let body = parts.into_iter().rfold(body.clone(), |body, part| match part {
                 Expr::Let(syn::ExprLet { pat, expr, .. }) if may_hold_a_guard(expr) => {
-                    quote_spanned!(span=> #[allow(irrefutable_let_patterns, unused_parens)] let (#pat) = (#expr) else { break }; #body)
+                    code!(span=> #[allow(irrefutable_let_patterns, unused_parens)] let (#pat) = (#expr) else { break }; #body)
                 }
-                _ => quote_spanned!(span=> #in_chain if #part { #body } else { break }),
+                _ => code!(span=> #in_chain if #part { #body } else { break }),
             });
-            quote_spanned!(span=> #value; #body)
+            code!(span=> #value; #body)
         }
-        Start::Loop | Start::Cut => quote_spanned!(span=> #value; #body),
+        _ => code!(span=> #value; #body),
     }
 }
 
 fn leaves_a_part_out(pattern: &Pat) -> bool {
-    has_word(pattern.to_token_stream(), &|word| ["_", ".", "ref", "!"].contains(&word))
+    has_word(pattern, "_ . ref !")
 }
 
 /// A `while let` keeps its temporaries through the body. A lock's guard can't cross a cut, and would keep the next item
@@ -194,7 +178,7 @@ fn leaves_a_part_out(pattern: &Pat) -> bool {
 fn may_hold_a_guard(header: &Expr) -> bool {
     let is_guard =
         |word: &str| ["lock", "borrow", "guard", "stdin"].iter().any(|part| word.to_lowercase().contains(part));
-    let text = header.to_token_stream().to_string().replace(' ', "");
-    has_word(header.to_token_stream(), &is_guard)
+    let text = spelling(&header);
+    has_word_that(header.to_token_stream(), &is_guard)
         || [".read()", ".write()", "iter()"].iter().any(|call| text.contains(call))
 }

@@ -1,63 +1,48 @@
 //! Lends outer variables before a loop, and hands them to their stage for each turn.
 
-use crate::analyze::loans::{Access, Loan};
-use crate::analyze::scope::Surroundings;
-use crate::analyze::segments::Segment;
+use super::Around;
+use crate::analyze::{Segment, Surroundings, loans::Access, loans::Loan};
 use crate::environment;
-use crate::parse::stream::{Stage, Stream};
+use crate::parse::{Stage, Stream};
 use crate::stand_in::{self, Rewrite, Through};
-use crate::syntax::ident::{hidden, local, relocated};
-use crate::syntax::macro_call;
-use crate::syntax::place::Place;
-use crate::syntax::tokens::has_word;
+use crate::syntax::{Place, has_word, hidden, local, macro_call, relocated};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::Macro;
-
-/// The code around one loop of a nest.
-#[derive(Default)]
-pub struct Lending {
-    /// Declares what must outlive the loop's items.
-    pub declarations: TokenStream,
-    pub borrows: TokenStream,
-    /// The tuple for the environment.
-    pub lent: TokenStream,
-    /// Comes after the loop's header has ended.
-    pub end: TokenStream,
-}
 
 /// A level's loans, each with its place in that level's environment.
 fn of_level(loans: &[Loan], level: usize) -> impl Iterator<Item = (usize, &Loan)> {
     loans.iter().filter(move |loan| loan.level == level).enumerate()
 }
 
-pub fn before_loop(stream: &Stream, loans: &[Loan], level: usize) -> Lending {
-    let (mut lending, mut all) = (Lending::default(), Vec::new());
+/// Returns the tuple for the environment.
+pub fn before_loop(stream: &Stream, loans: &[Loan], level: usize, lending: &mut Around) -> TokenStream {
+    let mut all = Vec::new();
     for (nth, Loan { place, access, is_reborrowed, is_away, stage, .. }) in of_level(loans, level) {
         let span = hidden(place.root.span());
         let [lent, loan, reborrowed, apart] =
             ["lent", "loan", "reborrowed", "apart"].map(|stem| local(&format!("__{stem}{level}_{nth}"), span));
         let mut mode = match access {
-            Access::Read => quote_spanned!(span=> __rt::Access::<__rt::Read>(0)),
-            Access::Changed => quote_spanned!(span=> __rt::Access::<__rt::Changed>(0)),
-            Access::Open => quote_spanned!(span=> __rt::Access(0)),
+            Access::Read => code!(span=> __rt::Access::<__rt::Read>(0)),
+            Access::Changed => code!(span=> __rt::Access::<__rt::Changed>(0)),
+            Access::Open => code!(span=> __rt::Access(0)),
         };
-        let mut exclusive = quote_spanned!(span=> __access.exclusive(&mut #place));
+        let mut exclusive = code!(span=> __access.exclusive(&mut #place));
         if *is_reborrowed {
-            lending.declarations.extend(quote_spanned!(span=> #[allow(unused_mut)] let mut #reborrowed;));
-            mode = quote_spanned!(span=> (&&__rt::Witness::of(&#place)).__at_most(#mode));
-            exclusive = quote_spanned!(span=> #reborrowed = #place.__reborrow(); __access.exclusive(&mut #reborrowed));
+            lending.declarations.extend(code!(span=> #[allow(unused_mut)] let mut #reborrowed;));
+            mode = code!(span=> (&&__rt::Witness::of(&#place)).__at_most(#mode));
+            exclusive = code!(span=> #reborrowed = #place.__reborrow(); __access.exclusive(&mut #reborrowed));
         }
-        let shared = quote_spanned!(span=> __access.shared(&#place));
+        let shared = code!(span=> __access.shared(&#place));
         let borrow = match access {
             Access::Read => shared,
             Access::Changed if !is_reborrowed => exclusive,
-            Access::Changed | Access::Open => quote_spanned! {span=>
+            Access::Changed | Access::Open => code! {span=>
                 if __access.is_changed() { __access.if_changed(); #exclusive } else { __access.if_read(); #shared }
             },
         };
         let check = is_away.then(|| on_any_thread(&lent, place, &stream.stages[*stage]));
-        lending.borrows.extend(quote_spanned! {span=>
+        lending.borrows.extend(code! {span=>
             let __access = #mode;
             #[allow(unreachable_code, unused_assignments, unused_mut)]
             let (mut #lent, #loan) = #borrow;
@@ -65,43 +50,35 @@ pub fn before_loop(stream: &Stream, loans: &[Loan], level: usize) -> Lending {
         });
         // A future can be leaked, and would then never put the variable back.
         if level == 0 && *access != Access::Read && !stream.awaits {
-            lending.borrows.extend(quote_spanned! {span=>
+            lending.borrows.extend(code! {span=>
                 let mut #apart = __rt::Apart::EMPTY;
                 unsafe { #apart.take(&mut #lent) };
             });
         }
-        lending.end.extend(quote_spanned!(span=> #loan.end();));
+        lending.end.extend(code!(span=> #loan.end();));
         all.push(lent);
     }
-    Lending { lent: quote!((#(#all,)*)), ..lending }
+    quote!((#(#all,)*))
 }
 
 /// Whether the stage that is lent a place changes it. It comes after the loans are made.
 pub fn is_changed(loans: &[Loan], place: &Place) -> TokenStream {
-    let span = hidden(place.root.span());
-    match of_level(loans, 0).find(|(_, loan)| loan.place.overlaps(place)) {
-        Some((nth, _)) => {
-            let lent = local(&format!("__lent0_{nth}"), span);
-            quote_spanned!(span=> #lent.is_changed())
-        }
-        None => quote_spanned!(span=> __rt::No),
-    }
+    let nth = of_level(loans, 0).position(|(_, loan)| loan.place.overlaps(place));
+    let lent = nth.map(|nth| local(&format!("__lent0_{nth}"), place.root.span()));
+    lent.map_or(code!(place.root=> __rt::No), |lent| code!(lent=> #lent.is_changed()))
 }
 
 /// `on = caller` always compiles, where `caller` would need a source that is `Send`.
 fn on_any_thread(lent: &Ident, place: &Place, stage: &Stage) -> TokenStream {
     let message = format!("`{place}` cannot be used on another thread, and this stage may run on any");
-    let advice = match stage.attr.is_plain {
-        true => {
-            "write `#[stream(on = caller)]`, which keeps every statement without an attribute on the calling thread"
-        }
-        false => {
-            "write `#[stream(on = caller)]`, and take the `#[kernel]` off this stage, which then stays on the calling thread"
-        }
-    };
+    let advice = "write `#[stream(on = caller)]`, ".to_owned()
+        + match stage.attr.is_plain {
+            true => "which keeps every statement without an attribute on the calling thread",
+            false => "and take the `#[kernel]` off this stage, which then stays on the calling thread",
+        };
     let span = hidden(place.root.span());
     let (reference, borrow) = (quote_spanned!(place.root.span()=> &), Ident::new("__borrow", place.root.span()));
-    quote_spanned! {span=>
+    code! {span=>
         #[allow(clippy::used_underscore_binding, unreachable_code, non_local_definitions)]
         if false {
             #[diagnostic::on_unimplemented(message = #message, label = "it isn't `Send`, or is only read here and isn't `Sync`", note = #advice)]
@@ -123,16 +100,17 @@ pub fn turn(owner: &str, span: Span) -> Ident {
 
 pub fn begin_turn(turn: &Ident) -> TokenStream {
     let pattern = quote_spanned!(turn.span()=> mut #turn);
-    quote_spanned!(hidden(turn.span())=> #[allow(unused_mut, unused_assignments, unused_variables, non_snake_case)] let #pattern = __rt::Turn;)
+    code!(turn=> #[allow(unused_mut, unused_assignments, unused_variables, non_snake_case)] let #pattern = __rt::Turn;)
 }
 
 /// Reports at `span`.
 pub fn end_turns(turns: &[Ident], span: Span) -> TokenStream {
     let turns = turns.iter().map(|turn| relocated(turn, span));
-    quote_spanned!(hidden(span)=> #(#[allow(unreachable_code, unused_assignments)] { #turns = __rt::Turn; __rt::consume(&#turns); })*)
+    code!(span=> #(#[allow(unreachable_code, unused_assignments)] { #turns = __rt::Turn; __rt::consume(&#turns); })*)
 }
 
 /// What a segment is lent.
+#[derive(Default)]
 pub struct Borrowed {
     /// The statements that begin its turns, and each binding with its name.
     begin: TokenStream,
@@ -153,8 +131,7 @@ impl Borrowed {
 
 /// Rewrites the segment at `at` to use what it is lent.
 pub fn in_segment(loans: &[Loan], at: usize, segment: &mut Segment, around: &Surroundings) -> Borrowed {
-    let mut borrowed =
-        Borrowed { begin: TokenStream::new(), bindings: Vec::new(), shared_turns: Vec::new(), turns: Vec::new() };
+    let mut borrowed = Borrowed::default();
     let (mut places, mut names) = (Vec::new(), std::collections::HashSet::new());
     let all = (0..=segment.level).flat_map(|level| of_level(loans, level));
     for (nth, Loan { place, level, segments, access, .. }) in all.filter(|(_, loan)| loan.segments.contains(&at)) {
@@ -168,7 +145,7 @@ pub fn in_segment(loans: &[Loan], at: usize, segment: &mut Segment, around: &Sur
             Access::Open => ("handle", Through::Handle),
         };
         let (method, begin) = (local(method, span), begin_turn(&turn));
-        let binding = quote_spanned! {span=>
+        let binding = code! {span=>
             #[allow(unused_mut, unused_variables, non_snake_case)]
             let mut #name = unsafe { #lent.#method(&#turn) };
         };
@@ -179,9 +156,8 @@ pub fn in_segment(loans: &[Loan], at: usize, segment: &mut Segment, around: &Sur
     }
     // A reference to a collection serves a macro as well as the collection does, and is still an identifier.
     let takes_expression = |call: &Macro, name: &Ident| {
-        let takes_identifiers = around
-            .definition_of(&macro_call::name(call))
-            .is_some_and(|it| has_word(it.mac.tokens.clone(), &|word| word == "ident"));
+        let takes_identifiers =
+            around.definition_of(&macro_call::name(call)).is_some_and(|it| has_word(&it.mac.tokens, "ident"));
         !takes_identifiers && !around.find(name).is_some_and(|(_, variable)| variable.is_collection)
     };
     segment.walk(&mut Rewrite { places, takes_expression: &takes_expression });

@@ -12,48 +12,46 @@ mod routing;
 mod set_up;
 mod totals;
 
-use crate::analyze::buffers::Buffer;
-use crate::analyze::console::Console;
-use crate::analyze::flow::Flow;
-use crate::analyze::loans::Loan;
-use crate::analyze::refusal::{self, Deferred, Inferred};
-use crate::analyze::scope::Surroundings;
-use crate::analyze::segments::Segment;
+use crate::analyze::{
+    Deferred, Flow, Inferred, Segment, Surroundings, buffers::Buffer, console::Console, loans::Loan, refusal,
+};
 use crate::environment;
-use crate::parse::attr::{Farm, Routing};
-use crate::parse::stream::{Header, Stream};
+use crate::parse::{Farm, Header, Routing, Stream};
 use crate::rewrite::Channels;
 use crate::rewrite::totals::Total;
-use crate::syntax::ident::{hidden, local, runtime};
-use crate::syntax::output;
-use exits::Exits;
+use crate::syntax::{local, output, runtime};
+pub use exits::Exits;
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{quote, quote_spanned};
+use quote::quote;
 
 /// A loop, and all that the analysis has found out about it.
-pub struct Analysed<'a> {
+pub struct Expansion<'a> {
     pub stream: &'a Stream,
-    pub flow: &'a Flow,
-    pub loans: &'a [Loan],
-    pub buffers: &'a [Buffer],
     pub around: &'a Surroundings,
-    pub totals: &'a [Total],
-    pub deferred: &'a Deferred,
-    pub channels: Channels,
+    pub flow: Flow,
+    pub loans: Vec<Loan>,
+    pub buffers: Vec<Buffer>,
     pub console: Option<Console>,
+    pub deferred: Deferred,
+    pub totals: Vec<Total>,
+    pub channels: Channels,
+    pub exits: Exits<'a>,
+    /// That of the loop's attribute.
+    pub span: Span,
 }
 
-struct Expansion<'a> {
-    analysed: Analysed<'a>,
-    exits: Exits<'a>,
-}
-
-impl<'a> std::ops::Deref for Expansion<'a> {
-    type Target = Analysed<'a>;
-
-    fn deref(&self) -> &Analysed<'a> {
-        &self.analysed
-    }
+/// The code around one loop of a nest.
+#[derive(Default)]
+pub struct Around {
+    /// Declares what must outlive the loop's items.
+    declarations: TokenStream,
+    borrows: TokenStream,
+    /// Comes after the loop's header has ended.
+    end: TokenStream,
+    /// Each is a `Part` for the stream.
+    parts: Vec<TokenStream>,
+    /// Each cluster farm's offer to run on this host.
+    offers: Vec<TokenStream>,
 }
 
 /// One of a series of variables of the generated code.
@@ -63,117 +61,98 @@ fn nth_local(stem: &str, nth: usize) -> Ident {
 
 /// `(a, (b, ()))`, as an expression or a pattern.
 fn list(span: Span, parts: impl DoubleEndedIterator<Item = TokenStream>) -> TokenStream {
-    parts.rfold(quote_spanned!(span=> ()), |rest, part| quote_spanned!(span=> (#part, #rest)))
+    parts.rfold(code!(span=> ()), |rest, part| code!(span=> (#part, #rest)))
 }
 
-/// `nth` counts the function's loops.
-pub fn stream(analysed: Analysed, segments: Vec<Segment>, nth: usize) -> TokenStream {
-    let stream = analysed.stream;
-    let expansion = Expansion { analysed, exits: Exits::of(stream) };
-    let span = hidden(stream.attr.span);
-    let items = match &stream.header {
-        Header::For { items, .. } => quote_spanned!(span=> ::core::iter::IntoIterator::into_iter(#items)),
-        Header::While { .. } | Header::Loop { .. } => quote_spanned!(span=> __rt::endless()),
-    };
-    let run = if stream.attr.is_map { expansion.map() } else { expansion.run(segments) };
-    let (rt, exits) = (runtime(stream.attr.span), &expansion.exits);
-    let (label, witnesses, leave, setup) =
-        (exits.own_label(), exits.witnesses(expansion.around.returns.as_ref()), exits.leave(), expansion.setup(nth));
-    let source = expansion
-        .channels
-        .are_watched
-        .then(|| quote_spanned!(span=> let __source = &__rt::channel::Source::default();));
-    let [items, run] = [items, run].map(|code| match expansion.console {
-        Some(mut console) => output::replace(code, &mut console.found),
-        None => code,
-    });
-    // As in a `for`, a `match` keeps the expression's temporaries alive.
-    quote_spanned! {span=>
-        #label {
-            #[allow(unused_imports)]
-            use #rt::{self as __rt, methods::*};
-            static __SITE: __rt::Site = __rt::Site::new();
-            #witnesses
-            #setup
-            #source
-            match #items {
-                __items => {
-                    let __exit = #run;
-                    #leave
+impl Expansion<'_> {
+    /// `nth` counts the function's loops.
+    pub fn write(&self, segments: Vec<Segment>, nth: usize) -> TokenStream {
+        let Self { stream, exits, span, .. } = self;
+        let items = match &stream.header {
+            Header::For { items, .. } => code!(*span=> ::core::iter::IntoIterator::into_iter(#items)),
+            Header::While { .. } | Header::Loop { .. } => code!(*span=> __rt::endless()),
+        };
+        let run = if stream.attr.is_map { self.map() } else { self.run(segments) };
+        let (rt, label, leave, setup) = (runtime(*span), exits.own_label(), exits.leave(), self.setup(nth));
+        let witnesses = exits.witnesses(self.around.level.returns.as_deref());
+        let source =
+            self.channels.are_watched.then(|| code!(*span=> let __source = &__rt::channel::Source::default();));
+        let [items, run] = [items, run].map(|code| match self.console {
+            Some(mut console) => output::replace(code, &mut console.found),
+            None => code,
+        });
+        // As in a `for`, a `match` keeps the expression's temporaries alive.
+        code! {*span=>
+            #label {
+                #[allow(unused_imports)]
+                use #rt::{self as __rt, methods::*};
+                static __SITE: __rt::Site = __rt::Site::new();
+                #witnesses
+                #setup
+                #source
+                match #items {
+                    __items => { let __exit = #run; #leave }
                 }
             }
         }
     }
-}
 
-impl Expansion<'_> {
     /// A block whose value is the exit.
     fn run(&self, segments: Vec<Segment>) -> TokenStream {
-        let span = hidden(self.stream.attr.span);
-        let set_up::Farms { declarations, parts, kept, offers } = self.farms();
-        let totals::Totals { declarations: totals, parts: total_parts, reached, end: totals_end } =
-            self.declare_totals();
-        let lend::Lending { declarations: reborrowed, borrows, lent, end } =
-            lend::before_loop(self.stream, self.loans, 0);
-        let (witnesses, returned, bring_home) =
-            (self.exits.witnesses_for_environment(), self.exits.returned(), self.exits.bring_home());
+        let span = self.span;
+        let mut around = Around::default();
+        let (kept, reached) = (self.declare_farms(&mut around), self.declare_totals(&mut around));
+        let (lent, Around { declarations, borrows, end, parts, offers }) =
+            (lend::before_loop(self.stream, &self.loans, 0, &mut around), around);
+        let (witnesses, (returned, bring_home)) = (self.exits.witnesses_for_environment(), self.exits.ways_back());
         let (buffers, environment, stream) = (self.declare_buffers(), environment::name(0), environment::stream(span));
         let is_simple = self.is_simple(&segments[0]);
-        let make =
-            self.make_iteration(&mut segments.into_iter().enumerate().collect(), &quote_spanned!(span=> __buffers));
-        let may_move = self.stream.moves_source().map(
-            |(_, caller)| quote_spanned!(hidden(caller)=> __rt::the_source_moves_to_another_thread(&__items, &__buffers);),
-        );
-        let serve = (!offers.is_empty())
-            .then(|| quote_spanned!(span=> __rt::cluster::serve_if_asked(&__setup, &[#(#offers),*]);));
+        let make = self.make_iteration(&mut segments.into_iter().enumerate().collect(), &code!(span=> __buffers));
+        let caller = self.stream.moves_source();
+        let may_move =
+            caller.map(|(_, at)| code!(at=> __rt::the_source_moves_to_another_thread(&__items, &__buffers);));
+        let serve = offers.first().map(|_| code!(span=> __rt::cluster::serve_if_asked(&__setup, &[#(#offers),*]);));
         let ended = match self.stream.header {
-            Header::For { .. } => quote_spanned!(span=> __exit.unwrap_or(__rt::Jump::Break(()))),
-            Header::While { .. } | Header::Loop { .. } => {
-                quote_spanned!(span=> __exit.unwrap_or_else(|| __rt::impossible()))
-            }
+            Header::For { .. } => code!(span=> __exit.unwrap_or(__rt::Jump::Break(()))),
+            _ => code!(span=> __exit.unwrap_or_else(|| __rt::impossible())),
         };
-        let (parts, inferred) = (quote!([#(#parts,)* #(#total_parts),*]), self.inferred());
-        let checks = refusal::checks(&self.deferred.checks);
-        let mut items = quote_spanned!(span=> __items);
+        let (inferred, checks) = (self.inferred(), refusal::checks(&self.deferred.checks));
+        let mut items = code!(span=> __items);
         if let Channels { are_watched: true, is_polled } = self.channels {
-            items =
-                quote_spanned!(span=> __rt::channel::Watched { items: #items, source: __source, polls: #is_polled });
+            items = code!(span=> __rt::channel::Watched { items: #items, source: __source, polls: #is_polled });
         }
         if self.console.is_some() {
-            items = quote_spanned!(span=> __rt::Printing(#items));
+            items = code!(span=> __rt::Printing(#items));
         }
         if is_simple {
-            items = quote_spanned!(span=> (&&__rt::Witness::of(&__items)).__header(__items, |__items| #items));
+            items = code!(span=> (&&__rt::Witness::of(&__items)).__header(__items, |__items| #items));
         }
         let run = match self.stream.awaits {
-            true => quote_spanned!(span=> unsafe { __stream.run_in_task(#items, __buffers, __make) }.await),
-            false => quote_spanned!(span=> unsafe { #stream.run(#items, __buffers, __make) }),
+            true => code!(span=> unsafe { __stream.run_in_task(#items, __buffers, __make) }.await),
+            false => code!(span=> unsafe { #stream.run(#items, __buffers, __make) }),
         };
-        quote_spanned! {span=> {
+        code! {span=> {
             #declarations
-            #totals
-            #reborrowed
             #borrows
-            let (__parts, __buffers, __inferred) = (#parts, #buffers, #inferred);
+            let (__parts, __buffers, __inferred) = ([#(#parts),*], #buffers, #inferred);
             let __stream = __rt::Stream::new(&__SITE, &__setup, &__parts, #returned, #bring_home);
-            let #environment = unsafe { __rt::Environment::new((&__stream, #witnesses, (#(#kept,)*), #lent, #reached, __inferred)) };
+            let #environment = unsafe { __rt::Environment::new((&__stream, #witnesses, #kept, #lent, #reached, __inferred)) };
             #make
             #checks
             #may_move
             #serve
             let __exit = #run;
             #end
-            #totals_end
             #ended
         }}
     }
 
     /// The tuple for the environment.
     fn inferred(&self) -> TokenStream {
-        let span = hidden(self.stream.attr.span);
+        let span = self.span;
         let each = self.deferred.inferred.iter().map(|inferred| match inferred {
-            Inferred::View => quote_spanned!(span=> __rt::Access(0)),
-            Inferred::Loan(place) => lend::is_changed(self.loans, place),
+            Inferred::View => code!(span=> __rt::Access(0)),
+            Inferred::Loan(place) => lend::is_changed(&self.loans, place),
         });
         quote!((#(#each,)*))
     }
@@ -197,35 +176,23 @@ impl Expansion<'_> {
     }
 
     fn map(&self) -> TokenStream {
-        let span = hidden(self.stream.attr.span);
-        let (farm, bring_home) =
-            (self.stream.stages[1].attr.farm.as_ref().expect("a map is a farm"), self.exits.bring_home());
-        let (locals, names) = (self.locals(1, farm), self.names_of_locals(farm));
-        let (statements, body) = (self.statements_of_farm(1, farm), local("__piece", span));
-        let body = self.exits.around_closure(
-            1,
-            &quote_spanned! {span=>
-                let __rt::Some(mut #body) = __item.take() else { break '__stage __rt::Flow::Skip };
-                #(#statements)*
-                #[allow(unreachable_code)]
-                break '__stage __rt::Flow::Next(());
-            },
-        );
+        let span = self.span;
+        let farm = self.stream.stages[1].attr.farm.as_ref().expect("a map is a farm");
+        let (locals, names, (_, bring_home)) =
+            (self.locals(1, farm), self.names_of_locals(farm), self.exits.ways_back());
+        let (statements, piece) = (self.statements_of_farm(1, farm), local("__piece", span));
+        let body = self.exits.around_closure(1, [code!(span=> mut #piece), quote!(#(#statements)*), code!(span=> ())]);
         let (console, enter) = match self.console {
             Some(Console { found: output::Found { stdout, stderr, .. }, .. }) => (
-                quote_spanned!(span=> let __console = __rt::MapConsole::new([#stdout, #stderr], ::core::cfg!(test));),
-                quote_spanned!(span=> let __entered = unsafe { __console.enter() };),
+                code!(span=> let __console = __rt::MapConsole::new([#stdout, #stderr], ::core::cfg!(test));),
+                code!(span=> let __entered = unsafe { __console.enter() };),
             ),
             None => Default::default(),
         };
-        let work = self.closure(
-            1,
-            &quote_spanned!(span=> __item, __locals),
-            &quote_spanned!(span=> #[allow(unused_variables)] let #names = __locals; #enter #body),
-        );
-        let (environment, inferred, checks) =
-            (environment::name(0), self.inferred(), refusal::checks(&self.deferred.checks));
-        quote_spanned! {span=> {
+        let body = code!(span=> #[allow(unused_variables)] let #names = __locals; #enter #body);
+        let (work, environment) = (self.closure(1, &code!(span=> __item, __locals), &body), environment::name(0));
+        let (inferred, checks) = (self.inferred(), refusal::checks(&self.deferred.checks));
+        code! {span=> {
             #console
             let __locals = #locals;
             let #environment = unsafe { __rt::Environment::new(((), (), (), (), (), #inferred)) };
@@ -239,8 +206,8 @@ impl Expansion<'_> {
     fn closure(&self, at: usize, parameters: &TokenStream, body: &TokenStream) -> TokenStream {
         let stage = &self.stream.stages[at];
         let last = stage.statements.last().and_then(|last| quote!(#last).into_iter().last());
-        let body = quote_spanned!(hidden(last.map_or(stage.attr.span, |token| token.span()))=> { #body });
+        let body = code!(last.map_or(stage.attr.at.span, |token| token.span())=> { #body });
         // Unless it is inlined, its result is copied through the stack, and that waits for the user's last cache miss.
-        quote_spanned!(hidden(stage.attr.span)=> #[cfg_attr(not(debug_assertions), inline(always))] |#parameters| #body)
+        code!(stage.attr.at=> #[cfg_attr(not(debug_assertions), inline(always))] |#parameters| #body)
     }
 }

@@ -3,9 +3,9 @@
 use super::Expansion;
 use super::iteration::Frame;
 use crate::environment;
-use crate::parse::attr::{Farm, Order, Routing};
+use crate::parse::{Farm, Order, Routing};
 use crate::rewrite::on_the_fly;
-use crate::syntax::ident::hidden;
+use crate::syntax::hidden;
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::Expr;
@@ -15,17 +15,17 @@ impl Expansion<'_> {
     /// `keys` are those of the farm at `next`, as the stage before reaches them. `last` comes just before the `.await`.
     pub fn cut(&self, next: usize, level: usize, keys: &[Expr], last: &TokenStream) -> TokenStream {
         let stage = &self.stream.stages[next];
-        let (span, number, items) = (hidden(stage.attr.span), next as u8, &stage.items);
+        let (span, number, items) = (hidden(stage.attr.at.span), next as u8, &stage.items);
         let route =
             stage.attr.farm.as_ref().map(|farm| self.route(next, level, farm, keys)).filter(|route| !route.is_empty());
-        let route = route
-            .map(|route| quote_spanned!(span=> if let __rt::Some(__lanes) = unsafe { __step.lanes(__to) } { #route }));
+        let route =
+            route.map(|route| code!(span=> if let __rt::Some(__lanes) = unsafe { __step.lanes(__to) } { #route }));
         // With the attribute's own span, an error about what crosses the cut isn't said to come from a macro.
-        let wait = quote_spanned!(stage.attr.span=> .await);
-        let unless_there = stage.is_merge.then(|| quote_spanned!(span=> if __stage < #number));
-        let note = self.tracks_stage().then(|| quote_spanned!(span=> __stage = #number;));
+        let wait = quote_spanned!(stage.attr.at.span=> .await);
+        let unless_there = stage.is_merge.then(|| code!(span=> if __stage < #number));
+        let note = self.tracks_stage().then(|| code!(span=> __stage = #number;));
         let hand_on = (level == 0 && (next == 1 || !self.stream.forks.is_empty())).then(|| self.hand_buffers_on());
-        quote_spanned! {span=>
+        code! {span=>
             #(#items)*
             #[allow(unreachable_code, unused_assignments, unused_mut, unused_variables)]
             {
@@ -48,19 +48,19 @@ impl Expansion<'_> {
 
     /// Statements that change `__to`.
     fn route(&self, at: usize, level: usize, farm: &Farm, keys: &[Expr]) -> TokenStream {
-        let (span, mut keys) = (hidden(self.stream.stages[at].attr.span), keys.iter());
+        let (span, mut keys) = (hidden(self.stream.stages[at].attr.at.span), keys.iter());
         let mut key = || keys.next().map(|key| (key, hidden(key.span()))).expect("the farm has such a key");
         let mut route = match (&farm.order, &farm.routing) {
             (Order::ByKey(_), Routing::Pushed) => {
                 let (hash, span) = key();
-                quote_spanned!(span=> __to = __to.ordered_by(#hash);)
+                code!(span=> __to = __to.ordered_by(#hash);)
             }
             (Order::ByKey(_), _) => {
                 let (key, span) = key();
-                quote_spanned!(span=> __to = __to.ordered_by(__rt::Key::of(&(#key)));)
+                code!(span=> __to = __to.ordered_by(__rt::Key::of(&(#key)));)
             }
             (Order::Any, _) if farm.may_multicast() => {
-                quote_spanned!(span=> __to = unsafe { __step.behind_its_copies(__to) };)
+                code!(span=> __to = unsafe { __step.behind_its_copies(__to) };)
             }
             (Order::Any | Order::Total, _) => quote!(),
         };
@@ -68,20 +68,20 @@ impl Expansion<'_> {
             Routing::Hash(_) => {
                 let (key, span) = key();
                 let hash = match (farm.state.is_empty(), &farm.cluster) {
-                    (true, _) => quote_spanned!(span=> __rt::Key::of(&(#key))),
-                    (false, None) => quote_spanned!(span=> __rt::Key::of((#key).__as_key())),
+                    (true, _) => code!(span=> __rt::Key::of(&(#key))),
+                    (false, None) => code!(span=> __rt::Key::of((#key).__as_key())),
                     (false, Some(_)) => {
                         let states = environment::state(at, 0, span);
-                        quote_spanned!(span=> __rt::keyed_as(#states, __rt::Key::of((#key).__as_key())))
+                        code!(span=> __rt::keyed_as(#states, __rt::Key::of((#key).__as_key())))
                     }
                 };
-                quote_spanned!(span=> __to = __to.by_hash(#hash, __lanes);)
+                code!(span=> __to = __to.by_hash(#hash, __lanes);)
             }
             Routing::Custom(_) => {
                 let ((route, span), name) = (key(), &self.stream.stages[at].name);
-                let to_one = (!farm.may_multicast()).then(|| quote_spanned!(span=> .to_one()));
+                let to_one = (!farm.may_multicast()).then(|| code!(span=> .to_one()));
                 let copies = farm.may_multicast().then(|| self.copies(at, level, farm));
-                quote_spanned! {span=>
+                code! {span=>
                     let __route = __rt::Route::ask(#name, __to, __lanes, #route) #to_one;
                     __to = __route.first;
                     #copies
@@ -89,7 +89,7 @@ impl Expansion<'_> {
             }
             Routing::Pushed if farm.cluster.is_some() => {
                 let (cluster, view) = (environment::workers(at, span), on_the_fly::view(at));
-                quote_spanned!(span=> __to = unsafe { #cluster.deal(__step, __to, __lanes, &#view) };)
+                code!(span=> __to = unsafe { #cluster.deal(__step, __to, __lanes, &#view) };)
             }
             Routing::OnDemand | Routing::RoundRobin | Routing::OnTheFly(_) | Routing::Pushed => quote!(),
         });
@@ -98,18 +98,18 @@ impl Expansion<'_> {
 
     /// Has each further worker of `__route` run the statement, on clones of the variables that it uses.
     fn copies(&self, at: usize, level: usize, farm: &Farm) -> TokenStream {
-        let span = hidden(self.stream.stages[at].attr.span);
+        let span = hidden(self.stream.stages[at].attr.at.span);
         let names = Vec::from_iter(self.flow.used_by(at).map(|variable| &variable.name));
-        let clones = names.iter().map(|name| quote_spanned!(hidden(name.span())=> __route.clone_of(&#name)));
+        let clones = names.iter().map(|name| code!(name=> __route.clone_of(&#name)));
         let statement = if farm.cluster.is_some() { self.copy_on_cluster(at) } else { self.farm(at, farm).0 };
-        let body = quote_spanned! {span=>
+        let body = code! {span=>
             let (#(mut #names,)*) = __input.take();
             #statement
             break '__ended __rt::End::Done;
         };
         let (future, stream) = (self.future(level, &Frame::default(), &body), environment::stream(span));
         let whole = environment::name(0);
-        quote_spanned! {span=>
+        code! {span=>
             let mut __copies = __rt::Vec::new();
             for __to in __route.others() {
                 let mut __input = __rt::Clones::new((#(#clones,)*));

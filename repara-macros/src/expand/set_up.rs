@@ -1,30 +1,14 @@
 //! What is evaluated before a loop: its stages' declarations, and what its farms keep.
 
-use super::{Expansion, cluster, list, nth_local};
-use crate::analyze::console::Console;
-use crate::analyze::updates;
-use crate::parse::attr::{Farm, Operator, Order, Reduction, Routing};
-use crate::parse::stream::Stage;
+use super::{Around, Expansion, cluster, list, nth_local};
+use crate::analyze::{console::Console, updates};
+use crate::parse::{Farm, Operator, Order, Reduction, Routing, Stage};
 use crate::stand_in::{self, Rewrite};
-use crate::syntax::ident::{hidden, local};
-use crate::syntax::names;
-use crate::syntax::place::Place;
+use crate::syntax::{Place, hidden, local, names};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::BinOp;
 use syn::spanned::Spanned;
-
-/// What a loop's farms keep.
-#[derive(Default)]
-pub struct Farms {
-    pub declarations: TokenStream,
-    /// Each is a `Part` for the stream.
-    pub parts: Vec<TokenStream>,
-    /// For each stage, its tuple in the environment.
-    pub kept: Vec<TokenStream>,
-    /// Each cluster farm's offer to run on this host.
-    pub offers: Vec<TokenStream>,
-}
 
 fn values_of(stage: usize, nth: usize) -> Ident {
     local(&format!("__values{stage}_{nth}"), Span::call_site())
@@ -33,27 +17,23 @@ fn values_of(stage: usize, nth: usize) -> Ident {
 impl Expansion<'_> {
     /// These are plain statements of the function, so a `?` in a private value is a real one.
     pub fn setup(&self, nth: usize) -> TokenStream {
-        let (span, name) = (hidden(self.stream.attr.span), &self.stream.name);
+        let (span, name) = (self.span, &self.stream.name);
         let stages = self.stream.stages.iter().enumerate().map(|(at, stage)| self.declare(at, stage));
-        let (options, given) = match &self.stream.attr.options {
-            Some(options) => (
-                quote_spanned!(span=> let __options = __rt::Options::clone(&(#options));),
-                quote_spanned!(span=> __rt::Some(&__options)),
-            ),
-            None => (quote!(), quote_spanned!(span=> __rt::None)),
-        };
+        let options =
+            self.stream.attr.options.as_ref().map(|it| code!(span=> let __options = __rt::Options::clone(&(#it));));
+        let given = if options.is_some() { code!(span=> __rt::Some(&__options)) } else { code!(span=> __rt::None) };
         let kind = match self.console {
-            _ if self.stream.attr.is_map => quote_spanned!(span=> .of_map()),
+            _ if self.stream.attr.is_map => code!(span=> .of_map()),
             Some(Console { orders_text, found }) => {
                 let (stdout, stderr) = (found.stdout, found.stderr);
-                quote_spanned!(span=> .with_console::<#stdout, #stderr, #orders_text, { ::core::cfg!(test) }>())
+                code!(span=> .with_console::<#stdout, #stderr, #orders_text, { ::core::cfg!(test) }>())
             }
-            None if !self.totals.is_empty() => quote_spanned!(span=> .with_ordered_effects()),
+            None if !self.totals.is_empty() => code!(span=> .with_ordered_effects()),
             None => quote!(),
         };
         let place = match self.stream.attr.on_caller {
-            _ if self.stream.awaits => quote_spanned!(span=> .in_task()),
-            Some(_) => quote_spanned!(span=> .on_caller()),
+            _ if self.stream.awaits => code!(span=> .in_task()),
+            Some(_) => code!(span=> .on_caller()),
             None => quote!(),
         };
         let local_farms = self.stream.farms().filter(|(_, farm)| farm.cluster.is_none());
@@ -62,17 +42,17 @@ impl Expansion<'_> {
         let values = private.map(|(at, nth, private)| {
             let (name, values) = (&private.name, values_of(at, nth));
             let Some(value) = &private.value else {
-                return quote_spanned!(hidden(name.span())=> let #values = __rt::clones(&#name););
+                return code!(name=> let #values = __rt::clones(&#name););
             };
-            quote_spanned! {hidden(name.span())=>
+            code! {name=>
                 let (mut #values, __each) = __rt::per_worker(&#name, &__setup, #at);
                 for _ in __each { #values.push(#value); }
                 let #values = __rt::ready_made(#values);
             }
         });
         // A span of the macro's own would give the line of `#[pipeline]`, which the function's loops share.
-        let here = quote_spanned!(self.stream.attr.span=> here());
-        quote_spanned! {span=>
+        let here = quote_spanned!(self.stream.attr.at.span=> here());
+        code! {span=>
             #options
             let __stages = [#(#stages),*];
             let __setup = __rt::Setup::new(#name, #nth, &__stages, #given).#here #kind #place;
@@ -81,14 +61,14 @@ impl Expansion<'_> {
     }
 
     fn declare(&self, at: usize, stage: &Stage) -> TokenStream {
-        let (span, name, inner_loops) = (hidden(stage.attr.span), &stage.name, stage.fans.len() as u8);
-        let inner_loops = (inner_loops > 0).then(|| quote_spanned!(span=> .with_inner_loops(#inner_loops)));
+        let (span, name, inner_loops) = (hidden(stage.attr.at.span), &stage.name, stage.fans.len() as u8);
+        let inner_loops = (inner_loops > 0).then(|| code!(span=> .with_inner_loops(#inner_loops)));
         let Some(farm) = &stage.attr.farm else {
             return match () {
-                _ if at == 0 => quote_spanned!(span=> __rt::Stage::SOURCE #inner_loops),
-                _ if stage.attr.is_hidden => quote_spanned!(span=> __rt::Stage::hidden(#name)),
-                _ if self.stream.is_at_home(at) => quote_spanned!(span=> __rt::Stage::caller(#name) #inner_loops),
-                _ => quote_spanned!(span=> __rt::Stage::kernel(#name) #inner_loops),
+                _ if at == 0 => code!(span=> __rt::Stage::SOURCE #inner_loops),
+                _ if stage.attr.is_hidden => code!(span=> __rt::Stage::hidden(#name)),
+                _ if self.stream.is_at_home(at) => code!(span=> __rt::Stage::caller(#name) #inner_loops),
+                _ => code!(span=> __rt::Stage::kernel(#name) #inner_loops),
             };
         };
         let routing = match farm.routing {
@@ -105,55 +85,52 @@ impl Expansion<'_> {
             Order::Any if farm.may_multicast() => "ByKey",
             Order::Any => "Any",
         };
-        let (routing, order, workers) = (
-            local(routing, span),
-            local(order, span),
-            farm.workers.as_ref().map_or(quote!(0), ToTokens::to_token_stream),
-        );
-        let awaits = stage.awaits.then(|| quote_spanned!(span=> .awaiting()));
-        let has_fixed_shards = farm.cluster.is_some() && matches!(farm.routing, Routing::Pushed);
-        quote_spanned!(span=> __rt::Stage::farm(#name, #workers, __rt::Routing::#routing, __rt::Order::#order, #has_fixed_shards) #awaits)
+        let (routing, order) = (local(routing, span), local(order, span));
+        let workers = farm.workers.as_ref().map_or(quote!(0), ToTokens::to_token_stream);
+        let awaits = stage.awaits.then(|| code!(span=> .awaiting()));
+        let has_fixed_shards = farm.cluster.is_some() && farm.is_pushed();
+        code!(span=> __rt::Stage::farm(#name, #workers, __rt::Routing::#routing, __rt::Order::#order, #has_fixed_shards) #awaits)
     }
 
-    pub fn farms(&self) -> Farms {
-        let mut farms = Farms::default();
+    /// Returns what they keep, as a tuple for the environment.
+    pub fn declare_farms(&self, around: &mut Around) -> TokenStream {
+        let mut all = Vec::new();
         for (at, stage) in self.stream.stages.iter().enumerate() {
             let Some(farm) = &stage.attr.farm else {
-                farms.kept.push(quote!(()));
+                all.push(quote!(()));
                 continue;
             };
-            let (span, workers) = (hidden(stage.attr.span), nth_local("workers", at));
+            let (span, workers) = (hidden(stage.attr.at.span), nth_local("workers", at));
             let mut kept = Vec::new();
-            let is_split_by_worker = farm.cluster.is_some() && !matches!(farm.routing, Routing::Pushed);
+            let is_split_by_worker = farm.cluster.is_some() && !farm.is_pushed();
             for (nth, place) in farm.state.iter().enumerate().filter(|_| !is_split_by_worker) {
                 let (name, span) = (local(&format!("__state{at}_{nth}"), span), hidden(place.span()));
                 let (whole, keyed) = (lend(place), keyed(place));
                 let state = match farm.routing {
-                    Routing::Pushed => quote_spanned!(span=> __rt::OnTheFly::new(#whole)),
-                    _ => quote_spanned!(span=> __rt::Shards::new(#keyed)),
+                    Routing::Pushed => code!(span=> __rt::OnTheFly::new(#whole)),
+                    _ => code!(span=> __rt::Shards::new(#keyed)),
                 };
-                farms.declarations.extend(quote_spanned!(span=> let #name = #state;));
-                farms.parts.push(quote_spanned!(span=> #name.part(#at)));
-                kept.push(quote_spanned!(span=> &#name));
+                around.declarations.extend(code!(span=> let #name = #state;));
+                around.parts.push(code!(span=> #name.part(#at)));
+                kept.push(code!(span=> &#name));
             }
-            if let Some(cluster) = &farm.cluster {
+            if farm.cluster.is_some() {
                 let windows = kept.first().cloned();
                 let states =
                     farm.state.iter().filter(|_| is_split_by_worker).map(|place| cluster::checked(keyed(place), place));
-                farms.declarations.extend(self.declare_cluster_farm(at, farm, cluster, windows, &list(span, states)));
+                around.declarations.extend(self.declare_cluster(at, farm, windows, list(span, states)));
                 kept.push(nth_local("keyed", at).into_token_stream());
-                farms.parts.push(quote_spanned!(span=> #workers.part()));
-                farms.offers.push(quote_spanned!(span=> #workers.offer()));
+                around.parts.push(code!(span=> #workers.part()));
+                around.offers.push(code!(span=> #workers.offer()));
             } else if has_locals(farm) {
                 let locals = self.locals(at, farm);
-                farms.declarations.extend(quote_spanned!(span=> let #workers = __rt::PerWorker::new(#locals);));
-                farms.parts.push(quote_spanned!(span=> #workers.part(#at)));
+                around.declarations.extend(code!(span=> let #workers = __rt::PerWorker::new(#locals);));
+                around.parts.push(code!(span=> #workers.part(#at)));
             }
-            let workers =
-                if farm.cluster.is_some() || has_locals(farm) { quote_spanned!(span=> &#workers) } else { quote!(()) };
-            farms.kept.push(quote!((#workers, #(#kept,)*)));
+            let workers = if farm.cluster.is_some() || has_locals(farm) { code!(span=> &#workers) } else { quote!(()) };
+            all.push(quote!((#workers, #(#kept,)*)));
         }
-        farms
+        quote!((#(#all,)*))
     }
 
     /// The list of a local farm's private values and reductions.
@@ -161,13 +138,13 @@ impl Expansion<'_> {
         let values = (0..farm.private.len()).map(|nth| values_of(at, nth).into_token_stream());
         let statements = &self.stream.stages[at].statements;
         let reductions = farm.reductions.iter().map(|it| reduce(it, updates::written_form(statements, it)));
-        list(hidden(self.stream.stages[at].attr.span), values.chain(reductions))
+        list(hidden(self.stream.stages[at].attr.at.span), values.chain(reductions))
     }
 
     /// The pattern for one worker's part of that list.
     pub fn names_of_locals(&self, farm: &Farm) -> TokenStream {
         let names = Vec::from_iter(farm.locals()[farm.state.len()..].iter().map(stand_in::reference));
-        list(hidden(self.stream.attr.span), names.iter().map(ToTokens::to_token_stream))
+        list(self.span, names.iter().map(ToTokens::to_token_stream))
     }
 }
 
@@ -176,21 +153,21 @@ pub fn has_locals(farm: &Farm) -> bool {
 }
 
 fn lend(place: &Place) -> TokenStream {
-    quote_spanned!(hidden(place.span())=> (#place).__lend())
+    code!(place=> (#place).__lend())
 }
 
 fn keyed(place: &Place) -> TokenStream {
     let (whole, name) = (lend(place), place.to_string());
-    quote_spanned!(hidden(place.span())=> __rt::Keyed(#whole).must_be_keyed_state_to_be_split_among_workers(#name))
+    code!(place=> __rt::Keyed(#whole).must_be_keyed_state_to_be_split_among_workers(#name))
 }
 
 /// `form` combines `(*__total)` and `__part`, if not in the operator's usual way.
 pub fn reduce(reduction @ Reduction { place, .. }: &Reduction, form: Option<syn::Expr>) -> TokenStream {
     let (span, total, identity, update) =
         (hidden(place.span()), stand_in::reference(place), identity(reduction), update(reduction));
-    let update = form.map_or(update, |form| quote_spanned!(span=> *__total = #form));
-    let is_exact = is_exact(reduction, &quote_spanned!(span=> __type));
-    quote_spanned! {span=>
+    let update = form.map_or(update, |form| code!(span=> *__total = #form));
+    let is_exact = is_exact(reduction, &code!(span=> __type));
+    code! {span=>
         __rt::Reduce::new(&mut #place, |#[allow(unused_variables)] #total| #identity, |__total, __part| #update)
             .exact_if(|__type| #is_exact)
     }
@@ -201,7 +178,7 @@ pub fn is_exact(reduction: &Reduction, witness: &TokenStream) -> TokenStream {
     match reduction.operator {
         Operator::Function { .. } => quote!(false),
         Operator::Extreme(_) | Operator::Binary(BinOp::Add(_) | BinOp::Mul(_)) => {
-            quote_spanned!(hidden(reduction.place.span())=> (&&#witness).__is_integer())
+            code!(reduction.place=> (&&#witness).__is_integer())
         }
         Operator::Binary(_) => quote!(true),
     }
@@ -213,14 +190,14 @@ fn identity(Reduction { place, operator }: &Reduction) -> TokenStream {
     match operator {
         Operator::Function { identity: Some(identity), .. } => {
             let mut identity = identity.clone();
-            names::walk_expr(&mut identity, &mut Rewrite::to_references([place.clone()]));
+            names::walk(&mut identity, &mut Rewrite::to_references([place.clone()]));
             quote!(#identity)
         }
         Operator::Function { .. } | Operator::Binary(BinOp::Add(_) | BinOp::BitXor(_)) => {
-            quote_spanned!(span=> ::core::default::Default::default())
+            code!(span=> ::core::default::Default::default())
         }
-        Operator::Binary(BinOp::Mul(_)) => quote_spanned!(span=> __rt::one()),
-        Operator::Binary(_) | Operator::Extreme(_) => quote_spanned!(span=> ::core::clone::Clone::clone(#total)),
+        Operator::Binary(BinOp::Mul(_)) => code!(span=> __rt::one()),
+        Operator::Binary(_) | Operator::Extreme(_) => code!(span=> ::core::clone::Clone::clone(#total)),
     }
 }
 
@@ -228,15 +205,15 @@ fn identity(Reduction { place, operator }: &Reduction) -> TokenStream {
 pub fn update(Reduction { place, operator }: &Reduction) -> TokenStream {
     let span = hidden(place.span());
     match operator {
-        Operator::Function { path, .. } => quote_spanned!(span=> #path(__total, __part)),
+        Operator::Function { path, .. } => code!(span=> #path(__total, __part)),
         Operator::Extreme(which) => {
             let better = Ident::new(if which == "min" { "Less" } else { "Greater" }, span);
-            quote_spanned!(span=> __rt::keep_extreme(__total, __part, ::core::cmp::Ordering::#better))
+            code!(span=> __rt::keep_extreme(__total, __part, ::core::cmp::Ordering::#better))
         }
-        Operator::Binary(BinOp::Add(_)) => quote_spanned!(span=> *__total += __part),
-        Operator::Binary(BinOp::Mul(_)) => quote_spanned!(span=> *__total *= __part),
-        Operator::Binary(BinOp::BitXor(_)) => quote_spanned!(span=> *__total ^= __part),
-        Operator::Binary(BinOp::BitAnd(_) | BinOp::And(_)) => quote_spanned!(span=> *__total &= __part),
-        Operator::Binary(_) => quote_spanned!(span=> *__total |= __part),
+        Operator::Binary(BinOp::Add(_)) => code!(span=> *__total += __part),
+        Operator::Binary(BinOp::Mul(_)) => code!(span=> *__total *= __part),
+        Operator::Binary(BinOp::BitXor(_)) => code!(span=> *__total ^= __part),
+        Operator::Binary(BinOp::BitAnd(_) | BinOp::And(_)) => code!(span=> *__total &= __part),
+        Operator::Binary(_) => code!(span=> *__total |= __part),
     }
 }

@@ -1,48 +1,37 @@
 //! Sets up the reductions whose updates are applied in order, and has each iteration hand its updates over.
 
 use super::iteration::Frame;
-use super::{Expansion, nth_local, set_up};
+use super::{Around, Expansion, nth_local, set_up};
 use crate::environment;
-use crate::parse::attr::Operator;
+use crate::parse::Operator;
 use crate::rewrite::totals::{self, Total};
-use crate::syntax::ident::hidden;
+use crate::syntax::hidden;
 use proc_macro2::{Ident, TokenStream};
-use quote::{quote, quote_spanned};
+use quote::quote;
 use syn::BinOp;
 use syn::spanned::Spanned;
 
-/// The code around the loop.
-#[derive(Default)]
-pub struct Totals {
-    pub declarations: TokenStream,
-    pub parts: Vec<TokenStream>,
-    /// The tuple for the environment.
-    pub reached: TokenStream,
-    pub end: TokenStream,
-}
-
 impl Expansion<'_> {
-    pub fn declare_totals(&self) -> Totals {
-        let (mut all, mut reached) = (Totals::default(), Vec::new());
+    /// Returns the tuple for the environment.
+    pub fn declare_totals(&self, all: &mut Around) -> TokenStream {
+        let mut reached = Vec::new();
         for (nth, Total { reduction, partials, .. }) in self.totals.iter().enumerate() {
             let [total, start, loan, apart] =
                 ["total", "start", "total_loan", "total_apart"].map(|stem| nth_local(stem, nth));
             let (place, span, usual) = (&reduction.place, hidden(reduction.place.span()), set_up::update(reduction));
             let (first_value, publish) = match reduction.operator {
-                Operator::Binary(BinOp::And(_) | BinOp::Or(_)) => (
-                    quote_spanned!(span=> __rt::SoFar::new(#place)),
-                    Some(quote_spanned!(span=> #start.set(*__total);)),
-                ),
+                Operator::Binary(BinOp::And(_) | BinOp::Or(_)) => {
+                    (code!(span=> __rt::SoFar::new(#place)), Some(code!(span=> #start.set(*__total);)))
+                }
                 Operator::Binary(BinOp::Add(_) | BinOp::Mul(_) | BinOp::BitXor(_)) => (quote!(()), None),
-                _ => (quote_spanned!(span=> __rt::shared_by_all(::core::clone::Clone::clone(&#place))), None),
+                _ => (code!(span=> __rt::shared_by_all(::core::clone::Clone::clone(&#place))), None),
             };
             let written =
                 partials.iter().enumerate().filter_map(|(nth, form)| form.as_ref().map(|form| quote!(#nth => #form,)));
             // As for a variable that is lent.
-            let set_apart = (!self.stream.awaits).then(
-                || quote_spanned!(span=> let mut #apart = __rt::Apart::EMPTY; unsafe { #apart.take(&mut __variable) };),
-            );
-            all.declarations.extend(quote_spanned! {span=>
+            let set_apart = (!self.stream.awaits)
+                .then(|| code!(span=> let mut #apart = __rt::Apart::EMPTY; unsafe { #apart.take(&mut __variable) };));
+            all.declarations.extend(code! {span=>
                 let #start = #first_value;
                 #[allow(unused_mut)]
                 let (mut __variable, #loan) = __rt::Access::<__rt::Changed>(0).exclusive(&mut #place);
@@ -52,11 +41,11 @@ impl Expansion<'_> {
                     #publish
                 });
             });
-            all.parts.push(quote_spanned!(span=> #total.part()));
-            all.end.extend(quote_spanned!(span=> #loan.end();));
-            reached.push(quote_spanned!(span=> (&#total, &#start)));
+            all.parts.push(code!(span=> #total.part()));
+            all.end.extend(code!(span=> #loan.end();));
+            reached.push(code!(span=> (&#total, &#start)));
         }
-        Totals { reached: quote!((#(#reached,)*)), ..all }
+        quote!((#(#reached,)*))
     }
 
     /// The totals that an item of this level has `Updates` of. One between two loops only hands those of others down.
@@ -69,27 +58,27 @@ impl Expansion<'_> {
     }
 
     pub fn frame_updates(&self, level: usize, frame: &mut Frame) {
-        let (span, mut applied) = (hidden(self.stream.attr.span), Vec::new());
+        let (span, mut applied) = (self.span, Vec::new());
         for (nth, total, name) in self.updates(level) {
             let (reached, count) = (environment::total(nth, span), total.partials.len());
-            frame.before.extend(quote_spanned!(span=> let mut #name = unsafe { __rt::Updates::<_, _, #count>::new(#reached.0, __step) };));
+            frame.before.extend(
+                code!(span=> let mut #name = unsafe { __rt::Updates::<_, _, #count>::new(#reached.0, __step) };),
+            );
             match level == self.stream.depth() && total.goes_to_last_stage(self.stream) {
                 true if self.stream.is_relaxed() => {
-                    let is_exact = set_up::is_exact(&total.reduction, &quote_spanned!(span=> #reached.0.witness()));
-                    frame
-                        .after
-                        .extend(quote_spanned!(span=> if !#is_exact { unsafe { #name.leave_behind(__step, false) }; }));
+                    let is_exact = set_up::is_exact(&total.reduction, &code!(span=> #reached.0.witness()));
+                    frame.after.extend(code!(span=> if !#is_exact { unsafe { #name.leave_behind(__step, false) }; }));
                     applied.push(name);
                 }
                 true => applied.push(name),
-                false => frame.after.extend(quote_spanned!(span=> unsafe { #name.leave_behind(__step, false) };)),
+                false => frame.after.extend(code!(span=> unsafe { #name.leave_behind(__step, false) };)),
             }
         }
         if applied.is_empty() {
             return;
         }
         let last = self.stream.stages.len() as u8 - 1;
-        frame.after.extend(quote_spanned! {span=>
+        frame.after.extend(code! {span=>
             if __stage != #last && (#(#applied.are_pending())||*) {
                 __step = unsafe { __step.cut(__rt::Destination::stage(#last)) }.await;
             }
@@ -99,6 +88,6 @@ impl Expansion<'_> {
 
     pub fn updates_before_inner_loop(&self, level: usize) -> TokenStream {
         let names = self.updates(level).map(|(_, _, name)| name);
-        quote_spanned!(hidden(self.stream.attr.span)=> #(unsafe { #names.leave_behind(__step, true) };)*)
+        code!(self.span=> #(unsafe { #names.leave_behind(__step, true) };)*)
     }
 }

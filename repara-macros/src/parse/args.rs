@@ -72,7 +72,7 @@ impl Arg {
             Self::Setting(_, value) => syn::parse2(value.to_token_stream()),
             _ => match <[T; 1]>::try_from(self.values()?) {
                 Ok([value]) => Ok(value),
-                Err(_) => Err(Error::new_spanned(self, format!("`{}` takes exactly one argument", self.form()))),
+                Err(_) => refuse!(self, "`{}` takes exactly one argument", self.form()),
             },
         }
     }
@@ -82,10 +82,10 @@ impl Arg {
         Ok(Punctuated::<T, Token![,]>::parse_terminated.parse2(inside.clone())?.into_iter().collect())
     }
 
-    pub fn unknown(&self, attribute: &str, forms: &[&'static str]) -> Error {
+    pub fn unknown(&self, attribute: &str, forms: &'static str) -> Error {
         let advice = match nearest(&self.form(), forms) {
             Some(form) => format!("did you mean `{form}`?"),
-            None => format!("it takes `{}`", forms.join("`, `")),
+            None => format!("it takes `{}`", forms.replace(", ", "`, `")),
         };
         Error::new_spanned(self, format!("`#[{attribute}]` has no argument `{}`: {advice}", self.to_token_stream()))
     }
@@ -93,7 +93,7 @@ impl Arg {
     /// Stores an option that may be given only once.
     pub fn set<T>(&self, slot: &mut Option<T>, what: &str, value: T) -> Result<()> {
         match slot.replace(value) {
-            Some(_) => Err(Error::new_spanned(self, format!("the {what} is given twice: keep one"))),
+            Some(_) => refuse!(self, "the {what} is given twice: keep one"),
             None => Ok(()),
         }
     }
@@ -107,8 +107,8 @@ pub fn of<T: Parse>(attribute: &Attribute) -> Result<Vec<T>> {
 }
 
 /// The form whose word is a slip of the keyboard away from that of `form`.
-pub fn nearest(form: &str, forms: &[&'static str]) -> Option<&'static str> {
+pub fn nearest(form: &str, forms: &'static str) -> Option<&'static str> {
     let word = |form: &str| form.trim_end_matches(['(', '.', ')', '=', ' ']).to_owned();
     let distance = |known: &str| strsim::damerau_levenshtein(&word(form), &word(known));
-    forms.iter().copied().filter(|known| distance(known) <= word(known).len() / 4).min_by_key(|known| distance(known))
+    forms.split(", ").filter(|known| distance(known) <= word(known).len() / 4).min_by_key(|known| distance(known))
 }

@@ -1,12 +1,13 @@
 //! What the attributes say. Every part keeps its tokens, so that errors point at them.
 
-use crate::parse::args::{self, Arg};
-use crate::syntax::place::Place;
+use super::{args, args::Arg};
+use crate::syntax::Place;
+use crate::syntax::{is_among, same, spelling};
 use proc_macro2::{Ident, Span};
 use quote::ToTokens;
 use syn::parse::{Parse, ParseStream};
 use syn::spanned::Spanned;
-use syn::{Attribute, BinOp, Error, Expr, ExprPath, LitStr, Result, Token};
+use syn::{Attribute, BinOp, Expr, ExprPath, LitStr, Result, Token};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Marker {
@@ -34,8 +35,10 @@ impl Marker {
     }
 }
 
+#[derive(Default)]
 pub struct StreamAttr {
-    pub span: Span,
+    /// It stands where the attribute's word does.
+    pub at: Token![#],
     pub buffers: Vec<Ident>,
     pub name: Option<LitStr>,
     pub options: Option<Expr>,
@@ -70,25 +73,10 @@ impl Ahead {
 }
 
 impl StreamAttr {
-    pub fn of_map(span: Span) -> Self {
-        let (buffers, ahead, reductions) = Default::default();
-        Self {
-            span,
-            buffers,
-            name: None,
-            options: None,
-            flatten: None,
-            on_caller: None,
-            ahead,
-            reductions,
-            is_map: true,
-        }
-    }
-
     /// `attributes` are a `#[stream]`, and then any `#[reduce]`.
     pub fn parse(attributes: &[Attribute]) -> Result<Self> {
         let attribute = &attributes[0];
-        let mut parsed = Self { is_map: false, ..Self::of_map(attribute.path().span()) };
+        let mut parsed = Self { at: Token![#](attribute.path().span()), ..Self::default() };
         for arg in args::of::<Arg>(attribute)? {
             match (&arg, arg.form().as_str()) {
                 (_, "name = ..") => arg.set(&mut parsed.name, "name", arg.value()?)?,
@@ -96,11 +84,11 @@ impl StreamAttr {
                 (_, "flatten") => arg.set(&mut parsed.flatten, "word `flatten`", arg.span())?,
                 (_, "on = ..") => match arg.value::<Ident>()? {
                     place if place == "caller" => arg.set(&mut parsed.on_caller, "`on` option", arg.span())?,
-                    place => return Err(Error::new_spanned(place, "the only place to name here is `caller`")),
+                    place => refuse!(place, "the only place to name here is `caller`"),
                 },
                 (_, "ahead(..)") => parsed.ahead.read(&arg)?,
                 (Arg::Word(buffer), _) if parsed.buffers.contains(buffer) => {
-                    return Err(Error::new_spanned(buffer, format!("the buffer `{buffer}` is given twice: keep one")));
+                    refuse!(buffer, "the buffer `{buffer}` is given twice: keep one");
                 }
                 (Arg::Word(buffer), _) => parsed.buffers.push(buffer.clone()),
                 _ => return Err(arg.unknown("stream", STREAM_FORMS)),
@@ -110,25 +98,25 @@ impl StreamAttr {
             parsed.reductions.extend(args::of(attribute)?);
         }
         if let Some(Reduction { place, .. }) = parsed.reductions.iter().find(|reduction| !reduction.is_built_in()) {
-            let message = "beside `#[stream]`, a reduction takes a built-in operator: a function goes beside `#[farm]`";
-            return Err(Error::new_spanned(place, message));
+            refuse!(
+                place,
+                "beside `#[stream]`, a reduction takes a built-in operator: a function goes beside `#[farm]`"
+            );
         }
         let of_the_whole = parsed.name.as_ref().map(Spanned::span).or(parsed.options.as_ref().map(Spanned::span));
         let of_the_whole =
             of_the_whole.or(parsed.reductions.first().map(|reduction| reduction.place.span())).or(parsed.on_caller);
         if let (Some(span), Some(_)) = (of_the_whole, parsed.flatten) {
-            return Err(Error::new(
-                span,
-                "a flattened loop is part of the outer one: give this to the outer `#[stream]`",
-            ));
+            refuse!(at span, "a flattened loop is part of the outer one: give this to the outer `#[stream]`");
         }
         Ok(parsed)
     }
 }
 
 /// `#[kernel]`, `#[farm]` and `#[reduce]` on one statement.
+#[derive(Default)]
 pub struct StageAttr {
-    pub span: Span,
+    pub at: Token![#],
     pub name: Option<LitStr>,
     pub inputs: Option<Listed>,
     pub outputs: Option<Listed>,
@@ -146,6 +134,12 @@ pub struct StageAttr {
 pub struct Listed {
     pub span: Span,
     pub names: Vec<Ident>,
+}
+
+impl Listed {
+    pub fn has(&self, name: &Ident) -> bool {
+        self.names.iter().any(|own| same(own, name))
+    }
 }
 
 #[derive(Default)]
@@ -214,54 +208,40 @@ pub enum Operator {
     },
 }
 
-const STREAM_FORMS: &[&str] = &["<buffer variable>", "ahead(..)", "flatten", "name = ..", "on = ..", "with = .."];
-const KERNEL_FORMS: &[&str] = &["name = ..", "in(..)", "out(..)", "state(..)", "target(..)", "caller"];
-const MAP_FORMS: &[&str] = &["workers = ..", "auto", "private(..)", "ahead(..)"];
-pub const FARM_FORMS: &[&str] = &[
-    "workers = ..",
-    "auto",
-    "ordered",
-    "unordered",
-    "ordered(..)",
-    "on_demand",
-    "round_robin",
-    "hash(..)",
-    "on_the_fly(..)",
-    "route(..)",
-    "state(..)",
-    "private(..)",
-    "name = ..",
-    "target(..)",
-];
+const STREAM_FORMS: &str = "<buffer variable>, ahead(..), flatten, name = .., on = .., with = ..";
+const KERNEL_FORMS: &str = "name = .., in(..), out(..), state(..), target(..), caller";
+const MAP_FORMS: &str = "workers = .., auto, private(..), ahead(..)";
+pub const FARM_FORMS: &str = "workers = .., auto, ordered, unordered, ordered(..), on_demand, round_robin, hash(..), \
+    on_the_fly(..), route(..), state(..), private(..), name = .., target(..)";
 
 impl StageAttr {
+    pub fn at(span: Span) -> Self {
+        Self { at: Token![#](span), ..Self::default() }
+    }
+
     pub fn plain(span: Span) -> Self {
-        Self {
-            span,
-            name: None,
-            inputs: None,
-            outputs: None,
-            lent: Vec::new(),
-            caller: None,
-            farm: None,
-            is_hidden: false,
-            is_plain: true,
-        }
+        Self { is_plain: true, ..Self::at(span) }
+    }
+
+    pub fn lends(&self, place: &Place) -> bool {
+        self.lent.iter().any(|lent| lent.overlaps(place))
     }
 
     /// `markers` isn't empty.
     pub fn parse(markers: &[Attribute]) -> Result<Self> {
-        let mut parsed = Self { is_plain: false, ..Self::plain(markers[0].path().span()) };
+        let mut parsed = Self::at(markers[0].path().span());
         let all = |marker| markers.iter().filter(move |attribute| Marker::of(attribute) == Some(marker));
         if let Some(second) = all(Marker::Kernel).nth(1).or(all(Marker::Farm).nth(1)) {
-            return Err(Error::new_spanned(second, "this attribute is given twice: keep one"));
+            refuse!(second, "this attribute is given twice: keep one");
         }
         all(Marker::Kernel).try_for_each(|attribute| parsed.read_kernel(attribute))?;
         all(Marker::Farm).try_for_each(|attribute| parsed.read_farm(args::of(attribute)?))?;
         for attribute in all(Marker::Reduce) {
             let Some(farm) = &mut parsed.farm else {
-                let message = "`#[reduce]` goes beside `#[farm]`, `#[map]` or `#[stream]`: a sequential stage can update the variable as it is";
-                return Err(Error::new_spanned(attribute, message));
+                refuse!(
+                    attribute,
+                    "`#[reduce]` goes beside `#[farm]`, `#[map]` or `#[stream]`: a sequential stage can update the variable as it is"
+                );
             };
             farm.reductions.extend(args::of(attribute)?);
             farm.reduces = true;
@@ -274,19 +254,19 @@ impl StageAttr {
         let (maps, reductions): (Vec<_>, Vec<_>) =
             markers.iter().partition(|marker| Marker::of(marker) == Some(Marker::Map));
         if let Some(second) = maps.get(1) {
-            return Err(Error::new_spanned(second, "this attribute is given twice: keep one"));
+            refuse!(second, "this attribute is given twice: keep one");
         }
-        let is_of_farm = |form: &str| FARM_FORMS.contains(&form) && !MAP_FORMS.contains(&form);
+        let is_one_of = |arg: &Arg, forms: &str| forms.split(", ").any(|form| form == arg.form());
         let (mut of_farm, mut ahead) = (args::of::<Arg>(maps[0])?, Ahead::default());
         of_farm.extract_if(.., |arg| arg.form() == "ahead(..)").try_for_each(|arg| ahead.read(&arg))?;
         for (position, arg) in of_farm.iter().enumerate() {
-            let is_count = position == 0 && !matches!(arg, Arg::Setting(..)) && !is_of_farm(&arg.form());
-            if !is_count && !MAP_FORMS.contains(&arg.form().as_str()) {
+            let is_count = position == 0 && !matches!(arg, Arg::Setting(..)) && !is_one_of(arg, FARM_FORMS);
+            if !is_count && !is_one_of(arg, MAP_FORMS) {
                 return Err(arg.unknown("map", MAP_FORMS));
             }
         }
         let mut parsed = Self::plain(maps[0].path().span());
-        parsed.name = Some(LitStr::new("map", parsed.span));
+        parsed.name = Some(LitStr::new("map", parsed.at.span));
         parsed.read_farm(of_farm)?;
         for attribute in reductions {
             parsed.farm.get_or_insert_default().reductions.extend(args::of(attribute)?);
@@ -303,10 +283,7 @@ impl StageAttr {
                 "out(..)" => arg.set(&mut self.outputs, "`out` list", listed()?)?,
                 "state(..)" => self.lent.extend(arg.values()?),
                 "target(..)" if is_cluster(&arg)? => {
-                    return Err(Error::new_spanned(
-                        arg,
-                        "only a farm runs on a cluster: write `#[farm(1, target(cluster))]`",
-                    ));
+                    refuse!(arg, "only a farm runs on a cluster: write `#[farm(1, target(cluster))]`");
                 }
                 "target(..)" => {}
                 "caller" => arg.set(&mut self.caller, "word `caller`", arg.span())?,
@@ -350,19 +327,15 @@ impl StageAttr {
             (workers.flatten(), order.unwrap_or_default(), routing.unwrap_or_default());
         farm.cluster = (target == Some(true)).then(Cluster::default);
         if let Some(caller) = self.caller {
-            return Err(Error::new(
-                caller,
-                "a farm cannot take the calling thread: put `caller` on a sequential stage",
-            ));
+            refuse!(at caller, "a farm cannot take the calling thread: put `caller` on a sequential stage");
         }
         if let Some(place) = self.lent.first() {
-            return Err(Error::new_spanned(place, "a farm's `state(..)` goes in its `#[farm(..)]`, with `hash(key)`"));
+            refuse!(place, "a farm's `state(..)` goes in its `#[farm(..)]`, with `hash(key)`");
         }
         if let (Some(place), false) =
             (farm.state.first(), matches!(farm.routing, Routing::Hash(_) | Routing::OnTheFly(_)))
         {
-            let message = "`state` is split among the workers by key: add `hash(key)` or `on_the_fly(key)`";
-            return Err(Error::new_spanned(place, message));
+            refuse!(place, "`state` is split among the workers by key: add `hash(key)` or `on_the_fly(key)`");
         }
         self.farm = Some(farm);
         Ok(())
@@ -372,15 +345,15 @@ impl StageAttr {
 impl Farm {
     /// The expressions that are evaluated for each item before the statement.
     pub fn keys(&self) -> impl Iterator<Item = &Expr> {
-        let order = match &self.order {
-            Order::ByKey(key) => Some(key),
-            Order::Total | Order::Any => None,
-        };
-        let routing = match &self.routing {
+        let order = if let Order::ByKey(key) = &self.order { Some(key) } else { None };
+        order.into_iter().chain(match &self.routing {
             Routing::Hash(key) | Routing::OnTheFly(key) | Routing::Custom(key) => Some(key),
             Routing::OnDemand | Routing::RoundRobin | Routing::Pushed => None,
-        };
-        order.into_iter().chain(routing)
+        })
+    }
+
+    pub fn is_pushed(&self) -> bool {
+        matches!(self.routing, Routing::Pushed)
     }
 
     /// Whether its `route` may list several workers, each of which then runs a copy of the statement.
@@ -423,14 +396,14 @@ fn is_cluster(arg: &Arg) -> Result<bool> {
         true => "`cpu` and `cluster`",
         false => "only `cpu`, and repara's feature `cluster` adds `cluster`",
     };
-    Err(Error::new_spanned(&target, format!("this build has no target `{target}`: it has {others}")))
+    refuse!(&target, "this build has no target `{target}`: it has {others}")
 }
 
 impl Private {
     /// What each worker's value is made by.
     pub fn value_or_clone(&self) -> Expr {
         let (name, span) = (&self.name, crate::syntax::ident::hidden(self.name.span()));
-        self.value.clone().unwrap_or_else(|| syn::parse_quote_spanned!(span=> ::core::clone::Clone::clone(&#name)))
+        self.value.clone().unwrap_or_else(|| parsed!(span=> ::core::clone::Clone::clone(&#name)))
     }
 }
 
@@ -462,23 +435,13 @@ impl Parse for Reduction {
         let place = input.parse()?;
         input.parse::<Token![:]>()?;
         let expected = input.error("expected one of `+ * & | ^ && ||`, `min`, `max`, or a function `fn(&mut T, T)`");
-        let operator = match input.fork().parse::<BinOp>() {
-            Ok(
-                BinOp::Add(_)
-                | BinOp::Mul(_)
-                | BinOp::BitAnd(_)
-                | BinOp::BitOr(_)
-                | BinOp::BitXor(_)
-                | BinOp::And(_)
-                | BinOp::Or(_),
-            ) => Operator::Binary(input.parse()?),
-            _ => {
-                let path: ExprPath = input.parse().map_err(|_| expected)?;
-                match path.path.get_ident().filter(|name| *name == "min" || *name == "max") {
-                    Some(name) => Operator::Extreme(name.clone()),
-                    None => Operator::Function { path, identity: value_after_equals(input)?.map(Box::new) },
-                }
-            }
+        if input.fork().parse().is_ok_and(|operator: BinOp| is_among(&spelling(&operator), "+ * & | ^ && ||")) {
+            return Ok(Self { place, operator: Operator::Binary(input.parse()?) });
+        }
+        let path: ExprPath = input.parse().map_err(|_| expected)?;
+        let operator = match path.path.get_ident().filter(|name| *name == "min" || *name == "max") {
+            Some(name) => Operator::Extreme(name.clone()),
+            None => Operator::Function { path, identity: value_after_equals(input)?.map(Box::new) },
         };
         Ok(Self { place, operator })
     }

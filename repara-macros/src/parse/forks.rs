@@ -4,8 +4,7 @@
 //! marked block, which begins by declaring the variables that the branches around it have bound. The fork's shape says
 //! where each piece goes back, and a marked statement stands for it.
 
-use crate::syntax::order;
-use crate::syntax::tokens::has_word;
+use crate::syntax::{has_word, order};
 use proc_macro2::{Ident, TokenStream};
 use quote::ToTokens;
 use syn::{Block, Expr, PatIdent, Stmt, parse_quote};
@@ -48,6 +47,10 @@ pub fn as_piece(statement: &mut Stmt) -> Option<(usize, &mut Block)> {
     Some((number_in(mark.meta.require_name_value().ok()?.value.to_token_stream()), &mut block.block))
 }
 
+pub fn piece_among<'a>(statements: impl Iterator<Item = &'a mut Stmt>, number: usize) -> &'a mut Block {
+    statements.filter_map(as_piece).find(|&(own, _)| own == number).expect("a stage has the piece").1
+}
+
 pub fn is_piece(statement: &Stmt) -> bool {
     matches!(statement, Stmt::Expr(Expr::Block(block), _) if block.attrs.iter().any(|mark| mark.path().is_ident("piece")))
 }
@@ -71,7 +74,7 @@ fn number_in(tokens: TokenStream) -> usize {
 }
 
 pub fn has_stage(code: &impl ToTokens) -> bool {
-    has_word(code.to_token_stream(), &|word| word == STAGE)
+    has_word(code, STAGE)
 }
 
 /// The `if`, `match` or block that a statement evaluates before all else that has an effect, and that `is_wanted`.

@@ -1,12 +1,8 @@
 //! A branch with no attribute stays in the turn that its fork began in. But if it shares something with the stage after
 //! the fork, as two branches that push to one vector do, it goes there, so that its items keep their places.
 
-use super::forks;
-use super::split::Loose;
-use super::stream::Stream;
-use crate::syntax::ident::{is_capitalized, name_of};
-use crate::syntax::names;
-use crate::syntax::uses::{How, Use, Uses};
+use super::{Stream, forks, split::Loose};
+use crate::syntax::{How, Use, Uses, is_capitalized, name_of, names};
 use std::collections::HashSet;
 use syn::Stmt;
 
@@ -18,22 +14,18 @@ pub fn settle(stream: &mut Stream, all: &[Loose], moved: Option<&[usize]>) {
     let number = |statement: &mut Stmt| forks::as_piece(statement).map(|(number, _)| number);
     for &Loose { piece, stage, merge } in all {
         let [from, to] = [stage, merge].map(|id| stream.position(id));
-        let at = stream.stages[from]
-            .statements
-            .iter_mut()
-            .position(|it| number(it) == Some(piece))
-            .expect("the stage has it");
+        let at = stream.stages[from].statements.iter_mut().position(|it| number(it) == Some(piece));
+        let at = at.expect("the stage has it");
         let statement = stream.stages[from].statements.remove(at);
-        let is_reduced = |used: &Use| stream.attr.reductions.iter().any(|sum| sum.place.bare().overlaps(&used.place));
-        let mut own = Uses::in_statements(std::slice::from_ref(&statement));
-        own.retain(|used| {
-            !of_item.contains(used.place.name()) && !is_capitalized(&used.place.root) && !is_reduced(used)
+        let mut own = Uses::of(&statement);
+        own.retain(|Use { place, .. }| {
+            !of_item.contains(place.name()) && !is_capitalized(&place.root) && !stream.reduces(place)
         });
         let conflicts_with = |at: usize, reads: fn(&How) -> bool| {
-            let header = stream.header.expr().filter(|_| at == 0).into_iter().flat_map(Uses::in_expr);
+            let header = stream.header.expr().filter(|_| at == 0).into_iter().flat_map(Uses::of);
             let mut others = stream.stages[at].statements.clone();
             others.retain_mut(|other| at == to || number(other).is_none_or(|own| all.iter().all(|it| it.piece != own)));
-            Uses::in_statements(&others).into_iter().chain(header).any(|other| {
+            Uses::of(&others).into_iter().chain(header).any(|other| {
                 own.iter().any(|used| used.place.overlaps(&other.place) && !(reads(&used.how) && reads(&other.how)))
             })
         };

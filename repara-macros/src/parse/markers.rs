@@ -3,15 +3,13 @@
 //! A marked `let` stands in for an inner loop's header, so that it is checked as any statement is. When the stream is
 //! expanded, all that follows the stand-in goes back inside its loop.
 
-use super::attr::{Ahead, Marker, StageAttr, StreamAttr};
-use super::forks;
-use crate::syntax::names;
-use crate::syntax::tokens::has_word;
+use super::{Ahead, Marker, StageAttr, StreamAttr, forks};
+use crate::syntax::{has_word, jumps::Label, names};
 use proc_macro2::{Ident, Span};
 use quote::{ToTokens, quote};
 use syn::parse::{ParseStream, Parser};
 use syn::visit_mut::{self, VisitMut};
-use syn::{AttrStyle, Attribute, Block, Error, Expr, Lifetime, Result, Stmt, parse_quote};
+use syn::{AttrStyle, Attribute, Block, Expr, Lifetime, Result, Stmt, parse_quote};
 
 /// An inner loop.
 pub struct Fan {
@@ -47,17 +45,13 @@ impl Markers {
         let Some(attr) = attr.filter(|attr| attr.flatten.is_some()) else {
             return Ok(Self { stages, nested, inner: None });
         };
-        if let Some(Some(StageAttr { farm: Some(_), span, .. })) = stages.last() {
-            let message = "a farm cannot flatten: put `#[farm]` on a statement before this loop, or inside it";
-            return Err(Error::new(*span, message));
+        if let Some(Some(StageAttr { farm: Some(_), at, .. })) = stages.last() {
+            refuse!(at at.span, "a farm cannot flatten: put `#[farm]` on a statement before this loop, or inside it");
         }
         take_attributes(last);
         let inner = Self::take_into(last, in_branches)?;
-        Ok(Self {
-            stages,
-            nested,
-            inner: (inner.has_stage() || forks::has_stage(last)).then(|| (attr, Box::new(inner))),
-        })
+        let has_stage = inner.inner.is_some() || inner.stages.iter().any(Option::is_some) || forks::has_stage(last);
+        Ok(Self { stages, nested, inner: has_stage.then(|| (attr, Box::new(inner))) })
     }
 
     /// Each farm's statement in `expr`, whose markers these are, with its attributes.
@@ -66,12 +60,9 @@ impl Markers {
 
         impl VisitMut for InBranches<'_> {
             fn visit_block_mut(&mut self, block: &mut Block) {
-                for pair in block.stmts.windows(2) {
-                    self.1.extend(
-                        forks::as_mark(forks::STAGE, &pair[0])
-                            .and_then(|at| Some((&raw const pair[1], self.0.get(at)?))),
-                    );
-                }
+                let marked =
+                    |pair: &[Stmt]| Some((&raw const pair[1], self.0.get(forks::as_mark(forks::STAGE, &pair[0])?)?));
+                self.1.extend(block.stmts.windows(2).filter_map(marked));
                 visit_mut::visit_block_mut(self, block);
             }
         }
@@ -86,10 +77,6 @@ impl Markers {
         farms
     }
 
-    fn has_stage(&self) -> bool {
-        self.inner.is_some() || self.stages.iter().any(Option::is_some)
-    }
-
     /// Each statement with its attributes, from the outermost loop inwards, and the inner loops.
     pub fn splice(self, mut statements: Vec<Stmt>) -> Result<(Vec<Marked>, Vec<StageAttr>, Vec<Fan>)> {
         let Some((attr, inner)) = self.inner else {
@@ -99,33 +86,23 @@ impl Markers {
         let (attrs, body) = parts(&mut shell).expect("it is a loop");
         attrs.iter_mut().for_each(|attribute| attribute.style = AttrStyle::Outer);
         let body = std::mem::take(&mut body.stmts);
-        let (label, stand_in) = match &shell {
-            Expr::ForLoop(syn::ExprForLoop { label, pat, expr, .. }) => {
-                (label, parse_quote!(#[flatten] let (#pat) = #expr;))
+        statements.push(match &shell {
+            Expr::ForLoop(syn::ExprForLoop { pat, expr, .. }) => parse_quote!(#[flatten] let (#pat) = #expr;),
+            Expr::While(syn::ExprWhile { cond, .. }) => {
+                let patterns = names::tests(cond).map(|test| &test.pat);
+                parse_quote!(#[flatten] let (#(#patterns,)*) = if #cond {};)
             }
-            Expr::While(syn::ExprWhile { label, cond, .. }) => {
-                let patterns = names::conjuncts(cond).into_iter().filter_map(|part| match part {
-                    Expr::Let(test) => Some(&test.pat),
-                    _ => None,
-                });
-                (label, parse_quote!(#[flatten] let (#(#patterns,)*) = if #cond {};))
-            }
-            Expr::Loop(repeat) => (&repeat.label, parse_quote!(#[flatten] let () = ();)),
-            _ => unreachable!("only a loop's `#[stream]` is taken"),
-        };
-        statements.push(stand_in);
-        let label = label.as_ref().map(|label| label.name.clone());
+            _ => parse_quote!(#[flatten] let () = ();),
+        });
+        let label = Label::of(&shell).map(|it| it.name);
         let (inside, _, mut fans) = inner.splice(body)?;
-        fans.insert(0, Fan { label, buffers: attr.buffers, ahead: attr.ahead, shell, span: attr.span });
+        fans.insert(0, Fan { label, buffers: attr.buffers, ahead: attr.ahead, shell, span: attr.at.span });
         Ok((statements.into_iter().zip(self.stages).chain(inside).collect(), self.nested, fans))
     }
 }
 
 pub fn last_expr(repeat: &mut Expr) -> Option<&mut Expr> {
-    match parts(repeat)?.1.stmts.last_mut()? {
-        Stmt::Expr(expr, _) => Some(expr),
-        _ => None,
-    }
+    if let Stmt::Expr(expr, _) = parts(repeat)?.1.stmts.last_mut()? { Some(expr) } else { None }
 }
 
 pub fn is_stand_in(statement: &Stmt) -> bool {
@@ -167,7 +144,7 @@ fn take_markers(expr: &mut Expr, in_branches: &mut Vec<StageAttr>) -> Result<Vec
 
 /// Puts a mark in place of the attributes of each statement in a branch of this one, unless this one is a farm's.
 fn mark_branches(statement: &mut Stmt, own: Option<&StageAttr>, found: &mut Vec<StageAttr>) -> Result<()> {
-    let has_attribute = |expr: &Expr| has_word(expr.to_token_stream(), &|word| word == "farm" || word == "kernel");
+    let has_attribute = |expr: &Expr| has_word(&expr, "farm kernel");
     let fork = forks::find(statement, &has_attribute).filter(|_| own.is_none_or(|attr| attr.farm.is_none()));
     for block in fork.into_iter().flat_map(|fork| forks::branches(fork, &has_attribute)) {
         for mut statement in std::mem::take(&mut block.stmts) {

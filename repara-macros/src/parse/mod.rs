@@ -9,3 +9,8 @@ pub mod markers;
 pub mod split;
 pub mod stage;
 pub mod stream;
+
+pub use attr::{Ahead, Cluster, FARM_FORMS, Farm, Marker, Operator, Order, Reduction, Routing, StageAttr, StreamAttr};
+pub use markers::is_stand_in;
+pub use stage::{Keys, Stage};
+pub use stream::{Borrowed, Header, Site, Stream, Taken};

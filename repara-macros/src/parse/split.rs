@@ -3,17 +3,16 @@
 //! A plain statement stays in the sequential stage that every path to it is in. If there is none, it begins one. Those at
 //! the ends of a fork's branches share the stage of the statements after the fork, which is its *merge*.
 
-use super::attr::{Routing, StageAttr};
-use super::forks::{self, Fork, Part, StageId};
-use super::markers::{self, Fan, Marked};
-use super::stage::{Keys, Stage};
-use crate::syntax::ident::local;
-use crate::syntax::names;
+use super::{
+    Keys, Routing, Stage, StageAttr, StreamAttr, forks, forks::Fork, forks::Part, forks::StageId, markers,
+    markers::Fan, markers::Marked,
+};
+use crate::syntax::{local, names, spelling};
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use std::collections::VecDeque;
 use syn::spanned::Spanned;
-use syn::{Block, Expr, Item, Pat, PatIdent, Stmt, parse_quote};
+use syn::{Expr, Item, Pat, PatIdent, Stmt, parse_quote};
 
 /// A branch with no attribute: its piece, the stage that has it, and the fork's merge.
 pub struct Loose {
@@ -30,6 +29,7 @@ pub struct Split {
     pub loose: Vec<Loose>,
 }
 
+#[derive(Default)]
 struct Splitter {
     /// By their ids.
     stages: Vec<Stage>,
@@ -69,16 +69,9 @@ impl Path {
 }
 
 /// `nested` are the attributes that marks in the branches stand for.
-pub fn split(
-    statements: Vec<Marked>,
-    nested: Vec<StageAttr>,
-    fans: Vec<Fan>,
-    source: Span,
-    is_on_caller: bool,
-) -> Split {
-    let nested = nested.into_iter().map(Some).collect();
-    let mut splitter =
-        Splitter { stages: Vec::new(), order: Vec::new(), nested, is_on_caller, pieces: 0, loose: Vec::new() };
+pub fn split(statements: Vec<Marked>, nested: Vec<StageAttr>, fans: Vec<Fan>, of_loop: &StreamAttr) -> Split {
+    let (nested, source) = (nested.into_iter().map(Some).collect(), of_loop.at.span);
+    let mut splitter = Splitter { nested, is_on_caller: of_loop.on_caller.is_some(), ..Splitter::default() };
     let (mut turn, mut merge) = (Some(splitter.begin(StageAttr::plain(source))), None);
     let (mut fans, mut all_forks) = (fans.into_iter(), Vec::new());
     for (mut statement, marker) in statements {
@@ -100,7 +93,8 @@ pub fn split(
             let (fork, rest) = splitter.fork(statement, &mut path);
             splitter.stages[own].statements.push(forks::mark(forks::FORK, all_forks.len()));
             all_forks.push(fork);
-            splitter.close(path.merge);
+            // A merge has its place once its fork has ended.
+            splitter.order.push(path.merge);
             (turn, merge) = (None, Some(path.merge));
             let Some(rest) = rest else { continue };
             (statement, turn) = (rest, Some(splitter.go_on(merge.take(), source)));
@@ -118,10 +112,7 @@ pub fn split(
 /// The body's last expression is no longer last.
 fn end_statement(statement: &mut Stmt) {
     match statement {
-        Stmt::Expr(
-            Expr::Block(_) | Expr::If(_) | Expr::Match(_) | Expr::ForLoop(_) | Expr::While(_) | Expr::Loop(_),
-            _,
-        ) => {}
+        Stmt::Expr(Expr::Block(_) | Expr::If(_) | Expr::Match(_), _) => {}
         Stmt::Expr(_, semicolon) => drop(semicolon.get_or_insert_default()),
         Stmt::Macro(call) => drop(call.semi_token.get_or_insert_default()),
         Stmt::Local(_) | Stmt::Item(_) => {}
@@ -131,7 +122,7 @@ fn end_statement(statement: &mut Stmt) {
 impl Splitter {
     /// A stage that has no place in the order yet.
     fn reserve(&mut self, attr: StageAttr) -> StageId {
-        self.stages.push(Stage { id: self.stages.len(), ..Stage::new(attr) });
+        self.stages.push(Stage { id: self.stages.len(), attr, ..Stage::default() });
         self.stages.len() - 1
     }
 
@@ -139,11 +130,6 @@ impl Splitter {
         let id = self.reserve(attr);
         self.order.push(id);
         id
-    }
-
-    /// Gives a merge its place, once its fork has ended. One that stays empty is dropped later.
-    fn close(&mut self, merge: StageId) {
-        self.order.push(merge);
     }
 
     /// The stage for a plain statement of the body, after a farm or after the fork that has this `merge`.
@@ -163,14 +149,8 @@ impl Splitter {
     fn fork_path(&mut self, turn: Option<StageId>, bound: Vec<PatIdent>, fork: &Stmt) -> Path {
         let merge = self.reserve(StageAttr::plain(fork.span()));
         (self.stages[merge].is_in_branch, self.stages[merge].is_merge) = (true, true);
-        Path {
-            turn,
-            bound,
-            merge,
-            after: Vec::new(),
-            has_value: false,
-            last: last_mark(fork.to_token_stream()).expect("a fork has a mark"),
-        }
+        let last = last_mark(fork.to_token_stream()).expect("a fork has a mark");
+        Path { turn, bound, merge, last, after: Vec::new(), has_value: false }
     }
 
     fn add_piece(&mut self, stage: StageId, path: &Path, statements: &[Stmt]) -> usize {
@@ -190,28 +170,21 @@ impl Splitter {
     fn fork(&mut self, mut statement: Stmt, path: &mut Path) -> (Part, Option<Stmt>) {
         let value = local(&format!("__value{}", self.pieces), statement.span());
         let typed = match &statement {
-            Stmt::Local(syn::Local { pat: Pat::Type(typed), init: Some(init), .. }) => {
-                Some((typed.ty.clone(), init.expr.clone()))
+            Stmt::Local(syn::Local { pat: Pat::Type(it), init: Some(init), .. }) => {
+                Some((it.ty.clone(), spelling(&init.expr)))
             }
             _ => None,
         };
         let found = forks::find(&mut statement, &forks::has_stage).expect("the marks were put there");
         let mut expr = std::mem::replace(found, parse_quote!(#value));
-        let ty = typed
-            .filter(|(_, whole)| whole.to_token_stream().to_string() == expr.to_token_stream().to_string())
-            .map(|(ty, _)| quote!(: #ty));
+        let ty = typed.filter(|(_, whole)| *whole == spelling(&expr)).map(|(ty, _)| quote!(: #ty));
         let (before, after, rest) = match &statement {
             Stmt::Expr(Expr::Path(_), semicolon) => (quote!(), semicolon.to_token_stream(), None),
-            _ => (
-                quote::quote_spanned!(value.span()=> #[allow(unused_mut)] let mut #value #ty =),
-                quote!(;),
-                Some(statement),
-            ),
+            _ => (code!(value=> #[allow(unused_mut)] let mut #value #ty =), quote!(;), Some(statement)),
         };
         path.has_value |= rest.is_some();
-        let blocks = Vec::from_iter(
-            forks::branches(&mut expr, &|_| true).into_iter().map(|block| std::mem::take(&mut block.stmts)),
-        );
+        let blocks = forks::branches(&mut expr, &|_| true).into_iter();
+        let blocks = Vec::from_iter(blocks.map(|block| std::mem::take(&mut block.stmts)));
         let bindings: Vec<Vec<PatIdent>> = match &expr {
             Expr::If(branch) => vec![names::bound_by_condition(&branch.cond), Vec::new()],
             Expr::Match(choice) => choice.arms.iter().map(|arm| names::bound_by(&arm.pat)).collect(),
@@ -222,7 +195,7 @@ impl Splitter {
         let header = self.add_piece(turn, path, &Vec::from_iter(has_header.then(|| Stmt::Expr(expr.clone(), None))));
         let mut branches = Vec::from_iter(blocks.into_iter().zip(bindings).map(|(stmts, bindings)| {
             let bound = path.bound.iter().cloned().chain(bindings).collect();
-            self.branch(Block { brace_token: Default::default(), stmts }, Path { bound, ..path.clone() })
+            self.branch(stmts, Path { bound, ..path.clone() })
         }));
         let fork = match expr {
             Expr::If(_) => Fork::If { header, then: branches.remove(0), otherwise: branches.pop() },
@@ -236,13 +209,13 @@ impl Splitter {
         (Part::Fork(before, Box::new(fork), after), rest)
     }
 
-    fn branch(&mut self, block: Block, mut path: Path) -> Vec<Part> {
-        if let (Some(stage), false) = (path.turn, forks::has_stage(&block)) {
-            let piece = self.add_piece(stage, &path, &block.stmts);
+    fn branch(&mut self, statements: Vec<Stmt>, mut path: Path) -> Vec<Part> {
+        if let (Some(stage), false) = (path.turn, statements.iter().any(forks::has_stage)) {
+            let piece = self.add_piece(stage, &path, &statements);
             self.loose.push(Loose { piece, stage, merge: path.merge });
             return vec![Part::Loose(piece, path.names())];
         }
-        let (mut parts, mut rest) = (Vec::new(), VecDeque::from(block.stmts));
+        let (mut parts, mut rest) = (Vec::new(), VecDeque::from(statements));
         // That of a fork which has just ended, and which more attributes follow.
         let mut own_merge = None;
         while let Some(statement) = rest.pop_front() {
@@ -250,8 +223,7 @@ impl Splitter {
                 let attr = self.nested[number].take().expect("it is met once");
                 own_merge = None;
                 if attr.farm.is_some() {
-                    let statement = rest.pop_front().expect("a mark comes before its statement");
-                    self.farm(attr, statement, &mut rest, &mut path, &mut parts);
+                    self.farm(attr, &mut rest, &mut path, &mut parts);
                 } else if number == path.last && !self.is_on_caller {
                     // The statements after a kernel belong to it.
                     self.stages[path.merge].attr = attr;
@@ -291,7 +263,7 @@ impl Splitter {
             parts.push(fork);
             left.into_iter().for_each(|statement| rest.push_front(statement));
             (path.turn, own_merge) = (None, is_followed.then_some(inner.merge));
-            own_merge.into_iter().for_each(|merge| self.close(merge));
+            self.order.extend(own_merge);
         }
         parts
     }
@@ -301,19 +273,12 @@ impl Splitter {
         path.bound.extend(statements.iter().flat_map(names::bound_by_statement));
     }
 
-    fn farm(
-        &mut self,
-        attr: StageAttr,
-        mut statement: Stmt,
-        rest: &mut VecDeque<Stmt>,
-        path: &mut Path,
-        parts: &mut Vec<Part>,
-    ) {
+    fn farm(&mut self, attr: StageAttr, rest: &mut VecDeque<Stmt>, path: &mut Path, parts: &mut Vec<Part>) {
+        let mut statement = rest.pop_front().expect("a mark comes before its statement");
         let farm = attr.farm.as_ref().expect("it is a farm");
         let is_sent = farm.takes_its_variables();
         if path.turn.is_none() && matches!(farm.routing, Routing::OnTheFly(_)) {
-            path.turn =
-                Some(self.begin_in_branch(StageAttr { is_plain: false, ..StageAttr::plain(attr.span) }, path, parts));
+            path.turn = Some(self.begin_in_branch(StageAttr::at(attr.at.span), path, parts));
         }
         let keys = path.turn.map_or(Keys::AsWritten, |turn| Keys::InPiece(self.add_piece(turn, path, &[])));
         let id = self.begin_in_branch(attr, path, parts);

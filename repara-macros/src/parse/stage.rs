@@ -1,11 +1,10 @@
 //! One stage of a loop.
 
-use super::attr::StageAttr;
-use super::forks::StageId;
-use super::markers::Fan;
+use super::{StageAttr, forks::StageId, markers::Fan};
 use proc_macro2::Ident;
 use syn::{Item, PatIdent, Stmt};
 
+#[derive(Default)]
 pub struct Stage {
     pub id: StageId,
     pub attr: StageAttr,
@@ -27,9 +26,10 @@ pub struct Stage {
 }
 
 /// Where a farm's keys are, as the stage before it reaches them.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Keys {
     /// At the end of that stage.
+    #[default]
     InTail,
     /// At the end of one of its pieces.
     InPiece(usize),
@@ -38,25 +38,16 @@ pub enum Keys {
 }
 
 impl Stage {
+    pub fn is_farm_in_branch(&self) -> bool {
+        self.is_in_branch && self.attr.farm.is_some()
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &syn::Expr> {
+        self.attr.farm.iter().flat_map(|farm| farm.keys())
+    }
+
     /// No attribute has said that its calls may run ahead.
     pub fn is_unmarked(&self) -> bool {
         self.attr.is_plain && self.attr.farm.is_none()
-    }
-
-    pub fn new(attr: StageAttr) -> Self {
-        Self {
-            id: 0,
-            attr,
-            name: String::new(),
-            statements: Vec::new(),
-            items: Vec::new(),
-            fans: Vec::new(),
-            is_in_branch: false,
-            is_merge: false,
-            awaits: false,
-            keys: Keys::InTail,
-            in_scope: Vec::new(),
-            needed_later: Vec::new(),
-        }
     }
 }

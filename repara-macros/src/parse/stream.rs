@@ -1,18 +1,13 @@
 //! One annotated loop, split into its stages.
 
-use super::attr::{Ahead, Cluster, Farm, Order, StageAttr, StreamAttr};
-use super::forks::{self, Part, StageId};
-use super::loose;
-use super::markers::{self, Fan, Markers};
-use super::split::{self, Split};
-pub use super::stage::{Keys, Stage};
-use crate::syntax::ident::{name_of, same};
-use crate::syntax::jumps::{self, Jumps, Label, Labelled};
-use crate::syntax::macro_call;
-use crate::syntax::names::{self, Scope};
+use super::{
+    Ahead, Cluster, Farm, Keys, Order, Stage, StageAttr, StreamAttr, forks, forks::Part, forks::StageId, loose,
+    markers, markers::Fan, markers::Markers, split, split::Split,
+};
+use crate::syntax::{Place, Scope, jumps, jumps::Jumps, jumps::Label, jumps::Labelled, macro_call, name_of, names};
 use proc_macro2::{Ident, Span};
 use quote::ToTokens;
-use syn::{AttrStyle, Attribute, Error, Expr, Lifetime, Pat, PatIdent, Result, Stmt, parse_quote};
+use syn::{AttrStyle, Attribute, Expr, Lifetime, Pat, PatIdent, Result, Stmt, parse_quote};
 
 /// The runtime keeps a little state for each.
 const MOST_INNER_LOOPS: usize = 7;
@@ -36,6 +31,7 @@ pub struct Stream {
     pub moved: Vec<usize>,
 }
 
+#[derive(Clone)]
 pub enum Header {
     For { pattern: Box<Pat>, items: Box<Expr> },
     While { condition: Box<Expr> },
@@ -45,11 +41,11 @@ pub enum Header {
 /// An outer variable that an attribute names.
 pub struct Borrowed {
     pub name: Ident,
-    pub how: Use,
+    pub how: Taken,
 }
 
 #[derive(Clone, Copy)]
-pub enum Use {
+pub enum Taken {
     /// The loop works on copies, as the text says.
     Copied(&'static str),
     /// It has been declared again in the iteration, and has no use outside.
@@ -59,34 +55,28 @@ pub enum Use {
 }
 
 /// Where a loop stands.
-#[derive(Clone, Copy)]
-pub struct Site<'a> {
-    pub function: &'a str,
-    pub labels: &'a [Label],
+#[derive(Clone, Default)]
+pub struct Site {
+    pub function: String,
+    pub labels: Vec<Label>,
     pub is_in_async: bool,
 }
 
 impl Stream {
     /// If it is another version of a loop, it gets the stages of the `first`.
-    pub fn new(expr: Expr, (attr, markers): (StreamAttr, Markers), site: Site, first: Option<&Self>) -> Result<Self> {
+    pub fn new(expr: Expr, (attr, markers): (StreamAttr, Markers), site: &Site, first: Option<&Self>) -> Result<Self> {
         let Site { function, labels: around, is_in_async } = site;
         let whole = expr.to_token_stream();
-        let (mut attrs, label, header, body) = match expr {
-            Expr::ForLoop(each) => {
-                (each.attrs, each.label, Header::For { pattern: each.pat, items: each.expr }, each.body)
-            }
-            Expr::While(repeat) => {
-                let header = Header::While { condition: repeat.cond };
-                (repeat.attrs, repeat.label, header, repeat.body)
-            }
-            Expr::Loop(repeat) => {
-                let may_break = jumps::may_break(&repeat.body, repeat.label.as_ref().map(|label| &label.name));
-                (repeat.attrs, repeat.label, Header::Loop { may_break }, repeat.body)
+        let label = Label::of(&expr).map(|it| it.name);
+        let (mut attrs, header, body) = match expr {
+            Expr::ForLoop(it) => (it.attrs, Header::For { pattern: it.pat, items: it.expr }, it.body),
+            Expr::While(it) => (it.attrs, Header::While { condition: it.cond }, it.body),
+            Expr::Loop(it) => {
+                (it.attrs, Header::Loop { may_break: jumps::may_break(&it.body.stmts, label.as_ref()) }, it.body)
             }
             _ => unreachable!("only a loop's `#[stream]` is taken"),
         };
         attrs.iter_mut().for_each(|attribute| attribute.style = AttrStyle::Outer);
-        let label = label.map(|label| label.name);
         let outer = around.iter().rev().filter(|outer| Some(&outer.name) != label.as_ref()).filter_map(|outer| {
             let Jumps { breaks, continues } = jumps::to_label(whole.clone(), &outer.name);
             let continues = continues && outer.on != Labelled::Block;
@@ -95,18 +85,14 @@ impl Stream {
         let outer = outer.collect();
         let (statements, nested, fans) = markers.splice(body.stmts)?;
         if let Some(deepest) = fans.get(MOST_INNER_LOOPS) {
-            return Err(Error::new(
-                deepest.span,
-                format!("`flatten` may be nested {MOST_INNER_LOOPS} deep: drop it here"),
-            ));
+            refuse!(at deepest.span, "`flatten` may be nested {MOST_INNER_LOOPS} deep: drop it here");
         }
-        let Split { stages, forks, loose } =
-            split::split(statements, nested, fans, attr.span, attr.on_caller.is_some());
+        let Split { stages, forks, loose } = split::split(statements, nested, fans, &attr);
         let name = attr.name.as_ref().map_or(function.to_owned(), syn::LitStr::value);
         let mut stream =
             Self { attr, name, attrs, label, header, outer, stages, awaits: false, forks, moved: Vec::new() };
         loose::settle(&mut stream, &loose, first.map(|first| &*first.moved));
-        stream.finish(is_in_async)?;
+        stream.finish(*is_in_async)?;
         Ok(stream)
     }
 
@@ -117,11 +103,9 @@ impl Stream {
                 self.stages[at].keys = Keys::AsWritten;
             }
         }
-        for (at, stage) in self.stages.iter_mut().enumerate() {
-            let condition = self.header.condition().filter(|_| at == 0);
-            stage.awaits =
-                is_in_async && jumps::awaits(&Vec::from_iter(stage.statements.iter().cloned().chain(condition)));
-            self.awaits |= stage.awaits;
+        for at in 0..self.stages.len() {
+            self.stages[at].awaits = is_in_async && jumps::awaits(&self.code_of(at));
+            self.awaits |= self.stages[at].awaits;
         }
         defer_declarations(&mut self.stages);
         name_stages(&mut self.stages)
@@ -153,12 +137,8 @@ impl Stream {
 
     /// A stage's statements, after the condition that the source has.
     pub fn code_of(&self, stage: usize) -> Vec<Stmt> {
-        self.header
-            .condition()
-            .filter(|_| stage == 0)
-            .into_iter()
-            .chain(self.stages[stage].statements.clone())
-            .collect()
+        let condition = self.header.condition().filter(|_| stage == 0);
+        condition.into_iter().chain(self.stages[stage].statements.clone()).collect()
     }
 
     pub fn position(&self, id: StageId) -> usize {
@@ -168,12 +148,7 @@ impl Stream {
     /// A sequential stage of the macro's own, for the caller to put in its place.
     pub fn added_stage(&self, name: String, span: Span) -> Stage {
         let id = self.stages.iter().map(|stage| stage.id + 1).max().unwrap_or(0);
-        Stage { id, name, ..Stage::new(StageAttr { is_plain: false, ..StageAttr::plain(span) }) }
-    }
-
-    pub fn piece(&mut self, number: usize) -> &mut syn::Block {
-        let pieces = self.stages.iter_mut().flat_map(|stage| &mut stage.statements).filter_map(forks::as_piece);
-        pieces.into_iter().find(|&(own, _)| own == number).expect("a stage has the piece").1
+        Stage { id, name, attr: StageAttr::at(span), ..Stage::default() }
     }
 
     /// Whether the stage runs on the calling thread, or in the calling task.
@@ -207,9 +182,8 @@ impl Stream {
     }
 
     pub fn first_relaxed(&self) -> Option<usize> {
-        self.farms()
-            .find(|&(at, farm)| !matches!(farm.order, Order::Total) && !self.is_order_needed_after(at))
-            .map(|(at, _)| at)
+        let relaxed = self.farms().filter(|(_, farm)| !matches!(farm.order, Order::Total));
+        relaxed.map(|(at, _)| at).find(|&at| !self.is_order_needed_after(at))
     }
 
     /// How many inner loops it has.
@@ -227,6 +201,11 @@ impl Stream {
         all
     }
 
+    /// Whether the stream's own `#[reduce]` has the place.
+    pub fn reduces(&self, place: &Place) -> bool {
+        self.attr.reductions.iter().any(|sum| sum.place.bare().overlaps(place))
+    }
+
     pub fn farms(&self) -> impl Iterator<Item = (usize, &Farm)> {
         self.stages.iter().enumerate().filter_map(|(at, stage)| Some((at, stage.attr.farm.as_ref()?)))
     }
@@ -239,8 +218,8 @@ impl Stream {
         let as_ = |how| move |name: &Ident| Borrowed { name: name.clone(), how };
         let private = self.farms().flat_map(|(_, farm)| &farm.private).map(|private| &private.name);
         let inner = self.fans_before(self.stages.len()).flat_map(|fan| &fan.buffers);
-        let buffers = self.attr.buffers.iter().chain(inner).map(as_(Use::Copied("a buffer of the stream")));
-        buffers.chain(private.map(as_(Use::Copied("private to each worker")))).collect()
+        let buffers = self.attr.buffers.iter().chain(inner).map(as_(Taken::Copied("a buffer of the stream")));
+        buffers.chain(private.map(as_(Taken::Copied("private to each worker")))).collect()
     }
 }
 
@@ -272,7 +251,7 @@ fn name_stages(stages: &mut [Stage]) -> Result<()> {
     let mut taken = vec!["source".to_owned()];
     for given in stages.iter().filter_map(|stage| stage.attr.name.as_ref()) {
         if taken.contains(&given.value()) {
-            return Err(Error::new_spanned(given, "another stage of this loop has this name: choose a different one"));
+            refuse!(given, "another stage of this loop has this name: choose a different one");
         }
         taken.push(given.value());
     }
@@ -293,32 +272,12 @@ fn name_stages(stages: &mut [Stage]) -> Result<()> {
 
 /// The variable bound, else the function called.
 fn default_name(statement: &Stmt) -> Option<String> {
-    let mut name = match statement {
-        Stmt::Macro(call) => Some(macro_call::name(&call.mac)),
-        _ if markers::is_stand_in(statement) => Some("flatten".to_owned()),
-        _ => names::bound_by_statement(statement).first().map(|binding| name_of(&binding.ident)),
+    let called = |expr: &mut Expr, _: &Scope| match expr {
+        Expr::Macro(call) => Some(macro_call::name(&call.mac)),
+        _ => names::callee(expr),
     };
-    names::walk(&mut [statement.clone()], &mut |expr: &mut Expr, _: &names::Scope| {
-        name = name.take().or_else(|| match expr {
-            Expr::MethodCall(call) => Some(name_of(&call.method)),
-            Expr::Macro(call) => Some(macro_call::name(&call.mac)),
-            Expr::Call(call) => match &*call.func {
-                Expr::Path(path) => path.path.segments.last().map(|segment| name_of(&segment.ident)),
-                _ => None,
-            },
-            _ => None,
-        });
-        name.is_some()
-    });
-    name
-}
-
-fn any_shared(some: &[Ident], others: &[Ident]) -> bool {
-    some.iter().any(|one| others.iter().any(|other| same(one, other)))
-}
-
-fn bound_by_all(statements: &[Stmt]) -> Vec<Ident> {
-    statements.iter().flat_map(names::bound_by_statement).map(|binding| binding.ident).collect()
+    let bound = names::bound_by_statement(statement).first().map(|binding| name_of(&binding.ident));
+    markers::is_stand_in(statement).then(|| "flatten".to_owned()).or(bound).or_else(|| names::find(statement, called))
 }
 
 /// A variable without a value can't be sent or cloned, so `let x;` moves into a farm that would do so, and gives it one.
@@ -328,12 +287,13 @@ fn defer_declarations(stages: &mut [Stage]) {
         let is_sent = !next.is_in_branch && next.attr.farm.as_ref().is_some_and(Farm::takes_its_variables);
         for position in (0..this.statements.len()).rev().filter(|_| is_sent) {
             let (statement, rest) = (&this.statements[position], &this.statements[position + 1..]);
-            let declared = bound_by_all(std::slice::from_ref(statement));
-            if matches!(statement, Stmt::Local(local) if local.init.is_none())
-                && any_shared(&declared, &names::free_in(&next.statements))
-                && !any_shared(&declared, &names::free_in(rest))
-                && !any_shared(&declared, &bound_by_all(rest))
-            {
+            let is_needed = |PatIdent { ident, .. }: &PatIdent| names::mentions(&next.statements, ident);
+            let is_here = |it: &PatIdent| {
+                names::mentions(rest, &it.ident) || rest.iter().any(|later| names::binds(later, &it.ident))
+            };
+            let declared = names::bound_by_statement(statement);
+            let is_unset = matches!(statement, Stmt::Local(local) if local.init.is_none());
+            if is_unset && declared.iter().any(is_needed) && !declared.iter().any(is_here) {
                 next.statements.insert(0, this.statements.remove(position));
             }
         }

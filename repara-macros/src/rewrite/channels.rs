@@ -1,21 +1,12 @@
 //! Rewrites the source's waits on a channel, and its polls. The runtime's `channel` module says what they then do.
 
-use crate::analyze::Facts;
-use crate::analyze::channels::{self, kind_of};
-use crate::analyze::exits::Leads;
-use crate::analyze::scope::Surroundings;
-use crate::parse::forks;
-use crate::parse::markers::is_stand_in;
-use crate::parse::stream::{Header, Stream};
-use crate::syntax::ident::{hidden, local};
-use crate::syntax::names::{self, Scope, callee, is_among};
-use crate::syntax::place::Place;
-use crate::syntax::tokens::has_word;
-use crate::syntax::uses::Use;
+use crate::analyze::{Facts, Leads, Surroundings, channels, channels::kind_of};
+use crate::parse::{Header, Stream, forks, is_stand_in};
+use crate::syntax::{Place, Use, callee, has_word, hidden, is_among, local, names};
 use proc_macro2::Span;
-use quote::{ToTokens, quote_spanned};
+use quote::ToTokens;
 use syn::spanned::Spanned;
-use syn::{Expr, Stmt, parse_quote_spanned};
+use syn::{Expr, Stmt};
 
 /// What the loop's iterator must be told.
 #[derive(Clone, Copy, Default)]
@@ -47,7 +38,7 @@ pub fn watch(stream: &mut Stream, Facts { around, flow, exits, .. }: &Facts) -> 
     for statement in stream.stages[0].statements.iter_mut().take_while(|statement| !is_stand_in(statement)) {
         let gives_the_item = matches!(statement, Stmt::Local(_)) || forks::is_piece(statement);
         // A macro such as `select!` may await what it is given.
-        names::walk(std::slice::from_mut(statement), &mut |expr: &mut Expr, scope: &Scope| {
+        names::each(statement, |expr, scope| {
             watcher.awaits && scope.in_macro || watcher.call(expr, gives_the_item, false)
         });
     }
@@ -67,7 +58,7 @@ fn end_search(items: &mut Expr) -> bool {
     // `take_while` has no other end.
     let is_deeper = method != "rev" && end_search(receiver);
     if is_search && !is_deeper {
-        **receiver = parse_quote_spanned!(hidden(method.span())=> #receiver.take_while(|_| __source.is_wanted()));
+        **receiver = parsed!(method=> #receiver.take_while(|_| __source.is_wanted()));
     }
     is_search || is_deeper
 }
@@ -82,32 +73,28 @@ struct Watcher<'a> {
 
 impl Watcher<'_> {
     fn walk(&mut self, expr: &mut Expr, gives_the_item: bool, is_in_closure: bool) {
-        names::walk_expr(expr, &mut |expr: &mut Expr, _: &Scope| self.call(expr, gives_the_item, is_in_closure));
+        names::each(expr, |expr, _| self.call(expr, gives_the_item, is_in_closure));
     }
 
     fn is_fed(&self, receiver: &Expr) -> bool {
         let Some(receiver) = Place::under(receiver).and_then(|place| self.around.locate(&place)) else { return false };
         let senders = self.later.iter().filter_map(|used| self.around.locate(&used.place));
-        senders
-            .flat_map(|found| self.around.aliases(&found))
-            .any(|sender| channels::are_ends(self.around, &sender, &receiver))
+        senders.flat_map(|found| found.aliases()).any(|sender| channels::are_ends(&sender, &receiver))
     }
 
     /// Returns whether it is done with the parts of `expr`.
     fn call(&mut self, expr: &mut Expr, gives_the_item: bool, is_in_closure: bool) -> bool {
-        let call = match expr {
-            Expr::MethodCall(call) => call,
-            _ => {
-                return matches!(expr, Expr::Closure(_) | Expr::Async(_) | Expr::Await(_))
-                    || self.awaits && matches!(expr, Expr::Macro(_));
-            }
+        let Expr::MethodCall(call) = expr else {
+            return names::is_body_of_its_own(expr)
+                || matches!(expr, Expr::Await(_))
+                || self.awaits && matches!(expr, Expr::Macro(_));
         };
         let (span, receiver) = (hidden(call.method.span()), &call.receiver);
         let sends = || self.later.iter().any(|used| used.how.method().ends_with("send"));
         let is_poll = call.method != "next" || Place::of(receiver).is_some() && channels::polls(self.around, receiver);
         let fed = match self.awaits {
-            true => quote_spanned!(span=> __source.may_have_been_fed_meanwhile().await),
-            false => quote_spanned!(span=> __source.may_have_been_fed()),
+            true => code!(span=> __source.may_have_been_fed_meanwhile().await),
+            false => code!(span=> __source.may_have_been_fed()),
         };
         *expr = match (call.method.to_string().as_str(), call.args.len()) {
             // A signal that mostly isn't there. Polling again for each item would run them one by one.
@@ -116,18 +103,18 @@ impl Watcher<'_> {
                 return true;
             }
             // It blocks the task, and so the items too.
-            ("recv", 0) if self.awaits => parse_quote_spanned!(span=> (#fed, #call).1),
+            ("recv", 0) if self.awaits => parsed!(span=> (#fed, #call).1),
             ("recv", 0) => match wait(receiver, span, is_in_closure) {
                 Some(waiting) => waiting,
                 None => return false,
             },
             ("try_iter", 0) if !is_in_closure && (self.is_fed(receiver) || gives_the_item && sends()) => {
-                parse_quote_spanned!(span=> (#fed, #call).1)
+                parsed!(span=> (#fed, #call).1)
             }
             ("try_recv", 0) | ("recv_timeout" | "recv_deadline", 1) | ("next", 0)
                 if is_poll && (gives_the_item || self.is_fed(receiver)) =>
             {
-                parse_quote_spanned! {span=> ({
+                parsed! {span=> ({
                     let __polled = #call;
                     if (&&__rt::Witness::of(&__polled)).__is_nothing(&__polled) && #fed {
                         __rt::consume(__polled);
@@ -149,11 +136,11 @@ impl Watcher<'_> {
         let is_variable = |place: &Place| self.around.locate(place).is_some();
         let by_value = |holder: &Expr| {
             let (own, kind) = (local("__holder", span), kind_of(&local("__holder", span), span));
-            parse_quote_spanned!(span=> (match #holder { #own => #kind.iterate(#own, __source) }))
+            parsed!(span=> (match #holder { #own => #kind.iterate(#own, __source) }))
         };
         let by_reference = |place: Place, items: &Expr| {
             let kind = kind_of(&place, span);
-            parse_quote_spanned!(span=> (match #kind { __kind => __kind.replace(__kind.borrow(&#place), #items, __source) }))
+            parsed!(span=> (match #kind { __kind => __kind.replace(__kind.borrow(&#place), #items, __source) }))
         };
         let written = items.clone();
         *items = match items {
@@ -177,7 +164,7 @@ impl Watcher<'_> {
                     return self.iterator(&mut call.receiver, false);
                 }
             },
-            Expr::Call(call) if channels::takes_a_closure(&name) => {
+            Expr::Call(call) if is_among(&name, channels::TAKING_A_CLOSURE) => {
                 if let Some(Expr::Closure(closure)) = call.args.first_mut() {
                     self.walk(&mut closure.body, false, true);
                 }
@@ -192,25 +179,21 @@ impl Watcher<'_> {
 
     /// Method syntax may have borrowed it, so moving it must do no harm.
     fn can_be_moved(&self, place: &Place) -> bool {
-        let is_last_use =
-            self.around.locate(place).is_some_and(|found| !self.around.is_used_after(&found, &Leads::Onward));
-        let is_own = self.around.find(&place.root).is_some_and(|(at, _)| at >= self.around.captured);
-        is_last_use
-            && is_own
-            && place.variable().is_some()
-            && !self.later.iter().any(|used| used.place.root == place.root)
+        let is_last_use = self.around.locate(place).is_some_and(|found| !found.is_used_after(&Leads::Onward));
+        let is_own = self.around.find(&place.root).is_some_and(|(at, _)| at >= self.around.level.captured);
+        is_last_use && is_own && place.is_variable() && !self.later.iter().any(|used| used.place.root == place.root)
     }
 }
 
 /// `receiver.recv()`, with a timed wait before it.
 fn wait(receiver: &Expr, span: Span, is_in_closure: bool) -> Option<Expr> {
     let (can_leave, left) = match is_in_closure {
-        true => (quote_spanned!(span=> __rt::CAN_UNWIND), quote_spanned!(span=> __rt::abandon_item())),
-        false => (quote_spanned!(span=> true), quote_spanned!(span=> break '__ended __rt::End::Skipped)),
+        true => (code!(span=> __rt::CAN_UNWIND), code!(span=> __rt::abandon_item())),
+        false => (code!(span=> true), code!(span=> break '__ended __rt::End::Skipped)),
     };
     let waiting = |holder: &dyn ToTokens| {
         let kind = kind_of(&holder, span);
-        quote_spanned! {span=> {
+        code! {span=> {
             let __waited = #kind.wait(&#holder, __source);
             match __waited {
                 __rt::channel::Waited::Got(__value) => __value,
@@ -221,10 +204,9 @@ fn wait(receiver: &Expr, span: Span, is_in_closure: bool) -> Option<Expr> {
     };
     if Place::under(receiver).is_some() {
         let waiting = waiting(receiver);
-        return Some(parse_quote_spanned!(span=> (#waiting)));
+        return Some(parsed!(span=> (#waiting)));
     }
     // A lock around the receiver is taken once.
-    let waiting =
-        has_word(receiver.to_token_stream(), &|word| word == "lock").then(|| waiting(&local("__guard", span)))?;
-    Some(parse_quote_spanned!(span=> ({ #[allow(unused_mut)] let mut __guard = #receiver; #waiting })))
+    let waiting = has_word(&receiver, "lock").then(|| waiting(&local("__guard", span)))?;
+    Some(parsed!(span=> ({ #[allow(unused_mut)] let mut __guard = #receiver; #waiting })))
 }

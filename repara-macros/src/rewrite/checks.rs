@@ -1,89 +1,55 @@
 //! Puts in the deferred checks that need the types at one place in the body.
 
-use crate::analyze::Facts;
-use crate::analyze::answer::Answer;
-use crate::analyze::exits::Exit;
-use crate::analyze::refusal::{self, Deferred};
+use crate::analyze::{Answer, Check, Deferred, Facts, refusal};
 use crate::check::{View, effects};
-use crate::parse::stream::Stream;
-use crate::syntax::ident::hidden;
-use crate::syntax::names::{self, Observer, Scope};
-use crate::syntax::place::Place;
-use crate::syntax::tokens::has_word;
-use quote::ToTokens;
-use syn::{Expr, Macro, Result, Stmt, parse_quote, parse_quote_spanned};
+use crate::parse::Stream;
+use crate::syntax::{Place, Scope, has_word, names};
+use syn::{Expr, Result, Stmt};
 
 pub fn of_effects(stream: &mut Stream, facts: &Facts, deferred: &mut Deferred) -> Result<()> {
     let is_checked = |at: usize| stream.stages[at].is_unmarked() && !stream.attr.is_map && !stream.ahead().is_anything;
     let first_exit = |at| facts.exits.after(facts.stream, at).first().copied().filter(|_| is_checked(at));
-    let (exits, mut result) = (Vec::from_iter((0..stream.stages.len()).map(first_exit)), Ok(()));
+    let (exits, mut refused) = (Vec::from_iter((0..stream.stages.len()).map(first_exit)), None);
     stream.each_statement(|at, statement, scope| {
-        if let (Some(exit), Ok(())) = (exits[at], &result) {
-            let mut effects = Effects { exit, facts, deferred, result: &mut result };
-            names::walk_from(scope, std::slice::from_mut(statement), &mut effects);
-        }
+        let Some(exit) = exits[at] else { return };
+        let mut check = |expr: &Expr, scope: &Scope| {
+            let mut check = effects::check(expr, scope, exit, facts, deferred);
+            refused = refused.take().or(check.take_if(|it| matches!(it.0, Answer::Known(_))).map(|it| it.1));
+            check
+        };
+        names::each_in(scope, statement, |expr, scope| add_check(expr, scope, &mut check));
     });
-    result
+    refused.map_or(Ok(()), |refusal| Err(refusal.into()))
 }
 
-struct Effects<'a> {
-    exit: &'a Exit,
-    facts: &'a Facts<'a>,
-    deferred: &'a mut Deferred,
-    result: &'a mut Result<()>,
-}
-
-impl Observer for Effects<'_> {
-    fn expr(&mut self, expr: &mut Expr, scope: &Scope) -> bool {
-        let found = scope.is_discarded.then(|| effects::check(expr, scope, self.exit, self.facts, self.deferred));
-        match found.flatten() {
-            None => return is_annotated_loop(expr),
-            Some((Answer::Known(_), refusal)) => *self.result = Err(refusal.into()),
-            Some(check) => {
-                names::walk_in(scope, expr, &mut |expr, scope| self.expr(expr, scope));
-                let (span, check) = (hidden(check.1.from), refusal::checks(&[check]));
-                *expr = parse_quote_spanned!(span=> { #check #expr });
-            }
-        }
-        true
-    }
-
-    /// It may bind a name, so it can't be put in a block. But only `write!` needs types, and its result is seldom dropped.
-    fn statement_macro(&mut self, call: &Macro, scope: &Scope) {
-        if let Some((Answer::Known(_), refusal)) =
-            effects::check(&parse_quote!(#call), scope, self.exit, self.facts, self.deferred)
-        {
-            *self.result = Err(refusal.into());
-        }
-    }
+/// A macro that is a statement keeps its place, since it may bind a name. Of those, only `write!` would need types.
+fn add_check(expr: &mut Expr, scope: &Scope, check: &mut dyn FnMut(&Expr, &Scope) -> Option<Check>) -> bool {
+    let Some(own) = scope.is_discarded.then(|| check(expr, scope)).flatten() else { return is_annotated_loop(expr) };
+    names::each_in(scope, expr, |expr, scope| add_check(expr, scope, check));
+    let (span, own) = (own.1.from, refusal::checks(&[own]));
+    *expr = parsed!(span=> { #own #expr });
+    true
 }
 
 /// Its attribute has marked it. By now it is a block that begins by naming the runtime.
 fn is_annotated_loop(expr: &Expr) -> bool {
     let Expr::Block(block) = expr else { return false };
-    matches!(block.block.stmts.first(), Some(Stmt::Item(first)) if has_word(first.to_token_stream(), &|word| word == "__rt"))
+    matches!(block.block.stmts.first(), Some(Stmt::Item(first)) if has_word(&first, "__rt"))
 }
 
 /// Has each method that may change a shared variable called through a view, which lets the compiler tell whether it does.
 pub fn views(stream: &mut Stream, views: &[View]) {
     stream.each_statement(|at, statement, scope| {
-        let mut rewrite = |expr: &mut Expr, scope: &Scope| match expr {
-            Expr::Closure(syn::ExprClosure { capture: Some(_), .. })
-            | Expr::Async(syn::ExprAsync { capture: Some(_), .. }) => true,
-            Expr::MethodCall(call) => {
-                let is_it = |view: &&View| {
-                    view.stage == at && call.method == view.method && scope.refers_to(&call.receiver, &view.place)
-                };
-                if let Some((View { mode, .. }, place)) = views.iter().find(is_it).zip(Place::of(&call.receiver)) {
-                    *call.receiver =
-                        parse_quote_spanned!(hidden(place.root.span())=> (**unsafe { __rt::view(&#place, #mode) }));
-                }
-                false
+        names::each_in(scope, statement, |expr, scope| {
+            let Expr::MethodCall(call) = expr else {
+                return names::moves_its_captures(expr) || is_annotated_loop(expr);
+            };
+            let is_it =
+                |it: &&View| it.stage == at && call.method == it.method && scope.refers_to(&call.receiver, &it.place);
+            if let Some((View { mode, .. }, place)) = views.iter().find(is_it).zip(Place::of(&call.receiver)) {
+                *call.receiver = parsed!(place.root=> (**unsafe { __rt::view(&#place, #mode) }));
             }
-            _ => is_annotated_loop(expr),
-        };
-        if views.iter().any(|view| view.stage == at) {
-            names::walk_from(scope, std::slice::from_mut(statement), &mut rewrite);
-        }
+            false
+        });
     });
 }

@@ -1,12 +1,11 @@
 //! Gives each item of an inner loop its clones.
 
-use crate::analyze::buffers::Carry;
-use crate::analyze::{Facts, clones, refusal};
+use crate::analyze::{Facts, buffers::Carry, clones, refusal};
 use crate::check;
-use crate::parse::stream::Stream;
-use crate::syntax::ident::{hidden, same};
+use crate::parse::Stream;
+use crate::syntax::same;
 use quote::quote;
-use syn::{Stmt, parse_quote_spanned};
+use syn::Stmt;
 
 pub fn add(stream: &mut Stream, facts: &Facts) {
     for (at, stage) in stream.stages.iter_mut().enumerate() {
@@ -18,7 +17,7 @@ pub fn add(stream: &mut Stream, facts: &Facts) {
             let mutable = check.is_some().then(|| quote!(mut));
             // A later stage would empty only its clone.
             let empty = buffer.filter(|buffer| buffer.carry == Carry::Emptied).map(|_| quote!(#name.clear()));
-            parse_quote_spanned! {hidden(name.span())=>
+            parsed! {name=>
                 #[allow(unused_mut)]
                 let #mutable #name = (__rt::Repeats::repeat(&#name), { #check #empty }).0;
             }

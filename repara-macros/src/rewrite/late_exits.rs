@@ -12,17 +12,14 @@
 //! ```
 
 use crate::analyze::Facts;
-use crate::parse::attr::Order;
-use crate::parse::stream::Stream;
-use crate::syntax::ident::local;
-use crate::syntax::ident::same;
-use crate::syntax::jumps::{Jumps, Label, Labelled};
-use crate::syntax::names::{self, Scope};
-use crate::syntax::place::Place;
+use crate::parse::{Order, Stream};
+use crate::syntax::{Place, Scope, jumps::Jumps, jumps::Label, jumps::Labelled, local, names, same};
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::quote_spanned;
 use syn::spanned::Spanned;
-use syn::{Expr, Lifetime, parse_quote, parse_quote_spanned};
+use syn::{Expr, Lifetime, parse_quote};
+
+/// A variable, and the value that it stands for.
+type Part = (Ident, Expr);
 
 pub struct LateExit {
     label: Lifetime,
@@ -46,14 +43,10 @@ pub fn postpone(stream: &mut Stream, Facts { flow, around, .. }: &Facts, nth: us
     let (own_label, is_flat) = (stream.label.clone(), stream.is_order_needed_after(0));
     for (at, stage) in stream.stages.iter_mut().enumerate() {
         let own = stage.attr.farm.as_ref().map(|farm| farm.locals()).unwrap_or_default();
-        let is_outer = |name: &Ident, scope: &Scope| {
-            let is_the_items = flow.find_after(name, at).is_some();
-            scope.is_free(name)
-                && around.find(name).is_some()
-                && !is_the_items
-                && !own.iter().any(|place| same(&place.root, name))
-        };
-        names::walk(&mut stage.statements, &mut |expr: &mut Expr, scope: &Scope| {
+        let is_own = |name: &Ident| flow.find_after(name, at).is_some() || own.iter().any(|it| same(&it.root, name));
+        let is_outer =
+            |name: &Ident, scope: &Scope| scope.is_free(name) && around.find(name).is_some() && !is_own(name);
+        names::each(&mut stage.statements, |expr, scope| {
             let mut jump = match expr {
                 Expr::Return(_) | Expr::Break(_) if !scope.in_macro => expr.clone(),
                 _ => return matches!(expr, Expr::Closure(_) | Expr::Async(_)),
@@ -72,17 +65,15 @@ pub fn postpone(stream: &mut Stream, Facts { flow, around, .. }: &Facts, nth: us
                 },
                 _ => None,
             };
-            let (mut given, mut parts) = (Vec::new(), Vec::new());
-            value
-                .into_iter()
-                .for_each(|value| take_apart(value, &|name| is_outer(name, scope), &mut given, &mut parts));
+            let (mut given, mut parts, Some(value)) = (Vec::new(), Vec::new(), value) else { return false };
+            take_apart(value, &|name| is_outer(name, scope), &mut given, &mut parts);
             if given.is_empty() {
                 return false;
             }
             let (label, (parts, values)): (_, (Vec<_>, Vec<_>)) =
                 (label(&format!("__exit{nth}_{}", exits.len())), parts.into_iter().unzip());
             // The borrows keep the stage from returning a variable that another stage is still changing.
-            *expr = parse_quote_spanned!(local("_", expr.span()).span()=> ({ #(let _ = &#given;)* break #label (#(#values,)*) }));
+            *expr = parsed!(expr=> ({ #(let _ = &#given;)* break #label (#(#values,)*) }));
             exits.push(LateExit { label, parts, jump });
             true
         });
@@ -97,18 +88,12 @@ pub fn postpone(stream: &mut Stream, Facts { flow, around, .. }: &Facts, nth: us
 }
 
 /// Sorts the leaves of constructors into outer variables and other parts, and puts a new variable in place of each part.
-fn take_apart(
-    value: &mut Expr,
-    is_outer: &impl Fn(&Ident) -> bool,
-    given: &mut Vec<Ident>,
-    parts: &mut Vec<(Ident, Expr)>,
-) {
-    let is_constructor = |function: &Expr| matches!(function, Expr::Path(path) if path.path.segments.last().is_some_and(|last| last.ident.to_string().starts_with(char::is_uppercase)));
+fn take_apart(value: &mut Expr, is_outer: &dyn Fn(&Ident) -> bool, given: &mut Vec<Ident>, parts: &mut Vec<Part>) {
     if let Some(name) = Place::of(value).as_ref().and_then(Place::variable).filter(|name| is_outer(name)) {
         return given.push(name.clone());
     }
     let is_made = match &*value {
-        Expr::Call(call) => is_constructor(&call.func),
+        Expr::Call(_) => names::callee(value).is_some_and(|name| name.starts_with(char::is_uppercase)),
         Expr::Struct(record) => record.rest.is_none(),
         _ => true,
     };
@@ -137,9 +122,9 @@ pub fn around(expansion: TokenStream, exits: &[LateExit], span: Span, nth: usize
     if exits.is_empty() {
         return expansion;
     }
-    let (after, span) = (after(nth), local("_", span).span());
-    let body = exits.iter().fold(quote_spanned!(span=> break #after (#expansion);), |inside, LateExit { label, parts, jump }| {
-        quote_spanned!(span=> #[allow(clippy::diverging_sub_expression)] let (#(#parts,)*) = #label: { #inside }; #jump;)
+    let after = after(nth);
+    let body = exits.iter().fold(code!(span=> break #after (#expansion);), |inside, LateExit { label, parts, jump }| {
+        code!(span=> #[allow(clippy::diverging_sub_expression)] let (#(#parts,)*) = #label: { #inside }; #jump;)
     });
-    quote_spanned!(span=> #after: { #body })
+    code!(span=> #after: { #body })
 }

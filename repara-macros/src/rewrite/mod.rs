@@ -15,7 +15,7 @@ pub use channels::Channels;
 
 use crate::analyze::Facts;
 use crate::check::Checked;
-use crate::parse::stream::Stream;
+use crate::parse::Stream;
 use syn::Result;
 
 /// What the expansion must know of the changes.

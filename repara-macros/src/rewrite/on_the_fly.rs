@@ -3,13 +3,11 @@
 
 use crate::analyze::keys;
 use crate::environment;
-use crate::parse::attr::{Farm, Order, Routing, StageAttr};
-use crate::parse::stream::{Keys, Stage, Stream};
-use crate::syntax::ident::{hidden, local};
-use crate::syntax::place::Place;
+use crate::parse::{Farm, Keys, Order, Routing, Stage, StageAttr, Stream, forks};
+use crate::syntax::{Place, is_among, local, spelling};
 use proc_macro2::{Ident, Span, TokenStream};
 use syn::spanned::Spanned;
-use syn::{Expr, Pat, Stmt, parse_quote_spanned};
+use syn::{Expr, LocalInit, Pat, Stmt};
 
 pub const WINDOW: &str = "__window";
 
@@ -27,7 +25,7 @@ pub fn hoist_pushes(stream: &mut Stream) {
         let stage = &stream.stages[at];
         let before = &stream.stages[at - 1];
         if key_of(stage).is_some() && !stage.is_in_branch && (before.attr.farm.is_some() || before.is_in_branch) {
-            let keys = stream.added_stage(format!("{}.keys", stage.name), stage.attr.span);
+            let keys = stream.added_stage(format!("{}.keys", stage.name), stage.attr.at.span);
             stream.stages[at].keys = Keys::InTail;
             stream.stages.insert(at, keys);
         }
@@ -35,17 +33,22 @@ pub fn hoist_pushes(stream: &mut Stream) {
     for at in 1..stream.stages.len() {
         let (key, is_last) =
             (key_of(&stream.stages[at]), at + 1 == stream.stages.len() && !stream.stages[at].is_in_branch);
-        let Stage { attr: StageAttr { farm: Some(farm), span, .. }, statements, .. } = &mut stream.stages[at] else {
+        let Stage { attr: StageAttr { farm: Some(farm), at: word, .. }, statements, .. } = &mut stream.stages[at]
+        else {
             continue;
         };
-        let (Some(key), span) = (key, *span) else { continue };
+        let (Some(key), span) = (key, word.span) else { continue };
         let mut hoisted = hoist(&key, farm, statements, &environment::emitter(at, span), &view(at));
         if statements.last().is_some_and(|statement| only_ends_without_a_window(statement, is_last)) {
             let view = view(at);
-            hoisted.push(parse_quote_spanned!(hidden(span)=> if #view.is_none() { continue }));
+            hoisted.push(parsed!(span=> if #view.is_none() { continue }));
         }
         match stream.stages[at].keys {
-            Keys::InPiece(piece) => stream.piece(piece).stmts.extend(hoisted),
+            Keys::InPiece(piece) => {
+                forks::piece_among(stream.stages.iter_mut().flat_map(|it| &mut it.statements), piece)
+                    .stmts
+                    .extend(hoisted)
+            }
             Keys::InTail | Keys::AsWritten => stream.stages[at - 1].statements.extend(hoisted),
         }
     }
@@ -55,9 +58,7 @@ pub fn hoist_pushes(stream: &mut Stream) {
 fn only_ends_without_a_window(statement: &Stmt, is_last: bool) -> bool {
     let is_some = |pattern: &Pat| matches!(pattern, Pat::TupleStruct(variant) if variant.path.is_ident("Some"));
     let value = match statement {
-        Stmt::Local(syn::Local {
-            init: Some(syn::LocalInit { expr, diverge: Some((_, otherwise)), .. }), pat, ..
-        }) => {
+        Stmt::Local(syn::Local { init: Some(LocalInit { expr, diverge: Some((_, otherwise)), .. }), pat, .. }) => {
             return is_some(pat) && is_window(expr) && only_continues(otherwise);
         }
         Stmt::Local(syn::Local { init: Some(init), .. }) => &init.expr,
@@ -97,18 +98,14 @@ fn is_window(expr: &Expr) -> bool {
 }
 
 fn only_continues(expr: &Expr) -> bool {
-    match expr {
-        Expr::Continue(jump) => jump.label.is_none(),
-        Expr::Block(block) => matches!(&block.block.stmts[..], [Stmt::Expr(only, _)] if only_continues(only)),
-        _ => false,
-    }
+    is_among(&spelling(expr), "continue {continue} {continue;}")
 }
 
 fn hoist(key: &Expr, farm: &mut Farm, statements: &mut [Stmt], emitter: &TokenStream, view: &Ident) -> Vec<Stmt> {
     let push = statements.last_mut().and_then(|statement| keys::first_push(statement, &farm.state[0]));
     let push = push.expect("the checks have found it");
     let window = local(WINDOW, push.span());
-    let Expr::MethodCall(call) = std::mem::replace(push, parse_quote_spanned!(window.span()=> #window.take())) else {
+    let Expr::MethodCall(call) = std::mem::replace(push, parsed!(window=> #window.take())) else {
         unreachable!("a push is a method call")
     };
     let (pushed_key, pushed_value) = (&call.args[0], &call.args[1]);
@@ -116,10 +113,10 @@ fn hoist(key: &Expr, farm: &mut Farm, statements: &mut [Stmt], emitter: &TokenSt
     let (order, mut hoisted) = (local(&format!("{view}_order"), key.span()), Vec::<Stmt>::new());
     if let Order::ByKey(order_key) = &mut farm.order {
         // The push may move it.
-        hoisted.push(parse_quote_spanned!(order.span()=> let #order = __rt::Key::of(&(#order_key)).untyped();));
-        *order_key = parse_quote_spanned!(order.span()=> #order);
+        hoisted.push(parsed!(order=> let #order = __rt::Key::of(&(#order_key)).untyped();));
+        *order_key = parsed!(order=> #order);
     }
-    hoisted.push(parse_quote_spanned! {hidden(key.span())=>
+    hoisted.push(parsed! {key=>
         let #view = {
             if false { #emitter.is_keyed_by((#key).__as_key()); }
             let __pushed = (#emitter.types().0.check(#pushed_key), #emitter.types().1.check(#pushed_value));

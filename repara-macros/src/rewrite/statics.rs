@@ -2,14 +2,12 @@
 //!
 //! Only its type tells it from a constant. The check goes into the block that the use is in, where the name means the same.
 
-use crate::syntax::ident::{hidden, name_of};
-use crate::syntax::names::{self, Scope};
-use syn::spanned::Spanned;
+use crate::syntax::{Scope, is_capitalized, is_shouted, names};
 use syn::visit_mut::{self, VisitMut};
-use syn::{Block, Expr, Item, Stmt, UnOp, parse_quote_spanned};
+use syn::{Block, Expr, Item, Stmt, UnOp};
 
 pub fn same_on_every_host(read: &impl quote::ToTokens) -> Stmt {
-    parse_quote_spanned!(hidden(read.span())=> __rt::cluster::same_on_every_host((&&__rt::Witness::of(&#read)).__constancy());)
+    parsed!(read=> __rt::cluster::same_on_every_host((&&__rt::Witness::of(&#read)).__constancy());)
 }
 
 /// Adds checks to the blocks in `statements`, and returns those for the rest.
@@ -27,7 +25,7 @@ fn checks_before(statement: &mut Stmt) -> Vec<Stmt> {
     .visit_stmt_mut(statement);
 
     let mut checks = Vec::new();
-    names::walk(&mut [without_blocks], &mut |expr: &mut Expr, scope: &Scope| {
+    names::each(&mut without_blocks, |expr, scope| {
         // A value that is only copied out can't be one that changes.
         let used = match &*expr {
             Expr::MethodCall(call) => &call.receiver,
@@ -49,11 +47,10 @@ fn is_in_a_global(expr: &Expr, scope: &Scope) -> bool {
         Expr::Path(path) if path.qself.is_none() => &path.path,
         _ => return false,
     };
-    let mut words = path.segments.iter().rev().map(|segment| name_of(&segment.ident));
-    let is_shouted = |word: String| word.starts_with(char::is_uppercase) && !word.contains(char::is_lowercase);
-    path.get_ident().is_none_or(|name| scope.is_free(name))
+    let mut words = path.segments.iter().rev().map(|segment| &segment.ident);
+    path.get_ident().is_none_or(|it| scope.is_free(it))
         && words.next().is_some_and(is_shouted)
-        && words.all(|module| !module.starts_with(char::is_uppercase))
+        && !words.any(is_capitalized)
 }
 
 /// Visits the outermost blocks that run where they stand.

@@ -4,18 +4,14 @@
 //! An update that an item makes at most once has a partial of its own, so the variable sees the plain loop's very
 //! operations. All those inside one loop in a stage share a partial.
 
-use crate::analyze::updates::{Operand, operands};
+use crate::analyze::{updates::Operand, updates::operands};
 use crate::environment;
-use crate::parse::attr::{Operator, Reduction};
-use crate::parse::markers::is_stand_in;
-use crate::parse::stream::Stream;
-use crate::syntax::ident::{hidden, local};
-use crate::syntax::names::{self, Scope};
-use crate::syntax::place::Place;
+use crate::parse::{Operator, Reduction, Stream, is_stand_in};
+use crate::syntax::{Scope, hidden, local, names};
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{ToTokens, quote_spanned};
+use quote::ToTokens;
 use syn::spanned::Spanned;
-use syn::{BinOp, Expr, parse_quote_spanned};
+use syn::{BinOp, Expr};
 
 pub struct Total {
     pub reduction: Reduction,
@@ -48,15 +44,12 @@ pub fn take(stream: &mut Stream, has_exit: bool) -> Vec<Total> {
     }
     let (mut totals, needs_ledger) = (Vec::new(), has_exit && stream.is_relaxed());
     for (nth, (reduction, stages)) in wanted.into_iter().enumerate() {
-        let (reached, total) = (
-            environment::total(nth, reduction.place.span()),
-            Total { reduction, partials: Vec::new(), levels: None, needs_ledger },
-        );
+        let reached = environment::total(nth, reduction.place.span());
+        let total = Total { reduction, partials: Vec::new(), levels: None, needs_ledger };
         let mut rewriter = Rewriter { total, nth, reached, level: 0, in_loop: None };
         stream.each_statement(|at, statement, scope| {
             if stages.contains(&at) {
-                let mut rewrite = |expr: &mut Expr, scope: &Scope| rewriter.expr(expr, scope);
-                names::walk_from(scope, std::slice::from_mut(statement), &mut rewrite);
+                names::each_in(scope, statement, |expr, scope| rewriter.expr(expr, scope));
             }
             rewriter.level += usize::from(is_stand_in(statement));
         });
@@ -64,7 +57,7 @@ pub fn take(stream: &mut Stream, has_exit: bool) -> Vec<Total> {
     }
     let last = stream.stages.last().filter(|last| last.attr.farm.is_some());
     if let Some(farm) = last.filter(|_| totals.iter().any(|total| total.goes_to_last_stage(stream))) {
-        let mut added = stream.added_stage(format!("{}.reduce", farm.name), farm.attr.span);
+        let mut added = stream.added_stage(format!("{}.reduce", farm.name), farm.attr.at.span);
         added.attr.is_hidden = true;
         stream.stages.push(added);
     }
@@ -90,17 +83,7 @@ struct Rewriter {
 
 impl Rewriter {
     fn walk(&mut self, scope: &Scope, expr: &mut Expr) {
-        names::walk_in(scope, expr, &mut |expr: &mut Expr, scope: &Scope| self.expr(expr, scope));
-    }
-
-    fn new_partial(&mut self) -> usize {
-        let (outermost, _) = self.total.levels.unwrap_or((self.level, 0));
-        self.total.levels = Some((outermost, self.level));
-        // The others give the same result in any grouping, and `&&` must see what the item has done so far.
-        if self.total.partials.is_empty() || self.is_sensitive_to_order() {
-            self.total.partials.push(None);
-        }
-        self.total.partials.len() - 1
+        names::each_in(scope, expr, |expr, scope| self.expr(expr, scope));
     }
 
     fn is_sensitive_to_order(&self) -> bool {
@@ -109,34 +92,38 @@ impl Rewriter {
 
     /// The number of the partial for an update at this point, and the expression for it.
     fn partial(&mut self, span: Span) -> (usize, TokenStream) {
-        match self.in_loop {
-            Some(nth) => (nth, local(&format!("__near{}", self.nth), span).into_token_stream()),
-            None => {
-                let (nth, updates) = (self.new_partial(), updates(self.nth, self.level));
-                (nth, quote_spanned!(span=> #updates.partials[#nth]))
-            }
+        if let Some(nth) = self.in_loop {
+            return (nth, local(&format!("__near{}", self.nth), span).into_token_stream());
         }
+        self.total.levels = Some((self.total.levels.map_or(self.level, |(outermost, _)| outermost), self.level));
+        // The others give the same result in any grouping, and `&&` must see what the item has done so far.
+        if self.total.partials.is_empty() || self.is_sensitive_to_order() {
+            self.total.partials.push(None);
+        }
+        let (nth, updates) = (self.total.partials.len() - 1, updates(self.nth, self.level));
+        (nth, code!(span=> #updates.partials[#nth]))
     }
 
     fn expr(&mut self, expr: &mut Expr, scope: &Scope) -> bool {
         let (place, span) = (self.total.reduction.place.clone(), hidden(expr.span()));
         let is_total = |expr: &Expr| scope.refers_to(expr, &place);
+        let has_total = |expr: &Expr| {
+            names::find(expr, |it, inner| (is_total(it) && inner.is_free(&place.root)).then_some(())).is_some()
+        };
         *expr = match &*expr {
-            Expr::ForLoop(_) | Expr::While(_) | Expr::Loop(_)
-                if self.in_loop.is_none() && mentions(expr, scope, &place) =>
-            {
+            Expr::ForLoop(_) | Expr::While(_) | Expr::Loop(_) if self.in_loop.is_none() && has_total(expr) => {
                 let (nth, partial) = self.partial(span);
                 self.in_loop = Some(nth);
                 self.walk(scope, expr);
                 self.in_loop = None;
                 let near = local(&format!("__near{}", self.nth), span);
-                parse_quote_spanned!(span=> { let mut #near = #partial.near(); #expr })
+                parsed!(span=> { let mut #near = #partial.near(); #expr })
             }
             Expr::Binary(update) if self.is_sensitive_to_order() && is_total(&update.left) => {
                 let (operator, mut value, identity) = (update.op, (*update.right).clone(), self.identity(span));
                 self.walk(scope, &mut value);
                 let add = self.add(None, &local("__operand", span), span);
-                parse_quote_spanned!(span=> ({ let mut __operand = #identity; __operand #operator #value; #add }))
+                parsed!(span=> ({ let mut __operand = #identity; __operand #operator #value; #add }))
             }
             Expr::Assign(assignment) if self.is_sensitive_to_order() && is_total(&assignment.left) => {
                 match operands(&assignment.right, &place, &self.total.reduction.operator.text()) {
@@ -146,7 +133,7 @@ impl Rewriter {
             }
             _ if is_total(expr) => {
                 let ((_, partial), identity) = (self.partial(span), self.identity(span));
-                parse_quote_spanned!(span=> (*#partial.or(|| #identity)))
+                parsed!(span=> (*#partial.or(|| #identity)))
             }
             _ => return false,
         };
@@ -160,33 +147,32 @@ impl Rewriter {
             self.walk(scope, &mut value);
             let (name, identity) = (local(&format!("__operand{nth}"), span), self.identity(span));
             let (value, form) = match (&self.total.reduction.operator, is_total_first) {
-                (Operator::Binary(operator), true) => (quote_spanned!(span=> #identity #operator #value), None),
+                (Operator::Binary(operator), true) => (code!(span=> #identity #operator #value), None),
                 (Operator::Binary(operator), false) => {
                     let update: BinOp =
                         syn::parse_str(&format!("{}=", operator.to_token_stream())).expect("it is `+` or `*`");
-                    let form = quote_spanned!(span=> { let __part = ::core::mem::replace(__total, __part); *__total #update __part });
-                    (quote_spanned!(span=> #value #operator #identity), Some(form))
+                    let form =
+                        code!(span=> { let __part = ::core::mem::replace(__total, __part); *__total #update __part });
+                    (code!(span=> #value #operator #identity), Some(form))
                 }
-                _ => (value.into_token_stream(), Some(quote_spanned!(span=> *__total = #form))),
+                _ => (value.into_token_stream(), Some(code!(span=> *__total = #form))),
             };
-            values.insert(
-                if is_total_first { values.len() } else { 0 },
-                quote_spanned!(span=> let #name = #reached.0.witness().check(#value);),
-            );
+            let at = if is_total_first { values.len() } else { 0 };
+            values.insert(at, code!(span=> let #name = #reached.0.witness().check(#value);));
             additions.push(self.add(form, &name, span));
         }
-        parse_quote_spanned!(span=> ({ #(#values)* #(#additions)* }))
+        parsed!(span=> ({ #(#values)* #(#additions)* }))
     }
 
     fn add(&mut self, form: Option<TokenStream>, operand: &Ident, span: Span) -> TokenStream {
         let ((nth, partial), reached) = (self.partial(span), &self.reached);
         self.total.partials[nth] = self.total.partials[nth].take().or(form);
         let fits = match self.total.reduction.operator {
-            Operator::Binary(BinOp::Add(_)) => quote_spanned!(span=> (&&#reached.0.witness()).__sum_fits()),
-            Operator::Binary(_) => quote_spanned!(span=> (&&#reached.0.witness()).__product_fits()),
-            _ => quote_spanned!(span=> |_, _| true),
+            Operator::Binary(BinOp::Add(_)) => code!(span=> (&&#reached.0.witness()).__sum_fits()),
+            Operator::Binary(_) => code!(span=> (&&#reached.0.witness()).__product_fits()),
+            _ => code!(span=> |_, _| true),
         };
-        quote_spanned!(span=> #partial.add(#operand, #fits, |__total, __part| #reached.0.combine(__total, __part, #nth));)
+        code!(span=> #partial.add(#operand, #fits, |__total, __part| #reached.0.combine(__total, __part, #nth));)
     }
 
     /// Where combining a value with itself changes nothing, an earlier value of the variable will do.
@@ -194,20 +180,11 @@ impl Rewriter {
         let reached = &self.reached;
         match self.total.reduction.operator {
             Operator::Binary(BinOp::Add(_) | BinOp::BitXor(_)) => {
-                quote_spanned!(span=> (&&#reached.0.witness()).__zero())
+                code!(span=> (&&#reached.0.witness()).__zero())
             }
-            Operator::Binary(BinOp::Mul(_)) => quote_spanned!(span=> #reached.0.witness().check(__rt::one())),
-            Operator::Binary(BinOp::And(_) | BinOp::Or(_)) => quote_spanned!(span=> #reached.1.get()),
-            _ => quote_spanned!(span=> ::core::clone::Clone::clone(#reached.1)),
+            Operator::Binary(BinOp::Mul(_)) => code!(span=> #reached.0.witness().check(__rt::one())),
+            Operator::Binary(BinOp::And(_) | BinOp::Or(_)) => code!(span=> #reached.1.get()),
+            _ => code!(span=> ::core::clone::Clone::clone(#reached.1)),
         }
     }
-}
-
-fn mentions(expr: &Expr, scope: &Scope, place: &Place) -> bool {
-    let mut is_found = false;
-    names::walk_in(scope, &mut expr.clone(), &mut |expr: &mut Expr, scope: &Scope| {
-        is_found |= scope.refers_to(expr, place);
-        is_found
-    });
-    is_found
 }

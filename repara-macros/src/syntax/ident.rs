@@ -1,7 +1,6 @@
 //! The user's names, and those of the generated code.
 
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::quote_spanned;
 
 pub fn name_of(ident: &Ident) -> String {
     let name = ident.to_string();
@@ -42,7 +41,7 @@ pub fn runtime(place: Span) -> TokenStream {
     #[cfg(feature = "renamed")]
     if let Ok(proc_macro_crate::FoundCrate::Name(renamed)) = proc_macro_crate::crate_name("repara") {
         let renamed = local(&renamed, place);
-        return quote_spanned!(hidden(place)=> ::#renamed::__private);
+        return code!(place=> ::#renamed::__private);
     }
-    quote_spanned!(hidden(place)=> ::repara::__private)
+    code!(place=> ::repara::__private)
 }

@@ -1,17 +1,27 @@
 //! Which loops a body may leave.
 
-use crate::syntax::macro_call;
-use crate::syntax::tokens::{has_word, macros_in};
+use super::{has_word, macro_call, macro_call::Arguments, macros_in, names};
 use proc_macro2::{TokenStream, TokenTree};
-use quote::ToTokens;
-use syn::visit_mut::{self, VisitMut};
-use syn::{Block, Expr, Item, Lifetime, Macro, Stmt};
+use syn::{Expr, Lifetime, Macro, Stmt};
 
 /// A label around the loop being expanded.
 #[derive(Clone)]
 pub struct Label {
     pub name: Lifetime,
     pub on: Labelled,
+}
+
+impl Label {
+    pub fn of(expr: &Expr) -> Option<Self> {
+        let (label, on) = match expr {
+            Expr::ForLoop(it) => (&it.label, Labelled::Repetition),
+            Expr::While(it) => (&it.label, Labelled::Repetition),
+            Expr::Loop(it) => (&it.label, Labelled::Loop),
+            Expr::Block(it) => (&it.label, Labelled::Block),
+            _ => return None,
+        };
+        Some(Self { name: label.as_ref()?.name.clone(), on })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,79 +63,42 @@ pub fn to_label(tokens: TokenStream, label: &Lifetime) -> Jumps {
 }
 
 /// Whether a `loop` may end by `break`. One that can't has the type `!`, which the code around it may rely on.
-pub fn may_break(body: &Block, label: Option<&Lifetime>) -> bool {
-    let mut finder = Breaks(label.is_some_and(|label| to_label(body.to_token_stream(), label).breaks));
-    finder.visit_block_mut(&mut body.clone());
-    finder.0
-}
-
-struct Breaks(bool);
-
-impl VisitMut for Breaks {
-    fn visit_expr_mut(&mut self, expr: &mut Expr) {
-        match expr {
-            Expr::Break(jump) if jump.label.is_none() => self.0 = true,
-            Expr::ForLoop(inner) => self.visit_expr_mut(&mut inner.expr),
-            Expr::Loop(_) | Expr::While(_) | Expr::Closure(_) | Expr::Async(_) => {}
-            _ => visit_mut::visit_expr_mut(self, expr),
-        }
-    }
-
-    fn visit_macro_mut(&mut self, call: &mut Macro) {
-        self.0 |=
-            !macro_call::is_standard(call) || has_word(call.tokens.clone(), &|word| word == "break" || word == "!");
-    }
-
-    fn visit_item_mut(&mut self, _: &mut Item) {}
+pub fn may_break(body: &[Stmt], label: Option<&Lifetime>) -> bool {
+    let may_hide_one = |call: &Macro| !macro_call::is_standard(call) || has_word(&call.tokens, "!");
+    let is_break = |expr: &Expr| match expr {
+        Expr::Break(jump) => jump.label.is_none(),
+        _ => matches!(expr, Expr::Macro(it) if may_hide_one(&it.mac)),
+    };
+    label.is_some_and(|label| to_label(quote::quote!(#(#body)*), label).breaks)
+        || names::find(body, |expr, scope| (scope.is_to_loop(None, None) && is_break(expr)).then_some(())).is_some()
 }
 
 /// Whether code has a `return`, a `?`, or a macro that may hide one.
 pub fn may_return(tokens: TokenStream) -> bool {
-    may_return_any_value(tokens.clone()) || has_word(tokens, &|word| word == "?")
+    may_return_any_value(tokens.clone()) || has_word(&tokens, "?")
 }
 
 /// As `may_return`, leaving out `?`, which returns only an error or `None`.
 pub fn may_return_any_value(tokens: TokenStream) -> bool {
-    has_word(tokens.clone(), &|word| word == "return") || has_foreign_macro(tokens)
+    has_word(&tokens, "return") || has_foreign_macro(tokens)
 }
 
 /// Whether the statements await, outside the closures and `async` blocks in them.
 pub fn awaits(statements: &[Stmt]) -> bool {
-    struct Awaits(bool);
-
-    impl VisitMut for Awaits {
-        fn visit_expr_mut(&mut self, expr: &mut Expr) {
-            self.0 |= matches!(expr, Expr::Await(_));
-            if !matches!(expr, Expr::Closure(_) | Expr::Async(_)) {
-                visit_mut::visit_expr_mut(self, expr);
-            }
-        }
-
-        fn visit_macro_mut(&mut self, call: &mut Macro) {
-            self.0 |= macro_call::awaits(call);
-            match macro_call::Arguments::of(call) {
-                macro_call::Arguments::List(mut list) => {
-                    list.iter_mut().for_each(|argument| self.visit_expr_mut(argument))
-                }
-                _ => self.0 |= has_word(call.tokens.clone(), &|word| word == "await"),
-            }
-        }
-
-        fn visit_item_mut(&mut self, _: &mut Item) {}
-    }
-
-    let mut found = Awaits(false);
-    statements.to_vec().iter_mut().for_each(|statement| found.visit_stmt_mut(statement));
-    found.0
+    let in_macro = |call: &Macro| {
+        macro_call::awaits(call) || matches!(Arguments::of(call), Arguments::Unknown) && has_word(&call, "await")
+    };
+    let is_await = |expr: &Expr| matches!(expr, Expr::Await(_)) || matches!(expr, Expr::Macro(it) if in_macro(&it.mac));
+    names::find(statements, |expr, scope| (!scope.in_closure && is_await(expr)).then_some(())).is_some()
 }
 
 /// Whether the statements have an `.await`, or a macro that may hide one.
 pub fn may_await(statements: &[Stmt]) -> bool {
     let code = quote::quote!(#(#statements)*);
-    has_word(code.clone(), &|word| word == "await") || has_foreign_macro(code)
+    has_word(&code, "await") || has_foreign_macro(code)
 }
 
 /// Even a well-known one of another crate may return, or await.
 fn has_foreign_macro(tokens: TokenStream) -> bool {
-    macros_in(tokens).iter().any(|name| !macro_call::is_standard_name(name))
+    macros_in(tokens).iter().any(|name| macro_call::standard(name).is_none())
 }

@@ -2,6 +2,7 @@
 
 use proc_macro2::{Spacing, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
+use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
 use syn::punctuated::Punctuated;
 use syn::{Expr, Ident, LitStr, Macro, Pat, Token};
@@ -39,24 +40,24 @@ pub fn name(call: &Macro) -> String {
     call.path.segments.last().map(|segment| segment.ident.to_string()).unwrap_or_default()
 }
 
-fn standard(name: &str) -> Option<Option<usize>> {
+pub fn standard(name: &str) -> Option<Option<usize>> {
     STANDARD.iter().find(|(names, _)| is_among(name, names)).map(|&(_, format)| format)
 }
 
 pub fn is_standard(call: &Macro) -> bool {
-    is_standard_name(&name(call))
-}
-
-pub fn is_standard_name(name: &str) -> bool {
-    standard(name).is_some()
+    standard(&name(call)).is_some()
 }
 
 pub fn is_known_name(name: &str) -> bool {
-    is_standard_name(name) || is_among(name, SHOWING) || is_among(name, AWAITING) || name == "pin"
+    standard(name).is_some() || is_among(name, SHOWING) || is_among(name, AWAITING) || name == "pin"
 }
 
 pub fn only_shows(call: &Macro) -> bool {
     is_standard(call) || is_among(&name(call), SHOWING)
+}
+
+pub fn writes(call: &Macro) -> bool {
+    is_among(&name(call), "write writeln")
 }
 
 pub fn awaits(call: &Macro) -> bool {
@@ -144,14 +145,10 @@ pub fn captures(format: &LitStr) -> Vec<Ident> {
         }
         rest = after;
     }
-    let variable = |name| {
-        let mut ident = <Ident as syn::ext::IdentExt>::parse_any.parse_str(name).ok()?;
-        ident.set_span(format.span());
-        Some(ident)
-    };
-    let is_word = |name: &&str| {
-        name.chars().all(|c| c.is_alphanumeric() || c == '_') && name.starts_with(|c: char| !c.is_numeric())
-    };
+    let variable =
+        |name| Some(Ident::new(&<Ident as IdentExt>::parse_any.parse_str(name).ok()?.to_string(), format.span()));
+    let is_word =
+        |name: &&str| name.chars().all(|c| c.is_alphanumeric() || c == '_') && !name.starts_with(char::is_numeric);
     names.into_iter().filter(is_word).filter_map(variable).collect()
 }
 

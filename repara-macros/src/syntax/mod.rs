@@ -11,3 +11,14 @@ pub mod place;
 mod scope;
 pub mod tokens;
 pub mod uses;
+
+pub use ident::{hidden, is_capitalized, is_shouted, local, name_of, relocated, runtime, same};
+pub use macro_call::is_among;
+pub use names::{Observer, callee};
+pub use place::Place;
+pub use scope::Scope;
+pub use tokens::{
+    declared_items, find_call, has_unknown_macro, has_word, has_word_that, is_punct, macros_in, regrouped, spelling,
+    words_in_attributes,
+};
+pub use uses::{How, Use, Uses};

@@ -1,15 +1,12 @@
 //! Walks code while keeping track of the names that it binds, so that the others can be found or replaced.
 
-use crate::syntax::ident::{name_of, same};
-pub use crate::syntax::macro_call::is_among;
-use crate::syntax::macro_call::{self, Arguments};
-use crate::syntax::place::Place;
-pub use crate::syntax::scope::Scope;
-use proc_macro2::Ident;
+use super::{Place, Scope, macro_call, macro_call::Arguments, name_of, same};
+use proc_macro2::{Ident, TokenStream};
 use quote::ToTokens;
+use std::borrow::BorrowMut;
 use std::collections::HashSet;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Block, Expr, FieldValue, Item, Label, Lifetime, Lit, Local, Macro, Pat, PatIdent, Stmt};
+use syn::{Block, Expr, FieldValue, Item, Label, Lit, Local, Macro, Pat, PatIdent, Stmt};
 
 pub trait Observer {
     /// Sees each expression before its parts, and returns whether to leave those out.
@@ -41,33 +38,84 @@ impl Observer for Vec<Ident> {
     }
 }
 
-impl<F: FnMut(&mut Expr, &Scope) -> bool> Observer for F {
+impl Observer for &mut dyn FnMut(&mut Expr, &Scope) -> bool {
     fn expr(&mut self, expr: &mut Expr, scope: &Scope) -> bool {
         self(expr, scope)
     }
+
+    /// It is shown as an expression, which can't be replaced.
+    fn statement_macro(&mut self, call: &Macro, scope: &Scope) {
+        self(&mut Expr::Macro(syn::ExprMacro { attrs: Vec::new(), mac: call.clone() }), scope);
+    }
 }
 
-pub fn walk(statements: &mut [Stmt], observer: &mut impl Observer) {
-    walk_from(&Scope::default(), statements, observer);
+/// An expression, or some statements.
+pub trait Code: ToOwned<Owned: BorrowMut<Self>> {
+    fn accept(&mut self, walker: &mut impl VisitMut);
 }
 
-pub fn walk_from(scope: &Scope, statements: &mut [Stmt], observer: &mut impl Observer) {
-    let mut walker = walker(scope, observer);
-    statements.iter_mut().for_each(|statement| walker.visit_stmt_mut(statement));
+macro_rules! walkable {
+    ($($type:ty: |$code:ident, $walker:ident| $visit:expr;)*) => {$(
+        impl Code for $type {
+            fn accept(&mut $code, $walker: &mut impl VisitMut) { $visit }
+        }
+    )*};
 }
 
-pub fn walk_expr(expr: &mut Expr, observer: &mut impl Observer) {
-    walker(&Scope::default(), observer).visit_expr_mut(expr);
+walkable! {
+    Expr: |self, walker| walker.visit_expr_mut(self);
+    Box<Expr>: |self, walker| walker.visit_expr_mut(self);
+    Stmt: |self, walker| walker.visit_stmt_mut(self);
+    [Stmt]: |self, walker| self.iter_mut().for_each(|statement| statement.accept(walker));
+    Vec<Stmt>: |self, walker| self[..].accept(walker);
 }
 
-/// Walks code that comes in pieces.
+/// Walks code that begins in this scope.
 pub fn walker<'a, O: Observer>(scope: &'a Scope, observer: &'a mut O) -> Walker<'a, O> {
     Walker { scope: scope.inner(), observer, discards_next: false }
 }
 
-/// Walks a part of an expression that an observer was shown with `scope`.
-pub fn walk_in(scope: &Scope, expr: &mut Expr, observer: &mut dyn FnMut(&mut Expr, &Scope) -> bool) {
-    walker(scope, &mut |expr: &mut Expr, scope: &Scope| observer(expr, scope)).visit_expr_mut(expr);
+pub fn walk_in(scope: &Scope, code: &mut (impl Code + ?Sized), observer: &mut impl Observer) {
+    code.accept(&mut walker(scope, observer));
+}
+
+pub fn walk(code: &mut (impl Code + ?Sized), observer: &mut impl Observer) {
+    walk_in(&Scope::default(), code, observer);
+}
+
+/// What an observer makes of code that it isn't to change.
+pub fn observe<O: Observer + Default>(code: &(impl Code + ?Sized)) -> O {
+    let mut observer = O::default();
+    walk(code.to_owned().borrow_mut(), &mut observer);
+    observer
+}
+
+/// Shows `visit` each expression before its parts. It returns whether to leave those out.
+pub fn each_in(scope: &Scope, code: &mut (impl Code + ?Sized), mut visit: impl FnMut(&mut Expr, &Scope) -> bool) {
+    walk_in(scope, code, &mut (&mut visit as &mut dyn FnMut(&mut Expr, &Scope) -> bool));
+}
+
+pub fn each(code: &mut (impl Code + ?Sized), visit: impl FnMut(&mut Expr, &Scope) -> bool) {
+    each_in(&Scope::default(), code, visit);
+}
+
+/// The first thing that `look` finds in an expression.
+pub fn find<T>(code: &(impl Code + ?Sized), mut look: impl FnMut(&mut Expr, &Scope) -> Option<T>) -> Option<T> {
+    let mut found = None;
+    each(code.to_owned().borrow_mut(), |expr, scope| {
+        found = found.take().or_else(|| look(expr, scope));
+        found.is_some()
+    });
+    found
+}
+
+/// Whether the jumps and awaits in it are its own.
+pub fn is_body_of_its_own(expr: &Expr) -> bool {
+    matches!(expr, Expr::Closure(_) | Expr::Async(_) | Expr::Const(_))
+}
+
+pub fn moves_its_captures(expr: &Expr) -> bool {
+    matches!(expr, Expr::Closure(it) if it.capture.is_some()) || matches!(expr, Expr::Async(it) if it.capture.is_some())
 }
 
 /// The parts of a condition that `&&` joins.
@@ -85,39 +133,25 @@ pub fn is_update(operator: syn::BinOp) -> bool {
     text.ends_with('=') && !["==", "!=", "<=", ">="].contains(&text.as_str())
 }
 
-pub fn label_of(repeat: &Expr) -> Option<Lifetime> {
-    let label = match repeat {
-        Expr::ForLoop(each) => &each.label,
-        Expr::While(repeat) => &repeat.label,
-        Expr::Loop(repeat) => &repeat.label,
-        _ => &None,
-    };
-    label.as_ref().map(|label| label.name.clone())
-}
-
 /// The name of the function or the method that `expr` calls.
 pub fn callee(expr: &Expr) -> Option<String> {
     match expr {
-        Expr::MethodCall(call) => Some(call.method.to_string()),
+        Expr::MethodCall(call) => Some(name_of(&call.method)),
         Expr::Call(call) => match &*call.func {
-            Expr::Path(path) => path.path.segments.last().map(|last| last.ident.to_string()),
+            Expr::Path(path) => path.path.segments.last().map(|last| name_of(&last.ident)),
             _ => None,
         },
         _ => None,
     }
 }
 
-/// The names that the statements take from outside.
-pub fn free_in(statements: &[Stmt]) -> Vec<Ident> {
-    let mut found = Vec::new();
-    walk(&mut statements.to_vec(), &mut found);
-    found
+/// The names that the code takes from outside.
+pub fn free_in(code: &(impl Code + ?Sized)) -> Vec<Ident> {
+    observe(code)
 }
 
-pub fn free_in_expr(expr: &Expr) -> Vec<Ident> {
-    let mut found = Vec::new();
-    walk_expr(&mut expr.clone(), &mut found);
-    found
+pub fn mentions(code: &(impl Code + ?Sized), name: &Ident) -> bool {
+    free_in(code).iter().any(|other| same(other, name))
 }
 
 /// Calls `found` on every word that a pattern may bind. Constants and unit variants look the same.
@@ -146,17 +180,21 @@ pub fn bound_by(pattern: &Pat) -> Vec<PatIdent> {
     found
 }
 
-/// What the `let`s of an `if` or a `while` bind.
+/// The `let`s of an `if` or a `while`.
+pub fn tests(condition: &Expr) -> impl Iterator<Item = &syn::ExprLet> {
+    conjuncts(condition).into_iter().filter_map(|part| if let Expr::Let(test) = part { Some(test) } else { None })
+}
+
 pub fn bound_by_condition(condition: &Expr) -> Vec<PatIdent> {
-    let bound = |part: &Expr| if let Expr::Let(test) = part { bound_by(&test.pat) } else { Vec::new() };
-    conjuncts(condition).into_iter().flat_map(bound).collect()
+    tests(condition).flat_map(|test| bound_by(&test.pat)).collect()
+}
+
+pub fn binds(statement: &Stmt, name: &Ident) -> bool {
+    bound_by_statement(statement).iter().any(|binding| same(&binding.ident, name))
 }
 
 pub fn bound_by_statement(statement: &Stmt) -> Vec<PatIdent> {
-    match statement {
-        Stmt::Local(local) => bound_by(&local.pat),
-        _ => Vec::new(),
-    }
+    if let Stmt::Local(local) = statement { bound_by(&local.pat) } else { Vec::new() }
 }
 
 pub struct Walker<'a, O> {
@@ -219,6 +257,10 @@ impl<O: Observer> Walker<'_, O> {
         }
     }
 
+    fn mention_all(&mut self, tokens: &TokenStream) {
+        macro_call::possible_variables(tokens.clone()).iter().for_each(|name| self.mention(name));
+    }
+
     fn macro_list(&mut self, call: &Macro, list: Vec<&mut Expr>) {
         let variable = |expr: &Expr| Place::of(expr).and_then(|place| place.variable().cloned());
         let mut captures: Vec<Ident> = Vec::new();
@@ -239,15 +281,10 @@ impl<O: Observer> Walker<'_, O> {
                 _ => match string_literal(argument).filter(|_| macro_call::may_be_format_string(call, position)) {
                     Some(format) => captures.extend(macro_call::captures(format)),
                     None => {
-                        let shown = match &*argument {
-                            Expr::Reference(reference) => &reference.expr,
-                            other => other,
-                        };
-                        if let Some(place) = Place::of(shown)
-                            .filter(|place| macro_call::is_standard(call) && self.scope.is_free(&place.root))
-                        {
-                            self.observer.formatted(&place, &self.scope);
-                        }
+                        let shown = if let Expr::Reference(it) = &*argument { &it.expr } else { &*argument };
+                        let shown =
+                            Place::of(shown).filter(|it| macro_call::is_standard(call) && self.scope.is_free(&it.root));
+                        shown.iter().for_each(|place| self.observer.formatted(place, &self.scope));
                         self.visit_expr_mut(argument);
                     }
                 },
@@ -279,9 +316,7 @@ impl<O: Observer> VisitMut for Walker<'_, O> {
             return;
         }
         match expr {
-            Expr::Path(path) if path.qself.is_none() => {
-                path.path.get_ident().into_iter().for_each(|name| self.mention(name))
-            }
+            Expr::Path(it) if it.qself.is_none() => it.path.get_ident().iter().for_each(|name| self.mention(name)),
             Expr::Let(test) => {
                 self.visit_expr_mut(&mut test.expr);
                 self.bind(&mut test.pat);
@@ -322,9 +357,11 @@ impl<O: Observer> VisitMut for Walker<'_, O> {
                 closure.inputs.iter_mut().for_each(|input| this.bind(input));
                 this.visit_expr_mut(&mut closure.body);
             }),
-            Expr::Verbatim(tokens) => {
-                macro_call::possible_variables(tokens.clone()).iter().for_each(|name| self.mention(name))
-            }
+            Expr::Async(block) => self.scoped(|this| {
+                this.scope.in_closure = true;
+                this.block(&mut block.block, false);
+            }),
+            Expr::Verbatim(tokens) => self.mention_all(tokens),
             _ => visit_mut::visit_expr_mut(self, expr),
         }
     }
@@ -355,6 +392,7 @@ impl<O: Observer> VisitMut for Walker<'_, O> {
     }
 
     fn visit_stmt_macro_mut(&mut self, call: &mut syn::StmtMacro) {
+        self.scope.is_discarded = true;
         self.observer.statement_macro(&call.mac, &self.scope);
         self.visit_macro_mut(&mut call.mac);
     }
@@ -369,7 +407,7 @@ impl<O: Observer> VisitMut for Walker<'_, O> {
     /// Of all items, only a macro can see the variables around it.
     fn visit_item_mut(&mut self, item: &mut Item) {
         if let Item::Macro(definition) = item {
-            macro_call::possible_variables(definition.mac.tokens.clone()).iter().for_each(|name| self.mention(name));
+            self.mention_all(&definition.mac.tokens);
             self.observer.opaque(&mut definition.mac, &self.scope);
         }
     }
@@ -388,9 +426,7 @@ impl<O: Observer> VisitMut for Walker<'_, O> {
             }
             Arguments::Text => {}
             Arguments::Unknown => {
-                macro_call::possible_variables(call.tokens.to_token_stream())
-                    .iter()
-                    .for_each(|name| this.mention(name));
+                this.mention_all(&call.tokens);
                 this.observer.opaque(call, &this.scope);
             }
         });

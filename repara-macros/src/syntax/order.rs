@@ -1,7 +1,6 @@
 //! What an expression evaluates first.
 
-use super::names::is_update;
-use super::place::Place;
+use super::{Place, names::is_update};
 use syn::{Expr, Stmt};
 
 pub fn first_expr(statement: &mut Stmt) -> Option<&mut Expr> {
@@ -30,10 +29,13 @@ pub fn find_first<'a>(expr: &'a mut Expr, is_wanted: &impl Fn(&Expr) -> bool) ->
         Expr::If(branch) => &mut branch.cond,
         Expr::Let(test) => &mut test.expr,
         Expr::Match(choice) => &mut choice.expr,
-        Expr::Binary(both) => match is_update(both.op) && has_no_effect(&both.left) {
-            true => &mut both.right,
-            false => &mut both.left,
-        },
+        Expr::Binary(it) => {
+            if is_update(it.op) && has_no_effect(&it.left) {
+                &mut it.right
+            } else {
+                &mut it.left
+            }
+        }
         Expr::Assign(assignment) if has_no_effect(&assignment.left) => &mut assignment.right,
         Expr::Try(inner) => &mut inner.expr,
         Expr::Paren(inner) => &mut inner.expr,

@@ -1,7 +1,6 @@
 //! A variable, or a field of one.
 
-use crate::syntax::ident::name_of;
-use crate::syntax::macro_call;
+use super::{is_punct, macro_call, name_of};
 use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::ToTokens;
 use std::fmt;
@@ -25,12 +24,9 @@ impl Place {
             Expr::Path(path) if path.qself.is_none() => path.path.get_ident().cloned().map(Self::from),
             Expr::Group(group) => Self::of(&group.expr),
             Expr::Field(field) => Self::of(&field.base).map(|place| place.field(field.dot_token, field.member.clone())),
-            Expr::Unary(unary) => match unary.op {
-                UnOp::Deref(star) => Self::of(&unary.expr)
-                    .filter(|place| place.star.is_none())
-                    .map(|place| Self { star: Some(star), ..place }),
-                _ => None,
-            },
+            Expr::Unary(syn::ExprUnary { op: UnOp::Deref(star), expr, .. }) => {
+                Self::of(expr).filter(|place| place.star.is_none()).map(|place| Self { star: Some(*star), ..place })
+            }
             _ => None,
         }
     }
@@ -88,7 +84,7 @@ impl Place {
     }
 
     /// Every variable or field in tokens of unknown meaning, apart from those in format strings, with the method that is called on it.
-    pub fn all_in(tokens: TokenStream) -> Vec<(Self, Option<Ident>)> {
+    pub fn all_in(tokens: TokenStream) -> Vec<(Self, Option<String>)> {
         let tokens: Vec<TokenTree> = tokens.into_iter().collect();
         let mut found = Vec::new();
         for (at, token) in tokens.iter().enumerate() {
@@ -104,13 +100,9 @@ impl Place {
                         place = place.field(Token![.](dot.span()), field);
                         rest = after;
                     }
-                    let method = match rest {
-                        [TokenTree::Punct(dot), TokenTree::Ident(method), ..] if dot.as_char() == '.' => {
-                            Some(method.clone())
-                        }
-                        _ => None,
-                    };
-                    found.push((place, method));
+                    let method =
+                        rest.get(1).filter(|it| is_punct(rest.first(), '.') && matches!(it, TokenTree::Ident(_)));
+                    found.push((place, method.map(ToString::to_string)));
                 }
                 _ => {}
             }
@@ -124,7 +116,11 @@ impl Place {
 
     /// The variable, if the place is nothing more.
     pub fn variable(&self) -> Option<&Ident> {
-        (self.star.is_none() && self.fields.is_empty()).then_some(&self.root)
+        self.is_variable().then_some(&self.root)
+    }
+
+    pub fn is_variable(&self) -> bool {
+        self.star.is_none() && self.fields.is_empty()
     }
 }
 
@@ -154,12 +150,9 @@ impl Parse for Place {
 
 impl ToTokens for Place {
     fn to_tokens(&self, tokens: &mut TokenStream) {
-        self.star.to_tokens(tokens);
-        self.root.to_tokens(tokens);
-        for (dot, field) in &self.fields {
-            dot.to_tokens(tokens);
-            field.to_tokens(tokens);
-        }
+        let (star, root, fields) =
+            (self.star, &self.root, self.fields.iter().map(|(dot, field)| quote::quote!(#dot #field)));
+        tokens.extend(quote::quote!(#star #root #(#fields)*));
     }
 }
 

@@ -1,7 +1,6 @@
 //! What is bound, within the code being walked, at the point reached.
 
-use crate::syntax::ident::name_of;
-use crate::syntax::place::Place;
+use super::{Place, name_of};
 use proc_macro2::Ident;
 use std::collections::HashMap;
 use syn::{Expr, Lifetime, PatIdent};
@@ -67,6 +66,11 @@ impl<'a> Scope<'a> {
 
     pub fn has_label(&self, label: &Lifetime) -> bool {
         self.labels.contains(label)
+    }
+
+    /// Whether a jump with this label is to the loop around the code, which has its `own`.
+    pub fn is_to_loop(&self, label: Option<&Lifetime>, own: Option<&Lifetime>) -> bool {
+        !self.in_closure && label.map_or(self.loops == 0, |label| Some(label) == own && !self.has_label(label))
     }
 
     /// Whether `expr` is `place`, and not something else of that name.

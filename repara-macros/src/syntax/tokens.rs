@@ -1,7 +1,8 @@
 //! Searches code as tokens, which also reaches into macros' arguments.
 
-use crate::syntax::macro_call;
-use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use super::macro_call;
+use proc_macro2::{Group, Ident, Span, TokenStream, TokenTree};
+use quote::ToTokens;
 use std::collections::HashSet;
 
 /// Calls `visit` at every token, however deep, with the one before it and with those from it on.
@@ -15,15 +16,32 @@ fn each_token(tokens: TokenStream, visit: &mut impl FnMut(Option<&TokenTree>, &[
     }
 }
 
-fn is_punct(token: Option<&TokenTree>, wanted: char) -> bool {
+pub fn is_punct(token: Option<&TokenTree>, wanted: char) -> bool {
     matches!(token, Some(TokenTree::Punct(punct)) if punct.as_char() == wanted)
 }
 
-pub fn has_word(tokens: TokenStream, is_wanted: &impl Fn(&str) -> bool) -> bool {
+pub fn has_word_that(tokens: TokenStream, is_wanted: &impl Fn(&str) -> bool) -> bool {
     tokens.into_iter().any(|token| match token {
-        TokenTree::Group(group) => has_word(group.stream(), is_wanted),
+        TokenTree::Group(group) => has_word_that(group.stream(), is_wanted),
         word => is_wanted(&word.to_string()),
     })
+}
+
+/// Whether it has one of the `words`, which have spaces between.
+pub fn has_word(code: &(impl ToTokens + ?Sized), words: &str) -> bool {
+    has_word_that(code.to_token_stream(), &|word| macro_call::is_among(word, words))
+}
+
+/// The same group around other tokens.
+pub fn regrouped(group: &Group, inside: TokenStream) -> TokenTree {
+    let mut rebuilt = Group::new(group.delimiter(), inside);
+    rebuilt.set_span(group.span());
+    rebuilt.into()
+}
+
+/// As it is written, without spaces.
+pub fn spelling(code: &impl ToTokens) -> String {
+    code.to_token_stream().to_string().replace(char::is_whitespace, "")
 }
 
 /// The names of the macros that are called.
@@ -45,9 +63,9 @@ pub fn has_unknown_macro(tokens: TokenStream) -> bool {
 }
 
 /// Where a function of this name is first called.
-pub fn find_call(tokens: TokenStream, function: &str) -> Option<Span> {
+pub fn find_call(code: &impl ToTokens, function: &str) -> Option<Span> {
     let mut found = None;
-    each_token(tokens, &mut |before, rest| {
+    each_token(code.to_token_stream(), &mut |before, rest| {
         if let [TokenTree::Ident(name), TokenTree::Group(_), ..] = rest
             && name == function
             && !is_punct(before, '.')

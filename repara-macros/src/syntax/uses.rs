@@ -1,13 +1,11 @@
 //! How code uses the variables that it doesn't bind, and their fields.
 
-use crate::syntax::ident::{is_capitalized, same};
-use crate::syntax::macro_call;
-use crate::syntax::names::{self, Observer, Scope, is_among};
-use crate::syntax::place::Place;
+use super::{Observer, Place, Scope, is_among, is_capitalized, macro_call, names, names::Code, same};
 use proc_macro2::Ident;
 use quote::ToTokens;
 use std::collections::HashMap;
-use syn::{Expr, Macro, Pat, Stmt, UnOp};
+use syn::punctuated::Punctuated;
+use syn::{Expr, Macro, Pat, PointerMutability, Token, UnOp};
 
 /// The standard library's usual ways to read and to change. They are guesses, which rustc or the receiver's type must confirm.
 const READING: &str = "as_bytes as_deref as_ref as_slice as_str binary_search chars chunks clone contains contains_key elapsed \
@@ -68,10 +66,12 @@ pub struct Use {
     pub place: Place,
     pub how: How,
     pub context: Context,
+    /// What is done with the variable, or with its copy: a `move` closure only reads it, and then uses that.
+    pub action: How,
 }
 
 /// What the code around an expression does with it.
-#[derive(Clone, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Context {
     /// A smart pointer wouldn't do in the variable's place, as in `v.push(v.len())` or `"{v}"`.
     pub needs_reference: bool,
@@ -90,23 +90,16 @@ pub struct Context {
     pub is_awaited: bool,
     pub in_condition: bool,
     pub in_closure: bool,
-    /// A `move` closure only reads the variable, and then uses its copy in this way.
-    pub of_copy: Option<How>,
 }
 
 impl Use {
-    /// What is done with the variable, or with its copy.
-    pub fn action(&self) -> &How {
-        self.context.of_copy.as_ref().unwrap_or(&self.how)
-    }
-
     /// Whether other code gets to run on it: it is called, or passed on.
     pub fn is_exposed(&self) -> bool {
-        !matches!(self.action(), How::Read | How::Matched | How::Assigned)
+        !matches!(self.action, How::Read | How::Matched | How::Assigned)
     }
 
     pub fn assigns_the_variable(&self) -> bool {
-        self.how == How::Assigned && self.place.variable().is_some() && !self.context.is_inside
+        self.how == How::Assigned && self.place.is_variable() && !self.context.is_inside
     }
 }
 
@@ -122,16 +115,8 @@ pub struct Uses {
 }
 
 impl Uses {
-    pub fn in_statements(statements: &[Stmt]) -> Vec<Use> {
-        let mut uses = Self::default();
-        names::walk(&mut statements.to_vec(), &mut uses);
-        uses.found
-    }
-
-    pub fn in_expr(expr: &Expr) -> Vec<Use> {
-        let mut uses = Self::default();
-        names::walk_expr(&mut expr.clone(), &mut uses);
-        uses.found
+    pub fn of(code: &(impl Code + ?Sized)) -> Vec<Use> {
+        names::observe::<Self>(code).found
     }
 
     fn expect(&mut self, expr: &Expr, how: How) {
@@ -139,20 +124,11 @@ impl Uses {
     }
 
     /// The receiver or the function of a call, and its arguments.
-    fn expect_call<'a>(
-        &mut self,
-        first: &Expr,
-        how: How,
-        arguments: impl IntoIterator<Item = &'a Expr> + Copy,
-        call: &Context,
-    ) {
+    fn expect_call(&mut self, first: &Expr, how: How, arguments: &Punctuated<Expr, Token![,]>, call: &Context) {
         let is_lent = |argument: &&Expr| matches!(argument, Expr::Reference(it) if it.mutability.is_some());
-        let lent = arguments.into_iter().filter(is_lent).count();
-        let context = |others_lent: usize| Context {
-            is_discarded: call.is_discarded && others_lent == 0,
-            is_awaited: call.is_awaited,
-            ..Context::default()
-        };
+        let lent = arguments.iter().filter(is_lent).count();
+        let of_call = Context { is_awaited: call.is_awaited, ..Context::default() };
+        let context = |lent: usize| Context { is_discarded: call.is_discarded && lent == 0, ..of_call };
         // The compiler decides how a closure is called too late for a handle to learn of it.
         let needs_reference = how == How::Unknown || share_a_root(first, arguments);
         self.expected.insert(first, (how, Context { needs_reference, ..context(lent) }));
@@ -172,24 +148,18 @@ impl Uses {
         self.expected.insert(value, (how, Context { needs_reference: true, ..Context::default() }));
     }
 
-    fn add(&mut self, place: Place, how: How, context: Context, scope: &Scope) {
+    fn add(&mut self, place: Place, how: How, mut context: Context, scope: &Scope) {
         if scope.is_free(&place.root) {
-            let (in_condition, in_closure) =
-                (context.in_condition || scope.in_condition, context.in_closure || scope.in_closure);
-            self.found.push(Use { place, how, context: Context { in_condition, in_closure, ..context } });
+            context.in_condition |= scope.in_condition;
+            context.in_closure |= scope.in_closure;
+            self.found.push(Use { place, action: how.clone(), how, context });
         }
     }
 
     fn add_by_name(&mut self, place: Place, how: How, scope: &Scope) {
+        let mut context = Context { needs_reference: true, is_by_name: true, ..Context::default() };
         // A macro that we don't know may test it, and jump.
-        let is_in_macro = how == How::Unknown;
-        let context = Context {
-            needs_reference: true,
-            is_by_name: true,
-            is_in_macro,
-            in_condition: is_in_macro,
-            ..Context::default()
-        };
+        (context.is_in_macro, context.in_condition) = (how == How::Unknown, how == How::Unknown);
         self.add(place, how, context, scope);
     }
 
@@ -200,14 +170,10 @@ impl Uses {
             Expr::Async(block) => block.capture = None,
             _ => {}
         }
-        for used in Self::in_expr(&borrowing) {
-            let of_copy = Some(used.action().clone());
-            self.add(
-                used.place,
-                How::Read,
-                Context { needs_reference: true, is_in_macro: false, of_copy, ..used.context },
-                scope,
-            );
+        for used in Self::of(&borrowing).into_iter().filter(|used| scope.is_free(&used.place.root)) {
+            let in_condition = used.context.in_condition || scope.in_condition;
+            let context = Context { needs_reference: true, is_in_macro: false, in_condition, ..used.context };
+            self.found.push(Use { how: How::Read, context, ..used });
         }
     }
 }
@@ -226,9 +192,9 @@ impl Observer for Uses {
             self.add(place, how, context, scope);
             return true;
         }
-        let inside = Context { is_inside: true, ..context.clone() };
-        let of_result =
-            Context { is_discarded: context.is_discarded, is_awaited: context.is_awaited, ..Context::default() };
+        let inside = Context { is_inside: true, ..context };
+        let (plain, Context { is_discarded, is_awaited, .. }) = (Context::default(), context);
+        let of_result = Context { is_discarded, is_awaited, ..plain };
         let (part, expected): (&Expr, _) = match &*expr {
             Expr::Paren(inner) => (&inner.expr, (how, context)),
             Expr::Try(inner) => (&inner.expr, (How::Passed, of_result)),
@@ -241,36 +207,29 @@ impl Observer for Uses {
                 let is_element = !context.is_inside && !matches!(*part.index, Expr::Range(_));
                 (&part.expr, (how, Context { needs_reference, is_element, ..inside }))
             }
-            Expr::Reference(reference) if reference.mutability.is_some() => {
-                (&reference.expr, (How::Written, of_result))
-            }
-            Expr::Reference(reference) => {
-                (&reference.expr, (if how == How::Read { how } else { How::Borrowed }, of_result))
-            }
-            Expr::Assign(assignment) => (&assignment.left, (How::Assigned, Context::default())),
+            Expr::Reference(it) if it.mutability.is_some() => (&it.expr, (How::Written, of_result)),
+            Expr::Reference(it) => (&it.expr, (if how == How::Read { how } else { How::Borrowed }, of_result)),
+            Expr::Assign(assignment) => (&assignment.left, (How::Assigned, plain)),
             Expr::Binary(both) => {
                 self.expect(&both.right, How::Read);
-                (&both.left, (if names::is_update(both.op) { How::Assigned } else { How::Read }, Context::default()))
+                (&both.left, (if names::is_update(both.op) { How::Assigned } else { How::Read }, plain))
             }
-            Expr::RawAddr(address) if matches!(address.mutability, syn::PointerMutability::Mut(_)) => {
-                (&address.expr, (How::Written, Context::default()))
+            Expr::RawAddr(it) if matches!(it.mutability, PointerMutability::Mut(_)) => {
+                (&it.expr, (How::Written, plain))
             }
-            Expr::Unary(syn::ExprUnary { expr, .. })
-            | Expr::Cast(syn::ExprCast { expr, .. })
-            | Expr::RawAddr(syn::ExprRawAddr { expr, .. }) => (expr, (How::Read, Context::default())),
-            Expr::Closure(syn::ExprClosure { capture: Some(_), .. })
-            | Expr::Async(syn::ExprAsync { capture: Some(_), .. }) => {
+            Expr::RawAddr(it) => (&it.expr, (How::Read, plain)),
+            Expr::Unary(it) => (&it.expr, (How::Read, plain)),
+            Expr::Cast(it) => (&it.expr, (How::Read, plain)),
+            _ if names::moves_its_captures(expr) => {
                 self.add_copies(expr, scope);
                 return true;
             }
             several => {
                 match several {
-                    Expr::Tuple(parts) if how == How::Assigned => {
-                        parts.elems.iter().for_each(|part| self.expect(part, How::Assigned))
+                    Expr::Tuple(it) if how == How::Assigned => {
+                        it.elems.iter().for_each(|it| self.expect(it, how.clone()))
                     }
-                    Expr::Range(range) => {
-                        range.start.iter().chain(&range.end).for_each(|end| self.expect(end, How::Read))
-                    }
+                    Expr::Range(it) => it.start.iter().chain(&it.end).for_each(|end| self.expect(end, How::Read)),
                     Expr::MethodCall(call) => {
                         self.expect_call(&call.receiver, How::Method(call.method.to_string()), &call.args, &context)
                     }
@@ -295,13 +254,11 @@ impl Observer for Uses {
 
     fn macro_argument(&mut self, call: &Macro, position: usize, argument: &mut Expr, scope: &Scope) -> bool {
         let how = if macro_call::only_shows(call) { How::Read } else { How::Unknown };
-        if let Some(variable) =
-            Place::of(argument).filter(|it| it.variable().is_some() && !macro_call::is_standard(call))
-        {
+        if let Some(variable) = Place::of(argument).filter(|it| it.is_variable() && !macro_call::is_standard(call)) {
             self.add_by_name(variable, how, scope);
             return true;
         }
-        let is_output = position == 0 && is_among(&macro_call::name(call), "write writeln");
+        let is_output = position == 0 && macro_call::writes(call);
         if !matches!(argument, Expr::Lit(_) | Expr::Assign(_)) {
             let context = Context { is_output, in_condition: how == How::Unknown, ..Context::default() };
             self.expected.insert(argument, (if is_output { How::Written } else { how }, context));
@@ -325,7 +282,7 @@ impl Observer for Uses {
         for (place, method) in places {
             let how = match method {
                 _ if !only_shows => How::Unknown,
-                Some(method) => How::Method(method.to_string()),
+                Some(method) => How::Method(method),
                 None => How::Read,
             };
             self.add_by_name(place, how, scope);
