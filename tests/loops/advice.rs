@@ -207,25 +207,46 @@ follows! { state_in_one_stage: "state_under_another_key" says "use `balances` in
     }
 }
 
-follows! { no_buffer: "buffer_carries_a_value" says "give the later stages a copy"; was { vec![6; 500] };
+follows! { a_buffer_changed_in_the_source: "buffer_carries_a_value" says "change it only before the first stage"; was { vec![6; 500] };
     fn run() -> Vec<usize> {
         let text = "a\\\nbc\n".repeat(500);
         let (mut input, mut line, mut out) = (text.as_bytes(), String::new(), Vec::new());
-        #[stream]
-        while input.read_line(&mut line).unwrap() > 0 {
+        #[stream(line)]
+        loop {
+            if !line.ends_with("\\\n") {
+                line.clear();
+            }
+            if input.read_line(&mut line).unwrap() == 0 {
+                break;
+            }
+            #[farm(2)]
             if line.ends_with("\\\n") {
                 continue;
             }
-            let line = (line.clone(), line.clear()).0;
-            #[farm(2)]
-            let length = line.len();
-            out.push(length);
+            out.push(line.len());
         }
         out
     }
 }
 
-follows! { a_buffer: "buffer_is_not_declared" says "if each iteration refills it, write `#[stream(line)]`"; was { vec![3; 500] };
+follows! { collected_first: "ahead_of_what_is_opaque" says "collect them into a `Vec` first"; was { (None, 3) };
+    fn run() -> (Option<()>, usize) {
+        let mut firsts = Vec::new();
+        let mut check = |words: &mut dyn Iterator<Item = &str>| {
+            let words = Vec::from_iter(words);
+            #[stream]
+            for word in words {
+                #[farm(2)]
+                let first = word.chars().next()?;
+                firsts.push(first);
+            }
+            Some(())
+        };
+        (check(&mut "a b c  d".split(' ')), firsts.len())
+    }
+}
+
+follows! { a_buffer: "buffer_is_not_declared" says "write `#[stream(line)]`"; was { vec![3; 500] };
     fn run() -> Vec<usize> {
         let text = "ab\n".repeat(500);
         let (mut input, mut line, mut out) = (text.as_bytes(), String::new(), Vec::new());

@@ -157,3 +157,39 @@ same_when_erased! { the_usual_ways_to_refill_compile ():
         Ok(out)
     }
 }
+
+same_when_erased! { a_buffer_carries_whatever_the_source_leaves_in_it ():
+    fn run() -> Vec<String> {
+        fn read_next(order: &mut [usize; 4], n: usize) {
+            order.swap(n % 4, n % 3);
+        }
+        let (mut order, mut recent, mut out) = ([0, 1, 2, 3], vec![0; 4], Vec::new());
+        for round in 0..3 {
+            #[stream(order, recent)]
+            for n in 0..500 {
+                read_next(&mut order, n + round);
+                recent[n % 4] += n;
+                #[farm(2)]
+                let text = format!("{order:?} {recent:?}");
+                out.push(text);
+            }
+        }
+        out
+    }
+}
+
+#[test]
+fn a_later_change_of_a_length_that_is_carried_is_a_panic() {
+    #[repara::pipeline]
+    fn run() {
+        let mut block = vec![0; 4];
+        #[stream(block)]
+        for n in 0..500 {
+            block.fill(n);
+            #[farm(2)]
+            block.push(n);
+        }
+    }
+    let message = watched(|| crate::support::panic_message(run));
+    assert!(message.contains("changed the length of a buffer"), "{message}");
+}

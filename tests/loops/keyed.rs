@@ -288,3 +288,21 @@ same_when_erased! { an_equal_key_may_be_spelt_in_any_way ():
         counts
     }
 }
+
+#[test]
+fn a_key_that_the_farm_has_changed_is_checked() {
+    #[repara::pipeline]
+    fn run() {
+        let mut counts = HashMap::from([("a".to_owned(), 0)]);
+        #[stream]
+        for mut word in ["a", "A"].map(str::to_owned) {
+            #[farm(2, hash(word), state(counts))]
+            {
+                word.make_ascii_lowercase();
+                counts.get_mut(&word).into_iter().for_each(|count| *count += 1);
+            }
+        }
+    }
+    let message = watched(|| panic_message(run));
+    assert!(message.contains("only its item's key in `counts`"), "{message}");
+}

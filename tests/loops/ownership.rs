@@ -173,3 +173,21 @@ fn a_large_plain_struct_stays_at_its_address_and_a_small_value_comes_back_after_
         assert_eq!((kept.0[0], kept.1, &kept.2), (kept.0.as_ptr().addr(), 10, &vec![0, 1, 2, 3, 4]));
     });
 }
+
+same_when_erased! { a_move_closure_copies_the_field_that_it_names ():
+    fn run() -> (u64, (u64, String)) {
+        let (mut cursor, mut sum) = ((0, "kept".to_owned()), 0);
+        #[stream]
+        for n in 0..500 {
+            #[farm(2)]
+            let value = n * n;
+            cursor.0 += 1;
+            let places = std::iter::repeat_with(move || {
+                cursor.0 += 10;
+                cursor.0
+            });
+            sum += places.take(3).sum::<u64>() + value + cursor.1.len() as u64;
+        }
+        (sum, cursor)
+    }
+}

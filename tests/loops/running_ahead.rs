@@ -129,3 +129,56 @@ same_when_erased! { with_the_word_all_else_is_exact ():
         (out, tried > 100 && items.start == tried)
     }
 }
+
+same_when_erased! { an_exit_ends_a_search_that_would_find_nothing_more ():
+    fn run() -> Vec<u64> {
+        let mut found = Vec::new();
+        #[stream]
+        for n in (1u64..).filter(|&n| std::hint::black_box(n) < 4) {
+            #[farm(2)]
+            let square = n * n;
+            found.push(square);
+            if found.len() == 3 {
+                break;
+            }
+        }
+        found
+    }
+}
+
+same_when_erased! { a_closure_that_only_reads_plain_data_may_choose_the_items ():
+    fn run() -> Vec<u32> {
+        let (wanted, mut found) = (Vec::from_iter((0..900).step_by(3)), Vec::new());
+        let is_wanted = |n: u32| wanted.contains(&n);
+        #[stream]
+        for n in 0..1000 {
+            if !is_wanted(n) {
+                continue;
+            }
+            #[farm(2)]
+            let square = n * n;
+            found.push(square);
+            if found.len() == 50 {
+                break;
+            }
+        }
+        found
+    }
+}
+
+same_when_erased! { a_work_list_is_polled_again_behind_any_adaptor ():
+    #[allow(clippy::while_let_on_iterator, reason = "a `for` takes another way")]
+    fn run() -> Vec<u32> {
+        let ((todo, queue), mut visited) = (std::sync::mpsc::channel(), Vec::new());
+        todo.send(0u32).unwrap();
+        let mut pending = queue.try_iter().peekable();
+        #[stream]
+        while let Some(n) = pending.next() {
+            #[farm(2)]
+            let next = Some(n + 1).filter(|&next| next < 300);
+            visited.push(n);
+            next.into_iter().for_each(|next| todo.send(next).unwrap());
+        }
+        visited
+    }
+}

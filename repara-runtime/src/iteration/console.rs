@@ -71,6 +71,13 @@ impl Outlet {
         OUTLET.get()
     }
 
+    /// The thread's item has no earlier one left, in its own loop or in those around it.
+    fn catch_up_all() {
+        for outlet in std::iter::successors(Self::current(), |outlet| outlet.console().outer) {
+            outlet.console().print_up_to(outlet.spot);
+        }
+    }
+
     fn console(&self) -> &Console {
         // SAFETY: an outlet is used only while its `Entered` lives, or by a loop that runs inside that time.
         unsafe { self.console.as_ref() }
@@ -155,6 +162,7 @@ pub(super) struct Console {
 impl Console {
     /// It is made on the loop's calling thread. The loop ends before `outer` does.
     pub fn new(streams: [bool; 2], orders_text: bool, is_in_test: bool, outer: Option<Outlet>) -> Self {
+        hook::BEFORE_HOOK.get_or_init(|| Outlet::catch_up_all);
         let (ledger, frontier, due) = (Ledger::new(), Frontier::default(), Vec::new());
         Self {
             orders_text,
@@ -182,9 +190,13 @@ impl Console {
     /// The item that this thread is polling has come to the last stage, so all the earlier text is due.
     pub fn catch_up(&self, spot: Spot) {
         OUTLET.set(Some(Outlet { console: self.into(), spot: None }));
+        self.print_up_to(Some(spot));
+    }
+
+    fn print_up_to(&self, spot: Option<Spot>) {
         if self.bytes.load(SeqCst) > 0 {
             let mut frontier = Frontier::default();
-            frontier.0[spot.level] = spot.number;
+            spot.inspect(|spot| frontier.0[spot.level] = spot.number);
             self.advance(frontier);
             _ = self.is_behind() && self.make_way(None);
         }
@@ -267,7 +279,8 @@ impl Console {
     fn print_due(&self) {
         let [stdout, stderr] = self.streams.map(|is_used| is_used && self.outer.is_none());
         let _alone = (stdout.then(|| io::stdout().lock()), stderr.then(|| io::stderr().lock()), self.printing.lock());
-        let mut queue = self.queue.lock();
+        // A panic here must not make its hook print again.
+        let (_outside, mut queue) = (Entered(OUTLET.take()), self.queue.lock());
         let (due, has_failed) = (std::mem::take(&mut queue.due), queue.has_failed);
         drop(queue);
         for (spot, effect) in due.iter().filter(|_| !has_failed) {

@@ -13,7 +13,7 @@ use std::panic::{self, PanicHookInfo};
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -107,6 +107,9 @@ pub(crate) fn let_earlier_items_end() {
     with_running(|running| wait(&running.ticket(), || running.make_way()));
 }
 
+/// Prints the text that comes before the panic's message, and that would be lost if the hook ended the process.
+pub(crate) static BEFORE_HOOK: OnceLock<fn()> = OnceLock::new();
+
 type Hook = Box<dyn Fn(&PanicHookInfo) + Send + Sync>;
 
 /// The address of the latest wrapper, while it lives.
@@ -143,7 +146,10 @@ impl Wrapper {
             return self.0(panic);
         };
         match if is_in_the_way { ticket() } else { wait(&ticket, || false) } {
-            Fate::Reached => self.0(panic),
+            Fate::Reached => {
+                BEFORE_HOOK.get().inspect(|print_earlier_text| print_earlier_text());
+                self.0(panic);
+            }
             Fate::Unreached => {}
             Fate::Open => {
                 let (message, backtrace) =

@@ -9,6 +9,8 @@ use std::sync::{Barrier, mpsc};
 macro_rules! programs {
     ($(fn $name:ident() $body:block)*) => {
         fn main() {
+            // The usual one names the thread.
+            std::panic::set_hook(Box::new(|panic| _ = writeln!(io::stderr(), "the hook sees {:?}", panic.payload_as_str())));
             let arguments = Vec::from_iter(std::env::args().skip(1));
             match (arguments[0].as_str(), arguments[1].as_str()) {
                 $((stringify!($name), "annotated") => {
@@ -185,6 +187,75 @@ programs! {
                 std::process::exit(4);
             }
             report(n);
+        }
+    }
+
+    fn both_streams_keep_their_order_until_a_panic() {
+        #[stream]
+        for n in 0..3000 {
+            eprint!("{n}: ");
+            #[farm(2)]
+            let value = (println!("out"), eprintln!("error"), work(n)).2;
+            assert!(n != 2000, "at {value}");
+        }
+    }
+
+    fn the_caller_holds_the_lock_of_standard_error() {
+        let mut log = io::stderr().lock();
+        #[stream(on = caller)]
+        for n in 0..3000 {
+            #[farm(2)]
+            let value = (eprint!("{n} "), work(n)).1;
+            writeln!(log, "{value}").unwrap();
+        }
+    }
+
+    fn a_panic_past_an_exit_calls_no_hook() {
+        let checked = |n: u64| (assert!(n <= 1000, "at {n}"), work(n)).1;
+        #[stream]
+        for n in 0..3000 {
+            #[farm(2, hash(n % 7))]
+            let value = checked(n);
+            if n == 1000 {
+                break;
+            }
+            report(value);
+        }
+        #[stream(on = caller)]
+        for n in 0..3000 {
+            let n = (checked(n), n).1;
+            #[farm(2)]
+            let value = work(n);
+            if n == 1000 {
+                break;
+            }
+            report(value);
+        }
+        let simple = || {
+            #[stream]
+            for n in 0..100_000 {
+                #[farm]
+                assert!(n <= 90_000);
+                (n < 90_000).then_some(())?;
+            }
+            Some(())
+        };
+        let map = || {
+            #[map(2)]
+            for n in 0..3000 {
+                (checked(n) > 0 && n < 1000 || n == 0).then_some(())?;
+            }
+            Some(())
+        };
+        println!("{:?} {:?}", simple(), map());
+    }
+
+    fn only_the_earliest_panic_calls_the_hook() {
+        #[stream]
+        for n in 0..3000 {
+            #[farm(3)]
+            let value = (assert!(n < 1000, "at {n}"), work(n)).1;
+            report(value);
         }
     }
 

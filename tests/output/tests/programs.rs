@@ -1,25 +1,33 @@
 //! Runs the programs of `src/main.rs`.
 
-use std::io::{Read, Write};
+use std::io::{PipeReader, Read, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
 use std::{thread, time::Duration};
 
 const SHUFFLES: [Option<&str>; 3] = [None, Some("1"), Some("2")];
 
-fn start(name: &str, version: &str, shuffle: Option<&str>) -> Child {
+/// A program, and the one pipe that has both its outputs.
+type Running = (Child, PipeReader);
+
+fn spawn(mut command: Command, shuffle: Option<&str>) -> Running {
+    let (output, into) = std::io::pipe().unwrap();
+    command.env_remove("REPARA_SHUFFLE").envs(shuffle.map(|seed| ("REPARA_SHUFFLE", seed)));
+    (command.stdin(Stdio::piped()).stdout(into.try_clone().unwrap()).stderr(into).spawn().unwrap(), output)
+}
+
+fn start(name: &str, version: &str, shuffle: Option<&str>) -> Running {
     let mut command = Command::new(env!("CARGO_BIN_EXE_output"));
-    command.args([name, version]).env_remove("REPARA_SHUFFLE").envs(shuffle.map(|seed| ("REPARA_SHUFFLE", seed)));
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap()
+    command.args([name, version]);
+    spawn(command, shuffle)
 }
 
 /// Gives `talk` the program's pipes, and returns its result with the exit status. Fails if either hangs.
 fn watch<R: Send + 'static>(
-    mut child: Child,
+    (mut child, mut output): Running,
     talk: impl FnOnce(&mut dyn Write, &mut dyn Read) -> R + Send + 'static,
 ) -> (R, Option<i32>) {
-    let ((done, result), mut input, mut output) =
-        (mpsc::channel(), child.stdin.take().unwrap(), child.stdout.take().unwrap());
+    let ((done, result), mut input) = (mpsc::channel(), child.stdin.take().unwrap());
     thread::spawn(move || done.send(talk(&mut input, &mut output)));
     let result = result.recv_timeout(Duration::from_secs(60));
     let status = (0..6000).take_while(|_| result.is_ok()).find_map(|_| {
@@ -59,6 +67,10 @@ same_when_erased! {
     a_farm_exits_from_a_closure 3
     an_earlier_break_wins_over_an_exit 0
     an_exit_does_not_wait_for_the_source 4
+    both_streams_keep_their_order_until_a_panic 101
+    the_caller_holds_the_lock_of_standard_error 0
+    a_panic_past_an_exit_calls_no_hook 0
+    only_the_earliest_panic_calls_the_hook 101
 }
 
 fn expect(output: &mut dyn Read, text: &str) {
@@ -93,5 +105,18 @@ fn a_closed_pipe_ends_the_loop_with_the_panic_of_println() {
     for (version, shuffle) in [("erased", None), ("annotated", None), ("annotated", Some("1"))] {
         let child = start("prints_for_ever", version, shuffle);
         assert_eq!(watch(child, |_, output| output.read_exact(&mut [0; 100_000]).unwrap()).1, Some(101));
+    }
+}
+
+#[test]
+fn an_exit_under_abort_comes_after_the_earlier_items() {
+    let arguments =
+        ["build", "--quiet", "--package=output", "--example=exit_in_a_farm", "--config=profile.dev.panic='abort'"];
+    assert!(Command::new(env!("CARGO")).args(arguments).status().unwrap().success());
+    let program = std::path::Path::new(env!("CARGO_BIN_EXE_output")).with_file_name("examples/exit_in_a_farm");
+    let expected = String::from_iter((0..2000u64).map(|n| format!("{}\n", n * n)));
+    for shuffle in SHUFFLES {
+        let read = |_: &mut dyn Write, output: &mut dyn Read| std::io::read_to_string(output).unwrap();
+        assert_eq!(watch(spawn(Command::new(&program), shuffle), read), (expected.clone(), Some(2)), "{shuffle:?}");
     }
 }

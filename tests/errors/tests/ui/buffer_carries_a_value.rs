@@ -1,14 +1,15 @@
+use std::io::BufRead;
+
 #[repara::pipeline]
-fn continued(mut input: &[u8], out: &mut Vec<usize>) {
+fn skips_the_clear(mut input: &[u8], out: &mut Vec<usize>) {
     let mut line = String::new();
     #[stream(line)]
     while input.read_line(&mut line).unwrap() > 0 {
+        #[farm]
         if line.ends_with("\\\n") {
             continue;
         }
-        #[farm]
-        let length = line.len();
-        out.push(length);
+        out.push(line.len());
         line.clear();
     }
 }
@@ -28,18 +29,24 @@ fn into_the_next_run(files: Vec<&[u8]>) {
     }
 }
 
-#[repara::pipeline]
-fn in_one_element(out: &mut Vec<u32>) {
-    let mut recent = [0; 4];
-    #[stream(recent)]
-    for n in 0..100 {
-        recent[n % 4] = n as u32;
-        #[farm]
-        let sum = recent.iter().sum();
-        out.push(sum);
+#[derive(Clone)]
+struct Recent(Vec<u32>);
+
+impl Recent {
+    fn clear(&mut self) {
+        self.0.truncate(1);
     }
 }
 
-use std::io::BufRead;
+#[repara::pipeline]
+fn only_named_as_a_refill(mut recent: Recent, out: &mut Vec<usize>) {
+    #[stream(recent)]
+    for n in 0..100 {
+        recent.clear();
+        #[farm]
+        recent.0.push(n);
+        out.push(recent.0.len());
+    }
+}
 
 fn main() {}
