@@ -3,7 +3,7 @@
 
 use super::Flow;
 use crate::parse::{Header, Stream, forks::is_piece, is_stand_in};
-use crate::syntax::{How, Use, Uses, has_unknown_macro, has_word, name_of, names};
+use crate::syntax::{How, Use, Uses, has_unknown_macro, has_word, is_among, name_of, names};
 use quote::ToTokens;
 use std::collections::HashSet;
 use syn::{Expr, Stmt};
@@ -18,6 +18,8 @@ pub enum Part {
     /// In the header of an inner `for`.
     InnerIterator,
     Statement,
+    /// In a statement of a `for`. It decides nothing, but its name says that it takes an item.
+    Taking,
 }
 
 pub fn of(stream: &Stream, flow: &Flow) -> Vec<(Use, Part)> {
@@ -32,10 +34,14 @@ pub fn of(stream: &Stream, flow: &Flow) -> Vec<(Use, Part)> {
     }
     for mention in flow.mentions[0].iter().filter(|mention| mention.origin.is_none()) {
         let (used, at) = (mention.used.clone(), mention.statement.unwrap_or(0));
-        if !matches!(stream.header, Header::For { .. }) || used.context.in_condition || deciding.contains(&at) {
+        let verb = used.how.method().trim_start_matches("try_").split('_').next().unwrap_or_default();
+        let decides = used.context.in_condition || deciding.contains(&at) || verb == "recv";
+        if decides || !matches!(stream.header, Header::For { .. }) {
             all.push((used, Part::Statement));
         } else if is_stand_in(&statements[at]) {
             all.push((used, Part::InnerIterator));
+        } else if is_among(verb, "dequeue next poll pop receive take") {
+            all.push((used, Part::Taking));
         }
     }
     // An iterator is drawn on even if the header only names it.

@@ -1,7 +1,7 @@
 //! What a variable was made from, and whether anything can see it once the loop has been left.
 
 use super::{Answer, Code, Declared, Known, Leads, MadeOf, Sequel, Surroundings};
-use crate::syntax::{How, Place, Use, Uses, callee, find_call, is_among, macro_call::possible_variables};
+use crate::syntax::{How, Place, Use, Uses, callee, find_call, has_word, is_among, macro_call::possible_variables};
 use std::{cell::RefCell, collections::HashMap, rc::Rc};
 use syn::{Expr, ItemMacro};
 
@@ -74,6 +74,12 @@ impl<'a> Outer<'a> {
     pub fn root(&self) -> Self {
         let is_in_reach = self.is_in_reach && (self.place.is_variable() || self.at >= Some(self.around.level.captured));
         Self { place: self.place.root.clone().into(), is_in_reach, ..*self }
+    }
+
+    /// It, and each place that it is a field of.
+    pub fn holders(&self) -> Vec<Self> {
+        let is_in_reach = self.root().is_in_reach;
+        self.place.prefixes().into_iter().map(|place| Self { place, is_in_reach, ..*self }).collect()
     }
 
     /// The variables that its value was made from, each with its use there.
@@ -188,7 +194,8 @@ impl Lives {
             };
             is_passed_on & self.outlives(&given, trace, "Detached")
         });
-        Answer::any(each) | (find_call(value, "stdin").is_some() && trace.leads.is_no_failure())
+        let may_write = !trace.is_taking && has_word(value, "File OpenOptions TcpStream create stdout");
+        Answer::any(each) | may_write | (find_call(value, "stdin").is_some() && trace.leads.is_no_failure())
     }
 
     /// Whether taking from it may wait, in a way that no exit can end.

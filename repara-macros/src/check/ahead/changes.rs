@@ -77,8 +77,11 @@ impl Rules<'_> {
             };
             let by_cell = found.is("Cell") & (stage.is_unmarked() && changes_a_cell(used) && !context.is_discarded);
             let by_sharing = by_cell | (at > 0 && is_among(how.method(), RECEIVING));
-            let is_shown_by_drop = found.root().is("Dropping") & (*how == How::Assigned || context.is_discarded);
-            let is_shown = !found.is("Plain") & is_output(used) | is_shown_by_drop;
+            let is_kept = *how == How::Assigned || context.is_discarded;
+            let is_dropped = Answer::any(found.holders().iter().map(|holder| holder.is("Dropping"))) & is_kept;
+            // Asking would settle the type of elements that nothing has touched yet.
+            let has_elements = context.is_inside || *how == How::Written || how.method().ends_with("_mut");
+            let is_shown = !found.is("Plain") & is_output(used) | is_dropped | found.is("HoldsBorrows") & has_elements;
             for exit in exits {
                 let outlives = |detached| self.lives.outlives(&found, &trace(used, exit, at == 0), detached);
                 let lasts = match used.assigns_the_variable() {

@@ -17,9 +17,8 @@ impl Rules<'_> {
         let later = calls.iter().filter_map(|&(used, at)| Some((used, at, self.subject(used)?.aliases())));
         let later = Vec::from_iter(later);
         draws.iter().try_for_each(|&(used, part)| self.feedback(used, 0, Some(part), &later))?;
-        // Any look at a lock or a cell counts, wherever no attribute has allowed it.
-        let mut looks =
-            calls.iter().filter(|(used, at)| stream.stages[*at].is_unmarked() && !used.context.is_discarded);
+        // Any use of a lock or a cell counts, wherever no attribute has allowed it.
+        let mut looks = calls.iter().filter(|(_, at)| stream.stages[*at].is_unmarked());
         looks.try_for_each(|&(used, at)| self.feedback(used, at, None, &later))?;
         draws.iter().try_for_each(|&(used, part)| self.draw(used, part, exits))
     }
@@ -31,13 +30,13 @@ impl Rules<'_> {
             _ if stream.attr.is_map || stream.awaits && part != Part::Statement => false.into(),
             Part::Iterator => iterator_is("Input") | is_receiving,
             Part::Closure => (is_receiving && has_word(&stream.header.expr(), TAKING_A_CLOSURE)).into(),
-            Part::InnerIterator => false.into(),
+            Part::InnerIterator | Part::Taking => false.into(),
             Part::Statement => (is_receiving && !used.context.in_closure).into(),
         };
         is_watched & channels::is_receiver(found)
     }
 
-    /// Rule 1, for a draw, which has a `part`, or for a look. `calls` has each one's stage, and what it reaches.
+    /// Rule 1, for a draw, which has a `part`, or for any other use. `calls` has each one's stage, and what it reaches.
     fn feedback(
         &mut self,
         used: &Use,
@@ -54,6 +53,7 @@ impl Rules<'_> {
         let (aliases, polled) =
             (found.aliases(), if is_polled_once { channels::polled_by(&found) } else { Vec::new() });
         for (other, _, reached) in calls.iter().filter(|(_, at, _)| *at > stage) {
+            let sees = |look: &Use, change: &Use| changes_a_cell(change) && !look.context.is_discarded;
             let meets = |(own, it): (&Outer, &Outer)| match part {
                 Some(_) if channels::are_ends(it, own) => channels::is_receiver(own) & !is_watched.clone(),
                 _ if !it.overlaps(own) => false.into(),
@@ -61,8 +61,8 @@ impl Rules<'_> {
                     let is_known = own.is("Reader") | is_watched.clone() & (it.place != own.place);
                     is_opaque(own, used) & is_opaque(it, other) & !is_known
                 }
-                None if changes_a_cell(other) => own.is("Cell") | !own.is("Shareable"),
-                None => !own.is("Shareable") & other.context.is_discarded,
+                None if sees(used, other) || sees(other, used) => own.is("Cell") | !own.is("Shareable"),
+                None => !own.is("Shareable") & (other.context.is_discarded && !used.context.is_discarded),
             };
             let pairs = aliases.iter().flat_map(|own| reached.iter().map(move |it| (own, it)));
             let is_fed = polled.iter().any(|receiver| reached.iter().any(|it| channels::are_ends(it, receiver)));
@@ -86,7 +86,9 @@ impl Rules<'_> {
             self.deferred.refuse(place.name(), answer, || lost(used, exit))?;
         }
         // An exit cancels an `.await`.
-        let Some(exit) = exits.iter().find(|it| it.leads.is_no_failure() && !used.context.is_awaited) else {
+        let Some(exit) =
+            exits.iter().find(|it| it.leads.is_no_failure() && !used.context.is_awaited && part != Part::Taking)
+        else {
             return Ok(());
         };
         let may_block = (self.lives.may_block(&found) | used.context.is_element) & !self.is_watched(&found, used, part);
@@ -128,16 +130,16 @@ fn is_for_each_item(found: &Outer, part: Part, harmless: &str) -> Answer {
         Part::Iterator => !iterator_is(harmless) | found.is("AnyIterator Function") & !iterator_is("Detached"),
         Part::Closure => !iterator_is("Plain"),
         Part::InnerIterator => found.is("AnyIterator"),
-        Part::Statement => true.into(),
+        Part::Statement | Part::Taking => true.into(),
     }
 }
 
 fn missed(Use { place, .. }: &Use, Use { place: later, .. }: &Use) -> Refusal {
     let (from, to) = (Line(place.root.span()), Line(later.root.span()));
-    refusal!(from to, "`{place}` is asked about later items{from} before a later stage has used `{later}` for the earlier ones{to}, \
-        so items could be missed or repeated";
+    refusal!(from to, "`{place}` is used for later items{from} before a later stage has used `{later}` for the earlier ones{to}, \
+        so either could see the wrong contents";
         "make both calls in one stage, or keep a work list in a channel that the header polls with `try_recv`. \
-        If the later stage doesn't change the answer, say so with `ahead({place})` in the loop's attribute")
+        If neither call changes what the other sees, say so with `ahead({place})` in the loop's attribute")
 }
 
 fn lost(Use { place, .. }: &Use, Exit { name, line: to, .. }: &Exit) -> Refusal {
@@ -145,7 +147,7 @@ fn lost(Use { place, .. }: &Use, Exit { name, line: to, .. }: &Exit) -> Refusal 
     refusal!(from to, "`{place}` would be asked{from} for items that the plain loop never reaches, and those would be lost, \
         since the source runs ahead of {name}{to}";
         "test for the exit before the first stage, or keep the failure and `continue`, or, if the items are all there, collect them \
-        into a `Vec` first. If it and what it was made from may be further on, say so with `ahead({place})` in the loop's attribute")
+        into a `Vec` first. If it is only read, or may be further on with all that it was made from, say so with `ahead({place})` in the loop's attribute")
 }
 
 fn waits(what: &str, word: &dyn std::fmt::Display, from: Line, Exit { name, line: to, .. }: &Exit) -> Refusal {

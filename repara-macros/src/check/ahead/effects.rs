@@ -3,9 +3,9 @@
 
 use super::is_output;
 use crate::analyze::{Answer, Check, Deferred, Exit, Facts, Line, Refusal};
-use crate::syntax::{How, Place, Scope, Use, Uses, callee, is_among, macro_call, spelling};
-use syn::Expr;
+use crate::syntax::{How, Place, Scope, Use, Uses, callee, has_word, is_among, macro_call, names, spelling};
 use syn::spanned::Spanned;
+use syn::{Expr, Pat};
 
 /// Whether the discarded `expr` must be refused, and why.
 pub fn check(expr: &Expr, scope: &Scope, exit: &Exit, facts: &Facts, deferred: &mut Deferred) -> Option<Check> {
@@ -57,9 +57,24 @@ fn first_call(expr: &Expr) -> Option<(&Expr, Vec<&Expr>)> {
             closures.extend(each.filter_map(|it| if let Expr::Closure(it) = it { Some(&*it.body) } else { None }));
             Some((first, closures))
         }
+        Expr::Match(it) if only_reports(it.arms.iter().map(|arm| (&arm.pat, &*arm.body))) => first_call(&it.expr),
+        Expr::If(it) if it.else_branch.is_none() => {
+            let (test, body) = (names::tests(&it.cond).next()?, &it.then_branch);
+            only_reports([(&*test.pat, &syn::parse_quote!(#body))].into_iter()).then(|| first_call(&test.expr))?
+        }
         Expr::Call(_) | Expr::Macro(_) => Some((expr, Vec::new())),
         _ => None,
     }
+}
+
+/// Whether the arms take nothing from a `Result` but its error, and at most print that.
+fn only_reports<'a>(mut arms: impl Iterator<Item = (&'a Pat, &'a Expr)> + Clone) -> bool {
+    let does_more = |body: &Expr| {
+        has_word(body, "? = bail break continue return") || Uses::of(body).iter().any(|it| it.how.seems_to_change())
+    };
+    let is_idle =
+        |(pattern, body)| (has_word(pattern, "Err") || names::bound_by(pattern).is_empty()) && !does_more(body);
+    arms.clone().any(|(pattern, _)| has_word(pattern, "Err")) && arms.all(is_idle)
 }
 
 /// Jumps, assertions and logging are harmless.

@@ -85,4 +85,32 @@ fn made_from_what_is_allowed(mut items: std::ops::Range<u32>) -> u32 {
     tried
 }
 
+struct Session {
+    summary: Summary,
+}
+
+#[repara::pipeline]
+fn through_the_drop_of_a_field() -> Option<()> {
+    let mut session = Session { summary: Summary(0) };
+    #[stream]
+    for n in 0..99u32 {
+        session.summary.0 += 1;
+        #[farm]
+        9u32.checked_sub(n)?;
+    }
+    Some(())
+}
+
+#[repara::pipeline]
+fn through_an_element(even: &mut Vec<usize>, odd: &mut Vec<usize>) -> Option<()> {
+    let mut sinks = vec![even, odd];
+    #[stream]
+    for n in 0..99 {
+        sinks[n % 2].push(n);
+        #[farm]
+        9usize.checked_sub(n)?;
+    }
+    Some(())
+}
+
 fn main() {}

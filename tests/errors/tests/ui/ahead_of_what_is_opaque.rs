@@ -90,4 +90,39 @@ fn polled_once() {
     }
 }
 
+#[repara::pipeline]
+fn only_its_error_is_shown(paths: &[&str]) -> io::Result<()> {
+    #[stream]
+    for path in paths {
+        if let Err(error) = std::fs::remove_file(path) {
+            eprintln!("{error}");
+        }
+        #[farm]
+        std::fs::metadata("log")?;
+    }
+    Ok(())
+}
+
+#[repara::pipeline]
+fn changed_before_a_later_look(section: &std::sync::RwLock<u32>) {
+    #[stream]
+    for n in 0..99 {
+        *section.write().unwrap() = n / 10;
+        #[farm]
+        let square = n * n;
+        println!("{} {square}", section.read().unwrap());
+    }
+}
+
+#[repara::pipeline]
+fn taken_in_a_counted_loop(jobs: &std::sync::mpsc::Receiver<u32>) -> Option<()> {
+    #[stream]
+    for _ in 0..99 {
+        let job = jobs.recv().unwrap();
+        #[farm]
+        9u32.checked_sub(job)?;
+    }
+    Some(())
+}
+
 fn main() {}
