@@ -112,3 +112,7 @@ pub fn nearest(form: &str, forms: &'static str) -> Option<&'static str> {
     let distance = |known: &str| strsim::damerau_levenshtein(&word(form), &word(known));
     forms.split(", ").filter(|known| distance(known) <= word(known).len() / 4).min_by_key(|known| distance(known))
 }
+
+pub fn value_after_equals(input: ParseStream) -> Result<Option<Expr>> {
+    input.parse::<Option<Token![=]>>()?.map(|_| input.parse()).transpose()
+}

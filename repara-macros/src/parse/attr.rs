@@ -1,13 +1,12 @@
 //! What the attributes say. Every part keeps its tokens, so that errors point at them.
 
-use super::{args, args::Arg};
-use crate::syntax::Place;
-use crate::syntax::{is_among, same, spelling};
+use super::{Reduction, args, args::Arg, args::value_after_equals};
+use crate::syntax::{Place, same};
 use proc_macro2::{Ident, Span};
 use quote::ToTokens;
 use syn::parse::{Parse, ParseStream};
 use syn::spanned::Spanned;
-use syn::{Attribute, BinOp, Expr, ExprPath, LitStr, Result, Token};
+use syn::{Attribute, Expr, LitStr, Result, Token};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Marker {
@@ -189,23 +188,6 @@ pub enum Routing {
 pub struct Private {
     pub name: Ident,
     pub value: Option<Expr>,
-}
-
-#[derive(Clone)]
-pub struct Reduction {
-    pub place: Place,
-    pub operator: Operator,
-}
-
-#[derive(Clone)]
-pub enum Operator {
-    Binary(BinOp),
-    /// `min` or `max`.
-    Extreme(Ident),
-    Function {
-        path: ExprPath,
-        identity: Option<Box<Expr>>,
-    },
 }
 
 const STREAM_FORMS: &str = "<buffer variable>, ahead(..), flatten, name = .., on = .., with = ..";
@@ -411,42 +393,4 @@ impl Parse for Private {
     fn parse(input: ParseStream) -> Result<Self> {
         Ok(Self { name: input.parse()?, value: value_after_equals(input)? })
     }
-}
-
-impl Reduction {
-    pub fn is_built_in(&self) -> bool {
-        !matches!(self.operator, Operator::Function { .. })
-    }
-}
-
-impl Operator {
-    /// As it is written.
-    pub fn text(&self) -> String {
-        match self {
-            Self::Binary(operator) => operator.to_token_stream().to_string(),
-            Self::Extreme(name) => name.to_string(),
-            Self::Function { path, .. } => path.to_token_stream().to_string(),
-        }
-    }
-}
-
-impl Parse for Reduction {
-    fn parse(input: ParseStream) -> Result<Self> {
-        let place = input.parse()?;
-        input.parse::<Token![:]>()?;
-        let expected = input.error("expected one of `+ * & | ^ && ||`, `min`, `max`, or a function `fn(&mut T, T)`");
-        if input.fork().parse().is_ok_and(|operator: BinOp| is_among(&spelling(&operator), "+ * & | ^ && ||")) {
-            return Ok(Self { place, operator: Operator::Binary(input.parse()?) });
-        }
-        let path: ExprPath = input.parse().map_err(|_| expected)?;
-        let operator = match path.path.get_ident().filter(|name| *name == "min" || *name == "max") {
-            Some(name) => Operator::Extreme(name.clone()),
-            None => Operator::Function { path, identity: value_after_equals(input)?.map(Box::new) },
-        };
-        Ok(Self { place, operator })
-    }
-}
-
-fn value_after_equals(input: ParseStream) -> Result<Option<Expr>> {
-    input.parse::<Option<Token![=]>>()?.map(|_| input.parse()).transpose()
 }

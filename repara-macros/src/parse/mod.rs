@@ -6,11 +6,13 @@ pub mod forks;
 mod loose;
 pub mod map;
 pub mod markers;
+mod reduction;
 pub mod split;
 pub mod stage;
 pub mod stream;
 
-pub use attr::{Ahead, Cluster, FARM_FORMS, Farm, Marker, Operator, Order, Reduction, Routing, StageAttr, StreamAttr};
+pub use attr::{Ahead, Cluster, FARM_FORMS, Farm, Marker, Order, Routing, StageAttr, StreamAttr};
 pub use markers::is_stand_in;
+pub use reduction::{Operator, Reduction};
 pub use stage::{Keys, Stage};
 pub use stream::{Borrowed, Header, Site, Stream, Taken};

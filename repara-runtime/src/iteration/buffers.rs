@@ -9,6 +9,7 @@
 use super::Here;
 use super::answers::Answer;
 use super::exits::Witness;
+use crossbeam_utils::CachePadded;
 use std::cell::{Cell, UnsafeCell};
 use std::marker::PhantomData;
 use std::ptr::NonNull;
@@ -49,13 +50,16 @@ pub enum Carry<T> {
     Emptied(fn(&mut T)),
 }
 
+/// Rooms are swapped, since moving an array would copy it.
+type Room<T> = Box<CachePadded<Option<T>>>;
+
 /// `Proven` says whether the types prove that less than everything is carried. If so, later stages may change the buffer.
 pub struct Buffer<'a, T, Proven> {
     /// New buffers are cloned from it.
     variable: NonNull<T>,
     /// The variable is borrowed exclusively, and gets the last value back.
     is_given_back: bool,
-    current: UnsafeCell<Option<T>>,
+    current: UnsafeCell<Room<T>>,
     carry: Carry<T>,
     measures: Measures<T>,
     slots: Cell<usize>,
@@ -73,7 +77,7 @@ impl<'a, T: Clone, Proven: Answer> Buffer<'a, T, Proven> {
         Self {
             variable: variable.into(),
             is_given_back: false,
-            current: UnsafeCell::new(None),
+            current: UnsafeCell::default(),
             carry: if Proven::IS_YES { carry } else { Carry::Everything },
             measures,
             slots: Cell::new(0),
@@ -96,18 +100,18 @@ impl<'a, T: Clone, Proven: Answer> Buffer<'a, T, Proven> {
         unsafe { self.variable.as_ref() }.clone()
     }
 
+    /// Swaps the slot's spare for the current room, which is empty, and returns it.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn spare_of(&self, kept: &mut Kept<T>) -> T {
-        let is_worn = |buffer: &T| {
-            kept.uses > LIFE_IF_LARGE && self.slots.get() > FEW_SLOTS && kept.uses > (self.measures.life)(buffer)
-        };
-        let spare = kept.spare.take().filter(|buffer| !is_worn(buffer)).unwrap_or_else(|| {
+    fn make_current<'r>(&self, kept: &mut Kept<T>, current: &'r mut Room<T>) -> &'r mut T {
+        std::mem::swap(kept.spare.get_or_insert_default(), current);
+        let may_be_worn = kept.uses > LIFE_IF_LARGE && self.slots.get() > FEW_SLOTS;
+        if Option::as_ref(current).is_none_or(|spare| may_be_worn && kept.uses > (self.measures.life)(spare)) {
             self.slots.set(self.slots.get() + usize::from(kept.uses == 0));
             kept.uses = 0;
-            self.fresh()
-        });
+            ***current = Some(self.fresh());
+        }
         kept.uses = kept.uses.saturating_add(1);
-        spare
+        Option::as_mut(current).expect("it has been filled")
     }
 }
 
@@ -122,7 +126,7 @@ impl<T, Proven> Drop for Buffer<'_, T, Proven> {
 
 /// A slot's part of one buffer.
 pub struct Kept<T> {
-    spare: Option<T>,
+    spare: Option<Room<T>>,
     uses: u32,
 }
 
@@ -181,14 +185,14 @@ impl<T: Clone, Proven: Answer> Lease<'_, T, Proven> {
         unsafe {
             if !here.is_inline() && self.length_at_cut.is_none() {
                 let buffer = self.buffer.as_ref();
-                let (mut next, length) = (buffer.spare_of(self.kept.as_mut()), buffer.measures.length);
+                let next = buffer.make_current(self.kept.as_mut(), &mut *buffer.current.get());
+                let length = buffer.measures.length;
                 match buffer.carry {
-                    Carry::Length if length(&next) == length(own) => {}
+                    Carry::Length if length(next) == length(own) => {}
                     Carry::Everything | Carry::Length => next.clone_from(own),
                     Carry::Nothing => {}
-                    Carry::Emptied(empty) => empty(&mut next),
+                    Carry::Emptied(empty) => empty(next),
                 }
-                *buffer.current.get() = Some(next);
                 self.length_at_cut = Some(if let Carry::Length = buffer.carry { length(own) } else { usize::MAX });
             }
         }
@@ -201,14 +205,14 @@ impl<T: Clone, Proven: Answer> Lease<'_, T, Proven> {
         // SAFETY: the item is in the source, or else uses only its slot and the measures.
         unsafe {
             match self.length_at_cut {
-                None => *self.buffer.as_ref().current.get() = Some(own),
+                None => ***self.buffer.as_ref().current.get() = Some(own),
                 Some(length) => {
                     assert!(
                         length == usize::MAX || length == (self.buffer.as_ref().measures.length)(&own),
                         "a later stage has changed the length of a buffer, which the next item would have seen: \
                          begin each iteration with `clear()` and `resize(..)`"
                     );
-                    self.kept.as_mut().spare = Some(own);
+                    ***self.kept.as_mut().spare.as_mut().expect("the cut has left a room") = Some(own);
                 }
             }
         }
