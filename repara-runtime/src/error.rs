@@ -27,8 +27,10 @@ pub enum ErrorKind {
     Plan,
     /// A cluster's host could not be reached, or refused the loop.
     Cluster,
-    /// A cluster failed while the loop ran. This is the only kind that comes after items have been read.
+    /// A cluster failed while the loop ran, so items have been read.
     Lost,
+    /// The runtime itself has panicked while the loop ran, which is a bug in it.
+    Internal,
 }
 
 /// An error, before it is known whose.
@@ -84,7 +86,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = if self.kind() == ErrorKind::Lost { "has failed" } else { "cannot start" };
+        let what = if matches!(self.kind(), ErrorKind::Lost | ErrorKind::Internal) { "has failed" } else { "cannot start" };
         write!(f, "pipeline `{}` {what}: {}", self.pipeline, self.fault.cause)
     }
 }

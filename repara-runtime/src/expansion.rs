@@ -10,6 +10,7 @@ pub use crate::iteration::channel;
 pub use crate::iteration::console::abandon_item;
 pub use crate::iteration::cut::{Destination, begin};
 pub use crate::iteration::exits::{Branch, Jump, Never, Witness};
+pub use crate::iteration::headers::{kind_of_source, sources};
 pub use crate::iteration::lend::{Access, Apart, Changed, Dropped, Environment, Read, Turn, view};
 pub use crate::iteration::locals::{Reduce, clones, ready_made};
 pub use crate::iteration::multicast::Route;
@@ -24,7 +25,7 @@ pub use crate::iteration::stream::{End, InnerLoop, Stream, made_by, maker};
 pub use crate::iteration::updates::{SoFar, Total, Updates};
 pub use crate::map::map;
 pub use crate::map::pieces::{enumerate, zip};
-pub use crate::route::{Key, Order, Routing};
+pub use crate::scheduler::{Key, Order, Routing};
 pub use crate::setup::{Options, Setup, Stage};
 pub use crate::sys::hook::CAN_UNWIND;
 pub use crate::window::shared::View;
@@ -44,7 +45,7 @@ pub mod kinds {
 pub mod methods {
     #[cfg(feature = "cluster")]
     pub use super::cluster::methods::*;
-    pub use super::{AsKey as _, Lend as _};
+    pub use super::{AsKey as _, Lend as _, MayBeThreadLocal as _};
     pub use crate::iteration::buffers::{LivesByAge as _, LivesBySize as _};
     pub use crate::iteration::channel::MayBeNothing as _;
     pub use crate::iteration::exits::crossing::*;
@@ -54,7 +55,8 @@ pub mod methods {
     pub use crate::iteration::numbers::{IsNoNumber as _, IsNumber as _};
     pub use crate::iteration::questions::methods::*;
     pub use crate::iteration::shards::{MovesByHash as _, MovesByOrder as _};
-    pub use crate::iteration::simple::{IsSimple as _, MayWait as _};
+    pub use crate::iteration::headers::{IsOpaque as _, IsSimple as _};
+    pub use crate::iteration::lines::{IsReadInBlocks as _, ReadsADescriptor as _, ReadsLines as _, ReadsNoLines as _};
     pub use crate::map::pieces::SliceChunks as _;
     pub use crate::map::{CutsInPlace as _, CutsIntoItems as _};
 }
@@ -162,4 +164,23 @@ pub fn shared_by_all<T: Sync>(value: T) -> T {
 
 pub fn impossible() -> ! {
     unreachable!("`#[pipeline]` generated an arm that should never be taken")
+}
+
+/// `(&&witness).__is_thread_local()` takes the first `impl` that applies.
+pub trait MayBeThreadLocal {
+    fn __is_thread_local(&self) -> bool;
+}
+
+impl<T> MayBeThreadLocal for &Witness<std::thread::LocalKey<T>> {
+    #[inline]
+    fn __is_thread_local(&self) -> bool {
+        true
+    }
+}
+
+impl<T> MayBeThreadLocal for Witness<T> {
+    #[inline]
+    fn __is_thread_local(&self) -> bool {
+        false
+    }
 }

@@ -1,4 +1,4 @@
-//! What is known of a type. This one table serves the macro's refusals, `#[map]` and the relay.
+//! What is known of a type. This one table serves the macro's refusals, `#[map]` and the headers that any thread may read.
 //!
 //! A type that isn't listed is *opaque*, and is treated as the worst case.
 
@@ -62,6 +62,8 @@ kinds! {
     Cell;
     /// An atomic or a `Cell`, whose value can be looked at without a wait or a change.
     Flag;
+    /// A string of std's, with or without its number.
+    Text;
     /// A `&mut`.
     Exclusive;
     /// A `&`.
@@ -153,6 +155,7 @@ table! {
     }
     Cell { [T] cell::Cell<T>, [T: ?Sized] cell::RefCell<T>, [T: ?Sized] Mutex<T>, [T: ?Sized] RwLock<T> }
     Flag { [T] cell::Cell<T> }
+    Text { [] str, [] String, [T: Is<Text> + ?Sized] &T, [T: Is<Text>] (usize, T) }
     Exclusive { [T: ?Sized] &mut T }
     Shared { [T: ?Sized] &T }
     AnyIterator { [I: Iterator + ?Sized] I }

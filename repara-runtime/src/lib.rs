@@ -4,17 +4,17 @@
 
 // Each module uses only those above it. The blank lines keep rustfmt from sorting them.
 
+mod constants;
 mod sys;
 
 mod error;
 mod partition;
 mod pool;
-mod route;
 
-mod engine;
 #[cfg(feature = "fit")]
 pub mod fit;
 pub mod rate;
+mod scheduler;
 pub mod window;
 
 mod kinds;
@@ -33,10 +33,7 @@ mod map;
 #[doc(hidden)]
 pub mod expansion;
 
-pub use engine::Wait;
-#[cfg(feature = "simulation")]
-#[doc(hidden)]
-pub use engine::simulation;
+pub use scheduler::Wait;
 pub use error::{Error, ErrorKind};
 pub use partition::Partition;
 pub use setup::{Options, Pinning};

@@ -4,7 +4,6 @@ use std::{env, process::Command};
 
 #[test]
 fn the_other_tests_pass_under_a_shuffle_too() {
-    // The odd seed sends simple loops through a relay, and the even one through the engine.
     for seed in ["1", "2"] {
         let mut again = Command::new(env::current_exe().unwrap());
         let output = again.args(["--skip", "under_a_shuffle_too"]).env("REPARA_SHUFFLE", seed).output().unwrap();

@@ -31,7 +31,7 @@ mod placement;
 mod plans;
 mod profiles;
 mod reductions;
-mod relays;
+mod carried;
 mod resources;
 mod running_ahead;
 #[path = "../common/shuffled.rs"]

@@ -6,6 +6,7 @@ mod cluster;
 mod drops;
 mod exits;
 mod farm;
+mod header;
 mod iteration;
 mod lend;
 mod routing;
@@ -16,7 +17,7 @@ use crate::analyze::{
     Deferred, Flow, Inferred, Segment, Surroundings, buffers::Buffer, console::Console, loans::Loan, refusal,
 };
 use crate::environment;
-use crate::parse::{Farm, Header, Routing, Stream};
+use crate::parse::{Header, Stream};
 use crate::rewrite::Channels;
 use crate::rewrite::totals::Total;
 use crate::syntax::{local, output, runtime};
@@ -106,35 +107,27 @@ impl Expansion<'_> {
             (lend::before_loop(self.stream, &self.loans, 0, &mut around), around);
         let (witnesses, (returned, bring_home)) = (self.exits.witnesses_for_environment(), self.exits.ways_back());
         let (buffers, environment, stream) = (self.declare_buffers(), environment::name(0), environment::stream(span));
-        let is_simple = self.is_simple(&segments[0]);
+        let items = self.header(&segments);
         let make = self.make_iteration(&mut segments.into_iter().enumerate().collect(), &code!(span=> __buffers));
         let caller = self.stream.moves_source();
         let may_move =
-            caller.map(|(_, at)| code!(at=> __rt::the_source_moves_to_another_thread(&__items, &__buffers);));
+            caller.map(|at| code!(at=> __rt::the_source_moves_to_another_thread(&__items, &__buffers);));
         let serve = offers.first().map(|_| code!(span=> __rt::cluster::serve_if_asked(&__setup, &[#(#offers),*]);));
         let ended = match self.stream.header {
             Header::For { .. } => code!(span=> __exit.unwrap_or(__rt::Jump::Break(()))),
             _ => code!(span=> __exit.unwrap_or_else(|| __rt::impossible())),
         };
         let (inferred, checks) = (self.inferred(), refusal::checks(&self.deferred.checks));
-        let mut items = code!(span=> __items);
-        if let Channels { are_watched: true, is_polled } = self.channels {
-            items = code!(span=> __rt::channel::Watched { items: #items, source: __source, polls: #is_polled });
-        }
-        if self.console.is_some() {
-            items = code!(span=> __rt::Printing(#items));
-        }
-        if is_simple {
-            items = code!(span=> (&&__rt::Witness::of(&__items)).__header(__items, |__items| #items));
-        }
         let run = match self.stream.awaits {
             true => code!(span=> unsafe { __stream.run_in_task(#items, __buffers, __make) }.await),
             false => code!(span=> unsafe { #stream.run(#items, __buffers, __make) }),
         };
         code! {span=> {
             #declarations
+            // A buffer may ask for the type of a reader, which is about to be lent.
+            let __buffers = #buffers;
             #borrows
-            let (__parts, __buffers, __inferred) = ([#(#parts),*], #buffers, #inferred);
+            let (__parts, __inferred) = ([#(#parts),*], #inferred);
             let __stream = __rt::Stream::new(&__SITE, &__setup, &__parts, #returned, #bring_home);
             let #environment = unsafe { __rt::Environment::new((&__stream, #witnesses, #kept, #lent, #reached, __inferred)) };
             #make
@@ -155,24 +148,6 @@ impl Expansion<'_> {
             Inferred::Loan(place) => lend::is_changed(&self.loans, place),
         });
         quote!((#(#each,)*))
-    }
-
-    /// Whether the loop is a header, a farm on demand and at most one sequential stage, with nothing that needs the engine.
-    fn is_simple(&self, source: &Segment) -> bool {
-        let Stream { header, stages, forks, attr, awaits, .. } = self.stream;
-        let is_on_demand = |farm: &Farm| matches!(farm.routing, Routing::OnDemand) && farm.cluster.is_none();
-        let is_sequential = |at: usize| stages[at].attr.farm.is_none() && !self.stream.is_at_home(at);
-        matches!(header, Header::For { .. })
-            && source.statements.is_empty()
-            && (2..=3).contains(&stages.len())
-            && stages[1].attr.farm.as_ref().is_some_and(is_on_demand)
-            && (2..stages.len()).all(is_sequential)
-            && stages.iter().all(|stage| stage.fans.is_empty())
-            && forks.is_empty()
-            && attr.buffers.is_empty()
-            && self.totals.iter().all(|total| total.goes_to_last_stage(self.stream) && !self.stream.is_relaxed())
-            && self.console.is_none()
-            && !awaits
     }
 
     fn map(&self) -> TokenStream {

@@ -59,9 +59,6 @@ impl Expansion<'_> {
                 let (key, span) = key();
                 code!(span=> __to = __to.ordered_by(__rt::Key::of(&(#key)));)
             }
-            (Order::Any, _) if farm.may_multicast() => {
-                code!(span=> __to = unsafe { __step.behind_its_copies(__to) };)
-            }
             (Order::Any | Order::Total, _) => quote!(),
         };
         route.extend(match &farm.routing {

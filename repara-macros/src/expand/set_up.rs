@@ -4,11 +4,13 @@ use super::{Around, Expansion, cluster, list, nth_local};
 use crate::analyze::{console::Console, updates};
 use crate::parse::{Farm, Operator, Order, Reduction, Routing, Stage};
 use crate::stand_in::{self, Rewrite};
-use crate::syntax::{Place, hidden, local, names};
+use crate::syntax::{Place, hidden, is_among, is_capitalized, local, names};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
-use syn::BinOp;
 use syn::spanned::Spanned;
+use syn::{BinOp, Expr};
+
+const OF_THREAD_LOCALS: &str = "get replace set take try_with update with with_borrow with_borrow_mut";
 
 fn values_of(stage: usize, nth: usize) -> Ident {
     local(&format!("__values{stage}_{nth}"), Span::call_site())
@@ -34,6 +36,7 @@ impl Expansion<'_> {
         let place = match self.stream.attr.on_caller {
             _ if self.stream.awaits => code!(span=> .in_task()),
             Some(_) => code!(span=> .on_caller()),
+            None if self.stream.attr.on_any.is_some() => code!(span=> .on_any()),
             None => quote!(),
         };
         let local_farms = self.stream.farms().filter(|(_, farm)| farm.cluster.is_none());
@@ -68,6 +71,10 @@ impl Expansion<'_> {
                 _ if at == 0 => code!(span=> __rt::Stage::SOURCE #inner_loops),
                 _ if stage.attr.is_hidden => code!(span=> __rt::Stage::hidden(#name)),
                 _ if self.stream.is_at_home(at) => code!(span=> __rt::Stage::caller(#name) #inner_loops),
+                _ if stage.attr.is_plain => {
+                    let is_local = self.names_a_thread_local(stage);
+                    code!(span=> __rt::Stage::plain(#name, #is_local) #inner_loops)
+                }
                 _ => code!(span=> __rt::Stage::kernel(#name) #inner_loops),
             };
         };
@@ -81,8 +88,6 @@ impl Expansion<'_> {
             _ if self.stream.is_order_needed_after(at) => "Total",
             Order::Total => "Total",
             Order::ByKey(_) => "ByKey",
-            // An item is kept behind its copies as if its number were a key.
-            Order::Any if farm.may_multicast() => "ByKey",
             Order::Any => "Any",
         };
         let (routing, order) = (local(routing, span), local(order, span));
@@ -90,6 +95,30 @@ impl Expansion<'_> {
         let awaits = stage.awaits.then(|| code!(span=> .awaiting()));
         let has_fixed_shards = farm.cluster.is_some() && farm.is_pushed();
         code!(span=> __rt::Stage::farm(#name, #workers, __rt::Routing::#routing, __rt::Order::#order, #has_fixed_shards) #awaits)
+    }
+
+    /// The type of each static that it calls a method of `LocalKey`'s on says so. One that the loop declares can't be asked.
+    fn names_a_thread_local(&self, stage: &Stage) -> TokenStream {
+        let mut answers = Vec::new();
+        names::each(&mut stage.statements.clone(), |expr, _| {
+            if let Expr::MethodCall(call) = expr
+                && let Expr::Path(path) = &*call.receiver
+                && path.path.segments.last().is_some_and(|last| is_capitalized(&last.ident))
+                && is_among(&call.method.to_string(), OF_THREAD_LOCALS)
+            {
+                let is_declared_here = self.stream.may_declare(&path.path.segments[0].ident);
+                answers.push(match is_declared_here {
+                    true => quote!(true),
+                    false => code!(self.span=> {
+                        #[allow(unused_unsafe, static_mut_refs, clippy::all, clippy::pedantic)]
+                        let __witness = __rt::Witness::made_by(|| unsafe { __rt::Witness::of(&#path) });
+                        (&&__witness).__is_thread_local()
+                    }),
+                });
+            }
+            false
+        });
+        quote!(false #(|| #answers)*)
     }
 
     /// Returns what they keep, as a tuple for the environment.

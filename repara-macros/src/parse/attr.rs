@@ -43,6 +43,7 @@ pub struct StreamAttr {
     pub options: Option<Expr>,
     pub flatten: Option<Span>,
     pub on_caller: Option<Span>,
+    pub on_any: Option<Span>,
     pub ahead: Ahead,
     pub reductions: Vec<Reduction>,
     /// The loop is the user's `#[map]`, rewritten.
@@ -76,15 +77,13 @@ impl StreamAttr {
     pub fn parse(attributes: &[Attribute]) -> Result<Self> {
         let attribute = &attributes[0];
         let mut parsed = Self { at: Token![#](attribute.path().span()), ..Self::default() };
+        let mut place = None;
         for arg in args::of::<Arg>(attribute)? {
             match (&arg, arg.form().as_str()) {
                 (_, "name = ..") => arg.set(&mut parsed.name, "name", arg.value()?)?,
                 (_, "with = ..") => arg.set(&mut parsed.options, "`with` option", arg.value()?)?,
                 (_, "flatten") => arg.set(&mut parsed.flatten, "word `flatten`", arg.span())?,
-                (_, "on = ..") => match arg.value::<Ident>()? {
-                    place if place == "caller" => arg.set(&mut parsed.on_caller, "`on` option", arg.span())?,
-                    place => refuse!(place, "the only place to name here is `caller`"),
-                },
+                (_, "on = ..") => arg.set(&mut place, "`on` option", (arg.value::<Ident>()?, arg.span()))?,
                 (_, "ahead(..)") => parsed.ahead.read(&arg)?,
                 (Arg::Word(buffer), _) if parsed.buffers.contains(buffer) => {
                     refuse!(buffer, "the buffer `{buffer}` is given twice: keep one");
@@ -92,6 +91,12 @@ impl StreamAttr {
                 (Arg::Word(buffer), _) => parsed.buffers.push(buffer.clone()),
                 _ => return Err(arg.unknown("stream", STREAM_FORMS)),
             }
+        }
+        match &place {
+            Some((word, span)) if word == "caller" => parsed.on_caller = Some(*span),
+            Some((word, span)) if word == "any" => parsed.on_any = Some(*span),
+            Some((word, _)) => refuse!(word, "the places to name here are `caller` and `any`"),
+            None => {}
         }
         for attribute in &attributes[1..] {
             parsed.reductions.extend(args::of(attribute)?);
@@ -104,7 +109,7 @@ impl StreamAttr {
         }
         let of_the_whole = parsed.name.as_ref().map(Spanned::span).or(parsed.options.as_ref().map(Spanned::span));
         let of_the_whole =
-            of_the_whole.or(parsed.reductions.first().map(|reduction| reduction.place.span())).or(parsed.on_caller);
+            of_the_whole.or(parsed.reductions.first().map(|reduction| reduction.place.span())).or(place.map(|(_, span)| span));
         if let (Some(span), Some(_)) = (of_the_whole, parsed.flatten) {
             refuse!(at span, "a flattened loop is part of the outer one: give this to the outer `#[stream]`");
         }

@@ -4,9 +4,10 @@ use super::{
     Ahead, Cluster, Farm, Keys, Order, Stage, StageAttr, StreamAttr, forks, forks::Part, forks::StageId, loose,
     markers, markers::Fan, markers::Markers, split, split::Split,
 };
-use crate::syntax::{Place, Scope, jumps, jumps::Jumps, jumps::Label, jumps::Labelled, macro_call, name_of, names};
+use crate::syntax::{Place, Scope, has_word, jumps, jumps::Jumps, jumps::Label, jumps::Labelled, macro_call, name_of, names};
 use proc_macro2::{Ident, Span};
 use quote::ToTokens;
+use syn::visit_mut::VisitMut;
 use syn::{AttrStyle, Attribute, Expr, Lifetime, Pat, PatIdent, Result, Stmt, parse_quote};
 
 /// The runtime keeps a little state for each.
@@ -107,6 +108,12 @@ impl Stream {
             self.stages[at].awaits = is_in_async && jumps::awaits(&self.code_of(at));
             self.awaits |= self.stages[at].awaits;
         }
+        match self.attr.on_any {
+            Some(word) if self.awaits => refuse!(at word, "the source of a loop that awaits runs in its task: drop `on = any`"),
+            // Plain statements may need the executor that their thread belongs to.
+            None if is_in_async && !self.attr.is_map => self.attr.on_caller = self.attr.on_caller.or(Some(self.attr.at.span)),
+            _ => {}
+        }
         defer_declarations(&mut self.stages);
         name_stages(&mut self.stages)
     }
@@ -156,14 +163,34 @@ impl Stream {
         let stage = &self.stages[at];
         match self.attr.on_caller.is_some() || self.awaits {
             true => stage.attr.farm.is_none() && (stage.attr.is_plain || stage.attr.caller.is_some() || stage.awaits),
-            false => at == self.moves_source().map_or(0, |(caller, _)| caller),
+            false => stage.attr.caller.is_some() || at == 0 && self.moves_source().is_none(),
         }
     }
 
-    /// The `caller` stage, if it makes the source run on another thread.
-    pub fn moves_source(&self) -> Option<(usize, Span)> {
-        let callers = self.stages.iter().enumerate().filter_map(|(at, stage)| Some((at, stage.attr.caller?)));
-        callers.into_iter().find(|_| self.attr.on_caller.is_none() && !self.awaits)
+    /// The word that lets the source run on another thread: `on = any`, or a stage's `caller`.
+    pub fn moves_source(&self) -> Option<Span> {
+        let caller = self.stages.iter().find_map(|stage| stage.attr.caller);
+        self.attr.on_any.or(caller).filter(|_| self.attr.on_caller.is_none() && !self.awaits)
+    }
+
+    /// Whether the body has an item, or a `thread_local!`, with this name in it.
+    pub fn may_declare(&self, name: &Ident) -> bool {
+        struct Finder<'a>(&'a str, bool);
+
+        impl VisitMut for Finder<'_> {
+            fn visit_stmt_mut(&mut self, statement: &mut Stmt) {
+                let is_item = match &*statement {
+                    Stmt::Macro(call) => macro_call::name(&call.mac) == "thread_local",
+                    other => matches!(other, Stmt::Item(_)),
+                };
+                self.1 |= is_item && (has_word(statement, self.0) || has_word(statement, "use") && has_word(statement, "*"));
+                syn::visit_mut::visit_stmt_mut(self, statement);
+            }
+        }
+
+        let mut finder = Finder(&name.to_string(), false);
+        self.stages.iter().flat_map(|stage| stage.statements.clone()).for_each(|mut it| finder.visit_stmt_mut(&mut it));
+        finder.1
     }
 
     /// The inner loops that began before `stage`, outermost first.

@@ -2,7 +2,7 @@
 
 use crate::analyze::{Facts, Leads, Surroundings, channels, channels::kind_of};
 use crate::parse::{Header, Stream, forks, is_stand_in};
-use crate::syntax::{Place, Use, callee, has_word, hidden, is_among, local, names};
+use crate::syntax::{Place, Use, Uses, callee, has_word, hidden, is_among, local, names};
 use proc_macro2::Span;
 use quote::ToTokens;
 use syn::spanned::Spanned;
@@ -23,13 +23,21 @@ pub fn watch(stream: &mut Stream, Facts { around, flow, exits, .. }: &Facts) -> 
     }
     let later = flow.mentions[1..].iter().flatten().map(|mention| &mention.used).collect();
     let mut watcher = Watcher { around, later, found: Channels::default(), awaits: stream.awaits };
+    let (ahead, is_urgent) = (stream.ahead(), stream.attr.on_caller.is_some() || !exits.after(stream, 0).is_empty());
     match &mut stream.header {
         Header::For { items, .. } => {
             watcher.found.is_polled = channels::polls(around, items);
             watcher.found.are_watched = watcher.found.is_polled;
             if !watcher.awaits {
                 watcher.found.are_watched |= exits.has_any() && end_search(items);
-                watcher.iterator(items, true);
+                let is_read_ahead = ahead.is_anything || Uses::of(items).iter().any(|used| ahead.has(&used.place));
+                let is_hidden = matches!(**items, Expr::Path(_) | Expr::Call(_) | Expr::Try(_));
+                let is_chain = watch_lines(items, is_urgent && !is_read_ahead);
+                watcher.iterator(items, !is_chain);
+                if is_hidden {
+                    read_as_lines(items, is_urgent && !is_read_ahead);
+                }
+                watcher.found.are_watched |= is_chain || is_hidden;
             }
         }
         Header::While { condition } => watcher.walk(condition, true, false),
@@ -43,6 +51,22 @@ pub fn watch(stream: &mut Stream, Facts { around, flow, exits, .. }: &Facts) -> 
         });
     }
     watcher.found
+}
+
+/// Finds a `lines()` that begins the chain, and returns whether there is one.
+fn watch_lines(items: &mut Expr, is_urgent: bool) -> bool {
+    match items {
+        Expr::MethodCall(call) if call.method == "lines" && call.args.is_empty() => read_as_lines(items, is_urgent),
+        Expr::MethodCall(call) => return watch_lines(&mut call.receiver, is_urgent),
+        _ => return false,
+    }
+    true
+}
+
+/// Has the runtime read `items`, if they are a reader's lines. If it `is_urgent`, no item in flight may wait for a read that blocks.
+fn read_as_lines(items: &mut Expr, is_urgent: bool) {
+    let span = hidden(items.span());
+    *items = parsed!(span=> (match #items { __read => (&&&__rt::Witness::of(&__read)).__lines(__read, __source, #is_urgent) }));
 }
 
 /// A search through a range may find nothing more for ever, so an exit ends it. Returns whether there is one.

@@ -8,7 +8,7 @@ use crate::iteration::multicast::{Clones, Targets};
 use crate::iteration::on_the_fly;
 use crate::iteration::part::PerWorker;
 use crate::partition::Partition;
-use crate::route::{Key, Order, Routing};
+use crate::scheduler::{Key, Order, Routing};
 use crate::setup::{self, Kind};
 use crate::sys::sync::Lock;
 use crate::window::shared::View;
@@ -146,12 +146,10 @@ impl<I, A, T, X, R, K, S: Locals, P: Locals> FarmBuilder<Pipeline<I, A, T, X>, T
         self,
         work: impl Fn(T, &mut S::Part, &mut P::Part) -> Flow<O, X> + Sync,
     ) -> Farmed<I, A, R, K, (S, P), impl Fn(T, &mut (S::Part, P::Part)) -> Flow<O, X> + Sync, O, X> {
-        let Self { declared: Declared { before, name, mut farm, .. }, router, order, state, private } = self;
-        let keeps_copies_ahead = farm.routing == Routing::Directed && farm.order == Order::Any;
-        farm.order = if keeps_copies_ahead { Order::ByKey } else { farm.order };
+        let Self { declared: Declared { before, name, farm, .. }, router, order, state, private } = self;
         let work = move |item, (state, private): &mut (S::Part, P::Part)| work(item, state, private);
         let locals = PerWorker::split_on_the_caller((state, private));
-        before.then(&name, Kind::Farm(farm), |number| Farm { number, router, order, keeps_copies_ahead, locals, work })
+        before.then(&name, Kind::Farm(farm), |number| Farm { number, router, order, locals, work })
     }
 }
 

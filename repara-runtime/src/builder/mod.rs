@@ -5,7 +5,7 @@ mod flow;
 mod pipeline;
 mod stages;
 
-pub use crate::route::Key;
+pub use crate::scheduler::Key;
 pub use farm::FarmBuilder;
 pub use flow::Flow;
 pub use pipeline::Pipeline;

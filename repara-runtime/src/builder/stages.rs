@@ -10,7 +10,7 @@ use crate::iteration::multicast::{Clones, Route, Targets};
 use crate::iteration::part::{Part, PerWorker};
 use crate::iteration::stream::Stream;
 use crate::iteration::{Here, on_the_fly};
-use crate::route::Key;
+use crate::scheduler::Key;
 use crate::sys::sync::Lock;
 use crate::window::shared::View;
 use std::cell::UnsafeCell;
@@ -129,7 +129,6 @@ pub struct Farm<R, K, L: Locals, W> {
     pub(super) number: u8,
     pub(super) router: R,
     pub(super) order: K,
-    pub(super) keeps_copies_ahead: bool,
     pub(super) locals: PerWorker<L>,
     pub(super) work: W,
 }
@@ -155,11 +154,7 @@ where
             let work = |here: Here, item| (self.work)(item, self.locals.of(here.step().worker));
             let mut to = Destination::stage(self.number);
             if let Some(lanes) = here.lanes(to) {
-                to = if self.keeps_copies_ahead {
-                    here.behind_its_copies(to)
-                } else {
-                    self.order.route(&item, to, lanes, |_, _| {})
-                };
+                to = self.order.route(&item, to, lanes, |_, _| {});
                 to = self.router.route(&item, to, lanes, |to, clone| {
                     here.multicast([stream.unchecked_copy(to, async move {
                         let here = cut::begin().await;

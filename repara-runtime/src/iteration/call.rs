@@ -3,20 +3,15 @@
 use super::launch;
 use super::pace::{Context, Pace, Progress, Site, Split};
 use super::part::Part;
-use crate::engine::relay::{self, Course};
-use crate::engine::sweep::{Fill, Stop, fill_inline, fill_one};
-use crate::engine::{
-    Activity, Driver, Frontier, MOST_LEVELS, Observer, Place, Position, ProgramRef, Role, Run, Runner, Settings, Shape,
-    Span, Step, TappedLevel,
-};
+use crate::scheduler::{Activity, Carrier, Cursor, Driver, Frontier, MOST_LEVELS, Maker, Observer, Place, Position, Progress as Published, Role, Run, Runner, Shape, Slot, Source, SourceRef, Span, Step, Stop, Tap, TappedLevel};
 use crate::error::{Error, ErrorKind, Fault};
 use crate::pool::{self, heartbeat};
 use crate::profile::Session;
-use crate::route::Slot;
-use crate::setup::{Layout, Setup};
+use crate::setup::{Carriage, Layout, Setup};
 use crate::sys::sync::{self, Lock};
 use crate::sys::unwind::{Cleanup, Payload};
-use crate::sys::{hook, os};
+use crate::sys::hook;
+use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
@@ -41,18 +36,24 @@ impl Ending {
 }
 
 /// One loop's header, without its types.
-pub(super) struct Source<'a> {
+#[derive(Clone, Copy)]
+pub(super) struct Feed<'a> {
     pub level: usize,
-    pub program: ProgramRef,
-    /// A slot that the engine doesn't have.
+    pub source: &'a dyn Source,
+    /// A slot that the scheduler doesn't have.
     pub own: Slot,
-    pub fill: &'a mut Fill<'a>,
-    /// If the loop is simple.
-    pub course: Option<&'a dyn Course>,
 }
 
-/// With items of more nanoseconds, the engine's own cost no longer counts, and it copes better with those that vary or block.
-const DEAREST_IN_A_RELAY: f64 = 4e3;
+impl Feed<'_> {
+    /// Runs up to `most` iterations inline, and returns how many there were.
+    unsafe fn run_inline(self, step: &mut Step, most: usize) -> (u64, Ending) {
+        let progress = Published::private();
+        let mut cursor = Cursor::of_one(&progress, self.own, 0, most);
+        // SAFETY: the slot is empty, and an iteration that runs inline ends in its first poll.
+        let stop = unsafe { self.source.fill(&mut cursor, step) };
+        (cursor.counts.taken as u64, if stop == Stop::Exhausted { Ending::OF_ITEMS } else { Ending::of(step) })
+    }
+}
 
 /// In a level's `decided`: it runs inline, but not in the loop that the compiler has left no cuts in.
 const OBSERVED: u64 = 1 << 63;
@@ -66,25 +67,17 @@ struct Level {
     is_split: AtomicBool,
 }
 
-/// What a call's relays have done.
-#[derive(Default)]
-struct Relayed {
-    ended: u64,
-    work: u64,
-    panic: Option<(Position, Payload)>,
-}
-
 /// What a call needs once it is more than a short, plain one.
 struct Timed {
     layout: Layout,
     pace: Lock<Pace>,
     run: OnceLock<Arc<Run>>,
-    relayed: Lock<Relayed>,
     /// It has no threads, by choice or because none can be started.
     stays_inline: AtomicBool,
     fault: OnceLock<Fault>,
     session: Lock<Option<Box<dyn Session>>>,
     observer: Option<Arc<dyn Observer>>,
+    tap: Option<Arc<Tap>>,
 }
 
 pub(super) struct Call<'a> {
@@ -92,6 +85,7 @@ pub(super) struct Call<'a> {
     setup: &'a Setup<'a>,
     parts: &'a [Part<'a>],
     is_nested: bool,
+    carriage: Cell<Carriage>,
     levels: [Level; MOST_LEVELS],
     timed: OnceLock<Box<Timed>>,
     has_ended: AtomicBool,
@@ -101,11 +95,12 @@ impl<'a> Call<'a> {
     #[inline]
     pub fn new(site: &'a Site, setup: &'a Setup<'a>, parts: &'a [Part<'a>]) -> Self {
         let (is_nested, levels) = (pool::is_nested(), Default::default());
-        Self { site, setup, parts, is_nested, levels, timed: OnceLock::new(), has_ended: AtomicBool::new(false) }
+        Self { site, setup, parts, is_nested, carriage: Cell::new(Carriage::None), levels, timed: OnceLock::new(), has_ended: AtomicBool::new(false) }
     }
 
     #[inline]
-    pub fn begin(&self) -> Result<(), Error> {
+    pub fn begin(&self, carriage: Carriage) -> Result<(), Error> {
+        self.carriage.set(carriage);
         let tick = heartbeat::tick();
         let memory = self.site.memory(self.is_nested);
         if memory.inline_tick.load(Relaxed) != tick || !self.setup.is_plain() {
@@ -117,28 +112,30 @@ impl<'a> Call<'a> {
     }
 
     fn lay_out(&self, mut pace: Pace) -> Result<&Timed, Fault> {
-        let layout = self.setup.layout()?;
+        let layout = self.setup.layout(self.carriage.get())?;
         let stays_inline = layout.is_inline() || !pool::global().heartbeat.start();
         if stays_inline && self.parts.iter().any(|part| part.part.proxies().is_some()) {
             return Err(ErrorKind::Cluster.because("no thread can be started"));
         }
         let session = layout.watcher.map(|watch| pace.leave_out(|| watch(self.setup.describe(&layout))));
-        let observer = session.as_ref().map(|session| session.observer());
+        let (observer, tap) = session.as_ref().map(|session| (session.observer(), session.tap())).unzip();
         let (pace, stays_inline, session) = (Lock::new(pace), stays_inline.into(), Lock::new(session));
-        let (run, relayed, fault) = Default::default();
-        let timed = Timed { layout, pace, run, relayed, stays_inline, fault, session, observer };
+        let (run, fault) = Default::default();
+        let timed = Timed { layout, pace, run, stays_inline, fault, session, observer, tap };
         Ok(self.timed.get_or_init(|| Box::new(timed)))
     }
 
+    /// If the level's outer item is on threads, so are its own items, unless the tuner has since chosen otherwise.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn is_inline(&self, level: usize, tick: u64, runner: Option<&Runner>) -> bool {
-        self.levels[level].decided.load(Relaxed) == 2 * tick + 1 && !self.needs_numbers(runner)
+    pub fn is_inline(&self, level: usize, tick: u64, is_outer_on_threads: bool) -> bool {
+        self.levels[level].decided.load(Relaxed) == 2 * tick + 1 && !(is_outer_on_threads && self.follows_outer())
     }
 
-    /// Ordered effects find their places by the items' numbers, which inner items have only in the engine.
+    /// Ordered effects find their places by the items' numbers, which inner items have only on threads. And outer items that
+    /// are carried run their inner loops at once.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn needs_numbers(&self, runner: Option<&Runner>) -> bool {
-        runner.is_some() && self.setup.has_ordered_effects
+    fn follows_outer(&self) -> bool {
+        self.setup.has_ordered_effects || self.carriage.get() != Carriage::None
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -147,67 +144,64 @@ impl<'a> Call<'a> {
         count.store(count.load(Relaxed) + items, Relaxed);
     }
 
-    /// Makes items in the engine's slots, or prepares for a stretch inline. `runner` is the outer item's, unless that runs
-    /// inline. Without one, no item is in flight afterwards. With one, `inner_end` says which are.
+    /// Makes items for the scheduler, or prepares for a stretch inline. `maker` is the outer item, unless that runs inline.
+    /// Without one, no item is in flight afterwards. With one, `has_items` says whether any may be.
     ///
     /// # Safety
-    /// As for [`Runner::feed`].
+    /// The level always has the same program. Its source may be used on the threads that the setup and the carriage say.
     #[inline]
-    pub unsafe fn proceed(&self, source: Source, runner: Option<&Runner>, inner_end: &mut Option<u64>) -> Ending {
+    pub unsafe fn proceed(&self, feed: Feed, maker: Option<Maker>, has_items: &mut bool) -> Ending {
         let tick = heartbeat::tick();
-        let decided = self.levels[source.level].decided.load(Relaxed);
-        // SAFETY: the caller answers for it.
+        let decided = self.levels[feed.level].decided.load(Relaxed);
+        // SAFETY: each is given the feed under this function's own conditions.
         unsafe {
-            match runner {
-                Some(runner) if decided == 2 * tick => feed_inner(runner, source, tick, inner_end),
-                None if decided == OBSERVED | (2 * tick + 1) => self.observe_inline(source, tick),
-                _ => self.decide_and_proceed(source, tick, runner, inner_end),
+            match maker {
+                Some(maker) if decided == 2 * tick => feed_inner(maker, feed, tick, has_items),
+                None if decided == OBSERVED | (2 * tick + 1) => self.observe_inline(feed, tick),
+                _ => self.decide_and_proceed(feed, tick, maker, has_items),
             }
         }
     }
 
-    unsafe fn decide_and_proceed(
-        &self,
-        mut source: Source,
-        tick: u64,
-        runner: Option<&Runner>,
-        inner_end: &mut Option<u64>,
-    ) -> Ending {
-        let (level, own) = (source.level, &self.levels[source.level]);
+    unsafe fn decide_and_proceed(&self, feed: Feed, tick: u64, maker: Option<Maker>, has_items: &mut bool) -> Ending {
+        let (level, own) = (feed.level, &self.levels[feed.level]);
         let timed = match self.timed.get() {
             Some(timed) => timed,
             None => {
                 self.lay_out(Pace::after_untimed(own.decided.load(Relaxed) / 2)).expect("a plain call has no fault")
             }
         };
-        // The caller can't both make inner items and run a stage of them, so there the inner loops follow the outer one.
-        let follows = level > 0 && (!timed.layout.is_tuned || timed.layout.stages[0].place != Place::Caller);
-        let is_inline = if follows || self.needs_numbers(runner) { runner.is_none() } else { self.decide(timed, tick) };
-        if let Some(runner) = runner.filter(|_| is_inline) {
-            runner.drain(level);
-            *inner_end = None;
-            if runner.run().is_left(level) {
+        // The caller can't both make inner items and run a `caller` stage of them, so there the inner loops follow too.
+        let is_caller_busy = timed.layout.stages[0].place != Place::Caller && timed.layout.stages.iter().any(|stage| stage.place == Place::Caller);
+        let follows = level > 0 && (!timed.layout.is_tuned || is_caller_busy) || maker.is_some() && self.follows_outer();
+        let is_inline = if follows { maker.is_none() } else { self.decide(timed, tick) };
+        if let Some(Maker { carrier, .. }) = maker.filter(|_| is_inline) {
+            carrier.drain(level);
+            *has_items = false;
+            if carrier.is_left(level) {
                 return Ending::OF_ITEMS;
             }
         }
         self.set_split(timed, level, !is_inline);
         let is_observed = is_inline && timed.observer.is_some();
         own.decided.store((2 * tick + u64::from(is_inline)) | if is_observed { OBSERVED } else { 0 }, Relaxed);
-        // SAFETY: the caller answers for the source.
+        // SAFETY: each is given the feed under the conditions of `proceed`.
         unsafe {
-            match runner {
-                _ if is_observed => self.observe_inline(source, tick),
-                _ if is_inline && level == 0 && timed.layout.is_tuned => {
-                    self.time_one_item(timed, &mut source, Step::inline(0))
-                }
+            match maker {
+                _ if is_observed => self.observe_inline(feed, tick),
+                _ if is_inline && level == 0 && timed.layout.is_tuned => self.time_one_item(timed, feed, Step::inline(0)),
                 _ if is_inline => Ending::PAUSE,
-                Some(runner) => feed_inner(runner, source, tick, inner_end),
-                None => match self.course_to_relay(timed, source.course) {
-                    Some(course) => self.relay(timed, course),
-                    None => self.share(timed, source, tick),
-                },
+                Some(maker) => feed_inner(maker, feed, tick, has_items),
+                None => self.share(timed, feed, tick),
             }
         }
+    }
+
+    /// For a header whose next item only the caller may begin.
+    #[cold]
+    pub fn stay_inline(&self) -> Ending {
+        self.timed.get().inspect(|timed| timed.stays_inline.store(true, Relaxed));
+        Ending::PAUSE
     }
 
     fn decide(&self, timed: &Timed, tick: u64) -> bool {
@@ -227,9 +221,7 @@ impl<'a> Call<'a> {
 
     fn progress(&self, timed: &Timed) -> Progress {
         let counts = self.levels.each_ref().map(|level| level.inline_items.load(Relaxed));
-        let (ended, work) = timed.run.get().map(|run| run.progress()).unwrap_or_default();
-        let relayed = timed.relayed.lock();
-        let shared = (ended + relayed.ended, work + relayed.work);
+        let shared = timed.run.get().map(|run| run.progress()).unwrap_or_default();
         Progress { outer_inline: counts[0], inline: counts.iter().sum(), shared }
     }
 
@@ -254,44 +246,44 @@ impl<'a> Call<'a> {
         cleanup.resume_panic();
     }
 
-    /// Tells the tuner a source that waits for input from stages that are slow.
-    fn time_one_item(&self, timed: &Timed, source: &mut Source, step: Step) -> Ending {
+    /// Times the source and the stages separately, to tell slow input from slow work.
+    unsafe fn time_one_item(&self, timed: &Timed, feed: Feed, step: Step) -> Ending {
         let (start, mut step) = (sync::now(), Step { first_cut: Some(0), ..step });
-        if fill_one(source.fill, source.own, &mut step).is_none() {
-            return Ending::OF_ITEMS;
-        }
+        // SAFETY: no item is in flight.
+        let (items, ending) = unsafe { feed.run_inline(&mut step, 1) };
         let end = sync::now();
         let cut = step.first_cut.filter(|&time| time > 0).unwrap_or(end);
-        timed.pace.lock().split = Some(Split { source: cut - start, stages: end - cut });
-        self.count_inline(0, 1);
-        Ending::of(&step)
+        timed.pace.lock().split = (items > 0).then_some(Split { source: cut - start, stages: end - cut });
+        self.count_inline(0, items);
+        ending
     }
 
     /// A stretch inline, for a profile.
-    fn observe_inline(&self, mut source: Source, tick: u64) -> Ending {
-        let (timed, level) = (self.timed.get().expect("it has been laid out"), source.level);
-        let observer = timed.observer.as_deref().expect("it is observed");
+    unsafe fn observe_inline(&self, feed: Feed, tick: u64) -> Ending {
+        let (timed, level) = (self.timed.get().expect("it has been laid out"), feed.level);
+        let (observer, tap) = timed.observer.as_deref().zip(timed.tap.as_deref()).expect("it is observed");
         let _span = (level == 0).then(|| Span::of(Some(observer), Activity::Inline));
-        let tapped = TappedLevel::begin(observer, level);
+        let tapped = TappedLevel::begin(observer, tap, level);
         let new_step = || Step { tapped: Some(tapped.for_items()), ..Step::inline(level) };
         let is_timed = level == 0 && timed.layout.is_tuned;
-        let ending = if is_timed { self.time_one_item(timed, &mut source, new_step()) } else { Ending::PAUSE };
-        if ending.loops > 0 {
-            return ending;
+        // SAFETY: no item of this level is in flight.
+        let mut ending = if is_timed { unsafe { self.time_one_item(timed, feed, new_step()) } } else { Ending::PAUSE };
+        // The tick is looked at less often the more items have fitted into it.
+        let mut count = 0_u64;
+        while ending.loops == 0 && (count == 0 || heartbeat::tick() == tick) {
+            let items;
+            // SAFETY: no item of this level is in flight.
+            (items, ending) = unsafe { feed.run_inline(&mut new_step(), 1 + count.isqrt() as usize) };
+            count += items;
         }
-        let mut step = new_step();
-        // Each item gets this number, since none stays in flight, and the countdown cuts it off at the next tick.
-        step.number = u64::MAX - tick - 1;
-        let (items, stop) = fill_inline(source.fill, source.own, &mut step, &heartbeat::COUNTDOWN);
-        self.count_inline(level, items as u64);
-        if stop == Stop::Exhausted { Ending::OF_ITEMS } else { Ending::of(&step) }
+        self.count_inline(level, count);
+        ending
     }
 
     fn run<'t>(&self, timed: &'t Timed, stays_on_this_thread: bool) -> &'t Arc<Run> {
         timed.run.get_or_init(|| {
             self.site.wrap_panic_hook();
-            let settings = Settings { open_file_limit: os::open_file_limit(), ..timed.layout.settings.clone() };
-            let shape = Shape::new(&timed.layout.stages, settings);
+            let shape = Shape::new(&timed.layout.stages, timed.layout.settings.clone());
             let run =
                 Run::new(shape, pool::global().clone(), timed.observer.clone(), self.setup.options().on_stop.clone());
             self.setup.output.map(|make| run.output.set(make(stays_on_this_thread)));
@@ -319,63 +311,44 @@ impl<'a> Call<'a> {
         self.parts.iter().for_each(|part| unsafe { part.part.catch_up(frontier) });
     }
 
-    fn course_to_relay<'c>(&self, timed: &Timed, course: Option<&'c dyn Course>) -> Option<&'c dyn Course> {
-        let is_cheap = || self.site.memory(self.is_nested).item_cost() < DEAREST_IN_A_RELAY;
-        let is_wanted = || timed.layout.settings.shuffle.map_or_else(is_cheap, |seed| seed % 2 == 1);
-        course.filter(|_| timed.layout.may_relay && !self.is_nested && is_wanted())
-    }
-
-    /// Runs a simple loop until it ends, or is to go on in another way.
-    unsafe fn relay(&self, timed: &Timed, course: &dyn Course) -> Ending {
-        let (layout, cost) = (&timed.layout, self.site.memory(self.is_nested).item_cost());
-        self.site.wrap_panic_hook();
-        let mut goes_on = |ended, work| {
-            let mut relayed = timed.relayed.lock();
-            (relayed.ended, relayed.work) = (relayed.ended + ended, relayed.work + work);
-            drop(relayed);
-            !self.decide(timed, heartbeat::tick()) && self.course_to_relay(timed, Some(course)).is_some()
-        };
-        // SAFETY: the source's `fill` isn't called meanwhile.
-        let outcome = unsafe {
-            relay::run(course, (layout.stages[1].workers, cost), (pool::global(), &layout.settings), &mut goes_on)
-        };
-        timed.relayed.lock().panic = outcome.panic;
-        self.levels[0].decided.store(0, Relaxed);
-        let has_left = outcome.cutoff.inspect(|&cutoff| self.apply_updates(&Frontier([cutoff; MOST_LEVELS]))).is_some();
-        Ending { loops: (outcome.is_exhausted || has_left).into(), has_left }
-    }
-
-    /// Feeds the engine from outside it, until the loop ends or is to go on inline, and waits for the items.
-    unsafe fn share(&self, timed: &Timed, source: Source, mut tick: u64) -> Ending {
-        let (layout, Source { level, program, fill, course, .. }) = (&timed.layout, source);
-        let run = self.run(timed, true);
+    /// Lets the scheduler run the loop until it ends or is to go on inline, and waits for the items.
+    unsafe fn share(&self, timed: &Timed, Feed { level, source, .. }: Feed, mut tick: u64) -> Ending {
+        let (layout, run) = (&timed.layout, self.run(timed, true));
         timed.observer.iter().for_each(|observer| observer.note_inline_step(None, None));
-        // An outer item that runs inline has a span, which the inner items' batches are no part of.
+        // An outer item that runs inline has a span, which the inner items' jobs are no part of.
         let (mut loops, _away) = (0, Span::of(timed.observer.as_deref(), Activity::Away));
-        let mut make_items = |role: Role| {
-            let runner = Runner::new(run, role);
-            loop {
-                // SAFETY: the caller answers for the source.
-                loops = unsafe { runner.feed(level, program, tick, fill) }.loops_ended;
+        // Values hold nothing yet, so a wrong guess at their cost does no harm.
+        let hint = self.site.memory(self.is_nested).item_cost().filter(|_| layout.settings.is_carried && level == 0);
+        let mut serve = || {
+            let caller = Runner::new(run, Role::Caller);
+            // SAFETY: the source outlives `close_root`, and `proceed` was promised the rest.
+            let has_threads = unsafe { run.open_root(level, SourceRef::new(source), hint) };
+            while has_threads && caller.serve_during(tick) {
                 tick = heartbeat::tick();
                 hook::report_deferred();
-                if loops > 0 || self.decide(timed, tick) || self.course_to_relay(timed, course).is_some() {
-                    return runner.drain(level);
+                if self.decide(timed, tick) {
+                    break;
                 }
                 if run.output.get().is_some_and(|output| output.is_full()) {
-                    runner.drain(level);
+                    run.set_reading(false);
+                    caller.drain(level);
+                    run.set_reading(true);
                 }
             }
+            run.set_reading(false);
+            caller.drain(level);
+            loops = run.close_root();
+            has_threads
         };
-        // SAFETY: if a stage takes the caller, the stream was promised that its source may move.
-        match unsafe { launch::launch(run, layout, self.parts, &mut make_items) } {
+        // SAFETY: no item of this level is in flight.
+        match unsafe { launch::launch(run, layout, self.parts, &mut serve) } {
             Ok(true) => {}
             Ok(false) => timed.stays_inline.store(true, Relaxed),
-            Err(fault) => loops = (timed.fault.get_or_init(|| fault), 1).1,
+            Err(fault) => _ = timed.fault.set(fault),
         }
         self.levels[level].decided.store(0, Relaxed);
         self.catch_up();
-        let has_left = run.is_left(level);
+        let has_left = run.is_left(level) || timed.fault.get().is_some();
         Ending { loops: loops.max(has_left.into()), has_left }
     }
 
@@ -404,7 +377,10 @@ impl<'a> Call<'a> {
 
     fn close(&self, timed: &Timed, cleanup: &mut Cleanup) -> (Option<(Position, Payload)>, Option<Fault>) {
         self.has_ended.store(true, Relaxed);
-        let panic = timed.run.get().and_then(|run| run.close(cleanup)).or(timed.relayed.lock().panic.take());
+        let panic = timed.run.get().and_then(|run| run.close(cleanup));
+        if timed.run.get().is_some_and(|run| run.is_broken()) {
+            _ = timed.fault.set(ErrorKind::Internal.because("the scheduler has panicked, and the items in flight are lost"));
+        }
         // SAFETY: no item is in flight.
         let faults: Vec<Fault> = self.parts.iter().filter_map(|part| unsafe { part.part.finish(cleanup) }).collect();
         (panic, timed.fault.get().or(faults.first()).cloned())
@@ -422,10 +398,10 @@ impl Drop for Call<'_> {
 }
 
 #[inline]
-unsafe fn feed_inner(runner: &Runner, source: Source, tick: u64, inner_end: &mut Option<u64>) -> Ending {
-    // SAFETY: the caller answers for the source.
-    let fed = unsafe { runner.feed(source.level, source.program, tick, source.fill) };
-    *inner_end = fed.inner_end.or(*inner_end);
-    // The outer item's batch must stop too, or its later items would change what the exit's own stage has.
-    Ending { loops: fed.loops_ended, has_left: runner.run().is_left(source.level) }
+unsafe fn feed_inner(maker: Maker, feed: Feed, tick: u64, has_items: &mut bool) -> Ending {
+    // SAFETY: the source outlives the call, and stays on this thread.
+    let fed = unsafe { maker.carrier.feed(&maker, SourceRef::new(feed.source), tick) };
+    *has_items |= fed.has_made_items;
+    // The outer item's job must stop too, or its later items would change what the exit's own stage has.
+    Ending { loops: fed.loops_ended, has_left: fed.has_left }
 }

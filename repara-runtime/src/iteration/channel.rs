@@ -8,9 +8,9 @@
 
 use super::Here;
 use super::answers::{No, Yes};
-use super::exits::Witness;
-use super::stream::Header;
-use crate::engine::Runner;
+use super::exits::{Never, Witness};
+use super::headers::Header;
+use crate::scheduler::Carrier;
 use crate::kinds::{Input, Is};
 use std::cell::Cell;
 use std::marker::PhantomData;
@@ -34,36 +34,46 @@ pub struct Source {
 unsafe impl Sync for Source {}
 
 impl Source {
-    /// The runner and the item's number, if earlier items may be in flight.
+    /// The carrier and the item's number, if earlier items may be in flight.
     #[inline]
-    fn company(&self) -> Option<(&Runner<'_>, u64)> {
+    fn company(&self) -> Option<(&dyn Carrier, u64)> {
         // SAFETY: `Watched` has set it for the poll that the source is in.
-        let (runner, spot) = self.here.get().and_then(|here| unsafe { here.runner().zip(here.spot()) })?;
-        (spot.number != self.alone_at.get()).then_some((runner, spot.number))
+        let (carrier, spot) = self.here.get().and_then(|here| unsafe { here.carrier().zip(here.spot()) })?;
+        (spot.number != self.alone_at.get()).then_some((carrier, spot.number))
+    }
+
+    /// Comes before the header is asked for an item.
+    #[inline]
+    pub(super) fn enter(&self, here: Option<Here>) {
+        self.here.set(here);
+    }
+
+    pub(super) fn has_company(&self) -> bool {
+        self.company().is_some()
     }
 
     /// Whether no earlier item has left the loop.
     #[inline]
     pub fn is_wanted(&self) -> bool {
-        self.company().is_none_or(|(runner, _)| !runner.run().is_left(0))
+        self.company().is_none_or(|(carrier, _)| !carrier.is_left(0))
     }
 
     /// After a poll has found nothing: lets the earlier items end, and returns whether to poll again.
     pub fn may_have_been_fed(&self) -> bool {
-        self.company().is_some_and(|(runner, number)| {
-            runner.finish_earlier();
+        self.company().is_some_and(|(carrier, number)| {
+            carrier.finish_earlier();
             self.alone_at.set(number);
-            !runner.run().is_left(0)
+            !carrier.is_left(0)
         })
     }
 
     /// The same in a loop that awaits.
     pub fn may_have_been_fed_meanwhile(&self) -> impl Future<Output = bool> + Send {
         std::future::poll_fn(|_| {
-            let Some((runner, number)) = self.company() else { return Poll::Ready(false) };
-            if runner.is_only_item() {
+            let Some((carrier, number)) = self.company() else { return Poll::Ready(false) };
+            if carrier.is_alone(false) {
                 self.alone_at.set(number);
-                return Poll::Ready(!runner.run().is_left(0));
+                return Poll::Ready(!carrier.is_left(0));
             }
             // SAFETY: as in `company`.
             self.here.get().into_iter().for_each(|here| unsafe { here.step() }.awaits_earlier = true);
@@ -73,11 +83,11 @@ impl Source {
 
     /// Waits for a value for as long as earlier items are in flight.
     #[cold]
-    fn wait<T>(&self, receive: impl Fn(Duration) -> Option<T>) -> Waited<T> {
+    pub(super) fn wait<T>(&self, receive: impl Fn(Duration) -> Option<T>) -> Waited<T> {
         let mut limit = WAITS.0;
-        while let Some((runner, number)) = self.company() {
-            let (is_alone, start) = (runner.is_alone(), Instant::now());
-            if runner.run().is_left(0) {
+        while let Some((carrier, number)) = self.company() {
+            let (is_alone, start) = (carrier.is_alone(true), Instant::now());
+            if carrier.is_left(0) {
                 return Waited::Left;
             }
             if is_alone {
@@ -112,10 +122,12 @@ pub struct Watched<'a, I> {
 
 impl<I: Header> Header for Watched<'_, I> {
     type Item = I::Item;
+    type Value = Never;
+    type Store = ();
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn next_item(&mut self, here: Option<Here>) -> Option<I::Item> {
-        self.source.here.set(here);
+        self.source.enter(here);
         // SAFETY: the caller answers for it.
         let mut next = || unsafe { self.items.next_item(here) };
         next().or_else(|| (self.polls && self.source.may_have_been_fed()).then(next)?)

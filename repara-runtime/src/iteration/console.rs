@@ -9,7 +9,7 @@
 
 use super::ledger::{Ledger, Spot};
 use super::stdout::{Probe, StdStream};
-use crate::engine::{Frontier, Output, Run};
+use crate::scheduler::{Frontier, Output, Position};
 use crate::pool::Notifier;
 use crate::sys::hook::{self, CAN_UNWIND};
 use crate::sys::sync::Lock;
@@ -319,14 +319,13 @@ impl Output for Console {
         self.change(|queue| queue.frontier.0.iter_mut().zip(frontier.0).for_each(|(own, new)| *own = new.max(*own)))
     }
 
-    fn flush(&self, run: &Arc<Run>) {
+    fn flush(&self) -> Option<Position> {
         let has_due = || self.is_behind() && !self.queue.lock().due.is_empty();
         while has_due() && self.can_print() && !self.is_being_flushed.swap(true, SeqCst) {
             self.print_due();
             self.is_being_flushed.store(false, SeqCst);
         }
-        let failed_at = self.queue.lock().failed_at.take();
-        failed_at.inspect(|spot| run.cut_off(spot.level, spot.number));
+        self.queue.lock().failed_at.take().map(|spot| Position::new(spot.level, spot.number))
     }
 
     fn finish(&self) {

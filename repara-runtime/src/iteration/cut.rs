@@ -1,8 +1,8 @@
 //! The awaits of an iteration.
 
 use super::ledger::Spot;
-use crate::engine::{Runner, Step};
-use crate::route::{Key, Next};
+use crate::scheduler::{Carrier, Step};
+use crate::scheduler::{Key, Next};
 use crate::sys::sync;
 use std::pin::Pin;
 use std::ptr::NonNull;
@@ -123,11 +123,11 @@ impl Here {
         unsafe { *context.waker().data().cast::<Self>() }
     }
 
-    /// `None` if the iteration runs inline, or in a relay.
+    /// `None` if the iteration runs inline.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) unsafe fn runner<'a>(self) -> Option<&'a Runner<'a>> {
-        // SAFETY: as for `step`.
-        if self.is_surely_inline { None } else { unsafe { self.step() }.runner }
+    pub(super) unsafe fn carrier<'a>(self) -> Option<&'a dyn Carrier> {
+        // SAFETY: the poll is still going on.
+        if self.is_surely_inline { None } else { unsafe { self.step() }.carrier }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -139,15 +139,15 @@ impl Here {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) unsafe fn is_inline(self) -> bool {
         // SAFETY: as for `step`.
-        unsafe { self.runner() }.is_none()
+        unsafe { self.carrier() }.is_none()
     }
 
     /// `None` if the iteration runs inline.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) unsafe fn spot(self) -> Option<Spot> {
         // SAFETY: as for `step`.
-        let &mut Step { runner, is_relayed, level, number, .. } = unsafe { self.step() };
-        (!self.is_surely_inline && (runner.is_some() || is_relayed)).then_some(Spot { level, number })
+        let &mut Step { carrier, level, number, .. } = unsafe { self.step() };
+        (!self.is_surely_inline && carrier.is_some()).then_some(Spot { level, number })
     }
 
     /// The lanes of the farm that the item is going to, if it has workers. If not, keys and routes aren't evaluated.
@@ -155,13 +155,6 @@ impl Here {
     pub unsafe fn lanes(self, to: Destination) -> Option<usize> {
         // SAFETY: as for `step`.
         if self.is_surely_inline { None } else { unsafe { self.step() }.lanes_of(to.next.stage().into()) }
-    }
-
-    /// Keeps a multicast's item behind its copies, in a farm whose order is otherwise free.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn behind_its_copies(self, to: Destination) -> Destination {
-        // SAFETY: as for `step`.
-        Destination { next: to.next.with_key(unsafe { self.step() }.number as u8), ..to }
     }
 
     /// Ends the item's part in this stage. The cut is ready at once if the thread runs the next stage too.

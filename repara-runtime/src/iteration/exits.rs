@@ -47,6 +47,12 @@ impl<T> Witness<T> {
         Self::NEW
     }
 
+    /// For a value that mustn't be evaluated.
+    #[inline]
+    pub fn made_by(_: impl FnOnce() -> Self) -> Self {
+        Self::NEW
+    }
+
     /// In place of `crossing`, for a target that a `#[map]` never jumps to.
     pub fn never_left(self) -> (Witness<Never>, fn(Never) -> T) {
         (Witness::NEW, |never| match never {})

@@ -1,7 +1,7 @@
 //! Checks that a farm looks up only its item's key in `state`. Its shard has no other, or none that it can rely on.
 
 use super::exits::Witness;
-use crate::route::Key;
+use crate::scheduler::Key;
 use crate::window::{TimeWindows, Windows};
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::Hash;

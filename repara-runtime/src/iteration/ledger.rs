@@ -4,7 +4,7 @@
 //! one number stay in the order that they came in. When an item begins an inner loop, what is kept for it and for the
 //! items before it *descends* to the number of its first inner item. So a deeper level's effects always come first.
 
-use crate::engine::Frontier;
+use crate::scheduler::Frontier;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 

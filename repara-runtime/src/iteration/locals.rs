@@ -4,7 +4,7 @@
 
 use super::exits::Witness;
 use crate::partition::Partition;
-use crate::route::Key;
+use crate::scheduler::Key;
 use crate::sys::unwind::Cleanup;
 use std::borrow::Borrow;
 use std::{mem, slice};

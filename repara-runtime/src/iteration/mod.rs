@@ -4,7 +4,7 @@
 //! | --- | --- |
 //! | `stream`, `program` | the loop that makes the futures, and polls them inline or gives them to the engine |
 //! | `task` | the same for a loop that awaits |
-//! | `simple`, `relayed` | which headers a relay may read, and the futures as it calls them |
+//! | `headers`, `lines`, `feeder` | a loop's header, those whose items any thread may begin, and how the scheduler calls them |
 //! | `call`, `pace`, `launch` | what one call does whatever its types: choose between the two, and start threads |
 //! | `cut`, `multicast` | the awaits, and where an item goes at each |
 //! | `lend`, `buffers`, `exits` | outer variables that one stage has, buffers, and the values of exits |
@@ -28,10 +28,13 @@ pub mod channel;
 pub mod console;
 pub mod cut;
 pub mod exits;
+mod feeder;
+pub mod headers;
 pub mod keys;
 mod launch;
 mod ledger;
 pub mod lend;
+pub mod lines;
 pub mod locals;
 pub mod multicast;
 pub mod numbers;
@@ -41,9 +44,7 @@ pub mod part;
 pub mod printing;
 pub mod program;
 pub mod questions;
-mod relayed;
 pub mod shards;
-pub mod simple;
 pub mod stdout;
 pub mod stream;
 pub mod task;

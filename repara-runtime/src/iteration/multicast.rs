@@ -1,7 +1,7 @@
 //! A farm's own `route`, which names one worker or several.
 
 use super::cut::{Destination, Here};
-use crate::engine::Multicast;
+use crate::scheduler::Multicast;
 use std::borrow::Borrow;
 use std::marker::PhantomData;
 
@@ -114,7 +114,7 @@ impl Here {
     pub unsafe fn multicast(self, copies: impl IntoIterator<Item = ItemCopy>) {
         // SAFETY: this is the poll.
         let step = unsafe { self.step() };
-        let runner = step.runner.expect("a route is asked only on threads");
-        copies.into_iter().for_each(|ItemCopy(to, copy)| runner.multicast(step, to.next, copy));
+        let carrier = step.carrier.expect("a route is asked only on threads");
+        copies.into_iter().for_each(|ItemCopy(to, copy)| carrier.multicast(step, to.next, copy));
     }
 }

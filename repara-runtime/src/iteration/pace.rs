@@ -1,6 +1,7 @@
 //! Times a call for its site's tuner, once in each tick, and says whether it is to go on inline.
 
-use crate::engine::{Mode, Run, Sample, Tuner};
+use crate::scheduler::{Mode, Run, Sample, Tuner};
+use crate::constants::{BATCH_TIME, CHEAP, THRIFT, TICK, WAKE_UP};
 use crate::pool::{self, Urgency, heartbeat};
 use crate::setup::Layout;
 use crate::sys::hook;
@@ -8,15 +9,6 @@ use crate::sys::sync::{self, Lock};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-
-/// A farm with a number keeps a queue, so that other workers can take over if an item blocks. But items of fewer
-/// nanoseconds than this may be left to the caller.
-const SOLO: f64 = 500.0;
-
-/// A tick that is noticed so many nanoseconds late has met a slow item.
-const LONG_DELAY: u64 = 100_000;
-/// Threads that call one loop would fight over an exact count, and no more calls than this can gain from threads in one tick.
-const MOST_UNTIMED_CALLS: u64 = 50;
 
 /// What a loop remembers from call to call. Each loop has one, in a `static`.
 pub struct Site {
@@ -43,14 +35,15 @@ impl Memory {
     #[inline]
     pub fn count_untimed_call(&self) {
         let calls = self.untimed_calls.load(Relaxed);
-        if calls < MOST_UNTIMED_CALLS {
+        // Threads that call one loop would fight over an exact count, and no more calls than this can gain from threads.
+        if calls < TICK / WAKE_UP {
             self.untimed_calls.store(calls + 1, Relaxed);
         }
     }
 
     /// The nanoseconds of work for an item, as last measured.
-    pub fn item_cost(&self) -> f64 {
-        f64::from_bits(self.item_cost.load(Relaxed))
+    pub fn item_cost(&self) -> Option<f64> {
+        Some(f64::from_bits(self.item_cost.load(Relaxed))).filter(|&cost| cost > 0.0)
     }
 }
 
@@ -63,7 +56,7 @@ impl Site {
                 inline_tick: AtomicU64::new(0),
                 untimed_calls: AtomicU64::new(0),
                 only_computes: AtomicBool::new(false),
-                item_cost: AtomicU64::new(f64::MAX.to_bits()),
+                item_cost: AtomicU64::new(0),
             }
         }
         Self {
@@ -165,7 +158,8 @@ impl Pace {
         self.mode = if is_crowded_out && !is_numbered { Mode::Alone } else { tuner.mode() };
         self.is_inline = self.mode == Mode::Alone && !is_numbered;
         if let Some(run) = context.run.filter(|_| is_numbered) {
-            run.set_solo(self.mode == Mode::Alone && tuner.cost() < SOLO && !run.lets_items_pass());
+            // It keeps its queue, so that other workers can take over if an item blocks. But quick items are left to the caller.
+            run.set_solo(self.mode == Mode::Alone && tuner.cost() < THRIFT * CHEAP && !run.lets_items_pass());
         }
         let needs_no_timing = self.is_inline && context.is_plain && (is_crowded_out || !tuner.is_on_trial());
         memory.inline_tick.store(if needs_no_timing { tick } else { 0 }, Relaxed);
@@ -191,7 +185,8 @@ impl Pace {
     fn record(&mut self, tuner: &mut Tuner, context: &Context, progress: Progress, calls: u64) {
         let (now, before) = (sync::now(), std::mem::replace(&mut self.progress, progress));
         let time = now - std::mem::replace(&mut self.since, now);
-        if std::mem::take(&mut self.is_untimed) && time < LONG_DELAY {
+        // A tick that is noticed late has met a slow item.
+        if std::mem::take(&mut self.is_untimed) && time < BATCH_TIME {
             return;
         }
         if self.is_inline && progress.shared.0 != before.shared.0 {
@@ -209,8 +204,7 @@ impl Pace {
             let cost = work.filter(|_| !self.is_inline).unwrap_or(time) as f64 / items as f64;
             context.memory.item_cost.store(cost.to_bits(), Relaxed);
         }
-        let is_nest = context.layout.stages.iter().any(|stage| stage.inner_loops > 0);
-        let sample = Sample { items, time, work, calls, is_nest };
+        let sample = Sample { items, time, work, calls };
         tuner.record(self.mode, sample, context.run.map_or(1, |run| run.width()));
     }
 }

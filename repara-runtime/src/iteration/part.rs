@@ -3,7 +3,7 @@
 use super::Here;
 use super::lend::Turn;
 use super::locals::Locals;
-use crate::engine::{Frontier, Run};
+use crate::scheduler::{Frontier, Run};
 use crate::error::Fault;
 use crate::sys::unwind::Cleanup;
 use crossbeam_utils::CachePadded;

@@ -2,9 +2,10 @@
 
 use super::Here;
 use super::console::{Console, Entered, Outlet, Printer};
+use super::exits::Never;
+use super::headers::Header;
 use super::stdout::StdStream;
-use super::stream::Header;
-use crate::engine::Output;
+use crate::scheduler::Output;
 use crate::setup::Setup;
 use std::any::{Any, TypeId};
 use std::fmt::Arguments;
@@ -53,7 +54,7 @@ impl Here {
     #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn console<'a>(self) -> Option<&'a Console> {
         // SAFETY: this is the poll.
-        (&**unsafe { self.runner() }?.run().output.get()? as &dyn Any).downcast_ref()
+        (unsafe { self.carrier() }?.output()? as &dyn Any).downcast_ref()
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
@@ -73,8 +74,8 @@ impl Here {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn hand_text_down(self) {
         // SAFETY: this is the poll.
-        if let (Some(console), Some(spot), Some(runner)) = unsafe { (self.console(), self.spot(), self.runner()) } {
-            console.descend(spot, || runner.next_number(spot.level + 1));
+        if let (Some(console), Some(spot), Some(carrier)) = unsafe { (self.console(), self.spot(), self.carrier()) } {
+            console.descend(spot, || carrier.next_number(spot.level + 1));
         }
     }
 }
@@ -97,6 +98,8 @@ impl<F: Future> Future for Printing<F> {
 
 impl<I: Header> Header for Printing<I> {
     type Item = I::Item;
+    type Value = Never;
+    type Store = ();
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn next_item(&mut self, here: Option<Here>) -> Option<I::Item> {

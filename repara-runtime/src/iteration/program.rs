@@ -2,11 +2,9 @@
 
 use super::buffers::Buffers;
 use super::cut::{self, Here};
-use crate::engine::sweep::{self, Stop};
-use crate::engine::{Cursor, Position, Program, ProgramRef, Step};
-use crate::route::{Next, Slot};
+use crate::scheduler::{Cursor, Label, Next, Position, Program, Slot, Slots, Step, Stop, sweep};
 use crate::sys::sync::Lock;
-use crate::sys::unwind::{discard, earliest};
+use crate::sys::unwind::{Cleanup, discard, earliest};
 use std::alloc::Layout;
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
@@ -149,6 +147,7 @@ impl<R, A, H, B: Fn(A) -> H> Exits<R, A, H, B> {
 /// A slot's memory. A future that has ended has dropped all its variables, so it is simply written over.
 #[repr(C)]
 pub(super) struct Contents<F, K: Buffers> {
+    label: MaybeUninit<Label>,
     iteration: MaybeUninit<F>,
     kept: K::Kept,
 }
@@ -156,7 +155,7 @@ pub(super) struct Contents<F, K: Buffers> {
 impl<F, K: Buffers> Default for Contents<F, K> {
     #[inline]
     fn default() -> Self {
-        Self { iteration: MaybeUninit::uninit(), kept: K::Kept::default() }
+        Self { label: MaybeUninit::uninit(), iteration: MaybeUninit::uninit(), kept: K::Kept::default() }
     }
 }
 
@@ -170,28 +169,16 @@ impl<F, K: Buffers> Contents<F, K> {
     }
 
     /// # Safety
-    /// The slot has these contents, and holds an iteration that is this thread's.
+    /// The slot has these contents.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn iteration<'a>(slot: Slot) -> Pin<&'a mut F> {
-        // SAFETY: the caller answers for it. The iteration comes first, and never moves out of its slot.
-        unsafe { Pin::new_unchecked(slot.0.cast().as_mut()) }
+    pub unsafe fn iteration(slot: Slot) -> NonNull<F> {
+        // SAFETY: the field is within the slot.
+        unsafe { slot.0.byte_add(std::mem::offset_of!(Self, iteration)).cast() }
     }
 }
 
 #[repr(transparent)]
 pub(super) struct Typed<E, F, K, const AWAITS: bool>(E, PhantomData<fn(F, K)>);
-
-impl<R, A, H, B: Fn(A) -> H, F: Future<Output = R>, K: Buffers, const AWAITS: bool>
-    Typed<Exits<R, A, H, B>, F, K, AWAITS>
-{
-    /// # Safety
-    /// As for [`ProgramRef::new`].
-    #[inline]
-    pub unsafe fn erased(&self) -> ProgramRef {
-        // SAFETY: the caller answers for it.
-        unsafe { ProgramRef::new(self) }
-    }
-}
 
 impl<R, A, H, B: Fn(A) -> H, F: Future<Output = R>, K: Buffers, const AWAITS: bool> Program
     for Typed<Exits<R, A, H, B>, F, K, AWAITS>
@@ -200,35 +187,38 @@ impl<R, A, H, B: Fn(A) -> H, F: Future<Output = R>, K: Buffers, const AWAITS: bo
         Layout::new::<Contents<F, K>>()
     }
 
-    unsafe fn prepare(&self, slot: Slot) {
-        // SAFETY: the slot has this layout.
-        unsafe { Contents::<F, K>::kept(slot).write(K::Kept::default()) };
+    unsafe fn prepare(&self, slots: Slots, count: usize) {
+        // SAFETY: the slots have this layout.
+        (0..count).for_each(|place| unsafe { Contents::<F, K>::kept(slots.at(place)).write(K::Kept::default()) });
     }
 
-    unsafe fn run(&self, cursor: &mut Cursor, step: &mut Step) -> Stop {
-        // An iteration that is suspended in one of the user's awaits keeps a pointer to its step.
-        let mut copy = (!AWAITS).then(|| Step { tapped: None, ..step.for_registers() });
-        let stop = sweep::run(
-            cursor,
-            copy.as_mut().unwrap_or(step),
-            size_of::<F>(),
-            // SAFETY: the slot holds an iteration.
+    unsafe fn resume(&self, cursor: &mut Cursor, step: &mut Step) -> Stop {
+        // SAFETY: each slot that is polled holds an iteration, which never moves out of it.
+        step.in_registers(
+            AWAITS,
             #[cfg_attr(not(debug_assertions), inline(always))]
-            |slot, step| unsafe { self.0.poll(Contents::<F, K>::iteration(slot), Here::new(step, false)) },
-        );
-        if let Some(copy) = copy {
-            *step = copy;
-        }
-        stop
+            |step| unsafe {
+                (step.tapped, step.first_cut) = (None, None);
+                sweep::resume(
+                    cursor,
+                    step,
+                    size_of::<Contents<F, K>>(),
+                    #[cfg_attr(not(debug_assertions), inline(always))]
+                    |slot, step| self.0.poll(Pin::new_unchecked(Contents::<F, K>::iteration(slot).as_mut()), Here::new(step, false)),
+                )
+            },
+        )
     }
 
     unsafe fn cancel(&self, slot: Slot) {
         // SAFETY: the slot holds an iteration.
-        unsafe { slot.0.cast::<F>().drop_in_place() };
+        unsafe { Contents::<F, K>::iteration(slot).drop_in_place() };
     }
 
-    unsafe fn retire(&self, slot: Slot) {
-        // SAFETY: the slot was prepared.
-        unsafe { Contents::<F, K>::kept(slot).drop_in_place() };
+    unsafe fn retire(&self, slots: Slots, count: usize, cleanup: &mut Cleanup) {
+        for place in (0..count).filter(|_| std::mem::needs_drop::<K::Kept>()) {
+            // SAFETY: the slot was prepared.
+            cleanup.attempt(|| unsafe { Contents::<F, K>::kept(slots.at(place)).drop_in_place() });
+        }
     }
 }

@@ -9,7 +9,7 @@ use super::lend::Turn;
 use super::locals::{BorrowsAs, State};
 use super::part::{FarmPart, Part};
 use crate::partition::Partition;
-use crate::route::Key;
+use crate::scheduler::Key;
 use crate::sys::sync::Lock;
 use crate::sys::unwind::Cleanup;
 use crossbeam_utils::CachePadded;

@@ -2,23 +2,20 @@
 //! twice.
 
 use super::buffers::Buffers;
-use super::call::{Call, Ending, Source};
+use super::call::{Call, Ending, Feed};
 use super::cut::{self, Cut, Destination, Here};
 use super::exits::Never;
+use super::feeder::Feeder;
+use super::headers::Header;
 use super::lend::Environment;
 use super::multicast::{ItemCopy, Outlasts, Route};
 use super::pace::Site;
 use super::part::Part;
 use super::program::{Contents, Exits, Input};
-use super::relayed::Relayed;
-use crate::engine::relay::Course;
-use crate::engine::sweep::{self, Quota};
-use crate::engine::{Cursor, Multicast, Runner, Step};
 use crate::error::Error;
 use crate::pool::heartbeat;
-use crate::route::{Next, Slot};
+use crate::scheduler::{Carrier, Maker, Multicast, Next, Slot, Step};
 use crate::setup::Setup;
-use crate::sys::sync::AtomicU64;
 use crossbeam_utils::CachePadded;
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
@@ -36,31 +33,6 @@ pub enum End<A> {
     Left(A),
     /// It has called `leave_at_home`.
     LeftAtHome,
-}
-
-/// A loop's iterator, or a wrapper that must know where it runs.
-pub trait Header {
-    type Item;
-
-    /// The loop is simple, any thread may use this and its items, and those need no drop.
-    const IS_RELAYED: bool = false;
-
-    /// `here` is the poll that the item will begin in. Inline, there may be none.
-    unsafe fn next_item(&mut self, here: Option<Here>) -> Option<Self::Item>;
-
-    /// For a relay: it has no more items than this.
-    fn most_left(&self) -> usize {
-        usize::MAX
-    }
-}
-
-impl<I: Iterator> Header for I {
-    type Item = I::Item;
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    unsafe fn next_item(&mut self, _: Option<Here>) -> Option<I::Item> {
-        self.next()
-    }
 }
 
 impl End<Never> {
@@ -105,7 +77,7 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
     ///
     /// # Safety
     /// It is called once. The futures stop at each of the setup's stages in turn, and are `Send`. If a stage takes the
-    /// caller, `items` and `buffers` may be used on another thread. The header is a `SimpleHeader` only if the loop is simple.
+    /// caller, `items` and `buffers` may be used on another thread. If the header is carried, any thread may run the source's statements.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn try_run<I: Header, K: Buffers, F: Future<Output = R>>(
         &self,
@@ -113,9 +85,9 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
         buffers: K,
         make: impl Fn(Input<I::Item, K::Spares>) -> F,
     ) -> Result<Option<H>, Error> {
-        self.call.begin()?;
+        self.call.begin(I::CARRIAGE)?;
         // SAFETY: the caller answers for it.
-        let (_, _items) = unsafe { self.drive(0, None, &mut None, items, &buffers, &make) };
+        let (_, _items) = unsafe { self.drive(0, None, &mut false, items, &buffers, &make) };
         self.outcome()
     }
 
@@ -157,9 +129,11 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
         // SAFETY: this is the poll.
         let outer = unsafe { here.step() };
         cut::note_first_cut(outer);
-        (inner.runner, inner.level) = (outer.runner.map(|runner| NonNull::from(runner).cast()), outer.level + 1);
+        // SAFETY: only the lifetime changes, and the carrier is used only in this poll.
+        (inner.carrier, inner.level) = (unsafe { std::mem::transmute::<Option<&dyn Carrier>, Option<&dyn Carrier>>(outer.carrier) }, outer.level + 1);
+        let maker = outer.carrier.map(|carrier| Maker { carrier, level: outer.level, number: outer.number, worker: outer.worker });
         // SAFETY: the outer item has its stage's turn, and `inner` keeps what the futures borrow until they have ended.
-        let (ending, _items) = unsafe { self.drive(inner.level, outer.runner, &mut inner.end, items, &(), &make) };
+        let (ending, _items) = unsafe { self.drive(inner.level, maker, &mut inner.has_items, items, &(), &make) };
         outer.loops_ended = ending.loops - 1;
         outer.has_left |= ending.has_left;
     }
@@ -170,8 +144,8 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
     unsafe fn drive<I: Header, K: Buffers, F: Future<Output = R>>(
         &self,
         level: usize,
-        runner: Option<&Runner>,
-        inner_end: &mut Option<u64>,
+        maker: Option<Maker>,
+        has_items: &mut bool,
         mut items: I,
         buffers: &K,
         make: &impl Fn(Input<I::Item, K::Spares>) -> F,
@@ -182,7 +156,7 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
         let spares = |slot| unsafe { buffers.spares(Contents::<F, K>::kept(slot)) };
         loop {
             let tick = heartbeat::tick();
-            if self.call.is_inline(level, tick, runner) {
+            if self.call.is_inline(level, tick, maker.is_some()) {
                 let mut count = 0;
                 let ending = loop {
                     // SAFETY: there is no poll to answer for.
@@ -204,45 +178,13 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
             // Moved, so that the loop above can keep it in registers. And the source writes to it for each item, while other
             // threads read the variables around it.
             let lent = CachePadded::new(UnsafeCell::new(items));
-            let header = &*lent;
-            let fill = &mut |cursor: &mut Cursor, step: &mut Step, cutoff: &AtomicU64, quota: &mut Quota| {
-                let mut copy = step.for_registers();
-                let stop = sweep::fill(
-                    cursor,
-                    &mut copy,
-                    (cutoff, quota),
-                    size_of::<F>(),
-                    #[cfg_attr(not(debug_assertions), inline(always))]
-                    |slot, step| {
-                        // SAFETY: the engine gives only slots of this program, which hold no iteration.
-                        unsafe {
-                            let Some(value) = (*header.get()).next_item(Some(Here::new(step, false))) else {
-                                return false;
-                            };
-                            self.exits.begin(slot.0.cast(), make, (value, spares(slot)), Here::new(step, false));
-                        }
-                        true
-                    },
-                );
-                *step = copy;
-                stop
-            };
-            let relayed;
-            let course: Option<&dyn Course> = if const { I::IS_RELAYED } {
-                relayed = Relayed { exits: &self.exits, header, make, spares: spares(own), iterations: PhantomData };
-                Some(&relayed)
-            } else {
-                None
-            };
-            // SAFETY: the exits outlive the call, and this function's caller answers for the futures.
-            let ending = unsafe {
-                self.call.proceed(
-                    Source { level, program: self.exits.program::<F, K, false>().erased(), own, fill, course },
-                    runner,
-                    inner_end,
-                )
-            };
+            let feeder = Feeder::<_, _, _, _, F, false> { exits: &self.exits, header: &*lent, buffers, make, iterations: PhantomData };
+            // SAFETY: this function's caller has promised where the futures and the header may be used.
+            let mut ending = unsafe { self.call.proceed(Feed { level, source: &feeder, own }, maker, has_items) };
             items = lent.into_inner().into_inner();
+            if items.has_item_for_caller() && !ending.has_left {
+                ending = self.call.stay_inline();
+            }
             if ending.loops > 0 {
                 return (ending, items);
             }
@@ -303,20 +245,20 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
 /// Keeps what an inner loop's items borrow, until they have ended.
 pub struct InnerLoop<F> {
     /// That of the poll in which the header ran.
-    runner: Option<NonNull<Runner<'static>>>,
+    carrier: Option<&'static dyn Carrier>,
     level: usize,
-    /// The number after that of the last item, if it may still be in flight.
-    end: Option<u64>,
+    /// Some may still be in flight.
+    has_items: bool,
     futures: PhantomData<fn() -> F>,
 }
 
-// SAFETY: the runner is used only in its own poll.
+// SAFETY: the carrier is used only in its own poll.
 unsafe impl<F> Send for InnerLoop<F> {}
 
 impl<F> Default for InnerLoop<F> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn default() -> Self {
-        Self { runner: None, level: 0, end: None, futures: PhantomData }
+        Self { carrier: None, level: 0, has_items: false, futures: PhantomData }
     }
 }
 
@@ -325,11 +267,7 @@ impl<F> InnerLoop<F> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn join(&mut self, here: Here) -> Cut {
         // SAFETY: this is the poll.
-        unsafe {
-            let Some(end) = self.end.take() else { return cut::begin() };
-            here.step().inner_end = end;
-            here.cut(Destination::stage(Next::JOIN))
-        }
+        unsafe { if std::mem::take(&mut self.has_items) { here.cut(Destination::stage(Next::JOIN)) } else { cut::begin() } }
     }
 }
 
@@ -337,9 +275,9 @@ impl<F> InnerLoop<F> {
 impl<F> Drop for InnerLoop<F> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn drop(&mut self) {
-        if let Some(runner) = self.end.and(self.runner) {
-            // SAFETY: that panic is still in the poll that the header ran in.
-            unsafe { runner.as_ref() }.drain(self.level);
+        // That panic is still in the poll that the header ran in, so the carrier is valid.
+        if let Some(carrier) = self.carrier.filter(|_| self.has_items) {
+            carrier.drain(self.level);
         }
     }
 }

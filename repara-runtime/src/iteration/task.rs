@@ -1,12 +1,12 @@
 //! A loop that awaits, as a future of the calling task.
 
 use super::buffers::Buffers;
-use super::cut::Here;
-use super::program::{Contents, Input};
-use super::stream::{Header, Stream};
-use crate::engine::sweep::{self, Quota};
-use crate::engine::{Cursor, Driver, Step};
-use crate::sys::sync::AtomicU64;
+use super::feeder::Feeder;
+use super::headers::Header;
+use super::program::Input;
+use super::stream::Stream;
+use crate::scheduler::{Driver, SourceRef};
+use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -16,7 +16,7 @@ pub struct Awaiting<'s, S, I, K, M, F> {
     /// It is dropped first, with the items.
     driver: Option<Driver>,
     stream: &'s S,
-    source: (I, K, M),
+    source: (UnsafeCell<I>, K, M),
     iterations: PhantomData<F>,
 }
 
@@ -34,7 +34,7 @@ impl<R, A, H, B: Fn(A) -> H> Stream<'_, R, A, H, B> {
         M: Fn(Input<I::Item, K::Spares>) -> F,
     {
         let driver = self.call.begin_in_task().unwrap_or_else(|error| error.raise());
-        Awaiting { driver: Some(driver), stream: self, source: (items, buffers, make), iterations: PhantomData }
+        Awaiting { driver: Some(driver), stream: self, source: (items.into(), buffers, make), iterations: PhantomData }
     }
 }
 
@@ -51,19 +51,9 @@ where
     fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<H>> {
         // SAFETY: nothing is moved out of it but the driver, which is `Unpin`.
         let Awaiting { driver, stream, source: (items, buffers, make), .. } = unsafe { self.get_unchecked_mut() };
-        let fill = &mut |cursor: &mut Cursor, step: &mut Step, cutoff: &AtomicU64, quota: &mut Quota| {
-            // SAFETY: the engine gives only slots of this program, which hold no iteration.
-            sweep::fill(cursor, step, (cutoff, quota), size_of::<F>(), |slot, step| unsafe {
-                let Some(value) = items.next_item(Some(Here::new(step, false))) else { return false };
-                let input = (value, buffers.spares(Contents::<F, K>::kept(slot)));
-                stream.exits.begin(slot.0.cast(), make, input, Here::new(step, false));
-                true
-            })
-        };
-        // SAFETY: the exits outlive the call, and `run_in_task`'s caller answers for the futures.
-        ready!(unsafe {
-            driver.as_mut().expect("it hasn't ended").poll(context, stream.exits.program::<F, K, true>().erased(), fill)
-        });
+        let feeder = Feeder::<_, _, _, _, F, true> { exits: &stream.exits, header: items, buffers, make, iterations: PhantomData };
+        // SAFETY: the feeder outlives the poll, and makes the same iterations in each.
+        ready!(unsafe { driver.as_mut().expect("it hasn't ended").poll(context, SourceRef::new(&feeder)) });
         *driver = None;
         stream.call.catch_up();
         Poll::Ready(stream.outcome().unwrap_or_else(|error| error.raise()))

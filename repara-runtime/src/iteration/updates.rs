@@ -8,7 +8,7 @@ use super::exits::Witness;
 use super::ledger::{Ledger, Spot};
 use super::lend::{Changed, Lent, Turn};
 use super::part::{FarmPart, Part};
-use crate::engine::{Frontier, Runner};
+use crate::scheduler::{Carrier, Frontier};
 use crate::sys::sync::Lock;
 use crate::sys::unwind::{Cleanup, catch};
 use std::ops::{Deref, DerefMut};
@@ -255,9 +255,9 @@ impl<'a, 'v, T, F: Fn(&mut T, T, usize), const N: usize> Updates<'a, 'v, T, F, N
     pub unsafe fn leave_behind(&mut self, here: Here, has_inner_loop: bool) {
         // SAFETY: this is the poll. Inline, the item is the oldest.
         unsafe {
-            match here.runner().zip(self.spot) {
-                Some((runner, spot)) if has_inner_loop || self.are_pending() => {
-                    self.enter(runner, spot, has_inner_loop)
+            match here.carrier().zip(self.spot) {
+                Some((carrier, spot)) if has_inner_loop || self.are_pending() => {
+                    self.enter(carrier, spot, has_inner_loop)
                 }
                 Some(_) => {}
                 None => self.apply(),
@@ -265,7 +265,7 @@ impl<'a, 'v, T, F: Fn(&mut T, T, usize), const N: usize> Updates<'a, 'v, T, F, N
         }
     }
 
-    fn enter(&mut self, runner: &Runner, spot: Spot, has_inner_loop: bool) {
+    fn enter(&mut self, carrier: &dyn Carrier, spot: Spot, has_inner_loop: bool) {
         let total = self.total;
         if !self.are_pending() && total.first_waiting.load(Acquire) == u64::MAX {
             return;
@@ -273,10 +273,10 @@ impl<'a, 'v, T, F: Fn(&mut T, T, usize), const N: usize> Updates<'a, 'v, T, F, N
         total.with_ledger(|waiting| {
             self.drain(|nth, operand| waiting.ledger.add(spot, (nth, operand)));
             if has_inner_loop {
-                waiting.ledger.descend(spot, runner.next_number(spot.level + 1));
+                waiting.ledger.descend(spot, carrier.next_number(spot.level + 1));
             }
             if waiting.ledger.len() >= waiting.next_look {
-                total.apply_due(waiting, &runner.run().frontier());
+                total.apply_due(waiting, &carrier.frontier());
             }
         });
     }

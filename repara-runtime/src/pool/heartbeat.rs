@@ -4,18 +4,15 @@
 //! whose threads are all stuck in the user's code can't call for help itself.
 
 use super::notifier::Notifier;
+use crate::constants;
 use crate::sys::sync::{self, AtomicBool, Lock};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 use std::time::Duration;
 
-/// Each tick takes a core from a worker for about 10 µs.
-const PERIOD: Duration = Duration::from_millis(1);
 const STACK: usize = 256 << 10;
 
 static TICK: AtomicU64 = AtomicU64::new(1);
-/// `u64::MAX` less the tick.
-pub(crate) static COUNTDOWN: AtomicU64 = AtomicU64::new(u64::MAX - 1);
 static TIME_OF_TICK: AtomicU64 = AtomicU64::new(0);
 
 /// The number of the latest tick. It is never 0.
@@ -25,14 +22,13 @@ pub(crate) fn tick() -> u64 {
 }
 
 pub(super) fn advance() {
-    COUNTDOWN.fetch_sub(1, SeqCst);
     TICK.fetch_add(1, SeqCst);
 }
 
 /// The least time that has passed since `earlier` stopped being the latest tick, in nanoseconds.
 pub(crate) fn time_since(earlier: u64) -> u64 {
     let later_ticks = tick().saturating_sub(earlier + 1);
-    later_ticks * PERIOD.as_nanos() as u64 + sync::now().saturating_sub(TIME_OF_TICK.load(Relaxed))
+    later_ticks * constants::TICK + sync::now().saturating_sub(TIME_OF_TICK.load(Relaxed))
 }
 
 /// What the heartbeat looks at on each tick.
@@ -102,7 +98,7 @@ impl Heartbeat {
 
     pub fn beat_while_armed(&self) {
         loop {
-            sync::sleep(PERIOD);
+            sync::sleep(Duration::from_nanos(constants::TICK));
             if !self.is_armed.swap(false, SeqCst) {
                 return;
             }

@@ -3,6 +3,7 @@
 use super::context::Context;
 use super::heartbeat::Heartbeat;
 use super::notifier::Notifier;
+use crate::constants::{RETIREMENT, SPIN};
 use crate::sys::cores::Allowed;
 use crate::sys::sync::{self, AtomicUsize, Lock};
 use std::cell::Cell;
@@ -10,11 +11,6 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-
-/// A helper that is still spinning joins the next call of a short loop in 1 µs, and one that sleeps in 15.
-const LINGER: Duration = Duration::from_micros(30);
-/// A helper beyond the number of cores ends after so long without a job.
-const RETIREMENT: Duration = Duration::from_secs(10);
 
 pub(crate) trait Job: Send + Sync {
     /// Runs on a helper, and doesn't panic.
@@ -132,11 +128,12 @@ impl Pool {
             if let Some(assignment) = own.assignment.lock().take() {
                 return Some(assignment);
             }
-            if own.notifier.spin(LINGER) || own.notifier.sleep_at_most(RETIREMENT) {
+            // A helper that is still spinning joins the next call of a short loop at once.
+            if own.notifier.spin(Duration::from_nanos(SPIN)) || own.notifier.sleep_at_most(Duration::from_nanos(RETIREMENT)) {
                 continue;
             }
             let mut idle = self.idle.lock();
-            let is_surplus = idle.len() > kept && sync::now() - since >= RETIREMENT.as_nanos() as u64;
+            let is_surplus = idle.len() > kept && sync::now() - since >= RETIREMENT;
             if let Some(at) = idle.iter().position(|helper| Arc::ptr_eq(helper, own)).filter(|_| is_surplus) {
                 idle.remove(at);
                 return None;

@@ -6,9 +6,8 @@ use super::sampler::Sampler;
 use super::spans::{self, Segment};
 use super::tally::Outline;
 use super::trace::{self, TRACE};
-use super::watch::Watch;
-use crate::engine::{Activity, Observer, Tap, Waiting};
-use crate::route::{Item, Next, Routing};
+use super::watch::{Watch, Watched};
+use crate::scheduler::{Activity, Observer, Routing, Waiting};
 use crate::sys::sync::Lock;
 use crossbeam_utils::CachePadded;
 use std::sync::Arc;
@@ -72,7 +71,7 @@ impl Meters {
         };
         let names = stages.iter().map(|stage| stage.name.as_str()).chain(["inline"]);
         let meters = Arc::new(Self {
-            workers: (0..stages.len()).map(|at| (0..stages[at].workers).map(|nth| worker(at, nth)).collect()).collect(),
+            workers: (0..stages.len()).map(|at| (0..outline.threads_in(at)).map(|nth| worker(at, nth)).collect()).collect(),
             inline_birth: AtomicI64::new(UNBORN),
             shows_all: outline.deadline.is_some() || stages.iter().any(|stage| stage.min_gap.is_some()),
             labels: ASKED
@@ -155,36 +154,26 @@ impl Observer for Meters {
         self.record(spans::leave());
     }
 
-    fn count(&self, stage: usize, taken: usize, handed_on: isize) {
-        self.watch.stages[stage].items_in.fetch_add(taken as i64, Relaxed);
-        self.watch.stages[stage].items_out.fetch_add(handed_on as i64, Relaxed);
-    }
-
-    fn note_results(&self, stage: usize, items: &[Item], is_innermost: bool) {
-        if is_innermost && !self.shows_all {
-            let arrived = items.iter().filter(|item| item.next.stage() == Next::DONE);
-            let births = arrived.filter_map(|item| self.watch.birth(self.workers.len(), item.number));
-            // The scheduler waits meanwhile, and the items of one batch are much alike.
-            births.take(usize::from(stage > 0)).for_each(|birth| self.watch.note_latency(birth));
-        }
+    fn count(&self, stage: usize, taken: usize, handed_on: usize) {
+        self.watch.stages[stage].items_in.fetch_add(taken as u64, Relaxed);
+        self.watch.stages[stage].items_out.fetch_add(handed_on as u64, Relaxed);
     }
 
     fn note_routing(&self, nanoseconds: u64) {
         self.watch.routing.fetch_add(nanoseconds, Relaxed);
     }
 
-    fn note_wait(&self, stage: usize, waiting: Waiting, nanoseconds: u64) {
-        self.watch.stages[stage].waits[waiting as usize].fetch_add(nanoseconds, Relaxed);
+    fn note_state(&self, stage: usize, waiting: Option<Waiting>, queued: usize, nanoseconds: u64) {
+        let Watched { waits, queued: [sum, seen], .. } = &*self.watch.stages[stage];
+        if let Some(waiting) = waiting {
+            waits[waiting as usize].fetch_add(nanoseconds, Relaxed);
+        }
+        sum.fetch_add(queued as u64, Relaxed);
+        seen.fetch_add(1, Relaxed);
     }
 
     fn note_suspension(&self, stage: usize, nanoseconds: u64) {
         self.watch.add_suspension(stage, Duration::from_nanos(nanoseconds));
-    }
-
-    fn note_queue(&self, stage: usize, length: usize) {
-        let [sum, seen] = &self.watch.stages[stage].queued;
-        sum.fetch_add(length as u64, Relaxed);
-        seen.fetch_add(1, Relaxed);
     }
 
     fn items_to_show(&self, stage: usize, worker: usize) -> usize {
@@ -210,7 +199,7 @@ impl Observer for Meters {
         self.begin_stretch(stage, nth);
     }
 
-    fn hand_on(&self, stage: usize, nth: usize, number: u64, hash: u64) {
+    fn hand_on(&self, stage: usize, nth: usize, number: u64, hash: u64, has_arrived: bool) {
         let (stages, is_timed) = (&self.watch.outline.stages, self.end_stretch(stage, nth));
         let birth = match (stage, stages[stage].inner_loops) {
             (0, _) if !is_timed && !self.shows_all => None,
@@ -227,28 +216,22 @@ impl Observer for Meters {
         if hash != 0 && stages.get(stage + 1).is_some_and(|next| matches!(next.farm, Some((Routing::Hash, _)))) {
             self.watch.stages[stage + 1].keys.lock().note(hash);
         }
+        if let Some(birth) = self.watch.birth(stages.len(), number).filter(|_| has_arrived) {
+            self.watch.note_latency(birth);
+        }
     }
 
-    fn resume(&self, stage: usize) {
-        add(&self.workers[stage][0].credit, -WORK_FOR_EACH_SHOWN);
-        self.begin_stretch(stage, 0);
+    fn resume(&self, stage: usize, worker: usize) {
+        add(&self.workers[stage][worker].credit, -WORK_FOR_EACH_SHOWN);
+        self.begin_stretch(stage, worker);
     }
 
-    fn abandon(&self, stage: usize) {
-        self.workers[stage][0].is_timing.store(false, Relaxed);
+    fn abandon(&self, stage: usize, worker: usize) {
+        self.workers[stage][worker].is_timing.store(false, Relaxed);
     }
 
     fn finish(&self, stage: usize, worker: usize) {
         self.end_stretch(stage, worker);
-    }
-
-    fn note_arrival(&self, number: u64) {
-        let birth = self.watch.birth(self.workers.len(), number).filter(|_| self.shows_all);
-        birth.into_iter().for_each(|birth| self.watch.note_latency(birth));
-    }
-
-    fn tap(&self) -> &Tap {
-        &self.watch.tap
     }
 
     fn note_inline_step(&self, from: Option<usize>, to: Option<usize>) {
@@ -258,7 +241,7 @@ impl Observer for Meters {
                 self.inline_birth.store(self.birth(), Relaxed)
             }
             Some(_) => {}
-            None => (0..self.workers.len()).for_each(|stage| self.abandon(stage)),
+            None => (0..self.workers.len()).for_each(|stage| self.abandon(stage, 0)),
         }
         to.into_iter().for_each(|to| self.begin_stretch(to, 0));
     }

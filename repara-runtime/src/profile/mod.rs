@@ -16,6 +16,7 @@
 
 mod asked;
 mod baseline;
+mod hop;
 mod keys;
 mod loop_id;
 mod meter;
@@ -34,7 +35,7 @@ pub use pacing::{wait_until, wait_until_with};
 pub use report::{Report, StageReport, Times};
 pub(crate) use tally::{LoopKind, Outline, Shape};
 
-use crate::engine::Observer;
+use crate::scheduler::{Observer, Tap};
 use crate::sys::sync::Lock;
 use crate::sys::{os, warn};
 use asked::ASKED;
@@ -163,6 +164,8 @@ pub(crate) struct Description {
 /// One run that is watched. It reports when it is dropped, so also after a panic.
 pub(crate) trait Session: Send {
     fn observer(&self) -> Arc<dyn Observer>;
+
+    fn tap(&self) -> Arc<Tap>;
 }
 
 struct Watching {
@@ -192,6 +195,10 @@ pub(crate) fn watch(Description { id, outline, profile }: Description) -> Box<dy
 impl Session for Watching {
     fn observer(&self) -> Arc<dyn Observer> {
         self.meters.clone()
+    }
+
+    fn tap(&self) -> Arc<Tap> {
+        self.meters.watch.tap.clone()
     }
 }
 

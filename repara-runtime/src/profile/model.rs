@@ -2,8 +2,7 @@
 
 use super::report::StageReport;
 use super::tally::{StageTally, Tally};
-use crate::engine;
-use crate::route::Routing;
+use crate::scheduler::Routing;
 use repara_plan::model::{App, Model, Stage};
 use repara_plan::units::LONGEST;
 use std::sync::LazyLock;
@@ -12,7 +11,7 @@ use std::time::Duration;
 const PREAMBLE: &str =
     "# Measured CPU times: `cost` is the 99th percentile, and `mean_cost` the mean. `rate` is what the run had.\n";
 
-static HOP: LazyLock<u64> = LazyLock::new(engine::hop);
+static HOP: LazyLock<u64> = LazyLock::new(super::hop::hop);
 
 fn nanoseconds(time: Duration) -> u64 {
     (time.as_nanos() as u64).min(LONGEST)

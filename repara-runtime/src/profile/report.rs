@@ -2,7 +2,7 @@
 
 use super::tally::{LoopKind, Spread, StageTally, Tally};
 use super::verdict;
-use crate::route::{Order, Routing};
+use crate::scheduler::{Order, Routing};
 use repara_plan::aligned;
 use repara_plan::units::{percent, show_rate, show_time};
 use std::{fmt, time::Duration};

@@ -5,7 +5,7 @@
 //! small stage does. The thread's CPU clock, which takes a system call, tells work from waiting and from being pre-empted.
 
 use super::pacing::{PAUSED, Paused};
-use crate::engine::Dice;
+use crate::scheduler::Dice;
 use crate::sys::os;
 use std::time::{Duration, Instant};
 

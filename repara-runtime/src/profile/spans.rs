@@ -1,7 +1,7 @@
 //! Splits a thread's time among its activities, and each of those into work, waiting and being kept off its core.
 
 use super::pacing::{PAUSED, Paused};
-use crate::engine::Activity;
+use crate::scheduler::Activity;
 use crate::sys::os;
 use std::cell::RefCell;
 use std::ops::AddAssign;

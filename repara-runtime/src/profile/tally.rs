@@ -2,7 +2,7 @@
 
 use super::baseline::Comparison;
 use super::spans::Spent;
-use crate::route::{Order, Routing};
+use crate::scheduler::{Order, Routing};
 use hdrhistogram::Histogram;
 use std::time::Duration;
 
@@ -94,12 +94,20 @@ pub(crate) struct Outline {
     /// How many threads can run at once, and the cores that they may run on.
     pub cpus: usize,
     pub cores: Vec<usize>,
+    /// Any thread may begin its items, and any may run its source.
+    pub is_carried: bool,
+    pub is_source_free: bool,
     pub is_pinned: bool,
     pub is_sequential: bool,
     pub is_on_pool: bool,
 }
 
 impl Outline {
+    /// How many threads may be in a stage at once. Items that are carried begin on the workers of the first farm, or on all.
+    pub(super) fn threads_in(&self, stage: usize) -> usize {
+        if stage == 0 && self.is_carried { self.cpus.max(self.stages[1].workers) } else { self.stages[stage].workers }
+    }
+
     pub(super) fn has_stages_of(&self, other: &Self) -> bool {
         self.stages.iter().map(|stage| &stage.name).eq(other.stages.iter().map(|stage| &stage.name))
     }

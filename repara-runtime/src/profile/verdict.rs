@@ -1,7 +1,7 @@
 //! How much faster a loop was than the plain one, what limits it, and the one thing to try.
 
 use super::tally::{LoopKind, StageTally, Tally};
-use crate::route::{Order, Routing};
+use crate::scheduler::{Order, Routing};
 use repara_plan::units::{percent, show_time};
 
 /// Seconds. Passing an item between threads takes a large part of a stage that is quicker than the first, and waking a

@@ -4,7 +4,7 @@ use super::baseline::{Baseline, Progress};
 use super::keys::KeyCounts;
 use super::spans::{Segment, Spent};
 use super::tally::{Outline, Samples, Spread, StageTally, Tally};
-use crate::engine::{Activity, Tap, Waiting};
+use crate::scheduler::{Activity, Tap, Waiting};
 use crate::sys::os;
 use crate::sys::sync::Lock;
 use crossbeam_utils::CachePadded;
@@ -29,9 +29,8 @@ pub(super) struct Gauge {
 
 #[derive(Default)]
 pub(super) struct Watched {
-    pub items_in: AtomicI64,
-    /// It may be too low for a moment, by the items that are passing the stage by.
-    pub items_out: AtomicI64,
+    pub items_in: AtomicU64,
+    pub items_out: AtomicU64,
     pub gauges: Vec<CachePadded<Lock<Gauge>>>,
     /// Nanoseconds, by what it waited for.
     pub waits: [AtomicU64; 2],
@@ -56,7 +55,7 @@ struct Course {
 pub(super) struct Watch {
     pub outline: Outline,
     pub stages: Vec<CachePadded<Watched>>,
-    pub tap: Tap,
+    pub tap: Arc<Tap>,
     /// For each stage, and what follows the last, by its item's number: that item's tag, and when the source made it.
     births: Vec<Arc<[(AtomicU64, AtomicI64)]>>,
     /// It is added to an item's number, so that no earlier run's birth is taken for its own.
@@ -77,15 +76,15 @@ impl Watch {
         for (at, shape) in outline.stages.iter().enumerate() {
             births.push(if shape.inner_loops > 0 { new_births() } else { births[at].clone() });
         }
-        let stages = outline.stages.iter().map(|shape| {
-            Watched { gauges: (0..shape.workers).map(|_| CachePadded::default()).collect(), ..Watched::default() }
+        let stages = (0..outline.stages.len()).map(|at| {
+            Watched { gauges: (0..outline.threads_in(at)).map(|_| CachePadded::default()).collect(), ..Watched::default() }
                 .into()
         });
         let inner_sources =
             outline.stages.iter().enumerate().flat_map(|(at, shape)| std::iter::repeat_n(at, shape.inner_loops));
         Self {
             stages: stages.collect(),
-            tap: Tap::new(&Vec::from_iter(inner_sources)),
+            tap: Tap::new(&Vec::from_iter(inner_sources)).into(),
             outline,
             births,
             tags: AtomicU64::new(1),
@@ -121,7 +120,7 @@ impl Watch {
         let work = Duration::from_nanos(self.work.fetch_add(own, Relaxed) + own);
         if let Activity::Inline | Activity::Batch { stage: 0, .. } = activity {
             let (course, [inline_items, _]) = (&mut *self.course.lock(), self.tap.counts(0));
-            let now = Progress { items: self.stages[0].items_in.load(Relaxed) as u64 + inline_items, work };
+            let now = Progress { items: self.stages[0].items_in.load(Relaxed) + inline_items, work };
             if *activity != Activity::Inline {
                 return course.baseline.note_shared(now);
             }
@@ -212,8 +211,8 @@ impl Watch {
         let waited = |waiting: Waiting| Duration::from_nanos(stage.waits[waiting as usize].load(Relaxed));
         let mut tally = StageTally {
             shape: self.outline.stages[at].clone(),
-            items_in: stage.items_in.load(Relaxed) as u64 + inline_in,
-            items_out: stage.items_out.load(Relaxed).max(0) as u64 + inline_out,
+            items_in: stage.items_in.load(Relaxed) + inline_in,
+            items_out: stage.items_out.load(Relaxed) + inline_out,
             queued: (stage.queued[0].load(Relaxed), stage.queued[1].load(Relaxed)),
             blocked: waited(Waiting::ForRoom),
             starved: waited(Waiting::ForItems),

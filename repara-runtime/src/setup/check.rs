@@ -4,7 +4,7 @@ use super::environment::ENVIRONMENT;
 use super::options::{Cut, MOST_CAPACITY};
 use super::{Kind, MOST_WORKERS, Options, Setup};
 use crate::error::{ErrorKind, Fault};
-use crate::route::Routing;
+use crate::scheduler::Routing;
 use std::ops::RangeInclusive;
 
 /// An item names its next stage in one byte.

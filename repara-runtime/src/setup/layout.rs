@@ -2,12 +2,12 @@
 
 use super::check::refuse;
 use super::options::Cut;
-use super::{Home, Kind, Options, Pinning, Setup};
-use crate::engine::{Place, Role, Settings, StageShape, Wait};
+use super::{Carriage, Home, Kind, Options, Pinning, Setup};
+use crate::scheduler::{Place, Role, Settings, StageShape, Wait};
 use crate::error::Fault;
 use crate::pool::Needs;
 use crate::profile::{self, Description, LoopKind, Outline, Watcher};
-use crate::route::{Order, Routing};
+use crate::scheduler::{Order, Routing};
 use crate::sys::cores::{self, Allowed, Hold};
 use crate::sys::{os, warn};
 use std::sync::Once;
@@ -45,8 +45,6 @@ pub(crate) struct Layout {
     watches_each_item: bool,
     /// The runtime may run it on its caller alone, whenever that is faster.
     pub is_tuned: bool,
-    /// If the loop is simple, nothing in its options stands in the way of a relay.
-    pub may_relay: bool,
     _hold: Hold,
 }
 
@@ -63,7 +61,7 @@ impl Layout {
 }
 
 impl Setup<'_> {
-    pub(crate) fn layout(&self) -> Result<Layout, Fault> {
+    pub(crate) fn layout(&self, carriage: Carriage) -> Result<Layout, Fault> {
         self.check()?;
         let options @ Options { pins, cuts, priorities, .. } = self.options();
         let is_in_task = self.home == Home::Task;
@@ -88,6 +86,12 @@ impl Setup<'_> {
             seats.iter_mut().zip(hold.cores()).for_each(|(seat, &core)| seat.core = Some(core));
         }
         let (watcher, watches_each_item) = (self.watcher(), self.watches_each_item());
+        let is_carried = carriage != Carriage::None
+            && !(is_dedicated || watches_each_item || self.home == Home::Thread || options.capacity.is_some())
+            && stages.get(1).is_some_and(|first| !first.is_fused);
+        if is_carried && carriage == Carriage::ReadAnywhere {
+            stages[0].place = Place::Pool;
+        }
         let stack_size = options.stack_size.unwrap_or_else(cores::stack_like_this_threads);
         let settings = Settings {
             needs: Needs::new(self.allowed().clone(), stack_size),
@@ -96,9 +100,8 @@ impl Setup<'_> {
             bounds: self.bounds(&stages),
             is_prompt: options.wait == Wait::Spin || !priorities.is_empty(),
             shuffle: self.shuffle().filter(|_| !self.is_sequential()),
-            has_ordered_effects: self.has_ordered_effects,
-            // Asking is a system call, which waits until the engine needs it.
-            open_file_limit: None,
+            is_in_task,
+            is_carried,
         };
         let is_tuned = !is_dedicated
             && !is_in_task
@@ -106,30 +109,24 @@ impl Setup<'_> {
             && !has_hosts
             && options.wait != Wait::Spin
             && settings.shuffle.is_none();
-        let is_free = |farm: &StageShape| farm.lanes == 1 && farm.routing == Routing::OnDemand && !farm.is_numbered;
-        let may_relay = stages.get(1).is_some_and(is_free)
-            && stages[1..].iter().all(|stage| stage.place == Place::Pool)
-            && watcher.is_none()
-            && options.capacity.is_none()
-            && options.wait != Wait::Spin;
-        Ok(Layout { stages, settings, seats, watcher, watches_each_item, is_tuned, may_relay, _hold: hold })
+        Ok(Layout { stages, settings, seats, watcher, watches_each_item, is_tuned, _hold: hold })
     }
 
     /// The stage after a farm's workers is never fused, since it has no one thread to join.
     fn shape_of(&self, at: usize, is_dedicated: bool, is_after_workers: bool) -> StageShape {
         let (stage, is_sequential) = (&self.stages[at], self.is_sequential());
-        let home =
-            self.stages.iter().position(|stage| stage.kind == Kind::Caller).filter(|_| !is_sequential).unwrap_or(0);
-        let is_at_home = match self.home {
-            Home::Source => at == home,
-            Home::Thread | Home::Task => {
-                at == 0 || stage.kind == Kind::Caller || stage.as_farm().is_some_and(|farm| farm.awaits)
-            }
+        let has_caller_stage = !is_sequential && self.stages.iter().any(|stage| stage.kind == Kind::Caller);
+        let is_source_moved = match self.home {
+            Home::Source => has_caller_stage,
+            Home::Any => !is_sequential,
+            Home::Thread | Home::Task => false,
         };
+        let awaits = stage.as_farm().is_some_and(|farm| farm.awaits);
+        let is_at_home = if at == 0 { !is_source_moved } else { matches!(stage.kind, Kind::Caller | Kind::Local) || awaits };
         let place = match self.hosts(at) {
             Some(_) => Place::Remote,
-            None if is_at_home => Place::Caller,
-            None if is_dedicated => Place::Dedicated,
+            None if is_at_home || is_sequential => Place::Caller,
+            None if is_dedicated || at == 0 && self.home == Home::Source => Place::Dedicated,
             None => Place::Pool,
         };
         let wants_fusing =
@@ -145,16 +142,14 @@ impl Setup<'_> {
             Routing::OnDemand if place == Place::Remote && farm.has_fixed_shards => (Routing::Directed, workers),
             Routing::OnDemand => (Routing::OnDemand, 1),
             Routing::Hash if matches!(place, Place::Pool | Place::Caller) && !farm.has_fixed_shards => {
-                (Routing::Hash, StageShape::shards_for(workers))
+                (Routing::Hash, StageShape::shards_for(workers, self.requested(at) > 0))
             }
             Routing::Hash | Routing::Directed => (Routing::Directed, workers),
             Routing::RoundRobin => (Routing::RoundRobin, workers),
         };
-        // After the last stage, only a multicast's copies and the bound on items in flight still depend on the order.
-        let is_last =
-            at + 1 == self.stages.len() && farm.routing != Routing::Directed && self.options().capacity.is_none();
-        let order = if is_last { Order::Any } else { farm.order };
-        StageShape { workers, lanes, routing, order, is_numbered: self.requested(at) > 0, ..sequential }
+        // After the last stage, only the bound on items in flight still depends on the order.
+        let order = if at + 1 == self.stages.len() && self.options().capacity.is_none() { Order::Any } else { farm.order };
+        StageShape { workers, lanes, routing, order, is_numbered: self.requested(at) > 0, awaits, ..sequential }
     }
 
     fn seats(&self, shapes: &[StageShape]) -> Result<Vec<Seat>, Fault> {
@@ -216,7 +211,7 @@ impl Setup<'_> {
         match self.home {
             _ if self.is_map => LoopKind::Map,
             Home::Task => LoopKind::Awaiting,
-            Home::Source | Home::Thread => LoopKind::Stream,
+            Home::Source | Home::Any | Home::Thread => LoopKind::Stream,
         }
     }
 
@@ -239,6 +234,8 @@ impl Setup<'_> {
             deadline: options.deadline.filter(|_| layout.watches_each_item),
             cpus: self.allowed().parallelism,
             cores: self.allowed().cores.to_vec(),
+            is_carried: layout.settings.is_carried,
+            is_source_free: layout.stages[0].place == Place::Pool,
             is_pinned: layout.seats.iter().any(|seat| seat.core.is_some()),
             is_sequential: self.is_sequential(),
             is_on_pool: layout.seats.is_empty(),

@@ -9,12 +9,12 @@ mod options;
 mod plan;
 mod stage;
 
-pub(crate) use layout::{Layout, Seat};
+pub(crate) use layout::Layout;
 pub use options::{Options, Pinning};
 pub use stage::Stage;
 pub(crate) use stage::{Farm, Kind};
 
-use crate::engine::Output;
+use crate::scheduler::Output;
 use crate::error::{Error, Fault};
 use crate::profile::LoopId;
 use crate::sys::cores::Allowed;
@@ -34,10 +34,21 @@ const AWAITING_WORKERS: usize = 16;
 enum Home {
     /// The source, or else the one `caller` stage.
     Source,
+    /// Any stage may run there, and the source elsewhere, as under `on = any`.
+    Any,
     /// The source, and every `caller` stage.
     Thread,
     /// The same, and the farms that await, all in the polls of its task.
     Task,
+}
+
+/// Whether any thread may begin a header's items, and if so, which may read its values.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Carriage {
+    None,
+    /// The source's own thread.
+    ReadInPlace,
+    ReadAnywhere,
 }
 
 static DEFAULTS: Options = Options::new();
@@ -100,6 +111,13 @@ impl<'a> Setup<'a> {
         Self { home: Home::Thread, ..self }
     }
 
+    /// For `on = any`.
+    #[must_use]
+    #[inline]
+    pub fn on_any(self) -> Self {
+        Self { home: Home::Any, ..self }
+    }
+
     /// For a loop that awaits.
     #[must_use]
     #[inline]
@@ -133,14 +151,14 @@ impl<'a> Setup<'a> {
     fn planned(&self) -> Result<&Options, Fault> {
         let planned = self.options.get_or_init(|| {
             #[cfg(feature = "plan")]
-            if !self.is_map && self.home == Home::Source {
+            if !self.is_map && matches!(self.home, Home::Source | Home::Any) {
                 return Box::new(plan::apply(&self.id, self.stages, self.given, || self.allowed()));
             }
             #[cfg(feature = "plan")]
             if self.home == Home::Thread {
                 plan::name_in_plan(&self.id);
             }
-            Box::new(check::no_plan_is_asked_for(self.is_map || self.home != Home::Source).map(|()| None))
+            Box::new(check::no_plan_is_asked_for(self.is_map || matches!(self.home, Home::Thread | Home::Task)).map(|()| None))
         });
         (**planned).as_ref().map(|planned| planned.as_ref().unwrap_or(self.given)).map_err(Clone::clone)
     }

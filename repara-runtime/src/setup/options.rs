@@ -1,7 +1,7 @@
 //! What a user may say about how a loop runs.
 
 use super::by_stage::ByStage;
-use crate::engine::{OnStop, Wait};
+use crate::scheduler::{OnStop, Wait};
 use crate::profile::{Profile, Watcher};
 use std::time::Duration;
 use std::{fmt, sync::Arc};

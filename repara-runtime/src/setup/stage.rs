@@ -2,7 +2,7 @@
 
 #![allow(missing_docs, reason = "only generated code names these")]
 
-use crate::route::{Order, Routing};
+use crate::scheduler::{Order, Routing};
 
 #[derive(Clone, Copy)]
 pub struct Stage<'a> {
@@ -17,6 +17,8 @@ pub(crate) enum Kind {
     Source,
     Kernel,
     Caller,
+    /// It has no attribute and names a thread-local, so it shares the calling thread with whatever else is there.
+    Local,
     /// A sequential step that options, plans and profiles don't see: the builder's before a farm, or the one that applies
     /// the updates of a last farm's reductions.
     Hidden,
@@ -51,6 +53,11 @@ impl<'a> Stage<'a> {
     #[inline]
     pub const fn caller(name: &'a str) -> Self {
         Self::new(name, Kind::Caller)
+    }
+
+    #[inline]
+    pub const fn plain(name: &'a str, names_a_thread_local: bool) -> Self {
+        Self::new(name, if names_a_thread_local { Kind::Local } else { Kind::Kernel })
     }
 
     #[inline]

@@ -29,18 +29,29 @@ pub(crate) fn at_exit(hook: extern "C" fn()) {
     atexit(hook);
 }
 
-/// How many files the process may have open, if that is known.
-pub(crate) fn open_file_limit() -> Option<usize> {
+/// An open file, pipe or socket, for as long as its owner lives.
+#[derive(Clone, Copy)]
+pub struct Descriptor(#[cfg(unix)] std::os::fd::RawFd);
+
+impl Descriptor {
     #[cfg(unix)]
-    #[allow(unsafe_code, reason = "a system call")]
-    {
-        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-        // SAFETY: it only writes to `limit`.
-        if unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) } == 0 {
-            return usize::try_from(limit.rlim_cur).ok();
-        }
+    pub(crate) fn of(owner: &impl std::os::fd::AsFd) -> Self {
+        Self(std::os::fd::AsRawFd::as_raw_fd(&owner.as_fd()))
     }
-    None
+
+    /// Waits up to `limit`, rounded up to a millisecond, until a read wouldn't block.
+    #[cfg(unix)]
+    #[allow(unsafe_code, reason = "the standard library has no such call")]
+    pub(crate) fn has_input(self, limit: std::time::Duration) -> bool {
+        let mut wanted = libc::pollfd { fd: self.0, events: libc::POLLIN, revents: 0 };
+        // SAFETY: it writes only to `wanted`, which is the one entry that it is told of.
+        unsafe { libc::poll(&mut wanted, 1, limit.as_micros().div_ceil(1000) as libc::c_int) > 0 }
+    }
+
+    #[cfg(not(unix))]
+    pub(crate) fn has_input(self, _: std::time::Duration) -> bool {
+        unreachable!("only Unix has descriptors")
+    }
 }
 
 #[cfg(target_os = "linux")]

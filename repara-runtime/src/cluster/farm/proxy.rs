@@ -7,7 +7,7 @@ use crate::cluster::dataflow::{Dataflow, Side};
 use crate::cluster::hosts::{Host, blame};
 use crate::cluster::session::guarded;
 use crate::cluster::wire::{self, Message, Outcome, Result, Ticket};
-use crate::engine::{Away, Port};
+use crate::scheduler::{Away, Port};
 use crate::sys::sync;
 use slab::Slab;
 use std::mem;

@@ -1,0 +1,242 @@
+//! A batch: items in a row, whose futures lie side by side in one buffer.
+
+#![allow(unsafe_code, reason = "the buffer holds futures whose type the scheduler doesn't know")]
+
+use super::program::{Multicast, Piece, Program};
+use super::slot::{Slot, Slots};
+use crate::sys::sync::Lock;
+use crate::sys::unwind::Cleanup;
+use std::alloc::{self, Layout};
+use std::cell::UnsafeCell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+/// An item's place in the order that it came to a stage in.
+pub(super) type Ticket = u128;
+
+/// Tells threads apart. No thread has 0.
+pub(super) type ThreadMark = usize;
+
+/// Its memory is freed only by `close`, so items that can't be ended are leaked, which is sound.
+pub(super) struct Buffer {
+    pub slots: Slots,
+    pub places: usize,
+    layout: Layout,
+    /// The source writes it before it publishes a value, and afterwards only adds values.
+    pub piece: UnsafeCell<Piece>,
+    /// Each item's class in the `ordered(key)` farm that it is in. It has none if it had ended by then.
+    pub keys: Lock<Vec<Option<u8>>>,
+}
+
+// SAFETY: each slot and each value belongs to one job at a time, and the program's maker has checked that they may move.
+unsafe impl Send for Buffer {}
+// SAFETY: threads use different slots and values, and the rest doesn't change.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// `slot` is the program's layout, or a wider one.
+    pub fn new(program: &dyn Program, slot: Layout, places: usize) -> Self {
+        let layout = Layout::from_size_align(slot.size() * places, slot.align()).expect("a batch fits the memory");
+        // SAFETY: the size isn't 0, since a slot has a label and a buffer has a place.
+        let start = NonNull::new(unsafe { alloc::alloc(layout) }).unwrap_or_else(|| alloc::handle_alloc_error(layout));
+        let slots = Slots { first: Slot(start.cast()), stride: slot.size() };
+        // SAFETY: the slots are new, and have room for the program's layout.
+        unsafe { program.prepare(slots, places) };
+        Self { slots, places, layout, piece: UnsafeCell::new(None), keys: Lock::new(Vec::new()) }
+    }
+
+    /// # Safety
+    /// It holds no item, and isn't used again. `program` is the one that it was made for.
+    pub unsafe fn close(&self, program: &dyn Program, cleanup: &mut Cleanup) {
+        // SAFETY: every slot was prepared and is empty, and the memory came with this layout.
+        unsafe {
+            program.retire(self.slots, self.places, cleanup);
+            *self.piece.get() = None;
+            alloc::dealloc(self.slots.first.0.as_ptr().cast(), self.layout);
+        }
+    }
+}
+
+/// The items of a batch that enter a farm with lanes, lane by lane.
+#[derive(Default)]
+pub(super) struct Sorted {
+    pub places: Vec<u32>,
+    /// Each lane that has items, with its part of `places`.
+    pub lanes: Vec<(usize, Range<usize>)>,
+    /// Beside each place, the multicast's copy that runs there in place of the item. It is empty if there is no copy.
+    pub copies: Vec<Lock<Option<Multicast>>>,
+    /// The items that wait for a later stage.
+    pub passing: usize,
+}
+
+#[derive(Clone)]
+pub(super) struct Batch {
+    pub buffer: Arc<Buffer>,
+    /// Which of its level's buffers that is.
+    pub buffer_id: usize,
+    pub places: Range<usize>,
+    /// The number and the ticket of its first item.
+    pub number: u64,
+    pub ticket: Ticket,
+    /// No item of it belongs to an earlier outer item than this.
+    pub outer: u64,
+    /// At most this many of its items have yet to end.
+    pub live: usize,
+    /// The thread that began its items, and the one that had them last.
+    pub origin: ThreadMark,
+    pub carrier: ThreadMark,
+    /// On the way from an emitter to its lanes.
+    pub sorted: Option<Arc<Sorted>>,
+    /// While it is dealt out to lanes: the items that have yet to run, and at most how many of the others go on.
+    pub pending: usize,
+    pub survivors: usize,
+}
+
+impl Batch {
+    pub fn len(&self) -> usize {
+        self.places.len()
+    }
+
+    /// The ticket after that of its last item.
+    pub fn end(&self) -> Ticket {
+        self.ticket + self.len() as Ticket
+    }
+
+    /// Keeps the items after the first `count`, and returns those.
+    pub fn split_off_front(&mut self, count: usize) -> Self {
+        let middle = self.places.start + count;
+        let front = Self { places: self.places.start..middle, live: self.live.min(count), ..self.clone() };
+        self.places.start = middle;
+        self.number += count as u64;
+        self.ticket += count as Ticket;
+        self.live = self.live.min(self.len());
+        front
+    }
+
+    /// Makes `outer` exact, so that the outer items before it needn't wait for this batch. Its items are an inner loop's.
+    ///
+    /// # Safety
+    /// Its first item has begun.
+    pub unsafe fn find_outer(&mut self) {
+        // SAFETY: the place is in the buffer, and its label has been written.
+        let low_bits = unsafe { self.buffer.slots.at(self.places.start).outer() };
+        self.outer += u64::from(low_bits.wrapping_sub(self.outer as u32));
+    }
+
+    /// All its items, for one job.
+    pub fn share(&self) -> Share {
+        Share {
+            buffer: self.buffer.clone(),
+            base: self.number.wrapping_sub(self.places.start as u64),
+            ticket_base: self.ticket.wrapping_sub(self.places.start as Ticket),
+            sorted: None,
+            range: self.places.clone(),
+        }
+    }
+}
+
+/// The items of one batch that one job runs: a row of them, or those of one lane.
+#[derive(Clone)]
+pub(super) struct Share {
+    pub buffer: Arc<Buffer>,
+    /// The number and the ticket that an item in place 0 would have.
+    pub base: u64,
+    ticket_base: Ticket,
+    pub sorted: Option<Arc<Sorted>>,
+    /// Of the sorted places if there are any, and else of the buffer's.
+    pub range: Range<usize>,
+}
+
+impl Share {
+    pub fn len(&self) -> usize {
+        self.range.len()
+    }
+
+    pub fn place(&self, nth: usize) -> usize {
+        let at = self.range.start + nth;
+        self.sorted.as_ref().map_or(at, |sorted| sorted.places[at] as usize)
+    }
+
+    pub fn number(&self, nth: usize) -> u64 {
+        self.base.wrapping_add(self.place(nth) as u64)
+    }
+
+    pub fn ticket(&self, nth: usize) -> Ticket {
+        self.ticket_base.wrapping_add(self.place(nth) as Ticket)
+    }
+
+    pub fn part(&self, part: Range<usize>) -> Self {
+        Self { range: self.range.start + part.start..self.range.start + part.end, ..self.clone() }
+    }
+
+    pub fn of_lane(&self, sorted: &Arc<Sorted>, range: Range<usize>) -> Self {
+        Self { sorted: Some(sorted.clone()), range, ..self.clone() }
+    }
+
+    pub fn has_copies(&self) -> bool {
+        self.sorted.as_ref().is_some_and(|sorted| !sorted.copies.is_empty())
+    }
+
+    /// If a multicast's copy is to run in place of this item.
+    pub fn take_copy(&self, nth: usize) -> Option<Multicast> {
+        self.sorted.as_ref()?.copies.get(self.range.start + nth)?.lock().take()
+    }
+}
+
+/// Batches in the order of their tickets. None is empty.
+#[derive(Default)]
+pub(super) struct Batches {
+    by_ticket: BTreeMap<Ticket, Batch>,
+    live: usize,
+    places: usize,
+}
+
+impl Batches {
+    pub fn len(&self) -> usize {
+        self.by_ticket.len()
+    }
+
+    /// At most this many of their items have yet to end.
+    pub fn live(&self) -> usize {
+        self.live
+    }
+
+    pub fn are_all_single(&self) -> bool {
+        self.places == self.len()
+    }
+
+    pub fn first(&self) -> Option<&Batch> {
+        self.by_ticket.first_key_value().map(|(_, batch)| batch)
+    }
+
+    pub fn from(&self, ticket: Ticket) -> impl Iterator<Item = &Batch> {
+        self.by_ticket.range(ticket..).map(|(_, batch)| batch)
+    }
+
+    /// The one that has the item with this ticket. Its `live` mustn't be changed.
+    pub fn holding(&mut self, ticket: Ticket) -> &mut Batch {
+        self.by_ticket.range_mut(..=ticket).next_back().expect("a batch has the item").1
+    }
+
+    pub fn insert(&mut self, batch: Batch) {
+        if batch.len() > 0 {
+            self.live += batch.live;
+            self.places += batch.len();
+            self.by_ticket.insert(batch.ticket, batch);
+        }
+    }
+
+    pub fn remove(&mut self, ticket: Ticket) -> Batch {
+        let batch = self.by_ticket.remove(&ticket).expect("a batch begins with this ticket");
+        self.live -= batch.live;
+        self.places -= batch.len();
+        batch
+    }
+
+    pub fn pop_first_if(&mut self, is_wanted: impl FnOnce(&Batch) -> bool) -> Option<Batch> {
+        let ticket = self.first().filter(|first| is_wanted(first))?.ticket;
+        Some(self.remove(ticket))
+    }
+}

@@ -1,0 +1,177 @@
+//! The batches that are at one node: those that wait, those that are being run, and the results that its collector holds.
+
+#![allow(unsafe_code, reason = "it knows when a batch's labels may be read")]
+
+use super::batch::{Batch, Batches, Share, Ticket};
+use super::collector::{Collector, Order};
+use super::emitter::Emitter;
+use super::shape::{Kind, Node, Place};
+use std::collections::BTreeMap;
+
+pub(super) struct StageQueue {
+    pub waiting: Batches,
+    /// In a farm with lanes, those that have been dealt out.
+    pub running: Batches,
+    pub collector: Collector,
+    pub emitter: Option<Emitter>,
+    /// A stack, so that a thread usually gets the worker whose values are in its cache.
+    pub free_workers: Vec<usize>,
+    pub jobs: usize,
+    pub finished_jobs: u64,
+    issued: Ticket,
+    /// The items that a cluster's hosts have, each with the number of its copies there, and the most that they have had.
+    pub away: BTreeMap<Ticket, usize>,
+    pub most_away: usize,
+    /// The oldest batch that was dealt out at the last tick.
+    front_at_tick: Option<Ticket>,
+    is_inner: bool,
+}
+
+impl StageQueue {
+    pub fn new(node: &Node) -> Self {
+        let shape = &node.shape;
+        Self {
+            waiting: Batches::default(),
+            running: Batches::default(),
+            collector: Collector::new(shape.order),
+            emitter: shape.has_lanes().then(|| Emitter::new(shape.routing, shape.lanes)),
+            free_workers: (0..if shape.place == Place::Remote { 0 } else { shape.workers }).rev().collect(),
+            jobs: 0,
+            finished_jobs: 0,
+            issued: 0,
+            away: BTreeMap::new(),
+            most_away: 0,
+            front_at_tick: None,
+            is_inner: node.level > 0,
+        }
+    }
+
+    pub fn issue_tickets(&mut self, count: usize) -> Ticket {
+        self.issued += count as Ticket;
+        self.issued - count as Ticket
+    }
+
+    /// Takes a batch from the node before. Returns it, if it has turned out that all its items have ended.
+    pub fn admit(&mut self, mut batch: Batch, kind: Kind) -> Option<Batch> {
+        batch.ticket = self.issue_tickets(batch.len());
+        if kind == Kind::Stage {
+            // SAFETY: a batch that is between two nodes is at rest, and only `Begin` gets items that haven't begun.
+            unsafe { self.collector.expect(&batch) };
+        }
+        let Some(emitter) = &mut self.emitter else {
+            self.waiting.insert(batch);
+            return None;
+        };
+        emitter.admit(&mut batch);
+        match (batch.live, batch.pending) {
+            (0, _) => return Some(batch),
+            (_, 0) => self.collector.held.insert(batch),
+            _ => self.running.insert(batch),
+        }
+        None
+    }
+
+    /// As [`Batch::split_off_front`], for items that have all been made.
+    pub fn split(&self, batch: &mut Batch, count: usize) -> Batch {
+        let front = batch.split_off_front(count);
+        if self.is_inner && batch.len() > 0 {
+            // SAFETY: an inner loop's source begins its items itself.
+            unsafe { batch.find_outer() };
+        }
+        front
+    }
+
+    /// The items that wait for a worker.
+    pub fn queued(&self) -> usize {
+        self.emitter.as_ref().map_or(self.waiting.live(), |emitter| emitter.queued)
+    }
+
+    pub fn oldest_unfinished(&self) -> Option<&Batch> {
+        self.waiting.first().into_iter().chain(self.running.first()).min_by_key(|batch| batch.ticket)
+    }
+
+    /// The batches that may have its oldest item. If they came in order, that is one of the first ones.
+    pub fn oldest(&self, are_in_order: bool) -> impl Iterator<Item = &Batch> {
+        let most = if are_in_order { 1 } else { usize::MAX };
+        [&self.waiting, &self.running, &self.collector.held].into_iter().flat_map(move |all| all.from(0).take(most))
+    }
+
+    /// The results that may go on past a slow item, under `ordered(key)`. A quick batch is waited for, which keeps the later ones whole.
+    pub fn let_keys_pass(&mut self) -> Vec<Batch> {
+        let is_slow = |oldest: &Batch| oldest.len() == 1 || self.front_at_tick == Some(oldest.end());
+        if !self.running.first().is_some_and(is_slow) {
+            return Vec::new();
+        }
+        self.collector.let_keys_pass(self.waiting.from(0).chain(self.running.from(0)))
+    }
+
+    /// Counts a lane's items as finished, of which at most `live` go on. The batches that this completes are `finished`.
+    pub fn finish_share(&mut self, share: &Share, live: usize, finished: &mut Vec<Batch>) {
+        let mut counted = 0;
+        while counted < share.len() {
+            let batch = self.running.holding(share.ticket(counted));
+            let end = batch.end();
+            let count = match share.ticket(share.len() - 1) < end {
+                true => share.len() - counted,
+                false => (counted..share.len()).take_while(|&nth| share.ticket(nth) < end).count(),
+            };
+            counted += count;
+            batch.pending -= count;
+            batch.survivors += live.min(count);
+            if batch.pending == 0 {
+                let ticket = batch.ticket;
+                let batch = self.running.remove(ticket);
+                finished.push(Batch { live: batch.live.min(batch.survivors), ..batch });
+            }
+        }
+    }
+
+    /// Whether items that are finished may be waiting for others of their batch.
+    pub fn may_hold_items_back(&self) -> bool {
+        self.emitter.is_some() && !self.running.are_all_single()
+    }
+
+    /// On a tick: whether the oldest batch in the lanes was the oldest at the last one too.
+    pub fn is_front_stalled(&mut self) -> bool {
+        let front = self.running.first().filter(|_| self.emitter.is_some()).map(Batch::end);
+        std::mem::replace(&mut self.front_at_tick, front) == front && self.may_hold_items_back()
+    }
+
+    /// Cuts the finished items out of the batches in the lanes, as far as they could go on. `claimed` are the jobs' shares.
+    pub fn release_finished(&mut self, order: Order, claimed: &[Share]) -> Vec<Batch> {
+        let shares = self.emitter.iter().flat_map(Emitter::shares).chain(claimed);
+        let most = if order == Order::Total { 1 } else { usize::MAX };
+        let in_lanes = shares.flat_map(|share| (0..share.len().min(most)).map(|nth| share.ticket(nth)));
+        let away = self.away.iter().take(most).flat_map(|(&ticket, &copies)| std::iter::repeat_n(ticket, copies));
+        let mut unfinished = Vec::from_iter(in_lanes.chain(away));
+        unfinished.sort_unstable();
+
+        let (mut dealt, mut finished) = (std::mem::take(&mut self.running), Vec::new());
+        let mut rows = unfinished.chunk_by(|one, other| other - one <= 1).take(most).peekable();
+        while let Some(mut batch) = dealt.pop_first_if(|_| rows.peek().is_some()) {
+            batch.survivors = batch.live;
+            while batch.len() > 0 {
+                while rows.next_if(|row| row[row.len() - 1] < batch.ticket).is_some() {}
+                let Some(row) = rows.peek().filter(|row| row[0] < batch.end()) else {
+                    finished.push(batch);
+                    break;
+                };
+                let count = row[0].saturating_sub(batch.ticket) as usize;
+                finished.push(self.split(&mut batch, count));
+                if order == Order::Total {
+                    self.running.insert(batch);
+                    rows.next();
+                    break;
+                }
+                let count = (batch.end().min(row[row.len() - 1] + 1) - batch.ticket) as usize;
+                let part = self.split(&mut batch, count);
+                let pending = row.iter().filter(|ticket| (part.ticket..part.end()).contains(ticket)).count();
+                self.running.insert(Batch { pending, ..part });
+            }
+        }
+        while let Some(batch) = dealt.pop_first_if(|_| true) {
+            self.running.insert(batch);
+        }
+        finished
+    }
+}

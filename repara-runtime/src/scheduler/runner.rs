@@ -1,0 +1,354 @@
+//! One thread's part in a run: it takes jobs, and waits when there is nothing to take.
+
+#![allow(unsafe_code, reason = "it calls sources whose type it doesn't know")]
+
+use super::board::{Choice, mark};
+use super::frontier::{Frontier, MOST_LEVELS, Output};
+use super::job::Job;
+use super::observer::{Activity, Observer};
+use super::program::{Carrier, Fed, Maker, Multicast, SourceRef, Step};
+use super::run::{OnStop, Run, State};
+use super::shape::{Kind, Shape, Wait};
+use super::shuffle;
+use super::slot::Next;
+use super::staffing::{Goal, Role, Waiter};
+use crate::constants::{SPIN, TICK};
+use crate::pool::{self, Notifier, Pool, heartbeat};
+use crate::sys::sync::{self, Guard};
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A job, with what is needed to time it.
+struct Timed {
+    job: Job,
+    started: u64,
+    /// The runner's `paused` and `made` at the start.
+    paused: u64,
+    made: usize,
+}
+
+pub(crate) struct Runner<'a> {
+    pub(super) run: &'a Arc<Run>,
+    pub(super) role: Role,
+    pub(super) notifier: Arc<Notifier>,
+    /// For each inner level, the batch that this thread is filling. It goes on from one outer item to the next.
+    filling: [Cell<Option<Box<Timed>>>; MOST_LEVELS],
+    /// Nanoseconds that it has spent on other jobs or waiting, which are no part of the outer item's cost.
+    paused: Cell<u64>,
+    /// The inner items that it has made.
+    made: Cell<usize>,
+}
+
+/// A source that has left the caller to its `caller` stage, and keeps one helper to itself.
+struct MovedSource(Arc<Run>, Goal);
+
+impl pool::Job for MovedSource {
+    fn help(self: Arc<Self>) {
+        Runner::new(&self.0, Role::Dedicated { stage: 0, worker: 0 }).serve_until(&self.1);
+    }
+}
+
+impl Run {
+    pub fn new(shape: Shape, pool: Arc<Pool>, observer: Option<Arc<dyn Observer>>, on_stop: Option<OnStop>) -> Arc<Self> {
+        Self::with_helpers(shape, pool, observer, on_stop, |run| {
+            let mut state = run.state.lock();
+            state.staff.coming -= 1;
+            let mut state = Runner::new(run, Role::Helper).serve(state, &Goal::Close);
+            state.staff.helpers -= 1;
+            run.dispatch(state);
+        })
+    }
+
+    /// Gives the next root's source a thread of the pool. Returns false if none can be started.
+    pub fn move_source(self: &Arc<Self>) -> bool {
+        let goal = Goal::NextRoot(self.state.lock().roots);
+        self.pool.hire(Arc::new(MovedSource(self.clone(), goal)), &self.shape.settings.needs).is_ok()
+    }
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(run: &'a Arc<Run>, role: Role) -> Self {
+        Self::with_notifier(run, role, Notifier::of_this_thread())
+    }
+
+    fn with_notifier(run: &'a Arc<Run>, role: Role, notifier: Arc<Notifier>) -> Self {
+        Self { run, role, notifier, filling: Default::default(), paused: Cell::new(0), made: Cell::new(0) }
+    }
+
+    /// What a dedicated thread does.
+    pub fn serve_until_closed(&self) {
+        self.serve_until(&Goal::Close);
+    }
+
+    /// What the caller does. Returns whether the root has more items after this tick.
+    pub fn serve_during(&self, tick: u64) -> bool {
+        self.serve_until(&Goal::Tick(tick));
+        !self.run.is_broken() && self.run.state.lock().board.root.as_ref().is_some_and(|root| root.is_open)
+    }
+
+    fn serve_until(&self, goal: &Goal) {
+        self.run.guarded(|| self.run.dispatch(self.serve(self.run.state.lock(), goal)));
+    }
+
+    /// Runs jobs until `goal` is reached.
+    pub(super) fn serve(&self, mut state: Guard<'a, State>, goal: &Goal) -> Guard<'a, State> {
+        let run = self.run;
+        let is_helper = self.role == Role::Helper && *goal == Goal::Close;
+        let (mut now, mut is_patient, mut has_paused) = (sync::now(), true, false);
+        while !run.is_broken() && !run.is_reached(&state, goal) {
+            let roster = run.roster(&state);
+            if is_helper && state.staff.helpers >= run.shape.cores() && state.staff.helpers > roster.limit() || is_helper && state.staff.is_solo {
+                break;
+            }
+            let Some(choice) = roster.choose(self.role, goal, mark(&self.notifier), true) else {
+                if is_helper && !is_patient {
+                    break;
+                }
+                self.notifier.reset();
+                (state, is_patient) = self.wait(state, goal, is_patient);
+                now = sync::now();
+                continue;
+            };
+            if run.shape.nodes[choice.node].kind == Kind::Source && matches!(goal, Goal::Room { .. }) {
+                break;
+            }
+            let may_pause = choice.node == 0 && !has_paused && !state.board.is_drained(0);
+            if let Some(pause) = may_pause.then(|| state.board.costs.pause_of_source()).flatten() {
+                state = self.pause(state, now + pause);
+                (now, has_paused) = (sync::now(), true);
+                continue;
+            }
+            has_paused &= choice.node != 0;
+            (state, now) = self.run_job(state, choice, now);
+            is_patient = true;
+        }
+        state
+    }
+
+    /// The job gets a runner of its own, since this one may be in the middle of an item. Returns the lock, and the time.
+    pub(super) fn run_job(&self, mut state: Guard<'a, State>, choice: Choice, now: u64) -> (Guard<'a, State>, u64) {
+        let job = state.board.claim(choice, &self.notifier, now);
+        self.run.dispatch(state);
+        let inner = Self::with_notifier(self.run, self.role, self.notifier.clone());
+        let mut timed = inner.time(job);
+        inner.execute(&mut timed.job);
+        inner.finish(timed)
+    }
+
+    /// Spins if it `is_patient`, and else sleeps. Returns whether it should spin the next time too.
+    /// The notifier has been reset since the thread last woke.
+    pub(super) fn wait(&self, mut state: Guard<'a, State>, goal: &Goal, is_patient: bool) -> (Guard<'a, State>, bool) {
+        let run = self.run;
+        let waiter = Waiter { role: self.role, goal: goal.clone(), notifier: self.notifier.clone() };
+        let (is_helper, wait) = (waiter.is_idle_helper(), run.shape.settings.wait);
+        // With a helper on every core, spinning would only take time from them.
+        let has_a_core = state.staff.helpers < run.shape.cores();
+        let spins = is_helper || wait == Wait::Spin || is_patient && has_a_core;
+        let patience = match wait {
+            Wait::Block => 0,
+            _ if state.board.interruptible > 0 => SPIN.min(run.shape.batch_time() / 2),
+            _ => SPIN,
+        };
+        state.staff.waiters.push(waiter);
+        run.dispatch(state);
+        match spins {
+            true => drop(self.notifier.spin(Duration::from_nanos(patience))),
+            false => run.pool.sleep(&self.notifier),
+        }
+        let mut state = run.state.lock();
+        let Some(at) = state.staff.waiters.iter().position(|waiter| Arc::ptr_eq(&waiter.notifier, &self.notifier))
+        else {
+            state.staff.coming -= usize::from(is_helper);
+            return (state, true);
+        };
+        state.staff.waiters.remove(at);
+        if !run.is_broken() {
+            state.board.interrupt_overdue(sync::now());
+        }
+        // A job that is running will soon hand on its items, or be overdue.
+        let is_patient = wait == Wait::Spin || wait == Wait::Adaptive && state.board.interruptible > 0;
+        (state, is_patient)
+    }
+
+    /// Waits until no item is in flight, or until the `deadline`.
+    fn pause(&self, mut state: Guard<'a, State>, deadline: u64) -> Guard<'a, State> {
+        loop {
+            state = self.run_own_stages(state);
+            if self.run.is_reached(&state, &Goal::Quiet) || sync::now() >= deadline {
+                return state;
+            }
+            state = self.doze(state, Goal::Quiet, deadline);
+        }
+    }
+
+    /// Runs the jobs that only the caller can.
+    pub(super) fn run_own_stages(&self, mut state: Guard<'a, State>) -> Guard<'a, State> {
+        while !self.run.is_broken()
+            && let Some(choice) = self.run.roster(&state).choose(self.role, &Goal::Quiet, mark(&self.notifier), true)
+        {
+            state = self.run_job(state, choice, sync::now()).0;
+        }
+        state
+    }
+
+    /// Sleeps until there is a job for it, or the `goal` is reached, or the `deadline` is.
+    pub(super) fn doze(&self, mut state: Guard<'a, State>, goal: Goal, deadline: u64) -> Guard<'a, State> {
+        self.notifier.reset();
+        state.staff.waiters.push(Waiter { role: self.role, goal, notifier: self.notifier.clone() });
+        self.run.dispatch(state);
+        self.notifier.sleep_at_most(Duration::from_nanos(deadline.saturating_sub(sync::now())));
+        let mut state = self.run.state.lock();
+        state.staff.waiters.retain(|waiter| !Arc::ptr_eq(&waiter.notifier, &self.notifier));
+        state
+    }
+
+    fn time(&self, job: Job) -> Timed {
+        Timed { job, started: sync::now(), paused: self.paused.get(), made: self.made.get() }
+    }
+
+    /// Hands a job back, after the inner items that it has made. Returns the lock, and the time.
+    fn finish(&self, Timed { mut job, started, paused, made }: Timed) -> (Guard<'a, State>, u64) {
+        let node = &self.run.shape.nodes[job.node];
+        if node.has_inner_loop {
+            job.inner_items = self.made.get() - made;
+            self.flush(node.level + 1);
+        }
+        self.count(&job);
+        let (now, delay) = (sync::now(), job.delay);
+        let mut state = self.run.state.lock();
+        if !self.run.is_broken() {
+            state.board.finish(job, (now - started).saturating_sub(self.paused.get() - paused));
+        }
+        if let Some(observer) = &self.run.observer {
+            observer.note_routing(sync::now() - if node.kind == Kind::Emitter { started } else { now });
+        }
+        if delay.is_zero() {
+            return (state, now);
+        }
+        self.run.dispatch(state);
+        shuffle::pause(delay);
+        (self.run.state.lock(), sync::now())
+    }
+
+    /// Hands on the items that this thread has made, of this level and of deeper ones.
+    fn flush(&self, level: usize) {
+        for open in self.filling[level..].iter().filter_map(Cell::take) {
+            self.run.dispatch(self.finish(*open).0);
+        }
+    }
+
+    /// Works until it should make more of an inner loop's items. Returns `None` if the loop has been left.
+    fn open(&self, state: Guard<'a, State>, outer: &Maker, source: SourceRef) -> Option<Box<Timed>> {
+        let (level, start) = (outer.level + 1, sync::now());
+        let away = self.run.span(Activity::Away);
+        let mut state = self.serve(state, &Goal::Room { level, outer: outer.number });
+        let now = sync::now();
+        self.paused.set(self.paused.get() + now - start);
+        let maker = (source.program(), outer.number);
+        let job = (!self.run.is_left(level)).then(|| state.board.open(level, maker, &self.notifier, now));
+        self.run.dispatch(state);
+        drop(away);
+        job.map(|job| Box::new(self.time(Job { worker: outer.worker, ..job })))
+    }
+
+    /// Takes the items that the outermost source has made so far out of its job.
+    fn hand_on_earlier(&self) -> Guard<'a, State> {
+        self.flush(1);
+        let mut state = self.run.state.lock();
+        let own = state.board.leases.iter().find(|(_, lease)| lease.node == 0 && !lease.is_interrupted);
+        if let Some((id, _)) = own.filter(|_| !self.run.is_broken()) {
+            state.board.interrupt(id, Some(usize::MAX));
+        }
+        state
+    }
+
+    /// After the scheduler has panicked: waits until no other thread is in the user's code, at this level or a deeper one.
+    fn outwait_the_others(&self, level: usize) {
+        let is_anyone_inside = |state: &State| {
+            let others = state.board.leases.iter().map(|(_, lease)| lease).filter(|lease| !Arc::ptr_eq(&lease.thread, &self.notifier));
+            others.into_iter().any(|lease| self.run.shape.nodes[lease.node].level >= level && Arc::strong_count(&lease.claim) > 1)
+        };
+        while is_anyone_inside(&self.run.state.lock()) {
+            sync::sleep(Duration::from_nanos(TICK));
+        }
+        sync::fence(std::sync::atomic::Ordering::Acquire);
+    }
+}
+
+impl Carrier for Runner<'_> {
+    fn is_left(&self, level: usize) -> bool {
+        self.run.is_left(level)
+    }
+
+    fn frontier(&self) -> Frontier {
+        self.run.frontier()
+    }
+
+    fn output(&self) -> Option<&dyn Output> {
+        self.run.output.get().map(|output| &**output)
+    }
+
+    unsafe fn feed(&self, outer: &Maker, source: SourceRef, tick: u64) -> Fed {
+        let (filling, alarm) = (&self.filling[outer.level + 1], self.run.alarm());
+        let mut fed = Fed { loops_ended: 1, has_made_items: false, has_left: false };
+        let mut next = filling.take().or_else(|| self.open(self.run.state.lock(), outer, source));
+        while let Some(mut open) = next {
+            let before = open.job.position;
+            // SAFETY: the source makes the level's iterations, and only this thread has it.
+            let may_go_on = unsafe { self.fill(&mut open.job, &*source, Some(outer)) };
+            self.made.set(self.made.get() + open.job.position - before);
+            fed.has_made_items |= open.job.position > before;
+            let loops_ended = std::mem::take(&mut open.job.loops_ended);
+            if may_go_on {
+                filling.set(Some(open));
+            } else if loops_ended == 0 && heartbeat::tick() == tick {
+                next = self.open(self.finish(*open).0, outer, source);
+                continue;
+            } else {
+                self.run.dispatch(self.finish(*open).0);
+            }
+            fed.loops_ended = loops_ended;
+            break;
+        }
+        alarm.cancel();
+        Fed { has_left: self.run.is_left(outer.level + 1), ..fed }
+    }
+
+    fn drain(&self, level: usize) {
+        let _away = self.run.span(Activity::Away);
+        self.run.guarded(|| self.flush(level));
+        self.serve_until(&Goal::Drained(level));
+        if self.run.is_broken() {
+            self.outwait_the_others(level);
+        }
+    }
+
+    fn next_number(&self, level: usize) -> u64 {
+        let open = self.filling[level].take();
+        let number = open.as_ref().map(|open| open.job.claim.current_number());
+        self.filling[level].set(open);
+        number.unwrap_or_else(|| self.run.state.lock().board.levels[level].next_number)
+    }
+
+    fn multicast(&self, step: &Step, next: Next, copy: Multicast) {
+        self.run.copies.lock().entry((next.stage(), step.number)).or_default().push((next.lane(), copy));
+    }
+
+    fn is_alone(&self, runs_own_stages: bool) -> bool {
+        let mut is_alone = true;
+        self.run.guarded(|| {
+            let state = self.hand_on_earlier();
+            let state = if runs_own_stages { self.run_own_stages(state) } else { state };
+            is_alone = self.run.is_reached(&state, &Goal::Earlier);
+            self.run.dispatch(state);
+        });
+        is_alone
+    }
+
+    fn finish_earlier(&self) {
+        let (start, _away) = (sync::now(), self.run.span(Activity::Away));
+        self.run.guarded(|| self.run.dispatch(self.serve(self.hand_on_earlier(), &Goal::Earlier)));
+        self.paused.set(self.paused.get() + sync::now() - start);
+    }
+}

@@ -1,0 +1,101 @@
+//! How large a batch is, and how many items may wait at a node.
+//!
+//! Both are measured in time, since nobody can see an item's heap or its open files. A batch is what the slowest stage runs
+//! in one batch time, and a queue holds a few batches. So items that are expensive to make or to use are few.
+
+use super::shape::{Kind, Shape};
+use crate::constants::{GROWTH, LANE_DEPTH, PILE, QUEUE_DEPTH, SLOW_SOURCE, SPIN, TIME_SLICE, WAKE_UP};
+use std::sync::Arc;
+
+/// What has been measured of a loop's nodes.
+pub(super) struct Costs {
+    shape: Arc<Shape>,
+    /// Each node's nanoseconds for one place of a batch, or for one iteration that a source begins.
+    of_nodes: Vec<Option<f64>>,
+    /// For each level, how many items its source has put into its last batch.
+    last_sizes: Vec<usize>,
+    /// The outermost source's nanoseconds for an iteration, in its last two batches.
+    of_source: [f64; 2],
+}
+
+impl Costs {
+    /// An item is expected to take `hint` nanoseconds, if that is known from an earlier call.
+    pub fn new(shape: Arc<Shape>, hint: Option<f64>) -> Self {
+        Self {
+            of_nodes: vec![hint; shape.nodes.len()],
+            last_sizes: vec![if hint.is_some() { usize::MAX } else { 0 }; shape.sources.len()],
+            of_source: [if hint.is_some() { 0.0 } else { f64::MAX }; 2],
+            shape,
+        }
+    }
+
+    pub fn of(&self, node: usize) -> Option<f64> {
+        self.of_nodes[node]
+    }
+
+    /// A higher cost holds at once, so that batches shrink at once. A lower one is believed by steps.
+    pub fn note(&mut self, node: usize, measured: f64) {
+        let least = self.of_nodes[node].unwrap_or(0.0) / GROWTH as f64;
+        self.of_nodes[node] = Some(measured.max(least).clamp(0.1, TIME_SLICE as f64));
+        if node == 0 {
+            self.of_source = [measured, self.of_source[0]];
+        }
+    }
+
+    /// For an item that is still running.
+    pub fn note_least(&mut self, node: usize, least: f64) {
+        self.of_nodes[node] = Some(least.max(self.of_nodes[node].unwrap_or(0.1)).min(TIME_SLICE as f64));
+    }
+
+    pub fn note_size(&mut self, level: usize, items: usize) {
+        self.last_sizes[level] = items;
+    }
+
+    /// The highest cost among these nodes. One that no item has reached may be the slowest of all.
+    fn highest(&self, nodes: impl Iterator<Item = usize>) -> f64 {
+        nodes.map(|node| self.of_nodes[node].unwrap_or(self.shape.batch_time() as f64)).fold(0.1, f64::max)
+    }
+
+    /// The highest cost among the nodes after a level's source.
+    pub fn after_source(&self, level: usize) -> f64 {
+        let next = |&node: &usize| self.shape.nodes[node].next;
+        self.highest(std::iter::successors(Some(self.shape.sources[level]), next).skip(1))
+    }
+
+    /// How many items a node runs in one job, or how many iterations a source begins.
+    pub fn job_size(&self, node: usize) -> usize {
+        (self.shape.batch_time() as f64 / self.highest([node].into_iter())).max(1.0) as usize
+    }
+
+    /// The items of a new batch. Towards the end of the source they get fewer, so that the threads finish together.
+    pub fn batch_size(&self, level: usize, most_left: usize) -> usize {
+        let cost = self.after_source(level);
+        let in_time = (self.shape.batch_time() as f64 / cost) as usize;
+        let fair = (most_left / (QUEUE_DEPTH * self.shape.cores())).max((WAKE_UP as f64 / cost) as usize);
+        in_time.min(fair).min(most_left).min(self.last_sizes[level].saturating_mul(GROWTH)).max(1)
+    }
+
+    /// How many items may pile up in a farm behind a slow one, however many batches they are.
+    pub fn pile(&self, node: usize) -> usize {
+        let shape = &self.shape.nodes[node].shape;
+        let own_level = |&other: &usize| self.shape.nodes[other].level == self.shape.nodes[node].level;
+        let in_a_time_slice = TIME_SLICE as f64 / self.highest((0..self.of_nodes.len()).filter(own_level));
+        // Items that are quickly made can't hold much.
+        let (time, depth) = match shape.has_lanes() {
+            true => (TIME_SLICE, LANE_DEPTH),
+            false => (QUEUE_DEPTH as u64 * self.shape.batch_time(), LANE_DEPTH / GROWTH),
+        };
+        let quickly_made = time as f64 / self.highest((0..node).filter(own_level));
+        let by_time = PILE.min(in_a_time_slice as usize).max((depth * shape.workers).min(quickly_made as usize));
+        by_time.max(2 * QUEUE_DEPTH * shape.workers)
+    }
+
+    /// How long a slow source lets its items run before it reads on, in nanoseconds. Reading ahead would gain it little,
+    /// and an exit couldn't end the loop until that read had returned.
+    pub fn pause_of_source(&self) -> Option<u64> {
+        let pause = self.of_source[0].min(self.of_source[1]) * SLOW_SOURCE;
+        let later = self.shape.nodes.iter().zip(&self.of_nodes).filter(|(node, _)| node.kind != Kind::Source);
+        let is_slow = later.map(|(_, cost)| cost.unwrap_or(0.0)).sum::<f64>() < pause;
+        (self.of_nodes[0].is_some() && pause >= SPIN as f64 && is_slow).then_some(pause as u64)
+    }
+}
