@@ -20,6 +20,8 @@ pub const LANE_DEPTH: usize = 64;
 pub const TIME_SLICE: u64 = 6_000_000;
 /// The most items that pile up in such a time slice. Each may be an open file, of which 1,024 are usually allowed.
 pub const PILE: usize = 384;
+/// An item that is made in fewer nanoseconds than this holds no file.
+pub const SYSTEM_CALL: f64 = 500.0;
 /// A slot is fetched from another core's cache this many items before it is needed.
 pub const PREFETCH_DISTANCE: usize = 16;
 

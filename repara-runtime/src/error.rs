@@ -86,7 +86,8 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = if matches!(self.kind(), ErrorKind::Lost | ErrorKind::Internal) { "has failed" } else { "cannot start" };
+        let what =
+            if matches!(self.kind(), ErrorKind::Lost | ErrorKind::Internal) { "has failed" } else { "cannot start" };
         write!(f, "pipeline `{}` {what}: {}", self.pipeline, self.fault.cause)
     }
 }

@@ -50,13 +50,13 @@ pub mod methods {
     pub use crate::iteration::channel::MayBeNothing as _;
     pub use crate::iteration::exits::crossing::*;
     pub use crate::iteration::exits::leaving::*;
+    pub use crate::iteration::headers::{IsOpaque as _, IsSimple as _};
     pub use crate::iteration::keys::{ChecksKeys as _, TakesAnyKey as _};
     pub use crate::iteration::lend::{CannotReborrow as _, IsFixed as _, MayChange as _, Reborrow as _};
+    pub use crate::iteration::lines::{IsReadInBlocks as _, ReadsADescriptor as _, ReadsLines as _, ReadsNoLines as _};
     pub use crate::iteration::numbers::{IsNoNumber as _, IsNumber as _};
     pub use crate::iteration::questions::methods::*;
     pub use crate::iteration::shards::{MovesByHash as _, MovesByOrder as _};
-    pub use crate::iteration::headers::{IsOpaque as _, IsSimple as _};
-    pub use crate::iteration::lines::{IsReadInBlocks as _, ReadsADescriptor as _, ReadsLines as _, ReadsNoLines as _};
     pub use crate::map::pieces::SliceChunks as _;
     pub use crate::map::{CutsInPlace as _, CutsIntoItems as _};
 }

@@ -33,7 +33,7 @@ mod map;
 #[doc(hidden)]
 pub mod expansion;
 
-pub use scheduler::Wait;
 pub use error::{Error, ErrorKind};
 pub use partition::Partition;
+pub use scheduler::Wait;
 pub use setup::{Options, Pinning};

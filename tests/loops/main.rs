@@ -16,6 +16,7 @@ mod advice;
 mod awaiting;
 mod branches;
 mod buffers;
+mod carried;
 mod channels;
 mod control_flow;
 mod data_flow;
@@ -31,7 +32,6 @@ mod placement;
 mod plans;
 mod profiles;
 mod reductions;
-mod carried;
 mod resources;
 mod running_ahead;
 #[path = "../common/shuffled.rs"]

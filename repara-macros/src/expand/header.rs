@@ -23,7 +23,9 @@ impl Expansion<'_> {
             items = code!(span=> __rt::Printing(#items));
         }
         match self.kind_of_source(segments) {
-            Some(kind) => code!(span=> (&&__rt::kind_of_source(&__items, __rt::sources::#kind)).__header(__items, |__items| #items)),
+            Some(kind) => {
+                code!(span=> (&&__rt::kind_of_source(&__items, __rt::sources::#kind)).__header(__items, |__items| #items))
+            }
             None => items,
         }
     }
@@ -31,7 +33,8 @@ impl Expansion<'_> {
     fn kind_of_source(&self, segments: &[Segment]) -> Option<TokenStream> {
         let (stream, source) = (self.stream, &segments[0]);
         let Header::For { pattern, .. } = &stream.header else { return None };
-        let is_routed = stream.stages.get(1)?.attr.farm.as_ref().is_some_and(|farm| matches!(farm.routing, Routing::Custom(_)));
+        let is_routed =
+            stream.stages.get(1)?.attr.farm.as_ref().is_some_and(|farm| matches!(farm.routing, Routing::Custom(_)));
         let has_own_variables = !stream.attr.buffers.is_empty() || self.loans.iter().any(|loan| loan.stage == 0);
         if stream.awaits || is_routed || has_own_variables {
             return None;
@@ -65,10 +68,14 @@ fn has_only_literals(call: &syn::ExprMethodCall) -> bool {
 
 /// The variable that `let line = line?;` binds, or the same with `unwrap` or `expect`.
 fn unwrapped_by(statement: &Stmt, of_item: &[Ident]) -> Option<Ident> {
-    let Stmt::Local(syn::Local { pat, init: Some(syn::LocalInit { expr, diverge: None, .. }), .. }) = statement else { return None };
+    let Stmt::Local(syn::Local { pat, init: Some(syn::LocalInit { expr, diverge: None, .. }), .. }) = statement else {
+        return None;
+    };
     let wrapped = match &**expr {
         Expr::Try(question) => &question.expr,
-        Expr::MethodCall(call) if is_among(&call.method.to_string(), "expect unwrap") && has_only_literals(call) => &call.receiver,
+        Expr::MethodCall(call) if is_among(&call.method.to_string(), "expect unwrap") && has_only_literals(call) => {
+            &call.receiver
+        }
         _ => return None,
     };
     let Pat::Ident(binding) = (if let Pat::Type(typed) = pat { &typed.pat } else { pat }) else { return None };

@@ -110,8 +110,7 @@ impl Expansion<'_> {
         let items = self.header(&segments);
         let make = self.make_iteration(&mut segments.into_iter().enumerate().collect(), &code!(span=> __buffers));
         let caller = self.stream.moves_source();
-        let may_move =
-            caller.map(|at| code!(at=> __rt::the_source_moves_to_another_thread(&__items, &__buffers);));
+        let may_move = caller.map(|at| code!(at=> __rt::the_source_moves_to_another_thread(&__items, &__buffers);));
         let serve = offers.first().map(|_| code!(span=> __rt::cluster::serve_if_asked(&__setup, &[#(#offers),*]);));
         let ended = match self.stream.header {
             Header::For { .. } => code!(span=> __exit.unwrap_or(__rt::Jump::Break(()))),

@@ -108,8 +108,9 @@ impl StreamAttr {
             );
         }
         let of_the_whole = parsed.name.as_ref().map(Spanned::span).or(parsed.options.as_ref().map(Spanned::span));
-        let of_the_whole =
-            of_the_whole.or(parsed.reductions.first().map(|reduction| reduction.place.span())).or(place.map(|(_, span)| span));
+        let of_the_whole = of_the_whole
+            .or(parsed.reductions.first().map(|reduction| reduction.place.span()))
+            .or(place.map(|(_, span)| span));
         if let (Some(span), Some(_)) = (of_the_whole, parsed.flatten) {
             refuse!(at span, "a flattened loop is part of the outer one: give this to the outer `#[stream]`");
         }

@@ -4,7 +4,9 @@ use super::{
     Ahead, Cluster, Farm, Keys, Order, Stage, StageAttr, StreamAttr, forks, forks::Part, forks::StageId, loose,
     markers, markers::Fan, markers::Markers, split, split::Split,
 };
-use crate::syntax::{Place, Scope, has_word, jumps, jumps::Jumps, jumps::Label, jumps::Labelled, macro_call, name_of, names};
+use crate::syntax::{
+    Place, Scope, has_word, jumps, jumps::Jumps, jumps::Label, jumps::Labelled, macro_call, name_of, names,
+};
 use proc_macro2::{Ident, Span};
 use quote::ToTokens;
 use syn::visit_mut::VisitMut;
@@ -109,9 +111,13 @@ impl Stream {
             self.awaits |= self.stages[at].awaits;
         }
         match self.attr.on_any {
-            Some(word) if self.awaits => refuse!(at word, "the source of a loop that awaits runs in its task: drop `on = any`"),
+            Some(word) if self.awaits => {
+                refuse!(at word, "the source of a loop that awaits runs in its task: drop `on = any`")
+            }
             // Plain statements may need the executor that their thread belongs to.
-            None if is_in_async && !self.attr.is_map => self.attr.on_caller = self.attr.on_caller.or(Some(self.attr.at.span)),
+            None if is_in_async && !self.attr.is_map => {
+                self.attr.on_caller = self.attr.on_caller.or(Some(self.attr.at.span))
+            }
             _ => {}
         }
         defer_declarations(&mut self.stages);
@@ -183,7 +189,8 @@ impl Stream {
                     Stmt::Macro(call) => macro_call::name(&call.mac) == "thread_local",
                     other => matches!(other, Stmt::Item(_)),
                 };
-                self.1 |= is_item && (has_word(statement, self.0) || has_word(statement, "use") && has_word(statement, "*"));
+                self.1 |=
+                    is_item && (has_word(statement, self.0) || has_word(statement, "use") && has_word(statement, "*"));
                 syn::visit_mut::visit_stmt_mut(self, statement);
             }
         }

@@ -3,14 +3,17 @@
 use super::launch;
 use super::pace::{Context, Pace, Progress, Site, Split};
 use super::part::Part;
-use crate::scheduler::{Activity, Carrier, Cursor, Driver, Frontier, MOST_LEVELS, Maker, Observer, Place, Position, Progress as Published, Role, Run, Runner, Shape, Slot, Source, SourceRef, Span, Step, Stop, Tap, TappedLevel};
 use crate::error::{Error, ErrorKind, Fault};
 use crate::pool::{self, heartbeat};
 use crate::profile::Session;
+use crate::scheduler::{
+    Activity, Carrier, Cursor, Driver, Frontier, MOST_LEVELS, Maker, Observer, Place, Position, Progress as Published,
+    Role, Run, Runner, Shape, Slot, Source, SourceRef, Span, Step, Stop, Tap, TappedLevel,
+};
 use crate::setup::{Carriage, Layout, Setup};
+use crate::sys::hook;
 use crate::sys::sync::{self, Lock};
 use crate::sys::unwind::{Cleanup, Payload};
-use crate::sys::hook;
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -51,7 +54,7 @@ impl Feed<'_> {
         let mut cursor = Cursor::of_one(&progress, self.own, 0, most);
         // SAFETY: the slot is empty, and an iteration that runs inline ends in its first poll.
         let stop = unsafe { self.source.fill(&mut cursor, step) };
-        (cursor.counts.taken as u64, if stop == Stop::Exhausted { Ending::OF_ITEMS } else { Ending::of(step) })
+        (cursor.counts.taken() as u64, if stop == Stop::Exhausted { Ending::OF_ITEMS } else { Ending::of(step) })
     }
 }
 
@@ -95,7 +98,16 @@ impl<'a> Call<'a> {
     #[inline]
     pub fn new(site: &'a Site, setup: &'a Setup<'a>, parts: &'a [Part<'a>]) -> Self {
         let (is_nested, levels) = (pool::is_nested(), Default::default());
-        Self { site, setup, parts, is_nested, carriage: Cell::new(Carriage::None), levels, timed: OnceLock::new(), has_ended: AtomicBool::new(false) }
+        Self {
+            site,
+            setup,
+            parts,
+            is_nested,
+            carriage: Cell::new(Carriage::None),
+            levels,
+            timed: OnceLock::new(),
+            has_ended: AtomicBool::new(false),
+        }
     }
 
     #[inline]
@@ -172,8 +184,10 @@ impl<'a> Call<'a> {
             }
         };
         // The caller can't both make inner items and run a `caller` stage of them, so there the inner loops follow too.
-        let is_caller_busy = timed.layout.stages[0].place != Place::Caller && timed.layout.stages.iter().any(|stage| stage.place == Place::Caller);
-        let follows = level > 0 && (!timed.layout.is_tuned || is_caller_busy) || maker.is_some() && self.follows_outer();
+        let is_caller_busy = timed.layout.stages[0].place != Place::Caller
+            && timed.layout.stages.iter().any(|stage| stage.place == Place::Caller);
+        let follows =
+            level > 0 && (!timed.layout.is_tuned || is_caller_busy) || maker.is_some() && self.follows_outer();
         let is_inline = if follows { maker.is_none() } else { self.decide(timed, tick) };
         if let Some(Maker { carrier, .. }) = maker.filter(|_| is_inline) {
             carrier.drain(level);
@@ -189,7 +203,9 @@ impl<'a> Call<'a> {
         unsafe {
             match maker {
                 _ if is_observed => self.observe_inline(feed, tick),
-                _ if is_inline && level == 0 && timed.layout.is_tuned => self.time_one_item(timed, feed, Step::inline(0)),
+                _ if is_inline && level == 0 && timed.layout.is_tuned => {
+                    self.time_one_item(timed, feed, Step::inline(0))
+                }
                 _ if is_inline => Ending::PAUSE,
                 Some(maker) => feed_inner(maker, feed, tick, has_items),
                 None => self.share(timed, feed, tick),
@@ -379,7 +395,9 @@ impl<'a> Call<'a> {
         self.has_ended.store(true, Relaxed);
         let panic = timed.run.get().and_then(|run| run.close(cleanup));
         if timed.run.get().is_some_and(|run| run.is_broken()) {
-            _ = timed.fault.set(ErrorKind::Internal.because("the scheduler has panicked, and the items in flight are lost"));
+            _ = timed
+                .fault
+                .set(ErrorKind::Internal.because("the scheduler has panicked, and the items in flight are lost"));
         }
         // SAFETY: no item is in flight.
         let faults: Vec<Fault> = self.parts.iter().filter_map(|part| unsafe { part.part.finish(cleanup) }).collect();

@@ -9,8 +9,8 @@
 
 use super::ledger::{Ledger, Spot};
 use super::stdout::{Probe, StdStream};
-use crate::scheduler::{Frontier, Output, Position};
 use crate::pool::Notifier;
+use crate::scheduler::{Frontier, Output, Position};
 use crate::sys::hook::{self, CAN_UNWIND};
 use crate::sys::sync::Lock;
 use crate::sys::unwind::{Payload, catch};

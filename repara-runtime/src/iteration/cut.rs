@@ -52,27 +52,24 @@ pub(super) fn poll<F: Future>(future: Pin<&mut F>, here: Here) -> Poll<F::Output
 }
 
 /// Is pending once if it must be, and gives the poll in which the iteration goes on.
-pub struct Cut {
-    must_wait: bool,
-}
+#[non_exhaustive]
+pub struct Cut;
 
 impl Future for Cut {
     type Output = Here;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Here> {
-        if std::mem::take(&mut self.must_wait) {
-            return Poll::Pending;
-        }
+    fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Here> {
         // SAFETY: a cut is awaited only in an iteration, which only `poll` polls.
-        Poll::Ready(unsafe { Here::of(context) })
+        let (here, step) = unsafe { (Here::of(context), Here::of(context).step()) };
+        if std::mem::take(&mut step.must_wait) { Poll::Pending } else { Poll::Ready(here) }
     }
 }
 
 /// An iteration's first await.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn begin() -> Cut {
-    Cut { must_wait: false }
+    Cut
 }
 
 /// Where an item goes at a cut.
@@ -161,15 +158,15 @@ impl Here {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn cut(self, to: Destination) -> Cut {
         if self.is_surely_inline {
-            return Cut { must_wait: false };
+            return Cut;
         }
         // SAFETY: as for `step`.
         let step = unsafe { self.step() };
         if to.hash != 0 {
             step.hash = to.hash;
         }
-        let must_wait = to.next.stage() >= step.until;
-        match must_wait {
+        step.must_wait = to.next.stage() >= step.until;
+        match step.must_wait {
             true => step.next = to.next,
             false => {
                 note_first_cut(step);
@@ -178,7 +175,7 @@ impl Here {
                 }
             }
         }
-        Cut { must_wait }
+        Cut
     }
 }
 

@@ -83,7 +83,9 @@ where
                     size_of::<Contents<F, K>>(),
                     #[cfg_attr(not(debug_assertions), inline(always))]
                     |slot, step| {
-                        let Some(item) = (*own.header.get()).next_item(Some(Here::new(step, false))) else { return false };
+                        let Some(item) = (*own.header.get()).next_item(Some(Here::new(step, false))) else {
+                            return false;
+                        };
                         own.begin_in(slot, item, step);
                         true
                     },
@@ -133,9 +135,9 @@ where
                 (step.tapped, step.first_cut) = (None, None);
                 sweep::begin(
                     cursor,
-                    step,
+                    step, values,
                     #[cfg_attr(not(debug_assertions), inline(always))]
-                    |place, slot, step| own.begin_in(slot, I::item_of(values.add(place).read()), step),
+                    |value, slot, step| own.begin_in(slot, I::item_of(value), step),
                 )
             },
         )

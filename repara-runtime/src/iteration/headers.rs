@@ -70,7 +70,7 @@ impl<I: Iterator> Header for SimpleHeader<I> {
     /// As arguments, the header and the values are known not to overlap, so the header stays in registers.
     #[inline(never)]
     unsafe fn read(&mut self, values: &mut [MaybeUninit<I::Item>], (): &mut (), _: Here) -> usize {
-        values.iter_mut().zip(&mut self.0).map(|(room, value)| _ = room.write(value)).count()
+        values.iter_mut().map_while(|room| self.0.next().map(|value| _ = room.write(value))).count()
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]

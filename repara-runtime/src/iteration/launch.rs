@@ -11,7 +11,12 @@ use std::thread::{self, Scope};
 ///
 /// # Safety
 /// No item is in flight in `parts`' farms.
-pub(super) unsafe fn launch(run: &Arc<Run>, layout: &Layout, parts: &[Part], serve: &mut dyn FnMut() -> bool) -> Result<bool, Fault> {
+pub(super) unsafe fn launch(
+    run: &Arc<Run>,
+    layout: &Layout,
+    parts: &[Part],
+    serve: &mut dyn FnMut() -> bool,
+) -> Result<bool, Fault> {
     let needs = &layout.settings.needs;
     let mut proxies = Vec::new();
     for (stage, farm) in parts.iter().filter_map(|part| Some((part.stage, part.part.proxies()?))) {
@@ -36,8 +41,11 @@ pub(super) unsafe fn launch(run: &Arc<Run>, layout: &Layout, parts: &[Part], ser
             })
         });
         // SAFETY: the farm has been opened.
-        let start_proxy = |&(farm, stage, host): &(&dyn super::part::Proxies, _, _)| unsafe { farm.serve(run, stage, host) };
-        let has_run = has_seats && proxies.iter().all(|proxy| spawn(scope, layout, "proxy", move || run.guarded(|| start_proxy(proxy)))) && serve();
+        let start_proxy =
+            |&(farm, stage, host): &(&dyn super::part::Proxies, _, _)| unsafe { farm.serve(run, stage, host) };
+        let has_run = has_seats
+            && proxies.iter().all(|proxy| spawn(scope, layout, "proxy", move || run.guarded(|| start_proxy(proxy))))
+            && serve();
         run.dismiss();
         has_run
     });
@@ -47,7 +55,12 @@ pub(super) unsafe fn launch(run: &Arc<Run>, layout: &Layout, parts: &[Part], ser
     }
 }
 
-fn spawn<'scope>(scope: &'scope Scope<'scope, '_>, layout: &'scope Layout, name: &str, job: impl FnOnce() + Send + 'scope) -> bool {
+fn spawn<'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    layout: &'scope Layout,
+    name: &str,
+    job: impl FnOnce() + Send + 'scope,
+) -> bool {
     let needs = &layout.settings.needs;
     let builder = thread::Builder::new().name(name.to_owned()).stack_size(needs.stack_size);
     // Boxed, so that the standard library's spawning code is compiled once.

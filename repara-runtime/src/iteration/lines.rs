@@ -35,7 +35,9 @@ impl<B> Watchful<'_, B> {
         self.is_abandoned = match self.descriptor {
             _ if !self.source.has_company() => false,
             Some(descriptor) if descriptor.has_input(std::time::Duration::ZERO) => false,
-            Some(descriptor) => matches!(self.source.wait(|limit| descriptor.has_input(limit).then_some(())), Waited::Left),
+            Some(descriptor) => {
+                matches!(self.source.wait(|limit| descriptor.has_input(limit).then_some(())), Waited::Left)
+            }
             None if self.was_full => false,
             None => !self.source.may_have_been_fed(),
         };
@@ -131,7 +133,12 @@ impl<B, N: Numbering> Lines<'_, B, N> {
     #[must_use]
     pub fn skip(self, lines: usize) -> Self {
         let skipped = lines.min(self.left);
-        Self { to_skip: self.to_skip.saturating_add(skipped), left: self.left - skipped, number: self.number.after(skipped), ..self }
+        Self {
+            to_skip: self.to_skip.saturating_add(skipped),
+            left: self.left - skipped,
+            number: self.number.after(skipped),
+            ..self
+        }
     }
 
     #[inline]
@@ -298,12 +305,26 @@ impl<'a, B, N> IsReadInBlocks<'a, B, N> for &Witness<(Lines<'a, B, N>, sources::
     const IS_UNWRAPPED: bool = true;
 }
 
-fn watch<B>(lines: io::Lines<B>, descriptor: fn(&B) -> Option<Descriptor>, source: &Source, is_urgent: bool) -> Lines<'_, B, ()> {
+fn watch<B>(
+    lines: io::Lines<B>,
+    descriptor: fn(&B) -> Option<Descriptor>,
+    source: &Source,
+    is_urgent: bool,
+) -> Lines<'_, B, ()> {
     const { assert!(size_of::<io::Lines<B>>() == size_of::<B>()) };
     // SAFETY: `io::Lines` owns its reader and has no room for anything else, so its bytes are the reader's.
     let reader: B = unsafe { std::mem::transmute_copy(&ManuallyDrop::new(lines)) };
     let descriptor = descriptor(&reader);
-    let input = Watchful { reader, source, is_urgent, descriptor, buffered: 0, last_read: 0, was_full: false, is_abandoned: false };
+    let input = Watchful {
+        reader,
+        source,
+        is_urgent,
+        descriptor,
+        buffered: 0,
+        last_read: 0,
+        was_full: false,
+        is_abandoned: false,
+    };
     Lines { input, to_skip: 0, left: usize::MAX, number: () }
 }
 

@@ -1,8 +1,8 @@
 //! Times a call for its site's tuner, once in each tick, and says whether it is to go on inline.
 
-use crate::scheduler::{Mode, Run, Sample, Tuner};
-use crate::constants::{BATCH_TIME, CHEAP, THRIFT, TICK, WAKE_UP};
+use crate::constants::{BATCH_TIME, SYSTEM_CALL, TICK, WAKE_UP};
 use crate::pool::{self, Urgency, heartbeat};
+use crate::scheduler::{Mode, Run, Sample, Tuner};
 use crate::setup::Layout;
 use crate::sys::hook;
 use crate::sys::sync::{self, Lock};
@@ -156,10 +156,14 @@ impl Pace {
             && memory.only_computes.load(Relaxed)
             && !pool.can_spare(Urgency::IfIdle, layout.settings.needs.allowed.parallelism);
         self.mode = if is_crowded_out && !is_numbered { Mode::Alone } else { tuner.mode() };
+        static FORCE: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| std::env::var_os("FORCE").is_some()); // TEMP
+        if *FORCE {
+            self.mode = Mode::Shared;
+        } // TEMP
         self.is_inline = self.mode == Mode::Alone && !is_numbered;
         if let Some(run) = context.run.filter(|_| is_numbered) {
             // It keeps its queue, so that other workers can take over if an item blocks. But quick items are left to the caller.
-            run.set_solo(self.mode == Mode::Alone && tuner.cost() < THRIFT * CHEAP && !run.lets_items_pass());
+            run.set_solo(self.mode == Mode::Alone && tuner.cost() < SYSTEM_CALL && !run.lets_items_pass());
         }
         let needs_no_timing = self.is_inline && context.is_plain && (is_crowded_out || !tuner.is_on_trial());
         memory.inline_tick.store(if needs_no_timing { tick } else { 0 }, Relaxed);

@@ -3,8 +3,8 @@
 use super::Here;
 use super::lend::Turn;
 use super::locals::Locals;
-use crate::scheduler::{Frontier, Run};
 use crate::error::Fault;
+use crate::scheduler::{Frontier, Run};
 use crate::sys::unwind::Cleanup;
 use crossbeam_utils::CachePadded;
 use std::cell::UnsafeCell;

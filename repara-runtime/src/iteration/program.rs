@@ -132,6 +132,8 @@ impl<R, A, H, B: Fn(A) -> H> Exits<R, A, H, B> {
     /// `here` is new, and its step isn't used meanwhile.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn poll(&self, future: Pin<&mut impl Future<Output = R>>, here: Here) {
+        // SAFETY: the step is this poll's. The flag is false already, but the compiler can't see that.
+        unsafe { here.step() }.must_wait = false;
         if let Poll::Ready(returned) = cut::poll(future, here) {
             // SAFETY: the caller answers for it.
             self.leave(unsafe { here.step() }, (self.returned)(returned));
@@ -204,7 +206,12 @@ impl<R, A, H, B: Fn(A) -> H, F: Future<Output = R>, K: Buffers, const AWAITS: bo
                     step,
                     size_of::<Contents<F, K>>(),
                     #[cfg_attr(not(debug_assertions), inline(always))]
-                    |slot, step| self.0.poll(Pin::new_unchecked(Contents::<F, K>::iteration(slot).as_mut()), Here::new(step, false)),
+                    |slot, step| {
+                        self.0.poll(
+                            Pin::new_unchecked(Contents::<F, K>::iteration(slot).as_mut()),
+                            Here::new(step, false),
+                        )
+                    },
                 )
             },
         )

@@ -130,8 +130,16 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
         let outer = unsafe { here.step() };
         cut::note_first_cut(outer);
         // SAFETY: only the lifetime changes, and the carrier is used only in this poll.
-        (inner.carrier, inner.level) = (unsafe { std::mem::transmute::<Option<&dyn Carrier>, Option<&dyn Carrier>>(outer.carrier) }, outer.level + 1);
-        let maker = outer.carrier.map(|carrier| Maker { carrier, level: outer.level, number: outer.number, worker: outer.worker });
+        (inner.carrier, inner.level) = (
+            unsafe { std::mem::transmute::<Option<&dyn Carrier>, Option<&dyn Carrier>>(outer.carrier) },
+            outer.level + 1,
+        );
+        let maker = outer.carrier.map(|carrier| Maker {
+            carrier,
+            level: outer.level,
+            number: outer.number,
+            worker: outer.worker,
+        });
         // SAFETY: the outer item has its stage's turn, and `inner` keeps what the futures borrow until they have ended.
         let (ending, _items) = unsafe { self.drive(inner.level, maker, &mut inner.has_items, items, &(), &make) };
         outer.loops_ended = ending.loops - 1;
@@ -178,7 +186,13 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
             // Moved, so that the loop above can keep it in registers. And the source writes to it for each item, while other
             // threads read the variables around it.
             let lent = CachePadded::new(UnsafeCell::new(items));
-            let feeder = Feeder::<_, _, _, _, F, false> { exits: &self.exits, header: &*lent, buffers, make, iterations: PhantomData };
+            let feeder = Feeder::<_, _, _, _, F, false> {
+                exits: &self.exits,
+                header: &*lent,
+                buffers,
+                make,
+                iterations: PhantomData,
+            };
             // SAFETY: this function's caller has promised where the futures and the header may be used.
             let mut ending = unsafe { self.call.proceed(Feed { level, source: &feeder, own }, maker, has_items) };
             items = lent.into_inner().into_inner();
@@ -267,7 +281,9 @@ impl<F> InnerLoop<F> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn join(&mut self, here: Here) -> Cut {
         // SAFETY: this is the poll.
-        unsafe { if std::mem::take(&mut self.has_items) { here.cut(Destination::stage(Next::JOIN)) } else { cut::begin() } }
+        unsafe {
+            if std::mem::take(&mut self.has_items) { here.cut(Destination::stage(Next::JOIN)) } else { cut::begin() }
+        }
     }
 }
 

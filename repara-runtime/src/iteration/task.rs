@@ -51,7 +51,13 @@ where
     fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<H>> {
         // SAFETY: nothing is moved out of it but the driver, which is `Unpin`.
         let Awaiting { driver, stream, source: (items, buffers, make), .. } = unsafe { self.get_unchecked_mut() };
-        let feeder = Feeder::<_, _, _, _, F, true> { exits: &stream.exits, header: items, buffers, make, iterations: PhantomData };
+        let feeder = Feeder::<_, _, _, _, F, true> {
+            exits: &stream.exits,
+            header: items,
+            buffers,
+            make,
+            iterations: PhantomData,
+        };
         // SAFETY: the feeder outlives the poll, and makes the same iterations in each.
         ready!(unsafe { driver.as_mut().expect("it hasn't ended").poll(context, SourceRef::new(&feeder)) });
         *driver = None;

@@ -9,13 +9,13 @@ use super::fate::Board;
 use super::pieces::InPlace;
 use super::{Pieces, team};
 use crate::builder::Flow;
-use crate::scheduler::{Activity, Dice, Span};
 use crate::error::Error;
 use crate::iteration::Site;
 use crate::iteration::lend::Environment;
 use crate::iteration::locals::Sums;
 use crate::iteration::part::PerWorker;
 use crate::pool::{self, Needs, Urgency};
+use crate::scheduler::{Activity, Dice, Span};
 use crate::setup::{Carriage, Setup};
 use crate::sys::sync::{self, Lock};
 use crate::sys::unwind::{Cleanup, Payload, catch, earliest};
@@ -92,7 +92,8 @@ impl<I: InPlace + Send> Pieces for Cut<I> {
         W: Fn(I::Piece, &mut L::Part) -> Flow<(), X> + Sync,
     {
         setup.check().map_err(|fault| setup.error(fault))?;
-        let session = setup.watcher().and_then(|watch| Some(watch(setup.describe(&setup.layout(Carriage::None).ok()?))));
+        let session =
+            setup.watcher().and_then(|watch| Some(watch(setup.describe(&setup.layout(Carriage::None).ok()?))));
         let observer = session.as_ref().map(|session| session.observer());
         let span_of = |worker| Span::of(observer.as_deref(), Activity::Batch { stage: 1, worker });
         let (start, most, dice) = (sync::now(), self.0.size_hint().0, setup.shuffle().map(Dice::new));

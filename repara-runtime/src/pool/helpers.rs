@@ -129,7 +129,9 @@ impl Pool {
                 return Some(assignment);
             }
             // A helper that is still spinning joins the next call of a short loop at once.
-            if own.notifier.spin(Duration::from_nanos(SPIN)) || own.notifier.sleep_at_most(Duration::from_nanos(RETIREMENT)) {
+            if own.notifier.spin(Duration::from_nanos(SPIN))
+                || own.notifier.sleep_at_most(Duration::from_nanos(RETIREMENT))
+            {
                 continue;
             }
             let mut idle = self.idle.lock();

@@ -3,7 +3,10 @@
 #![allow(unsafe_code, reason = "it is a small loop, written straight on the scheduler")]
 
 use crate::pool::{self, Needs};
-use crate::scheduler::{Carrier, Cursor, Next, Place, Program, ProgramRef, Role, Run, Runner, Settings, Shape, Slot, Source, SourceRef, StageShape, Step, Stop, Wait, sweep};
+use crate::scheduler::{
+    Carrier, Cursor, Next, Place, Program, ProgramRef, Role, Run, Runner, Settings, Shape, Slot, Source, SourceRef,
+    StageShape, Step, Stop, Wait, sweep,
+};
 use crate::sys::cores::{Allowed, MAIN_THREAD_STACK};
 use crate::sys::os;
 use crate::sys::unwind::Cleanup;

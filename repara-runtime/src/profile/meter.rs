@@ -71,7 +71,9 @@ impl Meters {
         };
         let names = stages.iter().map(|stage| stage.name.as_str()).chain(["inline"]);
         let meters = Arc::new(Self {
-            workers: (0..stages.len()).map(|at| (0..outline.threads_in(at)).map(|nth| worker(at, nth)).collect()).collect(),
+            workers: (0..stages.len())
+                .map(|at| (0..outline.threads_in(at)).map(|nth| worker(at, nth)).collect())
+                .collect(),
             inline_birth: AtomicI64::new(UNBORN),
             shows_all: outline.deadline.is_some() || stages.iter().any(|stage| stage.min_gap.is_some()),
             labels: ASKED

@@ -77,8 +77,11 @@ impl Watch {
             births.push(if shape.inner_loops > 0 { new_births() } else { births[at].clone() });
         }
         let stages = (0..outline.stages.len()).map(|at| {
-            Watched { gauges: (0..outline.threads_in(at)).map(|_| CachePadded::default()).collect(), ..Watched::default() }
-                .into()
+            Watched {
+                gauges: (0..outline.threads_in(at)).map(|_| CachePadded::default()).collect(),
+                ..Watched::default()
+            }
+            .into()
         });
         let inner_sources =
             outline.stages.iter().enumerate().flat_map(|(at, shape)| std::iter::repeat_n(at, shape.inner_loops));

@@ -8,7 +8,7 @@ use crate::sys::sync::Lock;
 use crate::sys::unwind::Cleanup;
 use std::alloc::{self, Layout};
 use std::cell::UnsafeCell;
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -38,6 +38,7 @@ unsafe impl Sync for Buffer {}
 impl Buffer {
     /// `slot` is the program's layout, or a wider one.
     pub fn new(program: &dyn Program, slot: Layout, places: usize) -> Self {
+        assert!(places <= usize::from(u16::MAX), "an emitter's lists have no room for more");
         let layout = Layout::from_size_align(slot.size() * places, slot.align()).expect("a batch fits the memory");
         // SAFETY: the size isn't 0, since a slot has a label and a buffer has a place.
         let start = NonNull::new(unsafe { alloc::alloc(layout) }).unwrap_or_else(|| alloc::handle_alloc_error(layout));
@@ -62,7 +63,7 @@ impl Buffer {
 /// The items of a batch that enter a farm with lanes, lane by lane.
 #[derive(Default)]
 pub(super) struct Sorted {
-    pub places: Vec<u32>,
+    pub places: Vec<u16>,
     /// Each lane that has items, with its part of `places`.
     pub lanes: Vec<(usize, Range<usize>)>,
     /// Beside each place, the multicast's copy that runs there in place of the item. It is empty if there is no copy.
@@ -104,15 +105,18 @@ impl Batch {
         self.ticket + self.len() as Ticket
     }
 
-    /// Keeps the items after the first `count`, and returns those.
-    pub fn split_off_front(&mut self, count: usize) -> Self {
+    /// Its first `count` items, and the others.
+    pub fn split(mut self: Box<Self>, count: usize) -> [Option<Box<Self>>; 2] {
+        if count == 0 || count == self.len() {
+            return if count == 0 { [None, Some(self)] } else { [Some(self), None] };
+        }
         let middle = self.places.start + count;
-        let front = Self { places: self.places.start..middle, live: self.live.min(count), ..self.clone() };
+        let front = Box::new(Self { places: self.places.start..middle, live: self.live.min(count), ..(*self).clone() });
         self.places.start = middle;
         self.number += count as u64;
         self.ticket += count as Ticket;
         self.live = self.live.min(self.len());
-        front
+        [Some(front), Some(self)]
     }
 
     /// Makes `outer` exact, so that the outer items before it needn't wait for this batch. Its items are an inner loop's.
@@ -156,7 +160,7 @@ impl Share {
 
     pub fn place(&self, nth: usize) -> usize {
         let at = self.range.start + nth;
-        self.sorted.as_ref().map_or(at, |sorted| sorted.places[at] as usize)
+        self.sorted.as_ref().map_or(at, |sorted| sorted.places[at].into())
     }
 
     pub fn number(&self, nth: usize) -> u64 {
@@ -185,10 +189,10 @@ impl Share {
     }
 }
 
-/// Batches in the order of their tickets. None is empty.
+/// Batches in the order of their tickets. They mostly come in that order, and leave in it.
 #[derive(Default)]
 pub(super) struct Batches {
-    by_ticket: BTreeMap<Ticket, Batch>,
+    by_ticket: VecDeque<(Ticket, Box<Batch>)>,
     live: usize,
     places: usize,
 }
@@ -208,35 +212,50 @@ impl Batches {
     }
 
     pub fn first(&self) -> Option<&Batch> {
-        self.by_ticket.first_key_value().map(|(_, batch)| batch)
+        self.by_ticket.front().map(|(_, batch)| &**batch)
+    }
+
+    /// It is `Ticket::MAX` if there is none.
+    pub fn first_ticket(&self) -> Ticket {
+        self.by_ticket.front().map_or(Ticket::MAX, |&(ticket, _)| ticket)
+    }
+
+    fn count_before(&self, ticket: Ticket) -> usize {
+        self.by_ticket.partition_point(|&(other, _)| other < ticket)
     }
 
     pub fn from(&self, ticket: Ticket) -> impl Iterator<Item = &Batch> {
-        self.by_ticket.range(ticket..).map(|(_, batch)| batch)
+        self.by_ticket.range(self.count_before(ticket)..).map(|(_, batch)| &**batch)
     }
 
     /// The one that has the item with this ticket. Its `live` mustn't be changed.
     pub fn holding(&mut self, ticket: Ticket) -> &mut Batch {
-        self.by_ticket.range_mut(..=ticket).next_back().expect("a batch has the item").1
+        let at = self.count_before(ticket + 1) - 1;
+        &mut self.by_ticket[at].1
     }
 
-    pub fn insert(&mut self, batch: Batch) {
-        if batch.len() > 0 {
-            self.live += batch.live;
-            self.places += batch.len();
-            self.by_ticket.insert(batch.ticket, batch);
-        }
+    pub fn insert(&mut self, batch: Box<Batch>) {
+        self.live += batch.live;
+        self.places += batch.len();
+        self.by_ticket.insert(self.count_before(batch.ticket), (batch.ticket, batch));
     }
 
-    pub fn remove(&mut self, ticket: Ticket) -> Batch {
-        let batch = self.by_ticket.remove(&ticket).expect("a batch begins with this ticket");
+    /// The one that begins with this ticket.
+    pub fn remove(&mut self, ticket: Ticket) -> Box<Batch> {
+        let found = self.by_ticket.remove(self.count_before(ticket)).filter(|&(own, _)| own == ticket);
+        let (_, batch) = found.expect("a batch begins with this ticket");
         self.live -= batch.live;
         self.places -= batch.len();
         batch
     }
 
-    pub fn pop_first_if(&mut self, is_wanted: impl FnOnce(&Batch) -> bool) -> Option<Batch> {
-        let ticket = self.first().filter(|first| is_wanted(first))?.ticket;
-        Some(self.remove(ticket))
+    pub fn pop(&mut self) -> Option<Box<Batch>> {
+        (self.len() > 0).then(|| self.remove(self.first_ticket()))
+    }
+}
+
+impl Extend<Box<Batch>> for Batches {
+    fn extend<I: IntoIterator<Item = Box<Batch>>>(&mut self, batches: I) {
+        batches.into_iter().for_each(|batch| self.insert(batch));
     }
 }

@@ -4,7 +4,7 @@
 
 use super::batch::{Batch, Share, ThreadMark, Ticket};
 use super::collector::Order;
-use super::cursor::{Counts, Progress};
+use super::cursor::Counts;
 use super::emitter::Routing;
 use super::frontier::Position;
 use super::job::{Claim, Job};
@@ -111,7 +111,10 @@ impl Board {
     /// Whether another thread could make this level's next batch. If not, its one thread must keep the others supplied.
     pub fn is_source_free(&self, level: usize) -> bool {
         match self.shape.has_several_makers(level) {
-            true => self.queues[1].jobs > 1 && self.queues[self.shape.sources[level]].collector.held.len() < self.batches_for(usize::MAX),
+            true => {
+                self.queues[1].jobs > 1
+                    && self.queues[self.shape.sources[level]].collector.held.len() < self.batches_for(usize::MAX)
+            }
             false => level == 0 && self.shape.nodes[0].shape.place == Place::Pool,
         }
     }
@@ -135,6 +138,7 @@ impl Board {
     pub fn open(&mut self, level: usize, (program, outer): (ProgramRef, u64), thread: &Arc<Notifier>, now: u64) -> Job {
         let node = self.shape.sources[level];
         self.levels[level].program = Some(program);
+        self.costs.stretch(self.work);
         let most_left = self.root.as_ref().filter(|root| root.level == level).map_or(usize::MAX, |root| root.most_left);
         let largest = (BATCH_BYTES / self.levels[level].slot().size()).max(1);
         let (attempts, mut size) = match &mut self.shuffle {
@@ -142,7 +146,8 @@ impl Board {
             None => (self.costs.job_size(node), self.costs.batch_size(level, most_left)),
         };
         if let Some(bound) = self.shape.settings.bounds.as_ref().map(|bounds| bounds[level]) {
-            let share_of_bound = if self.shuffle.is_some() { bound } else { bound / (QUEUE_DEPTH * self.shape.width()) };
+            let share_of_bound =
+                if self.shuffle.is_some() { bound } else { bound / (QUEUE_DEPTH * self.shape.width()) };
             size = size.min(share_of_bound).min(bound.saturating_sub(self.levels[level].in_flight));
         }
         let mut batch = self.levels[level].reserve(size.min(attempts).clamp(1, largest), largest, mark(thread));
@@ -170,28 +175,37 @@ impl Board {
         let shares = match &mut queue.emitter {
             Some(emitter) => emitter.take(lane, size.min(most), Some(mark(thread))),
             None => {
-                let mut rest = queue.waiting.pop_first_if(|_| true).expect("a batch waits");
+                let whole = queue.waiting.pop().expect("a batch waits");
                 // A batch stays whole unless its items have turned much slower.
-                let count = most.min(if rest.len() <= 2 * size { rest.len() } else { size });
-                let mut batch = queue.split(&mut rest, count);
+                let count = most.min(if whole.len() <= 2 * size { whole.len() } else { size });
+                let [batch, rest] = queue.split(whole, count);
+                let mut batch = batch.expect("it takes an item");
                 batch.carrier = mark(thread);
                 if own.kind == Kind::Begin {
                     batch.origin = batch.carrier;
                 }
                 let shares = vec![batch.share()];
                 queue.running.insert(batch);
-                queue.waiting.insert(rest);
+                queue.waiting.extend(rest);
                 shares
             }
         };
         self.lease(node, (worker, lane), shares, thread, now)
     }
 
-    fn lease(&mut self, node: usize, (worker, lane): (usize, usize), shares: Vec<Share>, thread: &Arc<Notifier>, now: u64) -> Job {
-        let claim = Arc::new(Claim { progress: Progress::new().into(), shares });
+    fn lease(
+        &mut self,
+        node: usize,
+        (worker, lane): (usize, usize),
+        shares: Vec<Share>,
+        thread: &Arc<Notifier>,
+        now: u64,
+    ) -> Job {
+        let claim = Arc::new(Claim::new(shares));
         let own = &self.shape.nodes[node];
         // Outer items wait at their join for an inner loop's source, even if that has only one place.
-        let can_be_interrupted = own.kind != Kind::Emitter && claim.len() > 1 || own.kind == Kind::Source && own.level > 0;
+        let can_be_interrupted =
+            own.kind != Kind::Emitter && claim.len() > 1 || own.kind == Kind::Source && own.level > 0;
         self.interruptible += usize::from(can_be_interrupted);
         let id = self.leases.insert(Lease {
             can_be_interrupted,
@@ -229,8 +243,7 @@ impl Board {
 
     /// Ends a job that has taken `busy` nanoseconds.
     pub fn finish(&mut self, mut job: Job, busy: u64) {
-        let shape = self.shape.clone();
-        let (node, queue) = (&shape.nodes[job.node], &mut self.queues[job.node]);
+        let (node, queue) = (&self.shape.nodes[job.node], &mut self.queues[job.node]);
         if let Some(sorted) = job.sorted.take() {
             queue.running.holding(job.claim.shares[0].ticket(0)).sorted = Some(Arc::new(sorted));
         }
@@ -245,7 +258,7 @@ impl Board {
         queue.finished_jobs += 1;
         self.levels[node.level].jobs -= 1;
 
-        let inputs = if node.kind == Kind::Source { job.counts.taken } else { job.position };
+        let inputs = if node.kind == Kind::Source { job.counts.taken() } else { job.position };
         if node.kind == Kind::Source {
             self.ended += inputs.saturating_sub(job.position) as u64;
             self.costs.note_size(node.level, job.position.max(1));
@@ -281,7 +294,7 @@ impl Board {
 
     /// Interrupts each overdue job, and notes that its items have turned slow.
     pub fn interrupt_overdue(&mut self, now: u64) {
-        let allowed = OVERDUE * self.shape.batch_time();
+        let allowed = OVERDUE * self.costs.batch_time as u64;
         let overdue = self.leases.iter().filter(|(_, lease)| now > lease.since + allowed);
         for id in Vec::from_iter(overdue.map(|(id, _)| id)) {
             let (node, age) = (self.leases[id].node, now - self.leases[id].since);
@@ -320,55 +333,65 @@ impl Board {
     /// If it `goes_on`, it keeps the one at that position, and a source all its empty places.
     fn settle(&mut self, id: usize, position: usize, live: usize, goes_on: bool) {
         let lease = &mut self.leases[id];
-        let (node, lane, claim, held) = (lease.node, lease.lane, lease.claim.clone(), lease.held.clone());
-        let (kind, level) = (self.shape.nodes[node].kind, self.shape.nodes[node].level);
-        let kept = if kind == Kind::Source { held.end - position } else { 1.min(held.end - position) };
-        let kept = position..position + if goes_on { kept } else { 0 };
-        lease.held = kept.clone();
-        if held.is_empty() {
-            return;
-        }
-        let queue = &mut self.queues[node];
-        let mut finished = Vec::new();
+        let (node, claim, held) = (lease.node, &lease.claim, lease.held.clone());
+        let (is_source, queue) = (self.shape.nodes[node].kind == Kind::Source, &mut self.queues[node]);
+        let kept = match (goes_on, is_source) {
+            (false, _) => 0,
+            (true, false) => 1.min(held.end - position),
+            (true, true) => held.end - position,
+        };
+        lease.held = position..position + kept;
         if let Some(emitter) = &mut queue.emitter {
-            emitter.put_back(lane, claim.parts(kept.end..held.end).collect());
+            emitter.put_back(lease.lane, claim.parts(position + kept..held.end).collect());
+            let mut finished = Vec::new();
             for share in claim.parts(held.start..position) {
                 queue.finish_share(&share, live, &mut finished);
             }
-        } else {
-            let mut rest = queue.running.remove(claim.shares[0].ticket(held.start));
-            let count = position - held.start;
-            let front = if kind == Kind::Source { rest.split_off_front(count) } else { queue.split(&mut rest, count) };
-            finished.push(Batch { live: front.live.min(live), ..front });
-            if kind != Kind::Source {
-                let own = queue.split(&mut rest, kept.len());
-                queue.running.insert(own);
-                queue.waiting.insert(rest);
-            } else if goes_on {
-                queue.running.insert(rest);
-            } else {
-                self.levels[level].release(&rest);
+            finished.into_iter().for_each(|batch| self.hold(node, batch));
+        } else if !held.is_empty() {
+            let (whole, count) = (queue.running.remove(claim.shares[0].ticket(held.start)), position - held.start);
+            let [finished, rest] = if is_source { whole.split(count) } else { queue.split(whole, count) };
+            let [own, untouched] = rest.map_or([None, None], |rest| if is_source { rest.split(kept) } else { queue.split(rest, kept) });
+            queue.running.extend(own);
+            match untouched {
+                Some(empty) if is_source => self.levels[self.shape.nodes[node].level].release(&empty),
+                untouched => queue.waiting.extend(untouched),
             }
-        }
-        for batch in finished {
-            self.hold(node, batch);
+            if let Some(mut batch) = finished {
+                batch.live = batch.live.min(live);
+                self.hold(node, batch);
+            }
         }
     }
 
-    /// Gives results to the node's collector. Those that have all ended need no order, unless a capacity counts them.
-    pub fn hold(&mut self, node: usize, batch: Batch) {
+    /// Gives results to the node's collector, unless they can go on at once. Those that have all ended need no order, unless a
+    /// capacity counts them.
+    pub fn hold(&mut self, node: usize, batch: Box<Batch>) {
         let own = &self.shape.nodes[node];
         let may_be_spent = own.kind != Kind::Source && self.shape.settings.bounds.is_none();
-        match may_be_spent && (batch.live == 0 || own.next.is_none()) {
-            true => self.retire(node, &batch),
-            false => self.queues[node].collector.held.insert(batch),
+        let collector = &self.queues[node].collector;
+        if may_be_spent && (batch.live == 0 || own.next.is_none()) {
+            self.retire(node, &batch);
+        } else if collector.lets_pass(batch.ticket, self.oldest_unfinished(node).min(collector.held.first_ticket())) {
+            self.pass_on(node, batch);
+        } else {
+            self.queues[node].collector.held.insert(batch);
         }
+    }
+
+    /// The ticket of the oldest item that a node has yet to finish, or that a maker may still add to it.
+    fn oldest_unfinished(&self, node: usize) -> Ticket {
+        let (own, queue) = (&self.shape.nodes[node], &self.queues[node]);
+        let has_several_makers = own.kind == Kind::Source && self.shape.has_several_makers(own.level);
+        let maker = has_several_makers.then(|| self.queues[1].oldest_unfinished()).flatten();
+        let of_later_makers = maker.map_or(Ticket::MAX, |maker| Ticket::from(maker.number + maker.len() as u64) << u64::BITS);
+        queue.waiting.first_ticket().min(queue.running.first_ticket()).min(of_later_makers)
     }
 
     fn retire(&mut self, node: usize, batch: &Batch) {
         self.ended += batch.len() as u64;
         self.levels[self.shape.nodes[node].level].release(batch);
-        let mut later = self.shape.nodes[node].next.filter(|_| batch.len() > 0);
+        let mut later = self.shape.nodes[node].next;
         while let Some(node) = later {
             self.costs.note(node, 0.0);
             later = self.shape.nodes[node].next;
@@ -377,22 +400,16 @@ impl Board {
 
     /// Passes on the results whose turn has come.
     pub fn collect(&mut self, node: usize) {
-        let (kind, level) = (self.shape.nodes[node].kind, self.shape.nodes[node].level);
-        let has_several_makers = kind == Kind::Source && self.shape.has_several_makers(level);
-        let mut unfinished = self.queues[node].oldest_unfinished().map_or(Ticket::MAX, |batch| batch.ticket);
-        if has_several_makers && let Some(maker) = self.queues[1].oldest_unfinished() {
-            unfinished = unfinished.min(Ticket::from(maker.number + maker.len() as u64) << u64::BITS);
-        }
-        while let Some(mut batch) = self.queues[node].collector.pop(unfinished) {
-            if kind == Kind::Source {
-                self.number(level, &mut batch);
+        if self.queues[node].collector.held.len() > 0 {
+            let unfinished = self.oldest_unfinished(node);
+            while let Some(batch) = self.queues[node].collector.pop(unfinished) {
+                self.pass_on(node, batch);
             }
-            self.pass_on(node, batch);
+            for batch in self.queues[node].let_keys_pass() {
+                self.pass_on(node, batch);
+            }
         }
-        for batch in self.queues[node].let_keys_pass() {
-            self.pass_on(node, batch);
-        }
-        if kind == Kind::Begin && self.shape.has_several_makers(1) {
+        if self.shape.nodes[node].kind == Kind::Begin && self.shape.has_several_makers(1) {
             self.collect(self.shape.sources[1]);
         }
     }
@@ -416,7 +433,10 @@ impl Board {
         }
     }
 
-    fn pass_on(&mut self, node: usize, batch: Batch) {
+    fn pass_on(&mut self, node: usize, mut batch: Box<Batch>) {
+        if self.shape.nodes[node].kind == Kind::Source {
+            self.number(self.shape.nodes[node].level, &mut batch);
+        }
         let Some(next) = self.shape.nodes[node].next.filter(|_| batch.live > 0) else {
             return self.retire(node, &batch);
         };

@@ -42,13 +42,18 @@ impl Collector {
         }
     }
 
+    /// Whether a result may go on, if the oldest item that it could wait for has the ticket `oldest`.
+    pub fn lets_pass(&self, ticket: Ticket, oldest: Ticket) -> bool {
+        ticket < oldest || self.order == Order::Any
+    }
+
     /// The next result that may go on, if the oldest item that is unfinished has the ticket `unfinished`.
-    pub fn pop(&mut self, unfinished: Ticket) -> Option<Batch> {
-        self.held.pop_first_if(|first| first.ticket < unfinished || self.order == Order::Any)
+    pub fn pop(&mut self, unfinished: Ticket) -> Option<Box<Batch>> {
+        self.lets_pass(self.held.first_ticket(), unfinished).then(|| self.held.pop())?
     }
 
     /// Under `ordered(key)`, takes out the results that no earlier item of their key is in front of. That cuts batches up.
-    pub fn let_keys_pass<'a>(&mut self, unfinished: impl Iterator<Item = &'a Batch>) -> Vec<Batch> {
+    pub fn let_keys_pass<'a>(&mut self, unfinished: impl Iterator<Item = &'a Batch>) -> Vec<Box<Batch>> {
         if self.order != Order::ByKey || self.held.len() == 0 {
             return Vec::new();
         }
@@ -61,12 +66,14 @@ impl Collector {
             }
         }
         let (mut held, mut passing) = (std::mem::take(&mut self.held), Vec::new());
-        while let Some(mut batch) = held.pop_first_if(|_| true) {
+        while let Some(batch) = held.pop() {
             let is_free = |key: &Option<u8>| key.is_none_or(|key| batch.ticket < first_of_key[usize::from(key)]);
             let are_free = Vec::from_iter(batch.buffer.keys.lock()[batch.places.clone()].iter().map(is_free));
+            let mut rest = Some(batch);
             for row in are_free.chunk_by(|one, other| one == other) {
-                let part = batch.split_off_front(row.len());
-                if row[0] { passing.push(part) } else { self.held.insert(part) }
+                let part;
+                [part, rest] = rest.expect("the row is of its items").split(row.len());
+                if row[0] { passing.extend(part) } else { self.held.extend(part) }
             }
         }
         passing

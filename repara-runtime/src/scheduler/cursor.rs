@@ -10,7 +10,6 @@
 use super::slot::{Slot, Slots};
 use crate::constants::PREFETCH_DISTANCE;
 use crate::sys::barrier;
-use crate::sys::prefetch::prefetch_to_write;
 use crate::sys::sync::{AtomicU8, AtomicUsize, fence};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::compiler_fence;
@@ -66,8 +65,8 @@ impl Progress {
 /// What has become of a job's items.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Counts {
-    /// Those that were polled, and how many of them have come to the end of the body, or have ended otherwise.
-    pub taken: usize,
+    /// Of those that were polled: the ones that go on, that have come to the end of the body, and that have ended otherwise.
+    pub onward: usize,
     pub done: usize,
     pub skipped: usize,
     /// Those that weren't polled, since they wait for a later stage.
@@ -75,9 +74,14 @@ pub(crate) struct Counts {
 }
 
 impl Counts {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn taken(&self) -> usize {
+        self.onward + self.done + self.skipped
+    }
+
     /// The items that have yet to end.
     pub fn live(&self) -> usize {
-        self.taken - self.done - self.skipped + self.passed
+        self.onward + self.passed
     }
 }
 
@@ -89,7 +93,7 @@ pub(crate) struct Cursor<'a> {
     pub(super) end: usize,
     pub(super) slots: Slots,
     /// The place at each position, or null if they are in a row from `first_place` on.
-    pub(super) list: *const u32,
+    pub(super) list: *const u16,
     pub(super) first_place: usize,
     /// The number of the item in place 0.
     pub(super) base: u64,
@@ -119,7 +123,7 @@ impl<'a> Cursor<'a> {
     /// Whether a source may begin another iteration.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn may_begin(&self) -> bool {
-        self.has_item() && self.counts.taken < self.attempts
+        self.has_item() && self.counts.taken() < self.attempts
     }
 
     /// The places that are left.
@@ -145,35 +149,33 @@ impl<'a> Cursor<'a> {
         (unsafe { self.slots.at(place) }, self.base.wrapping_add(place as u64))
     }
 
-    /// Asks for the first slots, which `prefetch` never reaches.
+    /// Asks for the first slots, which a sweep's own prefetching never reaches.
     pub(super) fn prefetch_first(&self) {
         for position in self.at..self.end.min(self.at + PREFETCH_DISTANCE) {
             // SAFETY: a job's places are in its buffer.
-            prefetch_to_write(unsafe { self.slots.at(self.place_at(position)) }.0.as_ptr());
+            unsafe { self.slots.at(self.place_at(position)) }.prefetch(0, 1);
         }
     }
 
-    /// Asks for the slot of an item that is soon to come, which another core may have written last.
+    /// From the current slot to that of an item which is soon to come.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn prefetch(&self, bytes: usize) {
-        if self.at + PREFETCH_DISTANCE < self.end {
-            // SAFETY: a job's places are in its buffer.
-            let slot = unsafe { self.slots.at(self.place_at(self.at + PREFETCH_DISTANCE)) }.0.as_ptr();
-            for offset in (0..bytes).step_by(64).take(3) {
-                prefetch_to_write(slot.wrapping_byte_add(offset));
-            }
-        }
+    pub(super) fn bytes_to_later_slot(&self, slot: Slot) -> usize {
+        // SAFETY: a job's places are in its buffer.
+        let later = unsafe { self.slots.at(self.place_at((self.at + PREFETCH_DISTANCE).min(self.end - 1))) };
+        later.0.addr().get() - slot.0.addr().get()
     }
 
-    /// Releases the next `count` items. Only a source may release more than one at once.
+    /// Releases the next `count` items, and returns false if the job has been stopped. Only a source may release more than one at once.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn advance(&mut self, count: usize) {
+    pub fn advance(&mut self, count: usize) -> bool {
         self.at += count;
         self.progress.finished.store(self.at, Release);
         compiler_fence(SeqCst);
         if self.progress.signal.load(Relaxed) != GO && self.progress.is_stopped() {
             self.end = 0;
+            return false;
         }
+        true
     }
 
     /// Whether the job is to end here, whatever items it has left.

@@ -178,7 +178,13 @@ impl Driver {
     }
 
     /// Runs a seat's job until it has ended, or an item is suspended. Without a source, every item has been cut off.
-    unsafe fn go_on<'a>(&mut self, state: Guard<'a, State>, at: usize, runner: &Runner<'a>, source: Option<SourceRef>) -> Guard<'a, State> {
+    unsafe fn go_on<'a>(
+        &mut self,
+        state: Guard<'a, State>,
+        at: usize,
+        runner: &Runner<'a>,
+        source: Option<SourceRef>,
+    ) -> Guard<'a, State> {
         let (run, seat) = (runner.run, &mut self.seats[at]);
         let Some(mut job) = seat.job.take() else { return state };
         run.dispatch(state);
@@ -217,7 +223,13 @@ impl Driver {
 }
 
 /// Polls a job's items one by one. Returns whether the one that it is at is suspended.
-unsafe fn poll_items(runner: &Runner, job: &mut Job, step: &mut Step, mut is_resumed: bool, source: Option<SourceRef>) -> bool {
+unsafe fn poll_items(
+    runner: &Runner,
+    job: &mut Job,
+    step: &mut Step,
+    mut is_resumed: bool,
+    source: Option<SourceRef>,
+) -> bool {
     let (run, node, _nested) = (runner.run, &runner.run.shape.nodes[job.node], pool::nest());
     let (share, is_source) = (&job.claim.shares[0], node.kind == Kind::Source);
     let mut cursor = job.claim.cursor((0, share), job.position, job.counts);
@@ -233,7 +245,8 @@ unsafe fn poll_items(runner: &Runner, job: &mut Job, step: &mut Step, mut is_res
             job.copy = job.copy.take().or_else(|| share.take_copy(cursor.at));
             let is_copy = job.copy.is_some();
             // SAFETY: the item is this thread's, and has begun unless it `begins` here.
-            let before = if begins || is_resumed || is_copy { Next::at(node.stages.start) } else { unsafe { slot.next() } };
+            let before =
+                if begins || is_resumed || is_copy { Next::at(node.stages.start) } else { unsafe { slot.next() } };
             is_resumed = false;
             if !is_copy && (before.has_ended() || before.stage() >= node.stages.end && !is_cut_off) {
                 cursor.counts.passed += usize::from(!before.has_ended());

@@ -20,60 +20,63 @@ pub enum Routing {
     Directed,
 }
 
-/// Lists a batch's items for each of a stage's `lanes`. It needs no lock. `copies_of` gives an item's copies, with their lanes.
+/// Lists a batch's items for each of a stage's `lanes`. It needs no lock. `copies` are a multicast's, each with its lane and
+/// its item's place.
 ///
 /// # Safety
 /// The share's items have begun, and are this thread's.
-pub(super) unsafe fn sort(
-    share: &Share,
-    (stage, routing, lanes): (u8, Routing, usize),
-    mut copies_of: impl FnMut(u64) -> Vec<(usize, Multicast)>,
-) -> Sorted {
-    let mut sorted = Sorted::default();
-    let mut entries: Vec<(u32, u32)> = Vec::with_capacity(share.len());
-    let mut copies = Vec::new();
+pub(super) unsafe fn sort(share: &Share, (stage, routing, lanes): (u8, Routing, usize), copies: Vec<(u16, u16, Multicast)>) -> Sorted {
+    let (slots, mut passing, mut count) = (share.buffer.slots, 0, 0);
+    let mut entries = vec![(0_u16, 0_u16); share.len()];
     for place in share.range.clone() {
         // SAFETY: the place is in the buffer, and its item is this thread's.
-        let next = unsafe { share.buffer.slots.at(place).next() };
-        if next.stage() != stage {
-            sorted.passing += usize::from(!next.has_ended());
-            continue;
-        }
-        if routing == Routing::Directed {
-            for (lane, copy) in copies_of(share.base.wrapping_add(place as u64)) {
-                copies.push((entries.len(), copy));
-                entries.push((lane as u32, place as u32));
-            }
-        }
-        let lane = if routing == Routing::RoundRobin { entries.len() % lanes } else { next.lane() };
-        entries.push((lane as u32, place as u32));
+        let next = unsafe { slots.at(place).next() };
+        entries[count] = (next.lane() as u16, place as u16);
+        count += usize::from(next.stage() == stage);
+        passing += usize::from(!next.has_ended());
+    }
+    entries.truncate(count);
+    if routing == Routing::RoundRobin {
+        entries.iter_mut().zip((0..lanes).cycle()).for_each(|((lane, _), turn)| *lane = turn as u16);
+    }
+    let mut sorted = Sorted { passing: passing - count, ..Sorted::default() };
+    if count >= lanes && copies.is_empty() {
+        sort_by_counting(&entries, lanes, &mut sorted);
+        return sorted;
     }
 
-    // A counting sort, over only the lanes from the lowest to the highest that is used.
-    let lowest = entries.iter().map(|&(lane, _)| lane).min().unwrap_or(0);
-    let highest = entries.iter().map(|&(lane, _)| lane).max().unwrap_or(0);
-    let mut cursors = vec![0; (highest - lowest) as usize + 1];
-    for &(lane, _) in &entries {
-        cursors[(lane - lowest) as usize] += 1;
+    // The sort is stable, so a copy stays before its item.
+    let has_copies = !copies.is_empty();
+    let copies = copies.into_iter().map(|(lane, place, copy)| (lane, place, Some(copy)));
+    let mut all = Vec::from_iter(copies.chain(entries.into_iter().map(|(lane, place)| (lane, place, None))));
+    all.sort_by_key(|&(lane, place, _)| (lane, place));
+    for of_lane in all.chunk_by(|one, other| one.0 == other.0) {
+        let start = sorted.places.len();
+        sorted.places.extend(of_lane.iter().map(|&(_, place, _)| place));
+        sorted.lanes.push((of_lane[0].0.into(), start..sorted.places.len()));
+    }
+    sorted.copies.extend(all.into_iter().filter(|_| has_copies).map(|(.., copy)| Lock::new(copy)));
+    sorted
+}
+
+fn sort_by_counting(entries: &[(u16, u16)], lanes: usize, sorted: &mut Sorted) {
+    let mut cursors = vec![0; lanes];
+    for &(lane, _) in entries {
+        cursors[usize::from(lane)] += 1;
     }
     let mut end = 0;
-    for (lane, cursor) in (lowest as usize..).zip(&mut cursors).filter(|(_, count)| **count > 0) {
+    for (lane, cursor) in cursors.iter_mut().enumerate().filter(|(_, count)| **count > 0) {
         let start = end;
         end += std::mem::replace(cursor, start);
         sorted.lanes.push((lane, start..end));
     }
-    sorted.places = vec![0; end];
-    sorted.copies.resize_with(if copies.is_empty() { 0 } else { end }, || Lock::new(None));
-    let mut copies = copies.into_iter().peekable();
-    for (nth, &(lane, place)) in entries.iter().enumerate() {
-        let cursor = &mut cursors[(lane - lowest) as usize];
-        sorted.places[*cursor] = place;
-        if let Some((_, copy)) = copies.next_if(|(entry, _)| *entry == nth) {
-            sorted.copies[*cursor] = Lock::new(Some(copy));
-        }
+    let mut places = vec![0; end];
+    for &(lane, place) in entries {
+        let cursor = &mut cursors[usize::from(lane)];
+        places[*cursor] = place;
         *cursor += 1;
     }
-    sorted
+    sorted.places = places;
 }
 
 #[derive(Default)]

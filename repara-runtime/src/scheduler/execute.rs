@@ -53,7 +53,9 @@ impl<'a> Runner<'a> {
         hook::while_running(&running, || unsafe {
             match (node.kind, job.source) {
                 (Kind::Emitter, _) => self.sort(job),
-                (Kind::Source, Some(source)) if job.node == 0 && self.run.shape.settings.is_carried => self.read(job, &*source),
+                (Kind::Source, Some(source)) if job.node == 0 && self.run.shape.settings.is_carried => {
+                    self.read(job, &*source)
+                }
                 (Kind::Source, Some(source)) => _ = self.fill(job, &*source, None),
                 _ => self.poll_shares(job),
             }
@@ -63,9 +65,14 @@ impl<'a> Runner<'a> {
     unsafe fn sort(&self, job: &mut Job) {
         let (share, farm) = (&job.claim.shares[0], &self.run.shape.nodes[job.node + 1]);
         let stage = farm.stages.start;
-        let copies_of = |number| self.run.copies.lock().remove(&(stage, number)).unwrap_or_default();
+        let (mut all, mut copies) = (self.run.copies.lock(), Vec::new());
+        for nth in 0..if all.is_empty() { 0 } else { share.len() } {
+            let own = all.remove(&(stage, share.number(nth))).into_iter().flatten();
+            copies.extend(own.map(|(lane, copy)| (lane as u16, share.place(nth) as u16, copy)));
+        }
+        drop(all);
         // SAFETY: the job has the share, whose items are between two stages.
-        let sorted = unsafe { emitter::sort(share, (stage, farm.shape.routing, farm.shape.lanes), copies_of) };
+        let sorted = unsafe { emitter::sort(share, (stage, farm.shape.routing, farm.shape.lanes), copies) };
         job.position = share.len();
         job.counts.passed = sorted.places.len() + sorted.passing;
         job.sorted = Some(sorted);
@@ -81,7 +88,7 @@ impl<'a> Runner<'a> {
             Err(payload) => self.run.leave(Position::new(0, job.claim.current_number()), Some(payload), true),
         }
         job.position = job.claim.progress.finished();
-        job.counts.taken = job.position;
+        job.counts.onward = job.position;
     }
 
     /// Begins iterations until the batch is full or their loop has ended. Returns whether the job can take more.
@@ -140,7 +147,8 @@ impl<'a> Runner<'a> {
         let (program, source) = (job.program, job.source.filter(|_| node.kind == Kind::Begin));
         let piece = job.claim.shares[0].buffer.piece.get().cast_const();
         // SAFETY: the cursor's items are this thread's, and each value is begun or discarded once.
-        let begin = |cursor: &mut Cursor, step: &mut Step| unsafe { source.expect("it begins").begin(piece, cursor, step) };
+        let begin =
+            |cursor: &mut Cursor, step: &mut Step| unsafe { source.expect("it begins").begin(piece, cursor, step) };
         // SAFETY: the cursor's items are this thread's.
         let resume = |cursor: &mut Cursor, step: &mut Step| unsafe { program.resume(cursor, step) };
         let polls = (source.map(|_| &begin as _), &resume as _);
@@ -208,10 +216,12 @@ impl<'a> Runner<'a> {
 
     /// Tells a profile how many items the job's stages have taken and handed on.
     pub(super) fn count(&self, job: &Job) {
-        let (Some(observer), node, counts) = (&self.run.observer, &self.run.shape.nodes[job.node], job.counts) else { return };
+        let (Some(observer), node, counts) = (&self.run.observer, &self.run.shape.nodes[job.node], job.counts) else {
+            return;
+        };
         let is_innermost = node.level + 1 == self.run.cutoffs.len();
         let ended = counts.skipped + if is_innermost { 0 } else { counts.done };
-        let handed_on = if node.has_inner_loop { 0 } else { counts.taken - ended };
+        let handed_on = if node.has_inner_loop { 0 } else { counts.taken() - ended };
         let stage = node.main_stage();
         match node.kind {
             Kind::Emitter | Kind::Join => {}
@@ -221,13 +231,13 @@ impl<'a> Runner<'a> {
                 }
             }
             Kind::Source if node.level > 0 => observer.count(stage, 0, handed_on),
-            Kind::Source if self.run.shape.settings.is_carried => observer.count(0, counts.taken, 0),
+            Kind::Source if self.run.shape.settings.is_carried => observer.count(0, counts.taken(), 0),
             Kind::Begin if stage == 0 => observer.count(0, 0, handed_on),
             Kind::Begin => {
-                observer.count(0, 0, counts.taken);
-                observer.count(stage, counts.taken, handed_on);
+                observer.count(0, 0, counts.taken());
+                observer.count(stage, counts.taken(), handed_on);
             }
-            Kind::Source | Kind::Stage => observer.count(stage, counts.taken, handed_on),
+            Kind::Source | Kind::Stage => observer.count(stage, counts.taken(), handed_on),
         }
     }
 }

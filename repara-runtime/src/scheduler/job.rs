@@ -3,18 +3,27 @@
 use super::batch::{Share, Sorted};
 use super::cursor::{Counts, Cursor, Progress};
 use super::program::{Multicast, ProgramRef, SourceRef};
-use crossbeam_utils::CachePadded;
+use super::slot::CACHE_LINE;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 /// What a job's thread and the scheduler both see of it. Positions count its items from 0, through all its shares.
+#[repr(C)]
 pub(super) struct Claim {
-    pub progress: CachePadded<Progress>,
     pub shares: Vec<Share>,
+    /// Its thread writes the progress for each item, so that shares no line with other data. Aligning it would be slower.
+    before: MaybeUninit<[u8; CACHE_LINE]>,
+    pub progress: Progress,
+    after: MaybeUninit<[u8; CACHE_LINE]>,
 }
 
 impl Claim {
+    pub fn new(shares: Vec<Share>) -> Self {
+        Self { shares, before: MaybeUninit::uninit(), progress: Progress::new(), after: MaybeUninit::uninit() }
+    }
+
     pub fn len(&self) -> usize {
         self.shares.iter().map(Share::len).sum()
     }

@@ -4,11 +4,10 @@
 
 use super::batch::{Batch, Buffer, ThreadMark};
 use super::program::ProgramRef;
+use super::slot::CACHE_LINE;
 use crate::sys::unwind::Cleanup;
 use std::alloc::Layout;
 use std::sync::Arc;
-
-const CACHE_LINE: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Level {
@@ -34,13 +33,14 @@ impl Level {
     }
 
     /// A batch of `count` empty slots, in a buffer of at most `most` places.
-    pub fn reserve(&mut self, count: usize, most: usize, thread: ThreadMark) -> Batch {
+    pub fn reserve(&mut self, count: usize, most: usize, thread: ThreadMark) -> Box<Batch> {
         let fits = |id: usize| self.buffers[id].0.places >= count;
         let own = self.spare.iter().rposition(|&(id, last)| last == thread && fits(id));
         let buffer_id = match own.or_else(|| self.spare.iter().rposition(|&(id, _)| fits(id))) {
             Some(at) => self.spare.remove(at).0,
             None => {
-                let (program, places) = (self.program.expect("the source has begun"), count.next_power_of_two().min(most));
+                let (program, places) =
+                    (self.program.expect("the source has begun"), count.next_power_of_two().min(most));
                 self.buffers.push((Arc::new(Buffer::new(&*program, self.slot(), places)), 0));
                 self.buffers.len() - 1
             }
@@ -48,7 +48,7 @@ impl Level {
         let (buffer, in_use) = &mut self.buffers[buffer_id];
         *in_use = count;
         self.in_flight += count;
-        Batch {
+        Box::new(Batch {
             buffer: buffer.clone(),
             buffer_id,
             places: 0..count,
@@ -61,7 +61,7 @@ impl Level {
             sorted: None,
             pending: 0,
             survivors: 0,
-        }
+        })
     }
 
     /// Takes back slots that are empty, or whose iterations have ended.
@@ -69,7 +69,7 @@ impl Level {
         let in_use = &mut self.buffers[batch.buffer_id].1;
         *in_use -= batch.len();
         self.in_flight -= batch.len();
-        if *in_use == 0 && batch.len() > 0 {
+        if *in_use == 0 {
             self.spare.push((batch.buffer_id, batch.origin));
         }
     }

@@ -12,7 +12,10 @@ pub(crate) enum Waiting {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Activity {
     /// A job of this stage, and of those that are fused with it.
-    Batch { stage: usize, worker: usize },
+    Batch {
+        stage: usize,
+        worker: usize,
+    },
     Inline,
     /// It waits, or runs jobs that have spans of their own.
     Away,

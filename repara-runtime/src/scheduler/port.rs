@@ -87,7 +87,8 @@ impl<'a> Port<'a> {
             for share in queue.emitter.as_mut()?.take(lane, most - items.len(), None) {
                 for nth in 0..share.len() {
                     *queue.away.entry(share.ticket(nth)).or_default() += 1;
-                    let (item, copy, next) = (share.part(nth..nth + 1), share.take_copy(nth), Next::at(self.stage as u8));
+                    let (item, copy, next) =
+                        (share.part(nth..nth + 1), share.take_copy(nth), Next::at(self.stage as u8));
                     items.push(Away { item, copy, program, lane, next });
                 }
             }

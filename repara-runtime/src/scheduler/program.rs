@@ -37,6 +37,8 @@ pub(crate) struct Step<'a> {
 
     // The iteration fills in the rest.
     pub next: Next,
+    /// From a cut to its await. It is kept here, so that it takes no room in the future.
+    pub must_wait: bool,
     /// The hash that it was routed by, for a profile.
     pub hash: u64,
     /// How many inner loops it has ended, counting outwards from its own.
@@ -65,6 +67,7 @@ impl Step<'_> {
             parcel: std::ptr::null_mut(),
             waker: None,
             next: Next::at(Next::SKIPPED),
+            must_wait: false,
             hash: 0,
             loops_ended: 0,
             has_left: false,
@@ -81,7 +84,8 @@ impl Step<'_> {
         }
         let mut copy = Self { loops_ended: 0, has_left: false, ..*self };
         let result = sweep(&mut copy);
-        *self = copy;
+        (self.next, self.number, self.hash, self.first_cut) = (copy.next, copy.number, copy.hash, copy.first_cut);
+        (self.loops_ended, self.has_left) = (copy.loops_ended, copy.has_left);
         result
     }
 

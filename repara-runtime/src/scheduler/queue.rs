@@ -52,7 +52,7 @@ impl StageQueue {
     }
 
     /// Takes a batch from the node before. Returns it, if it has turned out that all its items have ended.
-    pub fn admit(&mut self, mut batch: Batch, kind: Kind) -> Option<Batch> {
+    pub fn admit(&mut self, mut batch: Box<Batch>, kind: Kind) -> Option<Box<Batch>> {
         batch.ticket = self.issue_tickets(batch.len());
         if kind == Kind::Stage {
             // SAFETY: a batch that is between two nodes is at rest, and only `Begin` gets items that haven't begun.
@@ -71,14 +71,14 @@ impl StageQueue {
         None
     }
 
-    /// As [`Batch::split_off_front`], for items that have all been made.
-    pub fn split(&self, batch: &mut Batch, count: usize) -> Batch {
-        let front = batch.split_off_front(count);
-        if self.is_inner && batch.len() > 0 {
+    /// As [`Batch::split`], for items that have all been made.
+    pub fn split(&self, batch: Box<Batch>, count: usize) -> [Option<Box<Batch>>; 2] {
+        let mut parts = batch.split(count);
+        if let ([Some(_), Some(rest)], true) = (&mut parts, self.is_inner) {
             // SAFETY: an inner loop's source begins its items itself.
-            unsafe { batch.find_outer() };
+            unsafe { rest.find_outer() };
         }
-        front
+        parts
     }
 
     /// The items that wait for a worker.
@@ -97,16 +97,16 @@ impl StageQueue {
     }
 
     /// The results that may go on past a slow item, under `ordered(key)`. A quick batch is waited for, which keeps the later ones whole.
-    pub fn let_keys_pass(&mut self) -> Vec<Batch> {
+    pub fn let_keys_pass(&mut self) -> Vec<Box<Batch>> {
         let is_slow = |oldest: &Batch| oldest.len() == 1 || self.front_at_tick == Some(oldest.end());
-        if !self.running.first().is_some_and(is_slow) {
+        if self.collector.held.len() == 0 || !self.running.first().is_some_and(is_slow) {
             return Vec::new();
         }
         self.collector.let_keys_pass(self.waiting.from(0).chain(self.running.from(0)))
     }
 
     /// Counts a lane's items as finished, of which at most `live` go on. The batches that this completes are `finished`.
-    pub fn finish_share(&mut self, share: &Share, live: usize, finished: &mut Vec<Batch>) {
+    pub fn finish_share(&mut self, share: &Share, live: usize, finished: &mut Vec<Box<Batch>>) {
         let mut counted = 0;
         while counted < share.len() {
             let batch = self.running.holding(share.ticket(counted));
@@ -120,8 +120,9 @@ impl StageQueue {
             batch.survivors += live.min(count);
             if batch.pending == 0 {
                 let ticket = batch.ticket;
-                let batch = self.running.remove(ticket);
-                finished.push(Batch { live: batch.live.min(batch.survivors), ..batch });
+                let mut batch = self.running.remove(ticket);
+                batch.live = batch.live.min(batch.survivors);
+                finished.push(batch);
             }
         }
     }
@@ -138,7 +139,7 @@ impl StageQueue {
     }
 
     /// Cuts the finished items out of the batches in the lanes, as far as they could go on. `claimed` are the jobs' shares.
-    pub fn release_finished(&mut self, order: Order, claimed: &[Share]) -> Vec<Batch> {
+    pub fn release_finished(&mut self, order: Order, claimed: &[Share]) -> Vec<Box<Batch>> {
         let shares = self.emitter.iter().flat_map(Emitter::shares).chain(claimed);
         let most = if order == Order::Total { 1 } else { usize::MAX };
         let in_lanes = shares.flat_map(|share| (0..share.len().min(most)).map(|nth| share.ticket(nth)));
@@ -147,31 +148,31 @@ impl StageQueue {
         unfinished.sort_unstable();
 
         let (mut dealt, mut finished) = (std::mem::take(&mut self.running), Vec::new());
-        let mut rows = unfinished.chunk_by(|one, other| other - one <= 1).take(most).peekable();
-        while let Some(mut batch) = dealt.pop_first_if(|_| rows.peek().is_some()) {
-            batch.survivors = batch.live;
-            while batch.len() > 0 {
-                while rows.next_if(|row| row[row.len() - 1] < batch.ticket).is_some() {}
-                let Some(row) = rows.peek().filter(|row| row[0] < batch.end()) else {
-                    finished.push(batch);
-                    break;
+        let mut batch = dealt.pop();
+        for mut row in unfinished.chunk_by(|one, other| other - one <= 1).take(most) {
+            while let Some(mut own) = batch.take_if(|_| !row.is_empty()) {
+                own.survivors = own.live;
+                let count = (row[0] - own.ticket).min(own.len() as Ticket) as usize;
+                let [front, rest] = self.split(own, count);
+                finished.extend(front);
+                let Some(rest) = rest else {
+                    batch = dealt.pop();
+                    continue;
                 };
-                let count = row[0].saturating_sub(batch.ticket) as usize;
-                finished.push(self.split(&mut batch, count));
                 if order == Order::Total {
-                    self.running.insert(batch);
-                    rows.next();
+                    batch = Some(rest);
                     break;
                 }
-                let count = (batch.end().min(row[row.len() - 1] + 1) - batch.ticket) as usize;
-                let part = self.split(&mut batch, count);
-                let pending = row.iter().filter(|ticket| (part.ticket..part.end()).contains(ticket)).count();
-                self.running.insert(Batch { pending, ..part });
+                let pending = row.partition_point(|&ticket| ticket < rest.end());
+                let count = (row[pending - 1] + 1 - rest.ticket) as usize;
+                let [mut stalled, rest] = self.split(rest, count);
+                stalled.iter_mut().for_each(|stalled| stalled.pending = pending);
+                self.running.extend(stalled);
+                (row, batch) = (&row[pending..], rest.or_else(|| dealt.pop()));
             }
         }
-        while let Some(batch) = dealt.pop_first_if(|_| true) {
-            self.running.insert(batch);
-        }
+        let later = batch.into_iter().chain(std::iter::from_fn(|| dealt.pop()));
+        if order == Order::Total { self.running.extend(later) } else { finished.extend(later) }
         finished
     }
 }

@@ -253,7 +253,10 @@ impl Run {
                 woken.push(self.remove_waiter(&mut state, at));
             }
         }
-        let unserved = self.roster(&state).unserved().filter(|node| !served.contains(node));
+        // With every core busy and the heartbeat looking on, nothing would follow from work that waits.
+        let (roster, needs_watching) = (self.roster(&state), state.board.needs_watching());
+        let may_call = || state.staff.coming == 0 && (!state.staff.waiters.is_empty() || state.staff.helpers < roster.limit());
+        let unserved = (!needs_watching || may_call()).then(|| roster.unserved()).flatten().filter(|node| !served.contains(node));
         let mut hires = false;
         if state.staff.coming == 0 && unserved.is_some() {
             match state.staff.waiters.iter().rposition(Waiter::is_idle_helper) {
@@ -263,10 +266,9 @@ impl Run {
         }
         state.staff.helpers += usize::from(hires);
         state.staff.coming += usize::from(hires);
-        let needs_watching = unserved.is_some() || state.board.needs_watching();
         drop(state);
         woken.iter().for_each(|notifier| notifier.notify());
-        if needs_watching {
+        if needs_watching || unserved.is_some() {
             self.pool.heartbeat.arm();
         }
         if hires {

@@ -50,7 +50,12 @@ impl pool::Job for MovedSource {
 }
 
 impl Run {
-    pub fn new(shape: Shape, pool: Arc<Pool>, observer: Option<Arc<dyn Observer>>, on_stop: Option<OnStop>) -> Arc<Self> {
+    pub fn new(
+        shape: Shape,
+        pool: Arc<Pool>,
+        observer: Option<Arc<dyn Observer>>,
+        on_stop: Option<OnStop>,
+    ) -> Arc<Self> {
         Self::with_helpers(shape, pool, observer, on_stop, |run| {
             let mut state = run.state.lock();
             state.staff.coming -= 1;
@@ -98,7 +103,9 @@ impl<'a> Runner<'a> {
         let (mut now, mut is_patient, mut has_paused) = (sync::now(), true, false);
         while !run.is_broken() && !run.is_reached(&state, goal) {
             let roster = run.roster(&state);
-            if is_helper && state.staff.helpers >= run.shape.cores() && state.staff.helpers > roster.limit() || is_helper && state.staff.is_solo {
+            if is_helper && state.staff.helpers >= run.shape.cores() && state.staff.helpers > roster.limit()
+                || is_helper && state.staff.is_solo
+            {
                 break;
             }
             let Some(choice) = roster.choose(self.role, goal, mark(&self.notifier), true) else {
@@ -266,8 +273,15 @@ impl<'a> Runner<'a> {
     /// After the scheduler has panicked: waits until no other thread is in the user's code, at this level or a deeper one.
     fn outwait_the_others(&self, level: usize) {
         let is_anyone_inside = |state: &State| {
-            let others = state.board.leases.iter().map(|(_, lease)| lease).filter(|lease| !Arc::ptr_eq(&lease.thread, &self.notifier));
-            others.into_iter().any(|lease| self.run.shape.nodes[lease.node].level >= level && Arc::strong_count(&lease.claim) > 1)
+            let others = state
+                .board
+                .leases
+                .iter()
+                .map(|(_, lease)| lease)
+                .filter(|lease| !Arc::ptr_eq(&lease.thread, &self.notifier));
+            others
+                .into_iter()
+                .any(|lease| self.run.shape.nodes[lease.node].level >= level && Arc::strong_count(&lease.claim) > 1)
         };
         while is_anyone_inside(&self.run.state.lock()) {
             sync::sleep(Duration::from_nanos(TICK));

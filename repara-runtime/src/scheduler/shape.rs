@@ -98,7 +98,15 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub fn new(needs: Needs) -> Self {
-        Self { needs, wait: Wait::default(), bounds: None, is_prompt: false, shuffle: None, is_in_task: false, is_carried: false }
+        Self {
+            needs,
+            wait: Wait::default(),
+            bounds: None,
+            is_prompt: false,
+            shuffle: None,
+            is_in_task: false,
+            is_carried: false,
+        }
     }
 }
 
@@ -158,7 +166,8 @@ pub(crate) struct Shape {
 impl Shape {
     /// If the items are carried, no stage is fused with the source.
     pub fn new(stages: &[StageShape], settings: Settings) -> Self {
-        let anywhere = StageShape { workers: settings.needs.allowed.parallelism, ..StageShape::sequential(Place::Pool) };
+        let anywhere =
+            StageShape { workers: settings.needs.allowed.parallelism, ..StageShape::sequential(Place::Pool) };
         let is_begun_by = |farm: &StageShape| farm.lanes > 0 && !farm.has_lanes() && farm.order != Order::ByKey;
         let is_begun_in_farm = settings.is_carried && stages[0].inner_loops == 0;
         let first_farm = stages.get(1).filter(|farm| is_begun_in_farm && is_begun_by(farm));
@@ -184,7 +193,8 @@ impl Shape {
                 add(Kind::Stage, level, own.clone(), stage, has_inner_loop);
             }
             for deeper in (0..stage.inner_loops).rev() {
-                let shape = if at == 0 && settings.is_carried { &anywhere } else { &StageShape::sequential(stage.place) };
+                let shape =
+                    if at == 0 && settings.is_carried { &anywhere } else { &StageShape::sequential(stage.place) };
                 level += 1;
                 add(Kind::Source, level, own.clone(), shape, deeper > 0 || has_later_loop);
             }

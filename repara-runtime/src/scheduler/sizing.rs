@@ -4,7 +4,8 @@
 //! in one batch time, and a queue holds a few batches. So items that are expensive to make or to use are few.
 
 use super::shape::{Kind, Shape};
-use crate::constants::{GROWTH, LANE_DEPTH, PILE, QUEUE_DEPTH, SLOW_SOURCE, SPIN, TIME_SLICE, WAKE_UP};
+use crate::constants::{GROWTH, LANE_DEPTH, PILE, QUEUE_DEPTH, SLOW_SOURCE, SPIN, SYSTEM_CALL, THRIFT, TIME_SLICE, WAKE_UP};
+use crate::sys::os;
 use std::sync::Arc;
 
 /// What has been measured of a loop's nodes.
@@ -16,6 +17,9 @@ pub(super) struct Costs {
     last_sizes: Vec<usize>,
     /// The outermost source's nanoseconds for an iteration, in its last two batches.
     of_source: [f64; 2],
+    /// The nanoseconds that a job should take now.
+    pub batch_time: f64,
+    open_file_limit: Option<usize>,
 }
 
 impl Costs {
@@ -25,6 +29,8 @@ impl Costs {
             of_nodes: vec![hint; shape.nodes.len()],
             last_sizes: vec![if hint.is_some() { usize::MAX } else { 0 }; shape.sources.len()],
             of_source: [if hint.is_some() { 0.0 } else { f64::MAX }; 2],
+            batch_time: shape.batch_time() as f64,
+            open_file_limit: None,
             shape,
         }
     }
@@ -47,13 +53,29 @@ impl Costs {
         self.of_nodes[node] = Some(least.max(self.of_nodes[node].unwrap_or(0.1)).min(TIME_SLICE as f64));
     }
 
+    /// Once the stages have done much `work`, longer batches share the scheduler's cost among more items. But a slow source
+    /// wants its items to go on soon, and items that take long to make may be open files.
+    pub fn stretch(&mut self, work: u64) {
+        let usual = self.shape.batch_time() as f64;
+        let longest = (GROWTH as f64 * usual).min(work as f64 / THRIFT);
+        if longest <= usual || self.shape.settings.is_prompt {
+            return;
+        }
+        let handing_on = self.shape.nodes.iter().zip(&self.of_nodes).filter(|(node, _)| node.next.is_some());
+        let cheapest = handing_on.filter_map(|(_, cost)| cost.filter(|&cost| cost >= SYSTEM_CALL)).reduce(f64::min);
+        let files = *self.open_file_limit.get_or_insert_with(os::open_file_limit) / (self.shape.cores() * 6 * QUEUE_DEPTH);
+        let with_files = cheapest.map_or(longest, |cost| longest.min(files as f64 * cost));
+        let is_source_slow = self.of_nodes[0] > Some(QUEUE_DEPTH as f64 * self.after_source(0));
+        self.batch_time = if is_source_slow { usual } else { with_files.max(usual) };
+    }
+
     pub fn note_size(&mut self, level: usize, items: usize) {
         self.last_sizes[level] = items;
     }
 
     /// The highest cost among these nodes. One that no item has reached may be the slowest of all.
     fn highest(&self, nodes: impl Iterator<Item = usize>) -> f64 {
-        nodes.map(|node| self.of_nodes[node].unwrap_or(self.shape.batch_time() as f64)).fold(0.1, f64::max)
+        nodes.map(|node| self.of_nodes[node].unwrap_or(self.batch_time)).fold(0.1, f64::max)
     }
 
     /// The highest cost among the nodes after a level's source.
@@ -64,13 +86,13 @@ impl Costs {
 
     /// How many items a node runs in one job, or how many iterations a source begins.
     pub fn job_size(&self, node: usize) -> usize {
-        (self.shape.batch_time() as f64 / self.highest([node].into_iter())).max(1.0) as usize
+        (self.batch_time / self.highest([node].into_iter())).max(1.0) as usize
     }
 
     /// The items of a new batch. Towards the end of the source they get fewer, so that the threads finish together.
     pub fn batch_size(&self, level: usize, most_left: usize) -> usize {
         let cost = self.after_source(level);
-        let in_time = (self.shape.batch_time() as f64 / cost) as usize;
+        let in_time = (self.batch_time / cost) as usize;
         let fair = (most_left / (QUEUE_DEPTH * self.shape.cores())).max((WAKE_UP as f64 / cost) as usize);
         in_time.min(fair).min(most_left).min(self.last_sizes[level].saturating_mul(GROWTH)).max(1)
     }

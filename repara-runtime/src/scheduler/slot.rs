@@ -2,7 +2,10 @@
 
 #![allow(unsafe_code, reason = "a slot is memory of a type that the scheduler doesn't know")]
 
+use crate::sys::prefetch::prefetch_to_write;
 use std::ptr::NonNull;
+
+pub(super) const CACHE_LINE: usize = 64;
 
 /// What an iteration said when it last stopped. It is one word, since a load that spans several fresh stores stalls.
 #[derive(Clone, Copy)]
@@ -88,6 +91,14 @@ impl Slot {
         unsafe { (*self.0.as_ptr()).next = next };
     }
 
+    /// Asks for the first lines of the slot that is `distance` bytes on, which another core may have written last.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn prefetch(self, distance: usize, bytes: usize) {
+        for line in 0..bytes.div_ceil(CACHE_LINE).min(3) {
+            prefetch_to_write(self.0.as_ptr().wrapping_byte_add(distance.wrapping_add(line * CACHE_LINE)));
+        }
+    }
+
     pub unsafe fn outer(self) -> u32 {
         // SAFETY: the item has begun, so nobody writes this field.
         unsafe { (*self.0.as_ptr()).outer }
@@ -109,6 +120,14 @@ pub(crate) struct Slots {
 }
 
 impl Slots {
+    /// # Safety
+    /// The slot is in the row, and isn't its last.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn after(self, slot: Slot) -> Slot {
+        // SAFETY: the next slot is within the row's allocation.
+        Slot(unsafe { slot.0.byte_add(self.stride) })
+    }
+
     /// # Safety
     /// The row reaches up to this place.
     #[cfg_attr(not(debug_assertions), inline(always))]

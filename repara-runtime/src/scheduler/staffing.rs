@@ -12,7 +12,10 @@ pub(crate) enum Role {
     Helper,
     Caller,
     /// A thread of the loop's own, for one worker of one stage.
-    Dedicated { stage: usize, worker: usize },
+    Dedicated {
+        stage: usize,
+        worker: usize,
+    },
     /// It takes a cluster farm's items to one host.
     #[cfg(feature = "cluster")]
     Proxy,
@@ -213,12 +216,14 @@ impl Roster<'_> {
         }
         let (board, shape) = (self.board, &self.board.shape);
         let supplies = |waiter: &&Waiter| {
-            self.source_of(waiter.role, &waiter.goal).is_some_and(|(level, _)| level > 0 || !board.is_source_free(level))
+            self.source_of(waiter.role, &waiter.goal)
+                .is_some_and(|(level, _)| level > 0 || !board.is_source_free(level))
         };
         let sources = self.staff.waiters.iter().filter(supplies);
         let helpers = sources.clone().filter(|waiter| waiter.role == Role::Helper).count();
         let mut stages = (0..shape.nodes.len()).filter(|&at| shape.nodes[at].runs_stages());
-        let is_caller_free = sources.count() > helpers || !board.is_source_free(0) && stages.any(|at| self.needs_a_helper(at));
+        let is_caller_free =
+            sources.count() > helpers || !board.is_source_free(0) && stages.any(|at| self.needs_a_helper(at));
         shape.cores() - 1 + usize::from(is_caller_free) + helpers + self.required()
     }
 

@@ -9,77 +9,89 @@
 use super::cursor::{Counts, Cursor};
 use super::program::{Step, Stop};
 use super::slot::{Next, Slot};
+use crate::constants::PREFETCH_DISTANCE;
 
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub(super) unsafe fn note_poll(slot: Slot, next: Next, counts: &mut Counts) {
     // SAFETY: this thread has just polled the item.
     unsafe { slot.set_next(next) };
-    counts.taken += 1;
-    counts.done += usize::from(next.stage() == Next::DONE);
-    counts.skipped += usize::from(next.stage() == Next::SKIPPED);
+    match next.stage() {
+        Next::DONE => counts.done += 1,
+        Next::SKIPPED => counts.skipped += 1,
+        _ => counts.onward += 1,
+    }
 }
 
 /// Polls each item once, unless it has ended or waits for a later stage. A slot has `bytes` bytes.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) unsafe fn resume(cursor: &mut Cursor, step: &mut Step, bytes: usize, poll: impl Fn(Slot, &mut Step)) -> Stop {
-    let mut own = *cursor;
-    let mut stop = Stop::Done;
-    while own.has_item() {
-        own.prefetch(bytes);
-        let (slot, number) = own.current();
-        // SAFETY: the item is this thread's until the cursor advances.
-        let next = unsafe { slot.next() };
-        if next.stage() < step.until {
-            step.number = number;
-            poll(slot, step);
-            // SAFETY: the cursor hasn't advanced.
-            unsafe { note_poll(slot, step.next, &mut own.counts) };
-            if step.has_left_a_loop() {
-                stop = Stop::Left;
+    let (mut own, mut stop) = (*cursor, Stop::Done);
+    'rows: while own.has_item() {
+        // The items of a lane are rows of one each.
+        let (mut slot, mut number) = own.current();
+        let (end, ahead) = match own.list.is_null() {
+            true => (own.end, PREFETCH_DISTANCE * own.slots.stride),
+            false => (own.at + 1, own.bytes_to_later_slot(slot)),
+        };
+        loop {
+            slot.prefetch(ahead, bytes);
+            // SAFETY: the item is this thread's until the cursor advances.
+            let next = unsafe { slot.next() };
+            if next.stage() < step.until {
+                step.number = number;
+                poll(slot, step);
+                // SAFETY: the cursor hasn't advanced.
+                unsafe { note_poll(slot, step.next, &mut own.counts) };
+                if step.has_left_a_loop() {
+                    stop = Stop::Left;
+                    break 'rows;
+                }
+            } else if !next.has_ended() {
+                own.counts.passed += 1;
+            }
+            if !own.advance(1) || own.at == end {
                 break;
             }
-        } else {
-            own.counts.passed += usize::from(!next.has_ended());
+            // SAFETY: the row has another item.
+            (slot, number) = (unsafe { own.slots.after(slot) }, number + 1);
         }
-        own.advance(1);
     }
     (cursor.at, cursor.end, cursor.counts) = (own.at, own.end, own.counts);
     stop
 }
 
-/// Begins an item in each slot. `begin` makes it from the value that was read for its place, and polls it.
+/// Begins an item in each slot. `begin` makes it from the next of the `values`, and polls it.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub(crate) unsafe fn begin(cursor: &mut Cursor, step: &mut Step, begin: impl Fn(usize, Slot, &mut Step)) -> Stop {
-    let mut own = Cursor { list: std::ptr::null(), ..*cursor };
-    let mut stop = Stop::Done;
-    while own.has_item() {
-        let (slot, number) = own.current();
+pub(crate) unsafe fn begin<V>(cursor: &mut Cursor, step: &mut Step, values: *const V, begin: impl Fn(V, Slot, &mut Step)) -> Stop {
+    let (mut own, mut stop) = (*cursor, Stop::Done);
+    let (values, (mut slot, mut number)) = (values.wrapping_add(own.first_place), own.current());
+    loop {
         step.number = number;
-        begin(own.first_place + own.at, slot, step);
-        // SAFETY: the item is this thread's until the cursor advances.
-        unsafe { note_poll(slot, step.next, &mut own.counts) };
+        // SAFETY: the place has a value that hasn't been used, and its item is this thread's until the cursor advances.
+        unsafe {
+            begin(values.add(own.at).read(), slot, step);
+            note_poll(slot, step.next, &mut own.counts);
+        }
         if step.has_left_a_loop() {
             stop = Stop::Left;
             break;
         }
-        own.advance(1);
+        if !own.advance(1) || own.at == own.end {
+            break;
+        }
+        // SAFETY: the row has another place.
+        (slot, number) = (unsafe { own.slots.after(slot) }, number + 1);
     }
     (cursor.at, cursor.end, cursor.counts) = (own.at, own.end, own.counts);
     stop
 }
 
-/// Makes items. `begin` puts the header's next iteration in the slot and polls it, or returns false.
+/// Makes items, of which it may begin at least one. `begin` puts the header's next iteration in the slot and polls it, or returns false.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub(crate) unsafe fn fill(
-    cursor: &mut Cursor,
-    step: &mut Step,
-    bytes: usize,
-    mut begin: impl FnMut(Slot, &mut Step) -> bool,
-) -> Stop {
-    let mut own = Cursor { list: std::ptr::null(), ..*cursor };
-    let mut stop = Stop::Done;
-    while own.may_begin() {
-        let (slot, number) = own.current();
+pub(crate) unsafe fn fill(cursor: &mut Cursor, step: &mut Step, bytes: usize, mut begin: impl FnMut(Slot, &mut Step) -> bool) -> Stop {
+    let (mut own, mut stop) = (*cursor, Stop::Done);
+    let ((mut slot, mut number), mut attempts) = (own.current(), own.attempts - own.counts.taken());
+    loop {
         step.number = number;
         if !begin(slot, step) {
             stop = Stop::Exhausted;
@@ -94,9 +106,17 @@ pub(crate) unsafe fn fill(
             stop = Stop::Left;
             break;
         }
-        own.prefetch(bytes);
+        attempts -= 1;
         // An item that has ended already leaves its slot to the next.
-        own.advance(usize::from(!step.next.has_ended()));
+        let is_kept = !step.next.has_ended();
+        if !own.advance(is_kept.into()) || own.at == own.end || attempts == 0 {
+            break;
+        }
+        if is_kept {
+            slot.prefetch(PREFETCH_DISTANCE * own.slots.stride, bytes);
+            // SAFETY: the row has another place.
+            (slot, number) = (unsafe { own.slots.after(slot) }, number + 1);
+        }
     }
     (cursor.at, cursor.end, cursor.counts) = (own.at, own.end, own.counts);
     stop

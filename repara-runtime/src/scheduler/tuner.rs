@@ -4,7 +4,7 @@
 //! tries the other, and keeps the faster. Trials are spaced so that they lose about a hundredth of the time. All times are
 //! in nanoseconds.
 
-use crate::constants::{BATCH_TIME, CHANGE, CHEAP, GROWTH, MARGIN, MOST_BACKOFF, SLOW_SOURCE, THRIFT, TICK, WAKE_UP};
+use crate::constants::{BATCH_TIME, CHANGE, CHEAP, GROWTH, MARGIN, MOST_BACKOFF, SLOW_SOURCE, SYSTEM_CALL, THRIFT, TICK, WAKE_UP};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -150,13 +150,16 @@ impl Tuner {
             Mode::Alone if self.cost() < CHEAP || epoch.is_of_short_calls => return false,
             Mode::Alone => (self.is_source_slow, self.cost() > CHANGE * self.cost_at_verdict && !is_rising),
             // The stages overlap, and take too long for the scheduler's own work to account for that.
-            Mode::Shared => {
-                (epoch.work > (CHANGE.sqrt() * epoch.cost).max(THRIFT * CHEAP), self.cost() * CHANGE < self.cost_at_verdict)
-            }
+            Mode::Shared => (
+                epoch.work > (CHANGE.sqrt() * epoch.cost).max(SYSTEM_CALL),
+                self.cost() * CHANGE < self.cost_at_verdict,
+            ),
         };
         match is_certain {
             // Threads that spin on one lock look as if they overlapped too, so the first trial comes sooner.
-            true if !self.has_judged && self.winner == Mode::Shared => self.since_verdict as f64 >= THRIFT / 2.0 * epoch.time as f64,
+            true if !self.has_judged && self.winner == Mode::Shared => {
+                self.since_verdict as f64 >= THRIFT / 2.0 * epoch.time as f64
+            }
             true => self.since_verdict >= self.pause.max(MOST_BACKOFF * epoch.time),
             false => self.since_verdict >= self.pause || has_changed,
         }

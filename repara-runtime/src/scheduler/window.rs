@@ -83,11 +83,13 @@ impl Board {
                     batches += later.len();
                     items += later.live();
                 }
-                is_below(batches, 2 * self.batches_for(workers)) || is_below(items, self.costs.pile(next) + 2 * queue.most_away)
+                is_below(batches, 2 * self.batches_for(workers))
+                    || is_below(items, self.costs.pile(next) + 2 * queue.most_away)
             }
             // Each inner item in flight may have an outer item of its own.
             Kind::Join => {
-                is_below(batches, 2 * self.batches_for(usize::MAX)) || is_below(items, self.levels[own.level + 1].in_flight + self.costs.pile(next))
+                is_below(batches, 2 * self.batches_for(usize::MAX))
+                    || is_below(items, self.levels[own.level + 1].in_flight + self.costs.pile(next))
             }
             _ => is_below(batches, self.batches_for(workers)) || is_below(items, QUEUE_DEPTH * workers),
         }
@@ -104,7 +106,10 @@ impl Board {
         match self.queues[1].oldest_unfinished().is_some_and(is_earlier) {
             true => self.has_room_after(source, is_ample) && held.len() < self.batches_for(usize::MAX),
             // The later makers' batches can't go on before this one's, so they mustn't keep it from making them.
-            false => self.has_room_after(source, is_ample) || (source + 1..self.queues.len()).all(|node| self.is_idle(node, level)),
+            false => {
+                self.has_room_after(source, is_ample)
+                    || (source + 1..self.queues.len()).all(|node| self.is_idle(node, level))
+            }
         }
     }
 
@@ -116,7 +121,9 @@ impl Board {
     fn reach(&self, node: usize, ticket: Ticket) -> usize {
         let (own, queue) = (&self.shape.nodes[node], &self.queues[node]);
         let held = &queue.collector.held;
-        let (batches, items) = held.from(ticket).fold((held.len(), held.live()), |(batches, items), later| (batches - 1, items - later.live));
+        let (batches, items) = held
+            .from(ticket)
+            .fold((held.len(), held.live()), |(batches, items), later| (batches - 1, items - later.live));
         let (farm, farm_queue) = match own.kind {
             Kind::Emitter => (&self.shape.nodes[node + 1], &self.queues[node + 1]),
             _ => (own, queue),
@@ -129,7 +136,8 @@ impl Board {
             return if own.kind == Kind::Emitter { left.min(1) } else { left };
         }
         let is_bounded = self.shape.settings.bounds.is_some();
-        let has_reach = is_bounded || batches < 2 * self.batches_for(own.shape.workers) || items < self.costs.pile(node);
+        let has_reach =
+            is_bounded || batches < 2 * self.batches_for(own.shape.workers) || items < self.costs.pile(node);
         if has_reach { usize::MAX } else { 0 }
     }
 
@@ -150,7 +158,9 @@ impl Board {
             (None, _) => {
                 let batch = queue.waiting.first()?;
                 let most = match own.kind {
-                    Kind::Join => self.oldest_outer(own.level + 1).saturating_sub(batch.number).try_into().unwrap_or(usize::MAX),
+                    Kind::Join => {
+                        self.oldest_outer(own.level + 1).saturating_sub(batch.number).try_into().unwrap_or(usize::MAX)
+                    }
                     _ => self.reach(node, batch.ticket),
                 };
                 // Most allocators free memory fastest on the thread that allocated it.
@@ -158,7 +168,8 @@ impl Board {
                 (0, most, owner == thread)
             }
         };
-        (most > 0 && self.has_room_after(node, false)).then_some(Offer { choice: Choice { node, lane, worker, most }, is_own })
+        (most > 0 && self.has_room_after(node, false))
+            .then_some(Offer { choice: Choice { node, lane, worker, most }, is_own })
     }
 
     /// The lane among these that a cluster's proxy may take items from.
@@ -175,14 +186,16 @@ impl Board {
     /// For a profile.
     pub fn waits(&self) -> impl Iterator<Item = NodeState> {
         let nodes = self.shape.nodes.iter().zip(&self.queues).enumerate();
-        nodes.filter(|(at, (node, _))| *at == 0 || node.runs_stages() && node.main_stage() > 0).map(|(at, (node, queue))| {
-            let waiting = match queue.queued() {
-                _ if queue.jobs + queue.away.len() > 0 => None,
-                0 if at > 0 => Some(Waiting::ForItems),
-                _ => (!self.has_room_after(at, true)).then_some(Waiting::ForRoom),
-            };
-            (node.main_stage() as u8..node.stages.end, waiting, queue.queued())
-        })
+        nodes.filter(|(at, (node, _))| *at == 0 || node.runs_stages() && node.main_stage() > 0).map(
+            |(at, (node, queue))| {
+                let waiting = match queue.queued() {
+                    _ if queue.jobs + queue.away.len() > 0 => None,
+                    0 if at > 0 => Some(Waiting::ForItems),
+                    _ => (!self.has_room_after(at, true)).then_some(Waiting::ForRoom),
+                };
+                (node.main_stage() as u8..node.stages.end, waiting, queue.queued())
+            },
+        )
     }
 
     /// Whether a job or a batch may be hiding items that could go on.

@@ -3,11 +3,11 @@
 use super::check::refuse;
 use super::options::Cut;
 use super::{Carriage, Home, Kind, Options, Pinning, Setup};
-use crate::scheduler::{Place, Role, Settings, StageShape, Wait};
 use crate::error::Fault;
 use crate::pool::Needs;
 use crate::profile::{self, Description, LoopKind, Outline, Watcher};
 use crate::scheduler::{Order, Routing};
+use crate::scheduler::{Place, Role, Settings, StageShape, Wait};
 use crate::sys::cores::{self, Allowed, Hold};
 use crate::sys::{os, warn};
 use std::sync::Once;
@@ -122,7 +122,8 @@ impl Setup<'_> {
             Home::Thread | Home::Task => false,
         };
         let awaits = stage.as_farm().is_some_and(|farm| farm.awaits);
-        let is_at_home = if at == 0 { !is_source_moved } else { matches!(stage.kind, Kind::Caller | Kind::Local) || awaits };
+        let is_at_home =
+            if at == 0 { !is_source_moved } else { matches!(stage.kind, Kind::Caller | Kind::Local) || awaits };
         let place = match self.hosts(at) {
             Some(_) => Place::Remote,
             None if is_at_home || is_sequential => Place::Caller,
@@ -148,7 +149,8 @@ impl Setup<'_> {
             Routing::RoundRobin => (Routing::RoundRobin, workers),
         };
         // After the last stage, only the bound on items in flight still depends on the order.
-        let order = if at + 1 == self.stages.len() && self.options().capacity.is_none() { Order::Any } else { farm.order };
+        let order =
+            if at + 1 == self.stages.len() && self.options().capacity.is_none() { Order::Any } else { farm.order };
         StageShape { workers, lanes, routing, order, is_numbered: self.requested(at) > 0, awaits, ..sequential }
     }
 

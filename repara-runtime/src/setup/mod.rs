@@ -14,9 +14,9 @@ pub use options::{Options, Pinning};
 pub use stage::Stage;
 pub(crate) use stage::{Farm, Kind};
 
-use crate::scheduler::Output;
 use crate::error::{Error, Fault};
 use crate::profile::LoopId;
+use crate::scheduler::Output;
 use crate::sys::cores::Allowed;
 use crate::sys::sync::Lock;
 use environment::ENVIRONMENT;
@@ -158,7 +158,10 @@ impl<'a> Setup<'a> {
             if self.home == Home::Thread {
                 plan::name_in_plan(&self.id);
             }
-            Box::new(check::no_plan_is_asked_for(self.is_map || matches!(self.home, Home::Thread | Home::Task)).map(|()| None))
+            Box::new(
+                check::no_plan_is_asked_for(self.is_map || matches!(self.home, Home::Thread | Home::Task))
+                    .map(|()| None),
+            )
         });
         (**planned).as_ref().map(|planned| planned.as_ref().unwrap_or(self.given)).map_err(Clone::clone)
     }

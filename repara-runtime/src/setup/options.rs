@@ -1,8 +1,8 @@
 //! What a user may say about how a loop runs.
 
 use super::by_stage::ByStage;
-use crate::scheduler::{OnStop, Wait};
 use crate::profile::{Profile, Watcher};
+use crate::scheduler::{OnStop, Wait};
 use std::time::Duration;
 use std::{fmt, sync::Arc};
 

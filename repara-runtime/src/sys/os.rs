@@ -29,6 +29,20 @@ pub(crate) fn at_exit(hook: extern "C" fn()) {
     atexit(hook);
 }
 
+/// How many files the process may have open. If that isn't known, it is the usual limit.
+pub(crate) fn open_file_limit() -> usize {
+    #[cfg(unix)]
+    #[allow(unsafe_code, reason = "a system call")]
+    {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: it only writes to `limit`.
+        if unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) } == 0 {
+            return usize::try_from(limit.rlim_cur).unwrap_or(usize::MAX);
+        }
+    }
+    1024
+}
+
 /// An open file, pipe or socket, for as long as its owner lives.
 #[derive(Clone, Copy)]
 pub struct Descriptor(#[cfg(unix)] std::os::fd::RawFd);
