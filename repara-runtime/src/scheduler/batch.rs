@@ -72,6 +72,14 @@ pub(super) struct Sorted {
     pub passing: usize,
 }
 
+impl Sorted {
+    pub fn add_lane(&mut self, lane: usize, places: impl IntoIterator<Item = u16>) {
+        let start = self.places.len();
+        self.places.extend(places);
+        self.lanes.push((lane, start..self.places.len()));
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Batch {
     pub buffer: Arc<Buffer>,

@@ -91,7 +91,7 @@ impl Board {
         Self {
             queues: shape.nodes.iter().map(StageQueue::new).collect(),
             levels,
-            costs: Costs::new(shape.clone(), None),
+            costs: Costs::new(shape.clone(), None, usize::MAX),
             leases: Slab::new(),
             interruptible: 0,
             root: None,

@@ -25,58 +25,37 @@ pub enum Routing {
 ///
 /// # Safety
 /// The share's items have begun, and are this thread's.
-pub(super) unsafe fn sort(share: &Share, (stage, routing, lanes): (u8, Routing, usize), copies: Vec<(u16, u16, Multicast)>) -> Sorted {
-    let (slots, mut passing, mut count) = (share.buffer.slots, 0, 0);
-    let mut entries = vec![(0_u16, 0_u16); share.len()];
-    for place in share.range.clone() {
+pub(super) unsafe fn sort(share: &Share, (stage, routing, lanes): (u8, Routing, usize), copies: Vec<(usize, u16, Multicast)>) -> Sorted {
+    let (slots, mut sorted) = (share.buffer.slots, Sorted::default());
+    let (mut passing, mut turns) = (0, (0..lanes).cycle());
+    let entries = share.range.clone().filter_map(|place| {
         // SAFETY: the place is in the buffer, and its item is this thread's.
         let next = unsafe { slots.at(place).next() };
-        entries[count] = (next.lane() as u16, place as u16);
-        count += usize::from(next.stage() == stage);
-        passing += usize::from(!next.has_ended());
+        if next.stage() != stage {
+            passing += usize::from(!next.has_ended());
+            return None;
+        }
+        Some((if routing == Routing::RoundRobin { turns.next()? } else { next.lane() }, place as u16))
+    });
+    if share.len() >= lanes && copies.is_empty() {
+        let mut of_lanes = Vec::from_iter((0..lanes).map(|_| Vec::with_capacity(2 * share.len() / lanes)));
+        entries.for_each(|(lane, place)| of_lanes[lane].push(place));
+        sorted.places.reserve(share.len());
+        for (lane, places) in of_lanes.into_iter().enumerate().filter(|(_, places)| !places.is_empty()) {
+            sorted.add_lane(lane, places);
+        }
+    } else {
+        // The sort is stable, so a copy stays before its item.
+        let has_copies = !copies.is_empty();
+        let copies = copies.into_iter().map(|(lane, place, copy)| (lane, place, Some(copy)));
+        let mut all = Vec::from_iter(copies.chain(entries.map(|(lane, place)| (lane, place, None))));
+        all.sort_by_key(|&(lane, place, _)| (lane, place));
+        for of_lane in all.chunk_by(|one, other| one.0 == other.0) {
+            sorted.add_lane(of_lane[0].0, of_lane.iter().map(|&(_, place, _)| place));
+        }
+        sorted.copies.extend(all.into_iter().filter(|_| has_copies).map(|(.., copy)| Lock::new(copy)));
     }
-    entries.truncate(count);
-    if routing == Routing::RoundRobin {
-        entries.iter_mut().zip((0..lanes).cycle()).for_each(|((lane, _), turn)| *lane = turn as u16);
-    }
-    let mut sorted = Sorted { passing: passing - count, ..Sorted::default() };
-    if count >= lanes && copies.is_empty() {
-        sort_by_counting(&entries, lanes, &mut sorted);
-        return sorted;
-    }
-
-    // The sort is stable, so a copy stays before its item.
-    let has_copies = !copies.is_empty();
-    let copies = copies.into_iter().map(|(lane, place, copy)| (lane, place, Some(copy)));
-    let mut all = Vec::from_iter(copies.chain(entries.into_iter().map(|(lane, place)| (lane, place, None))));
-    all.sort_by_key(|&(lane, place, _)| (lane, place));
-    for of_lane in all.chunk_by(|one, other| one.0 == other.0) {
-        let start = sorted.places.len();
-        sorted.places.extend(of_lane.iter().map(|&(_, place, _)| place));
-        sorted.lanes.push((of_lane[0].0.into(), start..sorted.places.len()));
-    }
-    sorted.copies.extend(all.into_iter().filter(|_| has_copies).map(|(.., copy)| Lock::new(copy)));
-    sorted
-}
-
-fn sort_by_counting(entries: &[(u16, u16)], lanes: usize, sorted: &mut Sorted) {
-    let mut cursors = vec![0; lanes];
-    for &(lane, _) in entries {
-        cursors[usize::from(lane)] += 1;
-    }
-    let mut end = 0;
-    for (lane, cursor) in cursors.iter_mut().enumerate().filter(|(_, count)| **count > 0) {
-        let start = end;
-        end += std::mem::replace(cursor, start);
-        sorted.lanes.push((lane, start..end));
-    }
-    let mut places = vec![0; end];
-    for &(lane, place) in entries {
-        let cursor = &mut cursors[usize::from(lane)];
-        places[*cursor] = place;
-        *cursor += 1;
-    }
-    sorted.places = places;
+    Sorted { passing, ..sorted }
 }
 
 #[derive(Default)]

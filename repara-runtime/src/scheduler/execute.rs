@@ -68,7 +68,7 @@ impl<'a> Runner<'a> {
         let (mut all, mut copies) = (self.run.copies.lock(), Vec::new());
         for nth in 0..if all.is_empty() { 0 } else { share.len() } {
             let own = all.remove(&(stage, share.number(nth))).into_iter().flatten();
-            copies.extend(own.map(|(lane, copy)| (lane as u16, share.place(nth) as u16, copy)));
+            copies.extend(own.map(|(lane, copy)| (lane, share.place(nth) as u16, copy)));
         }
         drop(all);
         // SAFETY: the job has the share, whose items are between two stages.

@@ -154,7 +154,7 @@ impl Run {
         let most_left = unsafe { source.most_left() };
         let mut state = self.state.lock();
         // The items may have changed while the loop ran inline.
-        state.board.costs = Costs::new(self.shape.clone(), hint);
+        state.board.costs = Costs::new(self.shape.clone(), hint, most_left);
         let uses_pool = self.shape.nodes.iter().any(|node| node.runs_stages() && node.shape.place == Place::Pool);
         if uses_pool && state.staff.helpers == 0 && !state.staff.is_solo && self.roster(&state).can_get_helper() {
             state.staff.helpers += 1;

@@ -109,7 +109,8 @@ impl<'a> Runner<'a> {
                 break;
             }
             let Some(choice) = roster.choose(self.role, goal, mark(&self.notifier), true) else {
-                if is_helper && !is_patient {
+                // Once the source has ended, a helper is better off in the pool, where the next call will look for it.
+                if is_helper && (!is_patient || state.board.root.as_ref().is_some_and(|root| !root.is_open)) {
                     break;
                 }
                 self.notifier.reset();

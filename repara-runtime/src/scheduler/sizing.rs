@@ -20,17 +20,20 @@ pub(super) struct Costs {
     /// The nanoseconds that a job should take now.
     pub batch_time: f64,
     open_file_limit: Option<usize>,
+    /// The source had no more than this.
+    items_at_start: usize,
 }
 
 impl Costs {
     /// An item is expected to take `hint` nanoseconds, if that is known from an earlier call.
-    pub fn new(shape: Arc<Shape>, hint: Option<f64>) -> Self {
+    pub fn new(shape: Arc<Shape>, hint: Option<f64>, items_at_start: usize) -> Self {
         Self {
             of_nodes: vec![hint; shape.nodes.len()],
             last_sizes: vec![if hint.is_some() { usize::MAX } else { 0 }; shape.sources.len()],
             of_source: [if hint.is_some() { 0.0 } else { f64::MAX }; 2],
             batch_time: shape.batch_time() as f64,
             open_file_limit: None,
+            items_at_start,
             shape,
         }
     }
@@ -89,11 +92,17 @@ impl Costs {
         (self.batch_time / self.highest([node].into_iter())).max(1.0) as usize
     }
 
+    /// The fewest items that are worth a batch of their own. A short call gets one batch for each core.
+    fn shortest(&self, cost: f64) -> usize {
+        let share = self.items_at_start.div_ceil(self.shape.cores());
+        share.min((SPIN as f64 / cost) as usize).max((WAKE_UP as f64 / cost) as usize)
+    }
+
     /// The items of a new batch. Towards the end of the source they get fewer, so that the threads finish together.
     pub fn batch_size(&self, level: usize, most_left: usize) -> usize {
         let cost = self.after_source(level);
         let in_time = (self.batch_time / cost) as usize;
-        let fair = (most_left / (QUEUE_DEPTH * self.shape.cores())).max((WAKE_UP as f64 / cost) as usize);
+        let fair = (most_left / (QUEUE_DEPTH * self.shape.cores())).max(self.shortest(cost));
         in_time.min(fair).min(most_left).min(self.last_sizes[level].saturating_mul(GROWTH)).max(1)
     }
 

@@ -62,10 +62,11 @@ pub(crate) unsafe fn resume(cursor: &mut Cursor, step: &mut Step, bytes: usize, 
 
 /// Begins an item in each slot. `begin` makes it from the next of the `values`, and polls it.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub(crate) unsafe fn begin<V>(cursor: &mut Cursor, step: &mut Step, values: *const V, begin: impl Fn(V, Slot, &mut Step)) -> Stop {
+pub(crate) unsafe fn begin<V>(cursor: &mut Cursor, step: &mut Step, (values, bytes): (*const V, usize), begin: impl Fn(V, Slot, &mut Step)) -> Stop {
     let (mut own, mut stop) = (*cursor, Stop::Done);
     let (values, (mut slot, mut number)) = (values.wrapping_add(own.first_place), own.current());
     loop {
+        slot.prefetch(PREFETCH_DISTANCE * own.slots.stride, bytes);
         step.number = number;
         // SAFETY: the place has a value that hasn't been used, and its item is this thread's until the cursor advances.
         unsafe {
