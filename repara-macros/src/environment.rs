@@ -1,7 +1,8 @@
 //! The names by which an iteration reaches what was set up before its loop.
 //!
 //! It is all in one tuple, so that a future holds one pointer to it:
-//! `(stream, (witness, ..), (what each stage's farm keeps, ..), (lent, ..), ((total, its start), ..), (what is inferred, ..))`.
+//! `(stream, (witness, ..), (what each stage's farm keeps, ..), (lent, ..), ((total, its start), ..), (what is inferred, ..),
+//! (unaliased, ..))`.
 
 use crate::syntax::{hidden, local};
 use proc_macro2::{Ident, Span, TokenStream};
@@ -54,4 +55,9 @@ pub fn total(nth: usize, span: Span) -> TokenStream {
 /// What the compiler has learnt from the body, for a deferred check.
 pub fn inferred(nth: usize, span: Span) -> TokenStream {
     part(0, &[5, nth], span)
+}
+
+/// The variables that are passed as parameters, or one of them.
+pub fn unaliased(nth: Option<usize>, span: Span) -> TokenStream {
+    part(0, &Vec::from_iter([6].into_iter().chain(nth)), span)
 }

@@ -1,7 +1,7 @@
 //! Takes one loop through the macro's phases, in order.
 
 use crate::analyze::{Facts, Surroundings, flow, loans, segments};
-use crate::expand::{Exits, Expansion};
+use crate::expand::{Exits, Expansion, unaliased};
 use crate::parse::{Borrowed, Stream, Taken};
 use crate::rewrite::{Rewritten, late_exits};
 use crate::syntax::hidden;
@@ -31,9 +31,9 @@ pub fn expand(
 
     let (Facts { buffers, console, .. }, Rewritten { late_exits, channels, totals }) = (facts, rewritten);
     let (stream, deferred, span) = (&stream, checked.deferred, hidden(stream.attr.at.span));
-    let exits = Exits::of(stream);
+    let (exits, shared) = (Exits::of(stream), unaliased::find(stream, &mut segments, (&loans, &totals), around));
     let expansion =
-        Expansion { stream, around, flow, loans, buffers, console, deferred, totals, channels, exits, span };
+        Expansion { stream, around, flow, loans, shared, buffers, console, deferred, totals, channels, exits, span };
     let (attrs, code) = (&stream.attrs, late_exits::around(expansion.write(segments, nth), &late_exits, span, nth));
     Ok((quote::quote!(#(#attrs)* #code), borrowed))
 }

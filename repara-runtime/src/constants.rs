@@ -42,6 +42,8 @@ pub const RETIREMENT: u64 = 10_000_000_000;
 
 /// Items that take fewer nanoseconds than this never gain from threads.
 pub const CHEAP: f64 = 6.0;
+/// Inline, this many of those run between two looks at the heartbeat.
+pub const STRIDE: u64 = 512;
 /// A source is slow if the later stages take less than this share of its time.
 pub const SLOW_SOURCE: f64 = 0.1;
 /// Threads must be this many times as fast to win, since the caller alone has the lower latency and uses less CPU.

@@ -22,6 +22,7 @@ pub use crate::iteration::questions::{Spy, ask, ask_if_same, is_changed, item_of
 pub use crate::iteration::shards::Shards;
 pub use crate::iteration::stdout::StdStream;
 pub use crate::iteration::stream::{End, InnerLoop, Stream, made_by, maker};
+pub use crate::iteration::unaliased::{Unaliased, Variables};
 pub use crate::iteration::updates::{SoFar, Total, Updates};
 pub use crate::map::map;
 pub use crate::map::pieces::{enumerate, zip};

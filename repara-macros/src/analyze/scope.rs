@@ -108,6 +108,11 @@ impl Declared {
         Self { name: name.clone(), text, ty: None, is_collection: false, is_mut: true, known, binding, origin }
     }
 
+    /// Whether its pattern binds the whole value.
+    pub fn is_whole(&self) -> bool {
+        self.binding == Binding::Alone
+    }
+
     pub fn of(binding: &PatIdent) -> Self {
         let known = match (binding.by_ref, binding.mutability) {
             (Some(_), Some(_)) => Known::MutableReference,

@@ -39,7 +39,7 @@ impl Expansion<'_> {
         let level = segments[0].1.level;
         let mut body = Body { expansion: self, level, prepared: Vec::new(), pieces: HashMap::new(), first_stage };
         while let Some((at, mut segment)) = segments.pop_front_if(|(_, next)| next.level == level) {
-            let borrowed = lend::in_segment(&self.loans, at, &mut segment, self.around);
+            let borrowed = lend::in_segment(self, at, &mut segment);
             if self.stream.stages[segment.stage].attr.farm.is_none() {
                 self.prepare(&mut segment, segments);
             }

@@ -52,8 +52,9 @@ impl Expansion<'_> {
             Routing::OnDemand | Routing::RoundRobin | Routing::OnTheFly(_) | Routing::Custom(_) => {}
         }
         let has_turn = has_locals(farm) || matches!(farm.routing, Routing::Hash(_)) && !farm.state.is_empty();
-        let (begin, statements) = (has_turn.then(|| lend::begin_turn(&turn)), self.statements_of_farm(at, farm));
-        (quote!(#begin #code #(#statements)*), Vec::from_iter(has_turn.then_some(turn)))
+        let (begin, mut statements) = (has_turn.then(|| lend::begin_turn(&turn)), self.statements_of_farm(at, farm));
+        let shared = self.read_through(&code!(span=> __step.table()), at, &mut statements);
+        (quote!(#begin #code #shared #(#statements)*), Vec::from_iter(has_turn.then_some(turn)))
     }
 
     pub fn statements_of_farm(&self, at: usize, farm: &Farm) -> Vec<Stmt> {

@@ -47,7 +47,11 @@ impl Expansion<'_> {
         let body = code!(span=> #body #[allow(unreachable_code)] break '__ended __rt::End::Done;);
         let body = under_header(header.as_ref(), &body, span);
         let made = code!(span=> __rt::made_by(&__make));
-        let future = self.future(level, &frame, &quote!(#bindings #body));
+        let mut future = self.future(level, &frame, &quote!(#bindings #body));
+        if self.has_loop_in_a_farm() {
+            let (variables, is_plain) = (environment::unaliased(None, span), self.is_source_plain());
+            future = code!(span=> { let __future = #future; unsafe { __rt::Unaliased::<_, _, #is_plain>::new(&#variables, __future) } });
+        }
         // The compiler's message for a future that isn't `Send` can't be reworded, but it does print this name.
         let advice =
             Ident::new("put_it_in_a_block_that_ends_before_the_next_stage_attribute", self.stream.attr.at.span);

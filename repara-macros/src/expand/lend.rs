@@ -1,7 +1,7 @@
 //! Lends outer variables before a loop, and hands them to their stage for each turn.
 
-use super::Around;
-use crate::analyze::{Segment, Surroundings, loans::Access, loans::Loan};
+use super::{Around, Expansion};
+use crate::analyze::{Segment, loans::Access, loans::Loan};
 use crate::environment;
 use crate::parse::{Stage, Stream};
 use crate::stand_in::{self, Rewrite, Through};
@@ -15,13 +15,17 @@ fn of_level(loans: &[Loan], level: usize) -> impl Iterator<Item = (usize, &Loan)
     loans.iter().filter(move |loan| loan.level == level).enumerate()
 }
 
+pub fn name(level: usize, nth: usize, span: Span) -> Ident {
+    local(&format!("__lent{level}_{nth}"), span)
+}
+
 /// Returns the tuple for the environment.
 pub fn before_loop(stream: &Stream, loans: &[Loan], level: usize, lending: &mut Around) -> TokenStream {
     let mut all = Vec::new();
     for (nth, Loan { place, access, is_reborrowed, is_away, stage, .. }) in of_level(loans, level) {
         let span = hidden(place.root.span());
-        let [lent, loan, reborrowed, apart] =
-            ["lent", "loan", "reborrowed", "apart"].map(|stem| local(&format!("__{stem}{level}_{nth}"), span));
+        let lent = name(level, nth, span);
+        let [loan, reborrowed, apart] = ["loan", "reborrowed", "apart"].map(|stem| local(&format!("__{stem}{level}_{nth}"), span));
         let mut mode = match access {
             Access::Read => code!(span=> __rt::Access::<__rt::Read>(0)),
             Access::Changed => code!(span=> __rt::Access::<__rt::Changed>(0)),
@@ -64,7 +68,7 @@ pub fn before_loop(stream: &Stream, loans: &[Loan], level: usize, lending: &mut 
 /// Whether the stage that is lent a place changes it. It comes after the loans are made.
 pub fn is_changed(loans: &[Loan], place: &Place) -> TokenStream {
     let nth = of_level(loans, 0).position(|(_, loan)| loan.place.overlaps(place));
-    let lent = nth.map(|nth| local(&format!("__lent0_{nth}"), place.root.span()));
+    let lent = nth.map(|nth| name(0, nth, place.root.span()));
     lent.map_or(code!(place.root=> __rt::No), |lent| code!(lent=> #lent.is_changed()))
 }
 
@@ -130,13 +134,17 @@ impl Borrowed {
 }
 
 /// Rewrites the segment at `at` to use what it is lent.
-pub fn in_segment(loans: &[Loan], at: usize, segment: &mut Segment, around: &Surroundings) -> Borrowed {
+pub fn in_segment(expansion: &Expansion, at: usize, segment: &mut Segment) -> Borrowed {
+    let Expansion { loans, around, .. } = expansion;
     let mut borrowed = Borrowed::default();
     let (mut places, mut names) = (Vec::new(), std::collections::HashSet::new());
     let all = (0..=segment.level).flat_map(|level| of_level(loans, level));
     for (nth, Loan { place, level, segments, access, .. }) in all.filter(|(_, loan)| loan.segments.contains(&at)) {
         let span = hidden(place.root.span());
-        let (name, lent) = (stand_in::reference(place), environment::lent(*level, nth, span));
+        let (name, mut lent) = (stand_in::reference(place), environment::lent(*level, nth, span));
+        if let Some(entry) = expansion.entry_of_loan(nth) {
+            lent = code!(span=> __step.table().get(#entry, #lent));
+        }
         let turn = turn(&place.to_string(), place.root.span());
         let turn = if names.insert(turn.to_string()) { turn } else { Ident::new(&format!("{turn}{nth}"), turn.span()) };
         let (method, through) = match access {

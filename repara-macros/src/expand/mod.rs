@@ -12,6 +12,7 @@ mod lend;
 mod routing;
 mod set_up;
 mod totals;
+pub mod unaliased;
 
 use crate::analyze::{
     Deferred, Flow, Inferred, Segment, Surroundings, buffers::Buffer, console::Console, loans::Loan, refusal,
@@ -31,6 +32,7 @@ pub struct Expansion<'a> {
     pub around: &'a Surroundings,
     pub flow: Flow,
     pub loans: Vec<Loan>,
+    pub shared: Vec<unaliased::Shared>,
     pub buffers: Vec<Buffer>,
     pub console: Option<Console>,
     pub deferred: Deferred,
@@ -117,9 +119,10 @@ impl Expansion<'_> {
             _ => code!(span=> __exit.unwrap_or_else(|| __rt::impossible())),
         };
         let (inferred, checks) = (self.inferred(), refusal::checks(&self.deferred.checks));
+        let (unaliased, variables) = (self.declare_unaliased(), environment::unaliased(None, span));
         let run = match self.stream.awaits {
             true => code!(span=> unsafe { __stream.run_in_task(#items, __buffers, __make) }.await),
-            false => code!(span=> unsafe { #stream.run(#items, __buffers, __make) }),
+            false => code!(span=> unsafe { #stream.run(#items, (__buffers, #variables), __make) }),
         };
         code! {span=> {
             #declarations
@@ -128,7 +131,7 @@ impl Expansion<'_> {
             #borrows
             let (__parts, __inferred) = ([#(#parts),*], #inferred);
             let __stream = __rt::Stream::new(&__SITE, &__setup, &__parts, #returned, #bring_home);
-            let #environment = unsafe { __rt::Environment::new((&__stream, #witnesses, #kept, #lent, #reached, __inferred)) };
+            let #environment = unsafe { __rt::Environment::new((&__stream, #witnesses, #kept, #lent, #reached, __inferred, #unaliased)) };
             #make
             #checks
             #may_move
@@ -154,8 +157,9 @@ impl Expansion<'_> {
         let farm = self.stream.stages[1].attr.farm.as_ref().expect("a map is a farm");
         let (locals, names, (_, bring_home)) =
             (self.locals(1, farm), self.names_of_locals(farm), self.exits.ways_back());
-        let (statements, piece) = (self.statements_of_farm(1, farm), local("__piece", span));
-        let body = self.exits.around_closure(1, [code!(span=> mut #piece), quote!(#(#statements)*), code!(span=> ())]);
+        let (mut statements, piece) = (self.statements_of_farm(1, farm), local("__piece", span));
+        let shared = self.read_through(&code!(span=> __table), 1, &mut statements);
+        let body = self.exits.around_closure(1, [code!(span=> mut #piece), quote!(#shared #(#statements)*), code!(span=> ())]);
         let (console, enter) = match self.console {
             Some(Console { found: output::Found { stdout, stderr, .. }, .. }) => (
                 code!(span=> let __console = __rt::MapConsole::new([#stdout, #stderr], ::core::cfg!(test));),
@@ -163,13 +167,16 @@ impl Expansion<'_> {
             ),
             None => Default::default(),
         };
+        let (unaliased, variables) = (self.declare_unaliased(), environment::unaliased(None, span));
         let body = code!(span=> #[allow(unused_variables)] let #names = __locals; #enter #body);
+        let piece = self.closure(1, &code!(span=> #[allow(unused_variables)] __table, _), &body);
+        let body = code!(span=> __rt::Variables::shared(#variables, (), #piece));
         let (work, environment) = (self.closure(1, &code!(span=> __item, __locals), &body), environment::name(0));
         let (inferred, checks) = (self.inferred(), refusal::checks(&self.deferred.checks));
         code! {span=> {
             #console
             let __locals = #locals;
-            let #environment = unsafe { __rt::Environment::new(((), (), (), (), (), #inferred)) };
+            let #environment = unsafe { __rt::Environment::new(((), (), (), (), (), #inferred, #unaliased)) };
             let __exit = __rt::map(&__SITE, &__setup, (&&__rt::Witness::of(&__items)).__cutter()(__items), __locals, #work);
             #checks
             __exit.map_or(__rt::Jump::Break(()), #bring_home)

@@ -126,7 +126,7 @@ impl<I, S, T, X> Pipeline<I, S, T, X> {
         let stages = &stages;
         // SAFETY: each stage stops at its own cut, and its bounds make all that crosses that `Send`.
         unsafe {
-            stream.try_run(items, (), |mut input| async move {
+            stream.try_run(items, ((), ()), |mut input| async move {
                 let here = cut::begin().await;
                 let (here, flow) = stages.run(stream, here, input.take(here)).await;
                 stream.end(here, flow.end());

@@ -3,6 +3,7 @@
 use super::launch;
 use super::pace::{Context, Pace, Progress, Site, Split};
 use super::part::Part;
+use crate::constants::{CHEAP, STRIDE};
 use crate::error::{Error, ErrorKind, Fault};
 use crate::pool::{self, heartbeat};
 use crate::profile::Session;
@@ -30,7 +31,7 @@ pub(super) struct Ending {
 
 impl Ending {
     pub const OF_ITEMS: Self = Self { loops: 1, has_left: false };
-    const PAUSE: Self = Self { loops: 0, has_left: false };
+    pub const PAUSE: Self = Self { loops: 0, has_left: false };
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn of(step: &Step) -> Self {
@@ -156,6 +157,14 @@ impl<'a> Call<'a> {
         count.store(count.load(Relaxed) + items, Relaxed);
     }
 
+    /// How many items run inline between two looks at the tick. Only the quickest would notice a look.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn stride(&self) -> u64 {
+        let is_quick = self.site.memory(self.is_nested).item_cost().is_some_and(|cost| cost < CHEAP);
+        let is_settled = self.timed.get().is_some_and(|timed| timed.stays_inline.load(Relaxed));
+        if is_quick || is_settled { STRIDE } else { 1 }
+    }
+
     /// Makes items for the scheduler, or prepares for a stretch inline. `maker` is the outer item, unless that runs inline.
     /// Without one, no item is in flight afterwards. With one, `has_items` says whether any may be.
     ///
@@ -223,7 +232,7 @@ impl<'a> Call<'a> {
     fn decide(&self, timed: &Timed, tick: u64) -> bool {
         let stays_inline = timed.stays_inline.load(Relaxed);
         if stays_inline && self.setup.is_plain() && !self.setup.options().sequential && timed.layout.watcher.is_none() {
-            self.site.memory(self.is_nested).inline_tick.store(tick, Relaxed);
+            self.site.memory(self.is_nested).stay_inline(tick);
         }
         stays_inline
             || timed.layout.is_tuned && timed.pace.lock().decide(&self.context(timed), tick, || self.progress(timed))

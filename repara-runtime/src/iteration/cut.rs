@@ -8,6 +8,24 @@ use std::pin::Pin;
 use std::ptr::NonNull;
 use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
 
+/// The address of each parameter of an `unaliased` call, or null for one that wasn't passed. The compiler leaves nothing of it.
+#[derive(Clone, Copy)]
+pub struct Table(pub(super) Option<NonNull<[*const (); 12]>>);
+
+impl Table {
+    pub const EMPTY: Self = Self(None);
+
+    /// The same as `variable`, but derived from the parameter.
+    ///
+    /// # Safety
+    /// The table's call is still going on, and its `nth` variable is this one.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn get<V: Copy>(self, nth: usize, variable: V) -> V {
+        // SAFETY: the entry is null, or points to a pointer to the same variable, which is all that a `V` holds.
+        unsafe { self.0.and_then(|table| table.as_ref()[nth].cast::<V>().as_ref()).map_or(variable, |own| *own) }
+    }
+}
+
 /// The poll that an iteration is in.
 #[derive(Clone, Copy)]
 pub struct Here {
@@ -16,6 +34,7 @@ pub struct Here {
     is_surely_inline: bool,
     /// In the first poll, the header's value.
     pub(super) value: *const (),
+    table: Table,
 }
 
 // SAFETY: it is never used after the poll that gave it, so never on another thread.
@@ -104,12 +123,27 @@ impl Destination {
 impl Here {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn new(step: &mut Step, is_surely_inline: bool) -> Self {
-        Self { step: NonNull::from(step).cast(), is_surely_inline, value: std::ptr::null() }
+        Self { step: NonNull::from(step).cast(), is_surely_inline, value: std::ptr::null(), table: Table::EMPTY }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn with_value<T>(self, value: &T) -> Self {
         Self { value: std::ptr::from_ref(value).cast(), ..self }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn with_table(self, table: Table) -> Self {
+        Self { table, ..self }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn table(self) -> Table {
+        self.table
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn is_surely_inline(self) -> bool {
+        self.is_surely_inline
     }
 
     /// # Safety

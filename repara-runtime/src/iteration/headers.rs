@@ -35,6 +35,12 @@ pub trait Header {
         usize::MAX
     }
 
+    /// It surely has this many.
+    #[inline]
+    fn least_left(&self) -> usize {
+        0
+    }
+
     /// Whether `read` has stopped before an item that only the calling thread may begin.
     fn has_item_for_caller(&self) -> bool {
         false
@@ -80,6 +86,12 @@ impl<I: Iterator> Header for SimpleHeader<I> {
 
     fn most_left(&self) -> usize {
         self.0.size_hint().1.unwrap_or(usize::MAX)
+    }
+
+    /// The standard iterators keep to their hints.
+    #[inline]
+    fn least_left(&self) -> usize {
+        self.0.size_hint().0
     }
 }
 

@@ -193,7 +193,16 @@ impl<T> DerefMut for Handle<T, Changed> {
     }
 }
 
+#[repr(transparent)]
 pub struct Lent<'a, T: ?Sized, M>(*mut T, PhantomData<(&'a (), M)>);
+
+impl<T: ?Sized, M> Clone for Lent<'_, T, M> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: ?Sized, M> Copy for Lent<'_, T, M> {}
 
 // SAFETY: only a future that also holds the variable holds this, so that future is `Send` only if the variable may move.
 unsafe impl<T: ?Sized, M> Send for Lent<'_, T, M> {}

@@ -8,6 +8,7 @@
 //! | `call`, `pace`, `launch` | what one call does whatever its types: choose between the two, and start threads |
 //! | `cut`, `multicast` | the awaits, and where an item goes at each |
 //! | `lend`, `buffers`, `exits` | outer variables that one stage has, buffers, and the values of exits |
+//! | `unaliased` | what lets the compiler vectorize a farm's loops |
 //! | `ledger`, `updates`, `numbers`, `printing`, `console`, `stdout` | effects that wait for the earlier items: reductions, text and `process::exit` |
 //! | `channel` | a source that waits on a channel, or polls one |
 //! | `questions`, `answers`, `keys` | the checks that need types: the macro's deferred ones, and that of the keys of `state` |
@@ -48,6 +49,7 @@ pub mod shards;
 pub mod stdout;
 pub mod stream;
 pub mod task;
+pub mod unaliased;
 pub mod updates;
 
 pub use cut::Here;

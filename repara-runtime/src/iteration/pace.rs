@@ -41,6 +41,12 @@ impl Memory {
         }
     }
 
+    /// For a loop that can have no threads, so that its items' cost is of no interest.
+    pub fn stay_inline(&self, tick: u64) {
+        self.inline_tick.store(tick, Relaxed);
+        self.item_cost.store(f64::MIN_POSITIVE.to_bits(), Relaxed);
+    }
+
     /// The nanoseconds of work for an item, as last measured.
     pub fn item_cost(&self) -> Option<f64> {
         Some(f64::from_bits(self.item_cost.load(Relaxed))).filter(|&cost| cost > 0.0)

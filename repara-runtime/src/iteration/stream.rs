@@ -3,7 +3,7 @@
 
 use super::buffers::Buffers;
 use super::call::{Call, Ending, Feed};
-use super::cut::{self, Cut, Destination, Here};
+use super::cut::{self, Cut, Destination, Here, Table};
 use super::exits::Never;
 use super::feeder::Feeder;
 use super::headers::Header;
@@ -12,6 +12,7 @@ use super::multicast::{ItemCopy, Outlasts, Route};
 use super::pace::Site;
 use super::part::Part;
 use super::program::{Contents, Exits, Input};
+use super::unaliased::Variables;
 use crate::error::Error;
 use crate::pool::heartbeat;
 use crate::scheduler::{Carrier, Maker, Multicast, Next, Slot, Step};
@@ -82,12 +83,12 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
     pub unsafe fn try_run<I: Header, K: Buffers, F: Future<Output = R>>(
         &self,
         items: I,
-        buffers: K,
+        (buffers, variables): (K, impl Variables),
         make: impl Fn(Input<I::Item, K::Spares>) -> F,
     ) -> Result<Option<H>, Error> {
         self.call.begin(I::CARRIAGE)?;
         // SAFETY: the caller answers for it.
-        let (_, _items) = unsafe { self.drive(0, None, &mut false, items, &buffers, &make) };
+        let (_, _items) = unsafe { self.drive(0, None, &mut false, items, (&buffers, variables), &make) };
         self.outcome()
     }
 
@@ -107,11 +108,11 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
     pub unsafe fn run<I: Header, K: Buffers, F: Future<Output = R>>(
         &self,
         items: I,
-        buffers: K,
+        (buffers, variables): (K, impl Variables),
         make: impl Fn(Input<I::Item, K::Spares>) -> F,
     ) -> Option<H> {
         // SAFETY: the caller answers for it.
-        match unsafe { self.try_run(items, buffers, make) } {
+        match unsafe { self.try_run(items, (buffers, variables), make) } {
             Ok(exit) => exit,
             Err(error) => error.raise(),
         }
@@ -141,7 +142,7 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
             worker: outer.worker,
         });
         // SAFETY: the outer item has its stage's turn, and `inner` keeps what the futures borrow until they have ended.
-        let (ending, _items) = unsafe { self.drive(inner.level, maker, &mut inner.has_items, items, &(), &make) };
+        let (ending, _items) = unsafe { self.drive(inner.level, maker, &mut inner.has_items, items, (&(), ()), &make) };
         outer.loops_ended = ending.loops - 1;
         outer.has_left |= ending.has_left;
     }
@@ -155,7 +156,7 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
         maker: Option<Maker>,
         has_items: &mut bool,
         mut items: I,
-        buffers: &K,
+        (buffers, variables): (&K, impl Variables),
         make: &impl Fn(Input<I::Item, K::Spares>) -> F,
     ) -> (Ending, I) {
         let mut contents = Contents::<F, K>::default();
@@ -165,18 +166,14 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
         loop {
             let tick = heartbeat::tick();
             if self.call.is_inline(level, tick, maker.is_some()) {
-                let mut count = 0;
-                let ending = loop {
-                    // SAFETY: there is no poll to answer for.
-                    let Some(value) = (unsafe { items.next_item(None) }) else { break Ending::OF_ITEMS };
-                    let (mut future, mut step) = (MaybeUninit::<F>::uninit(), Step::inline(level));
-                    let (place, here) = (NonNull::from(&mut future).cast(), Here::new(&mut step, true));
-                    // SAFETY: it doesn't move, and by the end of this poll it has dropped all its variables.
-                    unsafe { self.exits.begin(place, make, (value, spares(own)), here) };
-                    count += 1;
-                    if step.has_left_a_loop() || heartbeat::tick() != tick {
-                        break Ending::of(&step);
-                    }
+                let (stride, exits, spares) = (self.call.stride(), &self.exits, spares(own));
+                let (ending, count);
+                // SAFETY: no item is in flight, and the iterations reach what they are lent through the table.
+                (ending, count, items) = unsafe {
+                    variables.inline(
+                        #[cfg_attr(not(debug_assertions), inline(always))]
+                        move |table| run_inline(exits, items, (make, spares), (level, table), (tick, stride)),
+                    )
                 };
                 self.call.count_inline(level, count);
                 if ending.loops > 0 {
@@ -253,6 +250,45 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
         });
         // SAFETY: the caller answers for it, and the stream waits for its copies.
         ItemCopy(to, unsafe { std::mem::transmute::<Box<dyn FnMut(&mut Step) + '_>, Multicast>(poll) })
+    }
+}
+
+/// Runs iterations to their ends until the `tick` has passed. It looks at that once in `stride` items, so that the compiler
+/// can unroll and vectorize the loop in between. Returns how many there were, and the header.
+///
+/// # Safety
+/// No item of this level is in flight.
+#[cfg_attr(not(debug_assertions), inline(always))]
+unsafe fn run_inline<R, A, H, I: Header, S: Copy, F: Future<Output = R>>(
+    exits: &Exits<R, A, H, impl Fn(A) -> H>,
+    mut items: I,
+    (make, spares): (&impl Fn(Input<I::Item, S>) -> F, S),
+    (level, table): (usize, Table),
+    (tick, stride): (u64, u64),
+) -> (Ending, u64, I) {
+    let mut count = 0;
+    loop {
+        let sure = items.least_left().min(stride as usize) as u64;
+        let stride = if sure > 0 { sure } else { stride };
+        for done in 0..stride {
+            // SAFETY: there is no poll that the header could look at.
+            let Some(value) = (unsafe { items.next_item(None) }) else {
+                // SAFETY: it had an item for each round otherwise. The loop then has one exit fewer.
+                unsafe { std::hint::assert_unchecked(sure == 0) };
+                return (Ending::OF_ITEMS, count + done, items);
+            };
+            let (mut future, mut step) = (MaybeUninit::<F>::uninit(), Step::inline(level));
+            let (place, here) = (NonNull::from(&mut future).cast(), Here::new(&mut step, true).with_table(table));
+            // SAFETY: it doesn't move, and by the end of this poll it has dropped all its variables.
+            unsafe { exits.begin(place, make, (value, spares), here) };
+            if step.has_left_a_loop() {
+                return (Ending::of(&step), count + done + 1, items);
+            }
+        }
+        count += stride;
+        if heartbeat::tick() != tick {
+            return (Ending::PAUSE, count, items);
+        }
     }
 }
 

@@ -31,7 +31,7 @@ impl<I: Iterator<Item: Send>> Pieces for Streamed<I> {
         let shared = &(&stream, &locals, work);
         // SAFETY: only the item crosses the one cut, and after it this thread has the step's worker.
         unsafe {
-            stream.try_run(self.0, (), |mut input| async move {
+            stream.try_run(self.0, ((), ()), |mut input| async move {
                 let here = cut::begin().await;
                 let item = input.take(here);
                 let here = here.cut(Destination::stage(1)).await;
