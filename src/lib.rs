@@ -87,7 +87,7 @@
 //! - [`rate`] thins a stream out, and [`profile`] measures one.
 //! - [`builder`] runs the same pipelines without the attributes.
 //! - `fit`, a default feature, is a Levenberg-Marquardt curve fitter.
-//! - `tracing`, an optional feature, keeps the caller's span on every thread.
+//! - `tokio` and `tracing`, optional features, keep the caller's runtime and span on every thread.
 //! - `cluster`, an optional feature, runs a farm's workers on other hosts.
 //!
 #![doc = include_str!("../docs/attributes.md")]

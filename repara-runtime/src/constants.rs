@@ -24,6 +24,8 @@ pub const PILE: usize = 384;
 pub const SYSTEM_CALL: f64 = 500.0;
 /// A slot is fetched from another core's cache this many items before it is needed.
 pub const PREFETCH_DISTANCE: usize = 16;
+/// An `auto` farm that awaits has this many items going. Few servers mind that many requests, whatever the cores here.
+pub const AWAITING_WORKERS: usize = 16;
 
 /// The nanoseconds that it takes to wake a thread. Less work than this is never worth one.
 pub const WAKE_UP: u64 = 15_000;
@@ -31,12 +33,8 @@ pub const WAKE_UP: u64 = 15_000;
 pub const SPIN: u64 = 50_000;
 /// The nanoseconds between two beats of the heartbeat. Each takes a core from a worker for about ten microseconds.
 pub const TICK: u64 = 1_000_000;
-/// While no thread is found blocked, they are looked at less and less often, down to once in this many ticks.
-pub const RAREST_PROBE: u32 = 16;
 /// Work that has waited for this many nanoseconds behind a thread that spins gets a helper all the same.
 pub const STARVATION: u64 = 20_000_000;
-/// A loop whose job has been blocked for this many nanoseconds is checked for a deadlock on a standard stream.
-pub const STALL: u64 = 3_000_000_000;
 /// A helper beyond the number of cores ends after this many nanoseconds without a job.
 pub const RETIREMENT: u64 = 10_000_000_000;
 

@@ -25,7 +25,8 @@ pub fn before_loop(stream: &Stream, loans: &[Loan], level: usize, lending: &mut 
     for (nth, Loan { place, access, is_reborrowed, is_away, stage, .. }) in of_level(loans, level) {
         let span = hidden(place.root.span());
         let lent = name(level, nth, span);
-        let [loan, reborrowed, apart] = ["loan", "reborrowed", "apart"].map(|stem| local(&format!("__{stem}{level}_{nth}"), span));
+        let [loan, reborrowed, apart] =
+            ["loan", "reborrowed", "apart"].map(|stem| local(&format!("__{stem}{level}_{nth}"), span));
         let mut mode = match access {
             Access::Read => code!(span=> __rt::Access::<__rt::Read>(0)),
             Access::Changed => code!(span=> __rt::Access::<__rt::Changed>(0)),

@@ -159,7 +159,8 @@ impl Expansion<'_> {
             (self.locals(1, farm), self.names_of_locals(farm), self.exits.ways_back());
         let (mut statements, piece) = (self.statements_of_farm(1, farm), local("__piece", span));
         let shared = self.read_through(&code!(span=> __table), 1, &mut statements);
-        let body = self.exits.around_closure(1, [code!(span=> mut #piece), quote!(#shared #(#statements)*), code!(span=> ())]);
+        let body =
+            self.exits.around_closure(1, [code!(span=> mut #piece), quote!(#shared #(#statements)*), code!(span=> ())]);
         let (console, enter) = match self.console {
             Some(Console { found: output::Found { stdout, stderr, .. }, .. }) => (
                 code!(span=> let __console = __rt::MapConsole::new([#stdout, #stderr], ::core::cfg!(test));),

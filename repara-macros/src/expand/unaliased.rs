@@ -32,14 +32,22 @@ fn has_table(stream: &Stream) -> bool {
 fn is_reference(variable: &Declared) -> bool {
     match (variable.ty.as_deref(), &variable.origin) {
         (Some(Type::Reference(reference)), _) => reference.mutability.is_none(),
-        (None, MadeOf::Value(value, _)) => variable.is_whole() && matches!(&**value, Expr::Reference(it) if it.mutability.is_none()),
+        (None, MadeOf::Value(value, _)) => {
+            variable.is_whole() && matches!(&**value, Expr::Reference(it) if it.mutability.is_none())
+        }
         _ => variable.text == "self" && variable.known == Known::NoMutableReference,
     }
 }
 
-pub fn find(stream: &Stream, segments: &mut [Segment], (loans, totals): (&[Loan], &[Total]), around: &Surroundings) -> Vec<Shared> {
+pub fn find(
+    stream: &Stream,
+    segments: &mut [Segment],
+    (loans, totals): (&[Loan], &[Total]),
+    around: &Surroundings,
+) -> Vec<Shared> {
     let mut changed = Vec::from_iter(stream.farms().flat_map(|(_, farm)| farm.locals()));
-    changed.extend(loans.iter().map(|loan| loan.place.clone()).chain(totals.iter().map(|it| it.reduction.place.clone())));
+    changed
+        .extend(loans.iter().map(|loan| loan.place.clone()).chain(totals.iter().map(|it| it.reduction.place.clone())));
     let (mut uses, mut maybe_bound) = (Vec::new(), Vec::new());
     for segment in segments.iter_mut().filter(|_| has_table(stream)) {
         let mut found = Uses::default();
@@ -51,11 +59,18 @@ pub fn find(stream: &Stream, segments: &mut [Segment], (loans, totals): (&[Loan]
     }
     let mut all: Vec<Shared> = Vec::new();
     for (stage, used) in &uses {
-        let (root, holders) = (&used.place.root, uses.iter().map(|(_, other)| &other.place).filter(|it| it.holds(&used.place)));
+        let (root, holders) =
+            (&used.place.root, uses.iter().map(|(_, other)| &other.place).filter(|it| it.holds(&used.place)));
         let Some((_, variable)) = around.find(root).filter(|_| !is_capitalized(root)) else { continue };
         let is_reference = is_reference(variable);
-        let place = if is_reference { root.clone().into() } else { holders.min_by_key(|it| it.to_string().len()).unwrap_or(&used.place).clone() };
-        let may_change = |(_, other): &(usize, crate::syntax::Use)| other.place.bare().overlaps(&place) && other.action.seems_to_change();
+        let place = if is_reference {
+            root.clone().into()
+        } else {
+            holders.min_by_key(|it| it.to_string().len()).unwrap_or(&used.place).clone()
+        };
+        let may_change = |(_, other): &(usize, crate::syntax::Use)| {
+            other.place.bare().overlaps(&place) && other.action.seems_to_change()
+        };
         let is_excluded = used.place.is_dereferenced() && !is_reference
             || maybe_bound.iter().any(|name| same(name, root))
             || changed.iter().any(|other| other.bare().overlaps(&place))
@@ -63,7 +78,9 @@ pub fn find(stream: &Stream, segments: &mut [Segment], (loans, totals): (&[Loan]
         match all.iter().position(|known| known.place == place) {
             _ if is_excluded => {}
             Some(at) => all[at].uses.push((*stage, used.place.clone())),
-            None if all.len() < MOST_VARIABLES => all.push(Shared { place, is_reference, uses: vec![(*stage, used.place.clone())] }),
+            None if all.len() < MOST_VARIABLES => {
+                all.push(Shared { place, is_reference, uses: vec![(*stage, used.place.clone())] })
+            }
             None => {}
         }
     }
@@ -96,30 +113,41 @@ impl Expansion<'_> {
     /// Whether a call for each poll is worth its time.
     pub fn has_loop_in_a_farm(&self) -> bool {
         let has_loop = |statement: &Stmt| {
-            has_word(statement, "for loop while") || names::find(statement, |it, _| matches!(it, Expr::Closure(_)).then_some(())).is_some()
+            has_word(statement, "for loop while")
+                || names::find(statement, |it, _| matches!(it, Expr::Closure(_)).then_some(())).is_some()
         };
-        has_table(self.stream) && self.stream.farms().any(|(at, _)| self.stream.stages[at].statements.iter().any(has_loop))
+        has_table(self.stream)
+            && self.stream.farms().any(|(at, _)| self.stream.stages[at].statements.iter().any(has_loop))
     }
 
     /// Whether no variable of the item can borrow from another, or from a temporary, at the end of the source.
     pub fn is_source_plain(&self) -> bool {
-        let (Header::For { pattern, .. }, statements) = (&self.stream.header, &self.stream.stages[0].statements[..]) else { return false };
+        let (Header::For { pattern, .. }, statements) = (&self.stream.header, &self.stream.stages[0].statements[..])
+        else {
+            return false;
+        };
         let bound = names::bound_by(pattern).into_iter().chain(statements.iter().flat_map(names::bound_by_statement));
         let bound = Vec::from_iter(bound.map(|binding| binding.ident));
         let may_borrow = |expr: &mut Expr, _: &Scope| match expr {
-            Expr::MethodCall(call) => bound.iter().any(|name| has_word(&call.receiver, &name.to_string())).then_some(()),
+            Expr::MethodCall(call) => {
+                bound.iter().any(|name| has_word(&call.receiver, &name.to_string())).then_some(())
+            }
             Expr::Closure(_) | Expr::Async(_) | Expr::Reference(_) | Expr::RawAddr(_) | Expr::Verbatim(_) => Some(()),
             _ => None,
         };
-        self.buffers.is_empty() && !has_word(&quote!(#pattern #(#statements)*), "ref !") && names::find(statements, may_borrow).is_none()
+        self.buffers.is_empty()
+            && !has_word(&quote!(#pattern #(#statements)*), "ref !")
+            && names::find(statements, may_borrow).is_none()
     }
 
     /// Rewrites a farm's statements, and returns what must come before them.
     pub fn read_through(&self, table: &TokenStream, stage: usize, statements: &mut [Stmt]) -> TokenStream {
-        let own = Vec::from_iter(self.shared.iter().enumerate().filter(|(_, it)| it.uses.iter().any(|(at, _)| *at == stage)));
+        let own =
+            Vec::from_iter(self.shared.iter().enumerate().filter(|(_, it)| it.uses.iter().any(|(at, _)| *at == stage)));
         names::each(statements, |expr, scope| {
             let entry_of = |expr: &Expr| own.iter().find(|(_, it)| scope.refers_to(expr, &it.place));
-            let is_borrowed_reference = matches!(expr, Expr::Reference(it) if entry_of(&it.expr).is_some_and(|(_, it)| it.is_reference));
+            let is_borrowed_reference =
+                matches!(expr, Expr::Reference(it) if entry_of(&it.expr).is_some_and(|(_, it)| it.is_reference));
             if scope.in_macro || names::moves_its_captures(expr) || is_borrowed_reference {
                 return true;
             }

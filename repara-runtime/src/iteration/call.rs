@@ -9,7 +9,7 @@ use crate::pool::{self, heartbeat};
 use crate::profile::Session;
 use crate::scheduler::{
     Activity, Carrier, Cursor, Driver, Frontier, MOST_LEVELS, Maker, Observer, Place, Position, Progress as Published,
-    Role, Run, Runner, Shape, Slot, Source, SourceRef, Span, Step, Stop, Tap, TappedLevel,
+    Run, Runner, Shape, Slot, Source, SourceRef, Span, Step, Stop, Tap, TappedLevel,
 };
 use crate::setup::{Carriage, Layout, Setup};
 use crate::sys::hook;
@@ -316,6 +316,10 @@ impl<'a> Call<'a> {
         })
     }
 
+    pub fn name_of(&self, stage: usize) -> String {
+        self.setup.name_of(stage)
+    }
+
     /// For a loop that awaits, which is never inline.
     pub fn begin_in_task(&self) -> Result<Driver, Error> {
         let timed = self.lay_out(Pace::new(sync::now())).map_err(|fault| self.setup.error(fault))?;
@@ -345,7 +349,8 @@ impl<'a> Call<'a> {
         // Values hold nothing yet, so a wrong guess at their cost does no harm.
         let hint = self.site.memory(self.is_nested).item_cost().filter(|_| layout.settings.is_carried && level == 0);
         let mut serve = || {
-            let caller = Runner::new(run, Role::Caller);
+            let name_of = |stage| self.name_of(stage);
+            let caller = Runner::of_caller(run, &name_of);
             // SAFETY: the source outlives `close_root`, and `proceed` was promised the rest.
             let has_threads = unsafe { run.open_root(level, SourceRef::new(source), hint) };
             while has_threads && caller.serve_during(tick) {

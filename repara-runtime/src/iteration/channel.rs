@@ -10,6 +10,7 @@ use super::Here;
 use super::answers::{No, Yes};
 use super::exits::{Never, Witness};
 use super::headers::Header;
+use crate::constants::{BATCH_TIME, STARVATION};
 use crate::kinds::{Input, Is};
 use crate::scheduler::Carrier;
 use std::cell::Cell;
@@ -17,9 +18,6 @@ use std::marker::PhantomData;
 use std::sync::{Arc, MutexGuard};
 use std::task::Poll;
 use std::time::{Duration, Instant};
-
-/// The time limit doubles from the first to the second, so an exit is seen soon, and a slow item causes few wake-ups.
-const WAITS: (Duration, Duration) = (Duration::from_micros(200), Duration::from_millis(20));
 
 /// The source's place in its loop.
 #[derive(Default)]
@@ -84,7 +82,8 @@ impl Source {
     /// Waits for a value for as long as earlier items are in flight.
     #[cold]
     pub(super) fn wait<T>(&self, receive: impl Fn(Duration) -> Option<T>) -> Waited<T> {
-        let mut limit = WAITS.0;
+        // The limit doubles, so an exit is seen soon, and a slow item causes few wake-ups.
+        let mut limit = Duration::from_nanos(BATCH_TIME);
         while let Some((carrier, number)) = self.company() {
             let (is_alone, start) = (carrier.is_alone(true), Instant::now());
             if carrier.is_left(0) {
@@ -98,7 +97,7 @@ impl Source {
                 // The senders are gone, which the plain call will say at once.
                 break;
             }
-            limit = WAITS.1.min(2 * limit);
+            limit = Duration::from_nanos(STARVATION).min(2 * limit);
         }
         Waited::Nothing
     }

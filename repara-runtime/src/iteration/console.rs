@@ -8,10 +8,10 @@
 //! A thread takes the locks on those streams before the queue's, and holds the latter only briefly.
 
 use super::ledger::{Ledger, Spot};
-use super::stdout::{Probe, StdStream};
 use crate::pool::Notifier;
 use crate::scheduler::{Frontier, Output, Position};
 use crate::sys::hook::{self, CAN_UNWIND};
+use crate::sys::stdout::{Probe, StdStream};
 use crate::sys::sync::Lock;
 use crate::sys::unwind::{Payload, catch};
 use std::cell::Cell;

@@ -135,7 +135,8 @@ where
                 (step.tapped, step.first_cut) = (None, None);
                 sweep::begin(
                     cursor,
-                    step, (values, size_of::<Contents<F, K>>()),
+                    step,
+                    (values, size_of::<Contents<F, K>>()),
                     #[cfg_attr(not(debug_assertions), inline(always))]
                     |value, slot, step| own.begin_in(slot, I::item_of(value), step),
                 )

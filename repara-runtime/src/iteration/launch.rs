@@ -66,7 +66,7 @@ fn spawn<'scope>(
     // Boxed, so that the standard library's spawning code is compiled once.
     let job: Box<dyn FnOnce() + Send + 'scope> = Box::new(move || {
         needs.allowed.adopt();
-        needs.context.clone().run(job);
+        needs.run(job);
     });
     builder.spawn_scoped(scope, job).is_ok()
 }

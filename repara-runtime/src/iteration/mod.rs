@@ -9,7 +9,7 @@
 //! | `cut`, `multicast` | the awaits, and where an item goes at each |
 //! | `lend`, `buffers`, `exits` | outer variables that one stage has, buffers, and the values of exits |
 //! | `unaliased` | what lets the compiler vectorize a farm's loops |
-//! | `ledger`, `updates`, `numbers`, `printing`, `console`, `stdout` | effects that wait for the earlier items: reductions, text and `process::exit` |
+//! | `ledger`, `updates`, `numbers`, `printing`, `console` | effects that wait for the earlier items: reductions, text and `process::exit` |
 //! | `channel` | a source that waits on a channel, or polls one |
 //! | `questions`, `answers`, `keys` | the checks that need types: the macro's deferred ones, and that of the keys of `state` |
 //! | `part`, `locals`, `shards`, `on_the_fly` | what a farm's workers keep |
@@ -46,7 +46,6 @@ pub mod printing;
 pub mod program;
 pub mod questions;
 pub mod shards;
-pub mod stdout;
 pub mod stream;
 pub mod task;
 pub mod unaliased;

@@ -13,6 +13,7 @@ use super::pace::Site;
 use super::part::Part;
 use super::program::{Contents, Exits, Input};
 use super::unaliased::Variables;
+use crate::constants::GROWTH;
 use crate::error::Error;
 use crate::pool::heartbeat;
 use crate::scheduler::{Carrier, Maker, Multicast, Next, Slot, Step};
@@ -253,7 +254,7 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
     }
 }
 
-/// Runs iterations to their ends until the `tick` has passed. It looks at that once in `stride` items, so that the compiler
+/// Runs iterations to their ends until the `tick` has passed. It looks at that once in up to `longest` items, so that the compiler
 /// can unroll and vectorize the loop in between. Returns how many there were, and the header.
 ///
 /// # Safety
@@ -264,10 +265,12 @@ unsafe fn run_inline<R, A, H, I: Header, S: Copy, F: Future<Output = R>>(
     mut items: I,
     (make, spares): (&impl Fn(Input<I::Item, S>) -> F, S),
     (level, table): (usize, Table),
-    (tick, stride): (u64, u64),
+    (tick, longest): (u64, u64),
 ) -> (Ending, u64, I) {
     let mut count = 0;
     loop {
+        // It begins short, since the items may have turned slow since they were timed.
+        let stride = longest.min(1 + GROWTH as u64 * count);
         let sure = items.least_left().min(stride as usize) as u64;
         let stride = if sure > 0 { sure } else { stride };
         for done in 0..stride {

@@ -59,7 +59,12 @@ where
             iterations: PhantomData,
         };
         // SAFETY: the feeder outlives the poll, and makes the same iterations in each.
-        ready!(unsafe { driver.as_mut().expect("it hasn't ended").poll(context, SourceRef::new(&feeder)) });
+        ready!(unsafe {
+            driver
+                .as_mut()
+                .expect("it hasn't ended")
+                .poll(context, SourceRef::new(&feeder), &|stage| stream.call.name_of(stage))
+        });
         *driver = None;
         stream.call.catch_up();
         Poll::Ready(stream.outcome().unwrap_or_else(|error| error.raise()))

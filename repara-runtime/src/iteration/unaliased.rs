@@ -151,7 +151,9 @@ impl<V: Variables, F: Future, const IS_SOURCE_PLAIN: bool> Future for Unaliased<
                 true => variables.shared(
                     &mut *future.cast::<Unshared<F>>(),
                     #[inline(always)]
-                    move |table, future| cut::poll(Pin::new_unchecked(future.0.assume_init_mut()), here.with_table(table)),
+                    move |table, future| {
+                        cut::poll(Pin::new_unchecked(future.0.assume_init_mut()), here.with_table(table))
+                    },
                 ),
                 false => variables.shared(
                     future,

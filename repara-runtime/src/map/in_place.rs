@@ -9,6 +9,7 @@ use super::fate::Board;
 use super::pieces::InPlace;
 use super::{Pieces, team};
 use crate::builder::Flow;
+use crate::constants::{BATCH_TIME, GROWTH, WAKE_UP};
 use crate::error::Error;
 use crate::iteration::Site;
 use crate::iteration::lend::Environment;
@@ -23,11 +24,7 @@ use crate::sys::{cores, hook};
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// A piece takes about so many nanoseconds, so taking one costs little, and an exit is soon seen.
-const PIECE: u64 = 200_000;
-/// A helper takes about so many nanoseconds to wake, so a shorter map runs on its caller.
-const SHORT: u64 = 20_000;
-/// Pieces of a fixed length are at most so many, since each costs an identity and a call of the operator.
+/// Pieces of a fixed length are at most this many, since each costs an identity and a call of the operator.
 const MOST_FIXED: usize = 256;
 
 pub struct Cut<I>(pub(super) I);
@@ -104,13 +101,13 @@ impl<I: InPlace + Send> Pieces for Cut<I> {
         let mut adder = Adder { next: Some(0), early: BTreeMap::new() };
         // SAFETY: each worker's number is with one thread, the locals are used under the adder's lock, and all is `Send`.
         let locals = unsafe { Environment::new(PerWorker::split_on_the_caller(locals)) };
-        // SAFETY: as above, where this has the adder.
+        // SAFETY: only the worker's own thread uses its part, and only the adder's holder uses the locals.
         let add = |adder: &mut Adder<_>, worker: usize, number: u64, has_exit: bool| unsafe {
             let (locals, part) = (locals.get().locals_mut(), locals.get().of(worker));
             let partials = locals.take_partials(part);
             adder.add(locals, number, (partials, has_exit));
         };
-        // SAFETY: as above.
+        // SAFETY: only the worker's own thread uses its part.
         let work_as = |worker: usize, piece| match catch(|| work(piece, unsafe { locals.get().of(worker) })) {
             Ok(Flow::Next(()) | Flow::Skip) => None,
             Ok(Flow::Stop(exit)) => Some(Ok(exit)),
@@ -134,8 +131,8 @@ impl<I: InPlace + Send> Pieces for Cut<I> {
                 rest.exits.extend(failure.map(Err).or(exit).map(|exit| (number, exit)));
                 done += length;
             }
-            stride.fit(done, SHORT);
-            is_long |= stride.since - start > SHORT;
+            stride.fit(done, WAKE_UP);
+            is_long |= stride.since - start > WAKE_UP;
         }
         drop(alone);
         let (is_unfinished, rest, adder) = (rest.left() > 0, Lock::new(rest), Lock::new(adder));
@@ -161,15 +158,15 @@ impl<I: InPlace + Send> Pieces for Cut<I> {
                     if let Some(exit) = adds.and_then(Result::err).map(Err).or(exit) {
                         rest.lock().exits.push((number, exit));
                     }
-                    stride.fit(length, PIECE);
+                    stride.fit(length, BATCH_TIME);
                 }
             };
             if !cleanup.has_panicked() {
-                team::share(workers, urgency, needs, &take_pieces);
+                team::share(pool::global(), (workers, urgency), needs, &take_pieces, &|stage| setup.name_of(stage));
                 hook::report_deferred();
             }
         }
-        let was_long = sync::now() - start > SHORT;
+        let was_long = sync::now() - start > WAKE_UP;
         if let Some(observer) = &observer {
             let taken = most - rest.lock().items.size_hint().0;
             (0..2).for_each(|stage| observer.count(stage, taken, taken));
@@ -197,10 +194,13 @@ struct Stride {
 }
 
 impl Stride {
-    /// It has just run `done` items, and the next are to take so much `time`.
+    /// It has just run `done` items, and the next are to take `time` nanoseconds.
     fn fit(&mut self, done: usize, time: u64) {
         let now = sync::now();
         let at_this_pace = done as u128 * u128::from(time) / u128::from((now - self.since).max(1));
-        *self = Self { items: at_this_pace.clamp(1, done as u128 * 8).try_into().unwrap_or(usize::MAX), since: now };
+        *self = Self {
+            items: at_this_pace.clamp(1, (done * 2 * GROWTH) as u128).try_into().unwrap_or(usize::MAX),
+            since: now,
+        };
     }
 }

@@ -2,22 +2,23 @@
 
 #![allow(unsafe_code, reason = "the helpers outlive the work that they borrow")]
 
+use crate::constants::SPIN;
 use crate::pool::{self, Job, Needs, Notifier, Pool, Urgency};
+use crate::sys::os::ThreadId;
+use crate::sys::stdout;
 use crate::sys::sync::Lock;
 use std::sync::Arc;
 use std::time::Duration;
-
-/// The helpers are at their last pieces, which are short.
-const PATIENCE: Duration = Duration::from_micros(50);
 
 type Work<'a> = &'a (dyn Fn(usize) + Sync);
 
 struct Members {
     /// It is taken away when the caller has finished, after which nobody joins.
     work: Option<Work<'static>>,
-    /// Both counts include the caller.
+    /// It includes the caller.
     called: usize,
-    joined: usize,
+    /// The helpers that have come, each with the stage that it is in.
+    joined: Vec<(ThreadId, usize)>,
     /// The helpers that are in `work`.
     inside: usize,
 }
@@ -32,14 +33,16 @@ struct Team {
 }
 
 /// Runs `work` as worker 0, and as each further one for which a helper comes in time. `work` doesn't panic.
-pub(super) fn share(workers: usize, urgency: Urgency, needs: Needs, work: Work) {
-    share_on(pool::global(), workers, urgency, needs, work);
-}
-
-pub(crate) fn share_on(pool: &Arc<Pool>, workers: usize, urgency: Urgency, needs: Needs, work: Work) {
+pub(crate) fn share(
+    pool: &Arc<Pool>,
+    (workers, urgency): (usize, Urgency),
+    needs: Needs,
+    work: Work,
+    name_of: &dyn Fn(usize) -> String,
+) {
     // SAFETY: it is taken away below, and this function then waits for those that have it.
     let shared = unsafe { std::mem::transmute::<Work, Work<'static>>(work) };
-    let members = Lock::new(Members { work: Some(shared), called: 1, joined: 1, inside: 0 });
+    let members = Lock::new(Members { work: Some(shared), called: 1, joined: Vec::new(), inside: 0 });
     let team =
         Arc::new(Team { members, caller: Notifier::of_this_thread(), workers, urgency, needs, pool: pool.clone() });
     team.work_as(0, work);
@@ -51,8 +54,11 @@ pub(crate) fn share_on(pool: &Arc<Pool>, workers: usize, urgency: Urgency, needs
             return;
         }
         drop(members);
-        if !team.caller.spin(PATIENCE) {
-            pool.sleep(&team.caller);
+        if !team.caller.spin(Duration::from_nanos(SPIN)) {
+            pool.sleep(&team.caller, || {
+                let helpers = team.members.lock().joined.clone();
+                stdout::explain_stall(&helpers, name_of);
+            });
         }
     }
 }
@@ -79,8 +85,9 @@ impl Team {
 impl Job for Team {
     fn help(self: Arc<Self>) {
         let mut members = self.members.lock();
-        let (Some(work), worker) = (members.work, members.joined) else { return };
-        members.joined += 1;
+        let Some(work) = members.work else { return };
+        members.joined.push((Notifier::of_this_thread().id, 1));
+        let worker = members.joined.len();
         members.inside += 1;
         drop(members);
         self.work_as(worker, work);

@@ -12,17 +12,16 @@ use std::time::Duration;
 
 const STACK: usize = 256 << 10;
 
-static TICK: AtomicU64 = AtomicU64::new(1);
 static TIME_OF_TICK: AtomicU64 = AtomicU64::new(0);
 
 /// The number of the latest tick. It is never 0.
 #[cfg_attr(not(debug_assertions), inline(always))]
 pub(crate) fn tick() -> u64 {
-    TICK.load(Relaxed)
+    sync::TICKS.load(Relaxed)
 }
 
 pub(super) fn advance() {
-    TICK.fetch_add(1, SeqCst);
+    sync::TICKS.fetch_add(1, SeqCst);
 }
 
 /// The least time that has passed since `earlier` stopped being the latest tick, in nanoseconds.

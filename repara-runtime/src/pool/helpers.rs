@@ -1,10 +1,10 @@
 //! Helpers: threads that join a job, work until it has nothing more for them, and wait for the next.
 
-use super::context::Context;
+use super::context::Needs;
 use super::heartbeat::Heartbeat;
 use super::notifier::Notifier;
 use crate::constants::{RETIREMENT, SPIN};
-use crate::sys::cores::Allowed;
+use crate::sys::stdout::STALL;
 use crate::sys::sync::{self, AtomicUsize, Lock};
 use std::cell::Cell;
 use std::io;
@@ -15,21 +15,6 @@ use std::time::Duration;
 pub(crate) trait Job: Send + Sync {
     /// Runs on a helper, and doesn't panic.
     fn help(self: Arc<Self>);
-}
-
-/// What a helper must have in order to stand in for a loop's caller.
-#[derive(Clone)]
-pub(crate) struct Needs {
-    pub allowed: Allowed,
-    pub stack_size: usize,
-    pub context: Context,
-}
-
-impl Needs {
-    /// It is made on the caller.
-    pub fn new(allowed: Allowed, stack_size: usize) -> Self {
-        Self { allowed, stack_size, context: Context::current() }
-    }
 }
 
 /// How crowded the pool may be for a job to get another helper.
@@ -45,8 +30,7 @@ pub(crate) enum Urgency {
 
 struct Assignment {
     job: Arc<dyn Job>,
-    allowed: Allowed,
-    context: Context,
+    needs: Needs,
 }
 
 struct Helper {
@@ -81,16 +65,19 @@ impl Pool {
         }
     }
 
-    /// Sleeps until notified, and leaves the thread's core to another helper meanwhile.
-    pub fn sleep(&self, own: &Notifier) {
+    /// Sleeps until notified, and leaves the thread's core to another helper meanwhile. It calls `on_stall`
+    /// every few seconds.
+    pub fn sleep(&self, own: &Notifier, on_stall: impl Fn()) {
         self.waiting.fetch_add(1, Relaxed);
-        own.sleep();
+        while !own.sleep_for(STALL) {
+            on_stall();
+        }
         self.waiting.fetch_sub(1, Relaxed);
     }
 
     /// Gives `job` a helper at once. No job ever queues behind another, which might be waiting for a lock that it holds.
     pub fn hire(self: &Arc<Self>, job: Arc<dyn Job>, needs: &Needs) -> io::Result<()> {
-        let assignment = Assignment { job, allowed: needs.allowed.clone(), context: needs.context.clone() };
+        let assignment = Assignment { job, needs: needs.clone() };
         self.busy.fetch_add(1, Relaxed);
         let mut idle = self.idle.lock();
         if let Some(at) = idle.iter().rposition(|helper| helper.stack_size >= needs.stack_size) {
@@ -109,33 +96,34 @@ impl Pool {
     fn serve(&self, first: Assignment, stack_size: usize) {
         let own = Arc::new(Helper { notifier: Notifier::of_this_thread(), stack_size, assignment: Lock::new(None) });
         let (mut next, mut cores) = (Some(first), None);
-        while let Some(Assignment { job, allowed, context }) = next {
-            if cores.as_ref() != Some(&allowed.cores) {
-                allowed.adopt();
-                cores = Some(allowed.cores);
+        while let Some(Assignment { job, needs }) = next {
+            if cores.as_ref() != Some(&needs.allowed.cores) {
+                needs.allowed.adopt();
+                cores = Some(needs.allowed.cores.clone());
             }
-            context.run(|| job.help());
-            next = self.await_assignment(&own, allowed.parallelism);
+            needs.run(|| job.help());
+            let kept = needs.allowed.parallelism;
+            // A span ends only once nobody holds it.
+            drop(needs);
+            next = self.await_assignment(&own, kept);
         }
     }
 
     fn await_assignment(&self, own: &Arc<Helper>, kept: usize) -> Option<Assignment> {
         self.idle.lock().push(own.clone());
         self.busy.fetch_sub(1, Relaxed);
-        let since = sync::now();
         loop {
             own.notifier.reset();
             if let Some(assignment) = own.assignment.lock().take() {
                 return Some(assignment);
             }
             // A helper that is still spinning joins the next call of a short loop at once.
-            if own.notifier.spin(Duration::from_nanos(SPIN))
-                || own.notifier.sleep_at_most(Duration::from_nanos(RETIREMENT))
+            if own.notifier.spin(Duration::from_nanos(SPIN)) || own.notifier.sleep_for(Duration::from_nanos(RETIREMENT))
             {
                 continue;
             }
             let mut idle = self.idle.lock();
-            let is_surplus = idle.len() > kept && sync::now() - since >= RETIREMENT;
+            let is_surplus = idle.len() > kept;
             if let Some(at) = idle.iter().position(|helper| Arc::ptr_eq(helper, own)).filter(|_| is_surplus) {
                 idle.remove(at);
                 return None;

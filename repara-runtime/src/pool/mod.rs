@@ -7,6 +7,7 @@ pub(crate) mod heartbeat;
 mod helpers;
 mod notifier;
 
+pub(crate) use context::Needs;
 pub(crate) use global::global;
-pub(crate) use helpers::{Job, Needs, Pool, Urgency, is_nested, nest};
+pub(crate) use helpers::{Job, Pool, Urgency, is_nested, nest};
 pub(crate) use notifier::Notifier;

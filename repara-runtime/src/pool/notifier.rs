@@ -1,5 +1,6 @@
 //! How one thread sleeps, and another wakes it.
 
+use crate::sys::load;
 use crate::sys::os::ThreadId;
 use crate::sys::sync::{self, AtomicBool, Thread};
 use std::sync::Arc;
@@ -11,7 +12,7 @@ pub(crate) struct Notifier {
     is_notified: AtomicBool,
     is_asleep: AtomicBool,
     thread: Thread,
-    id: ThreadId,
+    pub id: ThreadId,
 }
 
 sync::thread_local!(static OWN: Arc<Notifier> = Notifier::new());
@@ -63,16 +64,21 @@ impl Notifier {
         }
     }
 
-    /// Returns whether it was notified. If not, it may have slept for less than `limit`.
-    pub fn sleep_at_most(&self, limit: Duration) -> bool {
-        if !self.is_notified() {
-            sync::park_timeout(limit);
+    /// Sleeps until it is notified or `limit` has passed. Returns whether it was notified.
+    pub fn sleep_for(&self, limit: Duration) -> bool {
+        let deadline = sync::now() + limit.as_nanos() as u64;
+        self.is_asleep.store(true, Relaxed);
+        while !self.is_notified()
+            && let left @ 1.. = deadline.saturating_sub(sync::now())
+        {
+            sync::park_timeout(Duration::from_nanos(left));
         }
+        self.is_asleep.store(false, Relaxed);
         self.is_notified()
     }
 
     /// Whether the thread is waiting in the user's code, as for a disk, a lock or a socket.
-    pub fn is_blocked(&self) -> bool {
-        !self.is_asleep.load(Relaxed) && !self.id.is_runnable()
+    pub fn is_blocked(&self, cores: usize) -> bool {
+        !self.is_asleep.load(Relaxed) && self.id.is_runnable().map_or_else(|| load::has_idle_core(cores), |runs| !runs)
     }
 }

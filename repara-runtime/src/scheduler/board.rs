@@ -351,7 +351,8 @@ impl Board {
         } else if !held.is_empty() {
             let (whole, count) = (queue.running.remove(claim.shares[0].ticket(held.start)), position - held.start);
             let [finished, rest] = if is_source { whole.split(count) } else { queue.split(whole, count) };
-            let [own, untouched] = rest.map_or([None, None], |rest| if is_source { rest.split(kept) } else { queue.split(rest, kept) });
+            let [own, untouched] =
+                rest.map_or([None, None], |rest| if is_source { rest.split(kept) } else { queue.split(rest, kept) });
             queue.running.extend(own);
             match untouched {
                 Some(empty) if is_source => self.levels[self.shape.nodes[node].level].release(&empty),
@@ -384,7 +385,8 @@ impl Board {
         let (own, queue) = (&self.shape.nodes[node], &self.queues[node]);
         let has_several_makers = own.kind == Kind::Source && self.shape.has_several_makers(own.level);
         let maker = has_several_makers.then(|| self.queues[1].oldest_unfinished()).flatten();
-        let of_later_makers = maker.map_or(Ticket::MAX, |maker| Ticket::from(maker.number + maker.len() as u64) << u64::BITS);
+        let of_later_makers =
+            maker.map_or(Ticket::MAX, |maker| Ticket::from(maker.number + maker.len() as u64) << u64::BITS);
         queue.waiting.first_ticket().min(queue.running.first_ticket()).min(of_later_makers)
     }
 

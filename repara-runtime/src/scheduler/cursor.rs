@@ -55,6 +55,14 @@ impl Progress {
         (is_runner || self.has_own_fence || barrier::fence_all_threads()).then(|| self.finished())
     }
 
+    /// For the runner. Returns whether it may begin the next item.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn publish(&self, finished: usize) -> bool {
+        self.finished.store(finished, Release);
+        compiler_fence(SeqCst);
+        self.signal.load(Relaxed) == GO || !self.is_stopped()
+    }
+
     #[cold]
     fn is_stopped(&self) -> bool {
         fence(SeqCst);
@@ -169,9 +177,7 @@ impl<'a> Cursor<'a> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn advance(&mut self, count: usize) -> bool {
         self.at += count;
-        self.progress.finished.store(self.at, Release);
-        compiler_fence(SeqCst);
-        if self.progress.signal.load(Relaxed) != GO && self.progress.is_stopped() {
+        if !self.progress.publish(self.at) {
             self.end = 0;
             return false;
         }

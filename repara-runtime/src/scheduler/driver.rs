@@ -82,9 +82,9 @@ impl Driver {
     ///
     /// # Safety
     /// The loop has one level, and the source makes the same program's iterations in every poll.
-    pub unsafe fn poll(&mut self, context: &Context, source: SourceRef) -> Poll<()> {
+    pub unsafe fn poll(&mut self, context: &Context, source: SourceRef, name_of: &dyn Fn(usize) -> String) -> Poll<()> {
         let run = self.run.clone();
-        let runner = Runner::new(&run, Role::Caller);
+        let runner = Runner::of_caller(&run, name_of);
         self.woken.lock().task = None;
         let mut is_over = false;
         // SAFETY: the source is this loop's, and is used only during the call.

@@ -25,7 +25,11 @@ pub enum Routing {
 ///
 /// # Safety
 /// The share's items have begun, and are this thread's.
-pub(super) unsafe fn sort(share: &Share, (stage, routing, lanes): (u8, Routing, usize), copies: Vec<(usize, u16, Multicast)>) -> Sorted {
+pub(super) unsafe fn sort(
+    share: &Share,
+    (stage, routing, lanes): (u8, Routing, usize),
+    copies: Vec<(usize, u16, Multicast)>,
+) -> Sorted {
     let (slots, mut sorted) = (share.buffer.slots, Sorted::default());
     let (mut passing, mut turns) = (0, (0..lanes).cycle());
     let entries = share.range.clone().filter_map(|place| {

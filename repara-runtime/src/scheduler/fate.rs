@@ -6,8 +6,8 @@ use super::run::Run;
 use super::runner::Runner;
 use super::shape::{Kind, Place};
 use super::staffing::Role;
-use crate::constants::STALL;
 use crate::sys::hook::{self, Fate, Running, Ticket};
+use crate::sys::stdout::STALL;
 use crate::sys::sync;
 
 /// A job, as its own thread sees it.
@@ -48,7 +48,7 @@ impl Run {
     /// The items from `first` up to `number` have ended.
     fn fate_of(&self, node: usize, first: u64, number: u64) -> Fate {
         // The panic may be the scheduler's own, on a thread that holds the lock.
-        let deadline = sync::now() + STALL;
+        let deadline = sync::now() + STALL.as_nanos() as u64;
         let state = loop {
             match self.state.try_lock() {
                 Some(state) => break state,

@@ -172,7 +172,11 @@ impl StageQueue {
             }
         }
         let later = batch.into_iter().chain(std::iter::from_fn(|| dealt.pop()));
-        if order == Order::Total { self.running.extend(later) } else { finished.extend(later) }
+        if order == Order::Total {
+            self.running.extend(later)
+        } else {
+            finished.extend(later)
+        }
         finished
     }
 }

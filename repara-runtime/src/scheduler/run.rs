@@ -7,7 +7,7 @@ use super::program::{Multicast, SourceRef};
 use super::shape::{Node, Place, Shape};
 use super::sizing::Costs;
 use super::staffing::{Goal, Roster, Staff, Waiter};
-use crate::constants::RAREST_PROBE;
+use crate::constants::{STARVATION, TICK};
 use crate::pool::heartbeat::{self, Watched};
 use crate::pool::{self, Job, Notifier, Pool};
 use crate::sys::hook::{self, Ticket};
@@ -30,7 +30,7 @@ pub(super) struct State {
     /// The earliest exit so far.
     pub left_at: Option<Position>,
     /// Ticks until the threads are next probed, and between two probes.
-    probe: (u32, u32),
+    probe: (u64, u64),
     has_blocked: bool,
     waits: Waits,
 }
@@ -255,8 +255,10 @@ impl Run {
         }
         // With every core busy and the heartbeat looking on, nothing would follow from work that waits.
         let (roster, needs_watching) = (self.roster(&state), state.board.needs_watching());
-        let may_call = || state.staff.coming == 0 && (!state.staff.waiters.is_empty() || state.staff.helpers < roster.limit());
-        let unserved = (!needs_watching || may_call()).then(|| roster.unserved()).flatten().filter(|node| !served.contains(node));
+        let may_call =
+            || state.staff.coming == 0 && (!state.staff.waiters.is_empty() || state.staff.helpers < roster.limit());
+        let unserved =
+            (!needs_watching || may_call()).then(|| roster.unserved()).flatten().filter(|node| !served.contains(node));
         let mut hires = false;
         if state.staff.coming == 0 && unserved.is_some() {
             match state.staff.waiters.iter().rposition(Waiter::is_idle_helper) {
@@ -389,9 +391,10 @@ impl Run {
             return needs_watching;
         }
 
-        let blocked = threads.iter().filter(|thread| thread.is_blocked()).count();
+        let blocked = threads.iter().filter(|thread| thread.is_blocked(self.shape.cores())).count();
         let mut state = self.state.lock();
-        let interval = if blocked > 0 && wanted_for.is_some() { 1 } else { RAREST_PROBE.min(2 * state.probe.1) };
+        // While no thread is found blocked, they are looked at less and less often.
+        let interval = if blocked > 0 && wanted_for.is_some() { 1 } else { (STARVATION / TICK).min(2 * state.probe.1) };
         state.probe = (interval, interval);
         if wanted_for.is_some() && (blocked > 0 || is_starved) {
             let staff = &mut state.staff;

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code, reason = "it calls sources whose type it doesn't know")]
 
-use super::board::{Choice, mark};
+use super::board::{Choice, Lease, mark};
 use super::frontier::{Frontier, MOST_LEVELS, Output};
 use super::job::Job;
 use super::observer::{Activity, Observer};
@@ -14,6 +14,7 @@ use super::slot::Next;
 use super::staffing::{Goal, Role, Waiter};
 use crate::constants::{SPIN, TICK};
 use crate::pool::{self, Notifier, Pool, heartbeat};
+use crate::sys::stdout;
 use crate::sys::sync::{self, Guard};
 use std::cell::Cell;
 use std::sync::Arc;
@@ -32,6 +33,8 @@ pub(crate) struct Runner<'a> {
     pub(super) run: &'a Arc<Run>,
     pub(super) role: Role,
     pub(super) notifier: Arc<Notifier>,
+    /// For the caller, how a message names each stage.
+    name_of: Option<&'a dyn Fn(usize) -> String>,
     /// For each inner level, the batch that this thread is filling. It goes on from one outer item to the next.
     filling: [Cell<Option<Box<Timed>>>; MOST_LEVELS],
     /// Nanoseconds that it has spent on other jobs or waiting, which are no part of the outer item's cost.
@@ -77,8 +80,20 @@ impl<'a> Runner<'a> {
         Self::with_notifier(run, role, Notifier::of_this_thread())
     }
 
+    pub fn of_caller(run: &'a Arc<Run>, name_of: &'a dyn Fn(usize) -> String) -> Self {
+        Self { name_of: Some(name_of), ..Self::new(run, Role::Caller) }
+    }
+
     fn with_notifier(run: &'a Arc<Run>, role: Role, notifier: Arc<Notifier>) -> Self {
-        Self { run, role, notifier, filling: Default::default(), paused: Cell::new(0), made: Cell::new(0) }
+        Self {
+            run,
+            role,
+            notifier,
+            name_of: None,
+            filling: Default::default(),
+            paused: Cell::new(0),
+            made: Cell::new(0),
+        }
     }
 
     /// What a dedicated thread does.
@@ -138,7 +153,7 @@ impl<'a> Runner<'a> {
     pub(super) fn run_job(&self, mut state: Guard<'a, State>, choice: Choice, now: u64) -> (Guard<'a, State>, u64) {
         let job = state.board.claim(choice, &self.notifier, now);
         self.run.dispatch(state);
-        let inner = Self::with_notifier(self.run, self.role, self.notifier.clone());
+        let inner = Self { name_of: self.name_of, ..Self::with_notifier(self.run, self.role, self.notifier.clone()) };
         let mut timed = inner.time(job);
         inner.execute(&mut timed.job);
         inner.finish(timed)
@@ -162,7 +177,7 @@ impl<'a> Runner<'a> {
         run.dispatch(state);
         match spins {
             true => drop(self.notifier.spin(Duration::from_nanos(patience))),
-            false => run.pool.sleep(&self.notifier),
+            false => run.pool.sleep(&self.notifier, || self.explain_stall()),
         }
         let mut state = run.state.lock();
         let Some(at) = state.staff.waiters.iter().position(|waiter| Arc::ptr_eq(&waiter.notifier, &self.notifier))
@@ -177,6 +192,14 @@ impl<'a> Runner<'a> {
         // A job that is running will soon hand on its items, or be overdue.
         let is_patient = wait == Wait::Spin || wait == Wait::Adaptive && state.board.interruptible > 0;
         (state, is_patient)
+    }
+
+    #[cold]
+    fn explain_stall(&self) {
+        let Some(name_of) = self.name_of else { return };
+        let stage_of = |lease: &Lease| (lease.thread.id, self.run.shape.nodes[lease.node].main_stage());
+        let threads = Vec::from_iter(self.run.state.lock().board.leases.iter().map(|(_, lease)| stage_of(lease)));
+        stdout::explain_stall(&threads, name_of);
     }
 
     /// Waits until no item is in flight, or until the `deadline`.
@@ -205,7 +228,7 @@ impl<'a> Runner<'a> {
         self.notifier.reset();
         state.staff.waiters.push(Waiter { role: self.role, goal, notifier: self.notifier.clone() });
         self.run.dispatch(state);
-        self.notifier.sleep_at_most(Duration::from_nanos(deadline.saturating_sub(sync::now())));
+        self.notifier.sleep_for(Duration::from_nanos(deadline.saturating_sub(sync::now())));
         let mut state = self.run.state.lock();
         state.staff.waiters.retain(|waiter| !Arc::ptr_eq(&waiter.notifier, &self.notifier));
         state

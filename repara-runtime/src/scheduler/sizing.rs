@@ -4,7 +4,9 @@
 //! in one batch time, and a queue holds a few batches. So items that are expensive to make or to use are few.
 
 use super::shape::{Kind, Shape};
-use crate::constants::{GROWTH, LANE_DEPTH, PILE, QUEUE_DEPTH, SLOW_SOURCE, SPIN, SYSTEM_CALL, THRIFT, TIME_SLICE, WAKE_UP};
+use crate::constants::{
+    GROWTH, LANE_DEPTH, PILE, QUEUE_DEPTH, SLOW_SOURCE, SPIN, SYSTEM_CALL, THRIFT, TIME_SLICE, WAKE_UP,
+};
 use crate::sys::os;
 use std::sync::Arc;
 
@@ -66,7 +68,8 @@ impl Costs {
         }
         let handing_on = self.shape.nodes.iter().zip(&self.of_nodes).filter(|(node, _)| node.next.is_some());
         let cheapest = handing_on.filter_map(|(_, cost)| cost.filter(|&cost| cost >= SYSTEM_CALL)).reduce(f64::min);
-        let files = *self.open_file_limit.get_or_insert_with(os::open_file_limit) / (self.shape.cores() * 6 * QUEUE_DEPTH);
+        let files =
+            *self.open_file_limit.get_or_insert_with(os::open_file_limit) / (self.shape.cores() * 6 * QUEUE_DEPTH);
         let with_files = cheapest.map_or(longest, |cost| longest.min(files as f64 * cost));
         let is_source_slow = self.of_nodes[0] > Some(QUEUE_DEPTH as f64 * self.after_source(0));
         self.batch_time = if is_source_slow { usual } else { with_files.max(usual) };

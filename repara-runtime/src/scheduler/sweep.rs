@@ -24,7 +24,12 @@ pub(super) unsafe fn note_poll(slot: Slot, next: Next, counts: &mut Counts) {
 
 /// Polls each item once, unless it has ended or waits for a later stage. A slot has `bytes` bytes.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub(crate) unsafe fn resume(cursor: &mut Cursor, step: &mut Step, bytes: usize, poll: impl Fn(Slot, &mut Step)) -> Stop {
+pub(crate) unsafe fn resume(
+    cursor: &mut Cursor,
+    step: &mut Step,
+    bytes: usize,
+    poll: impl Fn(Slot, &mut Step),
+) -> Stop {
     let (mut own, mut stop) = (*cursor, Stop::Done);
     'rows: while own.has_item() {
         // The items of a lane are rows of one each.
@@ -62,7 +67,12 @@ pub(crate) unsafe fn resume(cursor: &mut Cursor, step: &mut Step, bytes: usize, 
 
 /// Begins an item in each slot. `begin` makes it from the next of the `values`, and polls it.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub(crate) unsafe fn begin<V>(cursor: &mut Cursor, step: &mut Step, (values, bytes): (*const V, usize), begin: impl Fn(V, Slot, &mut Step)) -> Stop {
+pub(crate) unsafe fn begin<V>(
+    cursor: &mut Cursor,
+    step: &mut Step,
+    (values, bytes): (*const V, usize),
+    begin: impl Fn(V, Slot, &mut Step),
+) -> Stop {
     let (mut own, mut stop) = (*cursor, Stop::Done);
     let (values, (mut slot, mut number)) = (values.wrapping_add(own.first_place), own.current());
     loop {
@@ -89,7 +99,12 @@ pub(crate) unsafe fn begin<V>(cursor: &mut Cursor, step: &mut Step, (values, byt
 
 /// Makes items, of which it may begin at least one. `begin` puts the header's next iteration in the slot and polls it, or returns false.
 #[cfg_attr(not(debug_assertions), inline(always))]
-pub(crate) unsafe fn fill(cursor: &mut Cursor, step: &mut Step, bytes: usize, mut begin: impl FnMut(Slot, &mut Step) -> bool) -> Stop {
+pub(crate) unsafe fn fill(
+    cursor: &mut Cursor,
+    step: &mut Step,
+    bytes: usize,
+    mut begin: impl FnMut(Slot, &mut Step) -> bool,
+) -> Stop {
     let (mut own, mut stop) = (*cursor, Stop::Done);
     let ((mut slot, mut number), mut attempts) = (own.current(), own.attempts - own.counts.taken());
     loop {

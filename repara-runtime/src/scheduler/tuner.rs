@@ -4,7 +4,9 @@
 //! tries the other, and keeps the faster. Trials are spaced so that they lose about a hundredth of the time. All times are
 //! in nanoseconds.
 
-use crate::constants::{BATCH_TIME, CHANGE, CHEAP, GROWTH, MARGIN, MOST_BACKOFF, SLOW_SOURCE, SYSTEM_CALL, THRIFT, TICK, WAKE_UP};
+use crate::constants::{
+    BATCH_TIME, CHANGE, CHEAP, GROWTH, MARGIN, MOST_BACKOFF, SLOW_SOURCE, SYSTEM_CALL, THRIFT, TICK, WAKE_UP,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {

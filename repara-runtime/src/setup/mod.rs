@@ -14,6 +14,7 @@ pub use options::{Options, Pinning};
 pub use stage::Stage;
 pub(crate) use stage::{Farm, Kind};
 
+use crate::constants::AWAITING_WORKERS;
 use crate::error::{Error, Fault};
 use crate::profile::LoopId;
 use crate::scheduler::Output;
@@ -25,9 +26,6 @@ use std::panic::Location;
 use std::sync::{Arc, OnceLock};
 
 pub(crate) const MOST_WORKERS: usize = 4096;
-
-/// So many items of an `auto` farm that awaits are going at once. Few servers mind that many requests, whatever the cores here.
-const AWAITING_WORKERS: usize = 16;
 
 /// What the caller runs.
 #[derive(Clone, Copy, PartialEq)]
@@ -223,6 +221,12 @@ impl<'a> Setup<'a> {
             (None, 0, None) => cores,
             (None, requested, _) => requested,
         }
+    }
+
+    /// For a message.
+    pub(crate) fn name_of(&self, stage: usize) -> String {
+        let (name, place) = (&self.id.name, self.id.place);
+        format!("stage `{}` of the loop `{name}`, at {}:{}", self.stages[stage].name, place.file(), place.line())
     }
 
     pub(crate) fn error(&self, fault: Fault) -> Error {

@@ -12,7 +12,7 @@ use std::thread;
 /// A main thread's usual stack, and the least that the runtime's threads get by default.
 pub(crate) const MAIN_THREAD_STACK: usize = 8 << 20;
 /// A main thread without a limit reports all the free address space.
-const LARGEST_STACK: usize = 1 << 32;
+const LARGEST_STACK: usize = if usize::BITS > 32 { u32::MAX as usize / 4096 * 4096 } else { 64 << 20 };
 
 /// The cores that running pipelines are pinned to, once for each thread.
 static HELD: Lock<Vec<usize>> = Lock::new(Vec::new());

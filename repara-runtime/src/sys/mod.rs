@@ -3,8 +3,10 @@
 pub(crate) mod barrier;
 pub(crate) mod cores;
 pub(crate) mod hook;
+pub(crate) mod load;
 pub(crate) mod os;
 pub(crate) mod prefetch;
+pub(crate) mod stdout;
 pub(crate) mod sync;
 pub(crate) mod unwind;
 

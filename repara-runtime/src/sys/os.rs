@@ -3,8 +3,7 @@
 #[cfg(feature = "cluster")]
 pub(crate) use system::own_executable;
 pub(crate) use system::{
-    CAN_PIN, Policy, ThreadId, cores, current_core, first_sibling, set_cores, stack_size, thread_time, times_blocked,
-    used_by_others,
+    CAN_PIN, Policy, ThreadId, cores, current_core, first_sibling, set_cores, stack_size, times_blocked, used_by_others,
 };
 pub(super) use system::{fence_all_threads, register_for_barriers};
 
@@ -27,6 +26,22 @@ pub(crate) fn at_exit(hook: extern "C" fn()) {
         safe fn atexit(hook: extern "C" fn()) -> std::ffi::c_int;
     }
     atexit(hook);
+}
+
+/// The CPU time that this thread has had. Windows counts it too coarsely to be of use.
+pub(crate) fn thread_time() -> Option<std::time::Duration> {
+    cpu_time::ThreadTime::try_now().ok().filter(|_| cfg!(unix)).map(|time| time.as_duration())
+}
+
+/// Takes no lock, and isn't captured by a test harness.
+#[allow(unsafe_code, reason = "the standard library has no such call")]
+pub(crate) fn write_to_raw_stderr(text: &str) {
+    #[cfg(unix)]
+    // SAFETY: the pointer and the length are those of a string.
+    unsafe {
+        libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len());
+    }
+    let _ = text;
 }
 
 /// How many files the process may have open. If that isn't known, it is the usual limit.
@@ -71,7 +86,6 @@ impl Descriptor {
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code, reason = "the standard library has none of these calls")]
 mod system {
-    use std::time::Duration;
     use std::{fs, io, mem};
 
     pub(crate) const CAN_PIN: bool = true;
@@ -112,21 +126,7 @@ mod system {
             // The first three are the times in user mode, in user mode at a low priority, and in the kernel.
             cores.contains(&fields.next()??).then(|| fields.take(3).flatten().sum::<usize>())
         });
-        Some(ticks.sum::<usize>() as f64 / 100.0 - cpu_time(libc::CLOCK_PROCESS_CPUTIME_ID)?.as_secs_f64())
-    }
-
-    /// The CPU time that this thread has had.
-    pub(crate) fn thread_time() -> Option<Duration> {
-        cpu_time(libc::CLOCK_THREAD_CPUTIME_ID)
-    }
-
-    fn cpu_time(clock: libc::clockid_t) -> Option<Duration> {
-        // SAFETY: `timespec` is plain integers, and the pointer is to a local.
-        unsafe {
-            let mut time: libc::timespec = mem::zeroed();
-            let is_read = libc::clock_gettime(clock, &mut time) == 0;
-            is_read.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
-        }
+        Some(ticks.sum::<usize>() as f64 / 100.0 - cpu_time::ProcessTime::try_now().ok()?.as_duration().as_secs_f64())
     }
 
     /// The size that this thread's stack has, or may grow to.
@@ -151,45 +151,56 @@ mod system {
             Self(unsafe { libc::syscall(libc::SYS_gettid) })
         }
 
-        /// Whether the thread has a core or is waiting for one. If that can't be told, it is taken to be blocked.
-        pub(crate) fn is_runnable(self) -> bool {
-            let status = fs::read(format!("/proc/self/task/{}/stat", self.0)).unwrap_or_default();
-            status.rsplit(|&byte| byte == b')').next().is_some_and(|after_name| after_name.starts_with(b" R"))
+        /// Whether the thread has a core or is waiting for one, if that can be told.
+        pub(crate) fn is_runnable(self) -> Option<bool> {
+            let status = fs::read(format!("/proc/self/task/{}/stat", self.0)).ok()?;
+            Some(status.rsplit(|&byte| byte == b')').next()?.starts_with(b" R"))
+        }
+
+        /// The address of the lock that the thread sleeps on.
+        pub(crate) fn awaited_lock(self) -> Option<u64> {
+            let call = fs::read_to_string(format!("/proc/self/task/{}/syscall", self.0)).ok()?;
+            let arguments = call.strip_prefix(&format!("{} 0x", libc::SYS_futex))?;
+            u64::from_str_radix(arguments.split(' ').next()?, 16).ok()
         }
     }
 
     /// How this thread was scheduled. Dropping it brings that back.
-    pub(crate) struct Policy(libc::c_int, libc::sched_param);
+    ///
+    /// It asks the kernel itself. The C library remembers a policy that a new thread hasn't inherited.
+    pub(crate) struct Policy {
+        policy: libc::c_int,
+        priority: libc::c_int,
+    }
 
     impl Policy {
         /// Puts this thread under `SCHED_FIFO`. Threads and processes that it starts don't inherit that.
-        pub(crate) fn raise(priority: u8) -> io::Result<Self> {
-            // SAFETY: `sched_param` is plain integers, and the pointers are to locals.
-            let before = unsafe {
-                let mut before = Self(0, mem::zeroed());
-                libc::pthread_getschedparam(libc::pthread_self(), &mut before.0, &mut before.1);
-                mem::ManuallyDrop::new(before)
+        pub(crate) fn raise(raised: u8) -> io::Result<Self> {
+            let mut priority: libc::c_int = 0;
+            // SAFETY: thread 0 is this one, and the kernel's `sched_param` is one integer.
+            let policy = unsafe {
+                libc::syscall(libc::SYS_sched_getparam, 0, &raw mut priority);
+                libc::syscall(libc::SYS_sched_getscheduler, 0) as libc::c_int
             };
-            #[allow(clippy::needless_update, reason = "musl has more fields")]
-            let raised = libc::sched_param { sched_priority: priority.into(), ..before.1 };
-            set_policy(libc::SCHED_FIFO | libc::SCHED_RESET_ON_FORK, &raised)?;
-            Ok(mem::ManuallyDrop::into_inner(before))
+            set_policy(libc::SCHED_FIFO | libc::SCHED_RESET_ON_FORK, raised.into())?;
+            Ok(Self { policy, priority })
         }
     }
 
     impl Drop for Policy {
         fn drop(&mut self) {
             // Only a privileged thread may clear the flag, hence the second try.
-            let _ = set_policy(self.0, &self.1).or_else(|_| set_policy(self.0 | libc::SCHED_RESET_ON_FORK, &self.1));
+            if set_policy(self.policy, self.priority).is_err() {
+                _ = set_policy(self.policy | libc::SCHED_RESET_ON_FORK, self.priority);
+            }
         }
     }
 
-    /// musl has no `sched_setscheduler`, so this is the call for threads.
-    fn set_policy(policy: libc::c_int, parameters: &libc::sched_param) -> io::Result<()> {
-        // SAFETY: the thread is this one, and the pointer is from a reference.
-        match unsafe { libc::pthread_setschedparam(libc::pthread_self(), policy, parameters) } {
+    fn set_policy(policy: libc::c_int, priority: libc::c_int) -> io::Result<()> {
+        // SAFETY: thread 0 is this one, and the kernel's `sched_param` is one integer.
+        match unsafe { libc::syscall(libc::SYS_sched_setscheduler, 0, policy, &raw const priority) } {
             0 => Ok(()),
-            code => Err(io::Error::from_raw_os_error(code)),
+            _ => Err(io::Error::last_os_error()),
         }
     }
 
@@ -230,7 +241,7 @@ mod system {
 
 #[cfg(not(target_os = "linux"))]
 mod system {
-    use std::{io, time::Duration};
+    use std::io;
 
     pub(crate) const CAN_PIN: bool = false;
 
@@ -243,10 +254,6 @@ mod system {
 
     pub(crate) fn fence_all_threads() -> bool {
         false
-    }
-
-    pub(crate) fn thread_time() -> Option<Duration> {
-        None
     }
 
     pub(crate) fn times_blocked() -> Option<u64> {
@@ -269,8 +276,12 @@ mod system {
             Self
         }
 
-        pub(crate) fn is_runnable(self) -> bool {
-            false
+        pub(crate) fn is_runnable(self) -> Option<bool> {
+            None
+        }
+
+        pub(crate) fn awaited_lock(self) -> Option<u64> {
+            None
         }
     }
 

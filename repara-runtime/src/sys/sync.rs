@@ -1,4 +1,4 @@
-//! What the pool and the engine synchronize with. The loom tests put loom's types in place of this file.
+//! What the pool and the scheduler synchronize with. The loom tests and the simulation put their own in place of this file.
 
 use crossbeam_utils::Backoff;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError, TryLockError};
@@ -8,6 +8,9 @@ use std::{io, thread};
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, fence};
 pub(crate) use std::thread::{Thread, current, park, park_timeout, sleep};
 pub(crate) use std::thread_local;
+
+/// The heartbeat's count, which is the clock that a loop can afford to read for each item.
+pub(crate) static TICKS: AtomicU64 = AtomicU64::new(1);
 
 /// A mutex that is never poisoned, since no lock of the runtime guards anything that a panic could leave half done.
 #[derive(Default)]
@@ -64,10 +67,4 @@ pub(crate) fn spin_until(limit: Duration, is_done: impl Fn() -> bool) -> bool {
 
 pub(crate) fn spawn(name: &str, stack_size: usize, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
     thread::Builder::new().name(name.to_owned()).stack_size(stack_size).spawn(job).map(drop)
-}
-
-/// Around a unit test that uses these types. Loom's work only inside a model.
-#[cfg(test)]
-pub(crate) fn test(test: impl Fn() + Send + Sync + 'static) {
-    test();
 }

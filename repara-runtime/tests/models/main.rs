@@ -1,21 +1,20 @@
-//! The runtime's own pool and engine, compiled against loom, which tries every interleaving and memory order.
+//! The runtime's own pool and scheduler, compiled against loom, which tries every interleaving and memory order.
 
 #![allow(dead_code, unused_imports, reason = "the models use only part of each module, out of its crate")]
 
-#[path = "../../src/engine/mod.rs"]
-mod engine;
+#[path = "../../src/constants.rs"]
+mod constants;
 #[path = "../../src/pool/mod.rs"]
 mod pool;
-#[path = "../../src/route/mod.rs"]
-mod route;
+#[path = "../../src/scheduler/mod.rs"]
+mod scheduler;
 #[path = "../../src/map/team.rs"]
 mod team;
 
-mod claims;
-mod relays;
+mod interrupts;
+mod runs;
 mod sleep;
 mod sys;
-mod turns;
 
 use loom::sync::{Condvar, Mutex};
 
@@ -62,9 +61,9 @@ struct Unshared<T>(loom::cell::UnsafeCell<T>);
 unsafe impl<T: Send> Sync for Unshared<T> {}
 
 impl<T> Unshared<T> {
-    #[allow(unsafe_code, reason = "as above")]
+    #[allow(unsafe_code, reason = "it is there to catch races")]
     fn with<R>(&self, change: impl FnOnce(&mut T) -> R) -> R {
-        // SAFETY: as above.
+        // SAFETY: loom panics before an access that races.
         self.0.with_mut(|value| change(unsafe { &mut *value }))
     }
 }

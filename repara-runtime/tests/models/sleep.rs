@@ -1,4 +1,4 @@
-//! The pool's sleeps, as `pool/README.md` lists them. Those of a running loop are in `turns`.
+//! The pool's sleeps, as `pool/README.md` lists them. Those of a running loop are in `runs`.
 
 use crate::pool::heartbeat::Watched;
 use crate::pool::{Job, Pool, Urgency};
@@ -48,7 +48,7 @@ fn a_map_returns_only_after_its_helpers_have_left() {
     explore(2, || {
         let results = [(); 3].map(|()| Unshared::<bool>::default());
         let work = |worker: usize| results[worker].with(|has_worked| *has_worked = true);
-        team::share_on(&Pool::new(), 3, Urgency::Required, needs(2), &work);
+        team::share(&Pool::new(), (3, Urgency::Required), needs(2), &work, &|_| String::new());
         assert!(results.each_ref().map(|result| result.with(|has_worked| *has_worked))[0]);
     });
 }

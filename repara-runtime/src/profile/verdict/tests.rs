@@ -18,6 +18,8 @@ fn run(cpus: usize, workers: usize, items: u64, on_cpu: [f64; 3]) -> Tally {
         deadline: None,
         cpus,
         cores: Vec::from_iter(0..cpus),
+        is_carried: false,
+        is_source_free: false,
         is_pinned: false,
         is_sequential: false,
         is_on_pool: true,

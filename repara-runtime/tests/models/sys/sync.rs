@@ -4,6 +4,7 @@ use loom::sync::{Condvar, Mutex, MutexGuard};
 use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 pub use loom::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize, fence};
@@ -19,6 +20,7 @@ pub(crate) use loom_thread_local as thread_local;
 // All of a model's threads run on one real thread, so these are the model's.
 std::thread_local! {
     static NOW: Cell<u64> = const { Cell::new(0) };
+    static TICK: Cell<u64> = const { Cell::new(1) };
     static IS_OVER: Cell<bool> = const { Cell::new(false) };
     static THREADS: RefCell<Vec<Thread>> = const { RefCell::new(Vec::new()) };
 }
@@ -27,6 +29,7 @@ loom::thread_local!(static CURRENT: Thread = Thread::new());
 
 pub fn start() {
     NOW.set(0);
+    TICK.set(1);
     IS_OVER.set(false);
 }
 
@@ -37,6 +40,21 @@ pub fn end_sleepers() {
 }
 
 struct Ended;
+
+/// Each model has its own, so that those which run side by side stay deterministic.
+pub struct Ticks;
+
+pub static TICKS: Ticks = Ticks;
+
+impl Ticks {
+    pub fn load(&self, _: Ordering) -> u64 {
+        TICK.get()
+    }
+
+    pub fn fetch_add(&self, more: u64, _: Ordering) {
+        TICK.set(TICK.get() + more);
+    }
+}
 
 #[derive(Default)]
 pub struct Lock<T>(Mutex<T>);
@@ -50,6 +68,10 @@ impl<T> Lock<T> {
 
     pub fn lock(&self) -> Guard<'_, T> {
         self.0.lock().unwrap()
+    }
+
+    pub fn try_lock(&self) -> Option<Guard<'_, T>> {
+        self.0.try_lock().ok()
     }
 }
 
@@ -110,8 +132,4 @@ pub fn spawn(_: &str, _: usize, job: impl FnOnce() + Send + 'static) -> std::io:
         _ => {}
     };
     loom::thread::Builder::new().stack_size(1 << 16).spawn(ends_quietly).map(drop)
-}
-
-pub fn test(test: impl Fn() + Send + Sync + 'static) {
-    crate::explore(0, test);
 }
