@@ -33,7 +33,7 @@ fn log(lines: u64) -> String {
     scrambled(lines).map(line).collect()
 }
 
-fn compare<R: PartialEq>(
+pub fn compare<R: PartialEq>(
     criterion: &mut Criterion,
     name: &str,
     sequential: impl Fn() -> R,

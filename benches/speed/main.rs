@@ -3,6 +3,7 @@
 mod awaiting;
 mod chart;
 mod cluster;
+mod everyday;
 mod farm;
 mod file;
 mod fit;
@@ -27,19 +28,16 @@ mod work;
 use criterion::Criterion;
 use std::time::Duration;
 
-/// As in `hft-example`. It also suits the peers, which allocate for each item or batch.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 type Group = fn(&mut Criterion);
 
 fn main() {
     farm::serve_as_busy_process();
     cluster::serve_as_worker();
-    let groups: [(&str, Group); 21] = [
+    let groups: [(&str, Group); 22] = [
         ("readme", readme::example),
         ("farm", farm::grains),
-        ("farm-general", farm::without_a_relay),
+        ("farm-opaque", farm::after_an_opaque_source),
+        ("everyday", everyday::shapes),
         ("crowded", farm::crowded),
         ("short", farm::short_calls),
         ("hop", hop::hop),

@@ -1,117 +1,127 @@
-//! Loops on more cores than the machine has, in the runtime's simulation, which is first checked against the real two.
+//! Loops on more cores than the machine has, in the simulation, which is first checked against the real two.
 
 use crate::race::{Race, median, timed};
 use crate::table::{Target, row};
 use crate::work::{CORES, Work, fold};
 use criterion::Criterion;
 use repara::Options;
-use repara::profile::Profile;
-use repara_runtime::simulation::{Costs, Loop, Stage, Workers};
+use simulation::{Costs, Header, Keys, Loop, Stage, Workers};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::time::Duration;
 use std::{hint, thread};
 
-const KEYS: u64 = 2836;
-
-/// A source, a farm and a sink. One item in `SLIDE` goes on from the farm if it is keyed, as a window does, and in a
-/// `Kind::Windows` from the source. Times are the plain loop's nanoseconds for an item that reaches the stage.
-#[derive(Clone, Copy)]
-struct Shape {
-    kind: Kind,
-    source: f64,
-    farm: f64,
-    /// In the farm, for an item that completes a window.
-    window: f64,
-    sink: f64,
-}
+const SYMBOLS: Keys = Keys::Even(2836);
+const SLIDE: u64 = 25;
+const WORDS_IN_A_LINE: u64 = 10;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
-    /// A farm that a relay runs.
-    Simple,
-    Farm,
-    Keyed,
+    /// A header, statements that go with whoever begins the item, a farm and a sink.
+    Carried(Header),
+    /// A source on the caller that hands on one item in `SLIDE`, as windows do, a farm and a sink.
     Windows,
+    /// A sequential stage, a farm by key that hands on one item in `SLIDE`, and a sink.
+    Keyed(Header),
+    /// An inner loop over a line's words, and a farm by key.
+    Words,
 }
 
-const SLIDE: u64 = 25;
+/// The plain loop's nanoseconds for an item that reaches each part: the header, the first statements, the farm, what the
+/// farm does for a whole window, and the sink.
+type Times = [f64; 5];
 
-/// The stages' times are rounded from profiles of the real loops.
-const SHAPES: [(&str, Shape); 8] = [
-    ("farm of 60 ns", Shape { kind: Kind::Simple, source: 0.0, farm: 60.0, window: 0.0, sink: 0.0 }),
-    ("farm of 1 µs", Shape { kind: Kind::Simple, source: 0.0, farm: 1e3, window: 0.0, sink: 0.0 }),
-    ("JSON Lines", Shape { kind: Kind::Farm, source: 70.0, farm: 350.0, window: 0.0, sink: 45.0 }),
-    ("moving averages", Shape { kind: Kind::Keyed, source: 15.0, farm: 30.0, window: 900.0, sink: 0.0 }),
-    ("word count", Shape { kind: Kind::Keyed, source: 15.0, farm: 30.0, window: 0.0, sink: 0.0 }),
-    ("hot key", Shape { kind: Kind::Windows, source: 15.0, farm: 0.0, window: 2900.0, sink: 0.0 }),
-    ("forecasts, otf", Shape { kind: Kind::Windows, source: 75.0, farm: 0.0, window: 2400.0, sink: 100.0 }),
-    ("forecasts, hash", Shape { kind: Kind::Keyed, source: 35.0, farm: 40.0, window: 2400.0, sink: 100.0 }),
+/// The times are rounded from profiles of the real loops.
+const SHAPES: [(&str, Kind, Times); 8] = [
+    ("farm of 60 ns", Kind::Carried(Header::Plain), [0.0, 0.0, 60.0, 0.0, 0.0]),
+    ("farm of 1 µs", Kind::Carried(Header::Plain), [0.0, 0.0, 1e3, 0.0, 0.0]),
+    ("JSON Lines", Kind::Carried(Header::Lines), [30.0, 30.0, 400.0, 0.0, 35.0]),
+    ("moving averages", Kind::Keyed(Header::Plain), [0.0, 12.0, 30.0, 600.0, 0.0]),
+    ("word count", Kind::Words, [15.0, 12.0, 26.0, 0.0, 0.0]),
+    ("hot key", Kind::Windows, [0.0, 15.0, 2900.0, 0.0, 0.0]),
+    ("forecasts, otf", Kind::Windows, [0.0, 75.0, 2400.0, 0.0, 100.0]),
+    ("forecasts, hash", Kind::Keyed(Header::Opaque), [0.0, 35.0, 40.0, 2400.0, 100.0]),
 ];
 
-fn stage(workers: Workers, work: f64) -> Stage {
-    Stage { workers, work, passes_one_in: 1, work_if_passed: 0.0 }
+fn model(kind: Kind, [reading, first, farm, window, sink]: Times) -> Loop {
+    let [nothing, first, sink] = [0.0, first, sink].map(|work| Stage::new(Workers::One, work));
+    let keyed = Stage { passes_one_in: SLIDE, work_if_passed: window, ..Stage::new(Workers::ByKey(SYMBOLS), farm) };
+    let (header, stages) = match kind {
+        Kind::Carried(header) => (header, vec![first, Stage::new(Workers::Any, farm), sink]),
+        Kind::Windows => {
+            (Header::Opaque, vec![Stage { passes_one_in: SLIDE, ..first }, Stage::new(Workers::Any, farm), sink])
+        }
+        Kind::Keyed(Header::Opaque) => (Header::Opaque, vec![first, keyed, sink]),
+        Kind::Keyed(header) => (header, vec![nothing, first, keyed, sink]),
+        Kind::Words => (Header::Plain, vec![first, Stage::new(Workers::ByKey(Keys::Zipf(50_000)), farm)]),
+    };
+    Loop { header, reading, inner_items: (kind == Kind::Words).then_some(WORDS_IN_A_LINE), stages, bytes: 64 }
 }
 
-impl Shape {
-    fn scaled(self, by: f64) -> Self {
-        Self { source: by * self.source, farm: by * self.farm, window: by * self.window, sink: by * self.sink, ..self }
-    }
-
-    fn model(self) -> Loop {
-        let (source, sink) = (stage(Workers::One, self.source), stage(Workers::One, self.sink));
-        let stages = match self.kind {
-            Kind::Simple | Kind::Farm => [source, stage(Workers::Any, self.farm), sink],
-            Kind::Windows => [Stage { passes_one_in: SLIDE, ..source }, stage(Workers::Any, self.window), sink],
-            Kind::Keyed => {
-                let farm = stage(Workers::ByKey(KEYS), self.farm);
-                [source, Stage { passes_one_in: SLIDE, work_if_passed: self.window, ..farm }, sink]
-            }
-        };
-        let bytes = if matches!(self.kind, Kind::Simple | Kind::Farm) { 64 } else { 128 };
-        Loop { stages: stages.into(), bytes, is_simple: self.kind == Kind::Simple }
-    }
-
-    /// The same shape as a real loop of synthetic work. Each part waits for the one before, as real work does.
-    #[repara::pipeline]
-    fn run(self, [source, farm, window, sink]: [Work; 4], items: u64, options: &Options) -> u64 {
-        let mut sum = 0;
-        if self.kind == Kind::Simple {
+/// The same shape as a real loop of synthetic work, whose header takes no time. Each part waits for the one before, as real
+/// work does.
+#[repara::pipeline]
+fn run(kind: Kind, [_, first, farm, window, sink]: [Work; 5], lines: &[&str], options: &Options) -> u64 {
+    let (mut sum, items) = (0, lines.len() as u64);
+    let keyed = |item: u64, made| match hint::black_box(farm.on(made)) {
+        stored if item.is_multiple_of(SLIDE) => Some(window.on(stored)),
+        _ => None,
+    };
+    match kind {
+        Kind::Carried(_) =>
+        {
             #[stream(with = options)]
             for item in 0..items {
-                #[farm]
-                let result = farm.on(item);
-                fold(&mut sum, result);
-            }
-        } else if self.kind == Kind::Keyed {
-            #[stream(with = options)]
-            for item in 0..items {
-                let made = source.on(item);
-                let key = (item.wrapping_mul(0xBF58_476D_1CE4_E5B9) >> 32) % KEYS;
-                #[farm(CORES, hash(key))]
-                let result = match farm.on(made) {
-                    stored if item % SLIDE == 0 => window.on(stored),
-                    stored => {
-                        hint::black_box(stored);
-                        continue;
-                    }
-                };
-                fold(&mut sum, sink.on(result));
-            }
-        } else {
-            let (slide, work) = if self.kind == Kind::Farm { (1, farm) } else { (SLIDE, window) };
-            #[stream(with = options)]
-            for item in 0..items {
-                let made = hint::black_box(source.on(item));
-                if slide > 1 && item % SLIDE != 0 {
-                    continue;
-                }
                 #[farm(CORES)]
-                let result = work.on(made);
+                let result = farm.on(first.on(item));
                 fold(&mut sum, sink.on(result));
             }
         }
-        sum
+        Kind::Windows =>
+        {
+            #[stream(with = options)]
+            for item in 0..items {
+                let made = hint::black_box(first.on(item));
+                if item % SLIDE != 0 {
+                    continue;
+                }
+                #[farm(CORES)]
+                let result = farm.on(made);
+                fold(&mut sum, sink.on(result));
+            }
+        }
+        Kind::Keyed(Header::Opaque) =>
+        {
+            #[stream(with = options)]
+            for item in 0..items {
+                let made = first.on(item);
+                #[farm(CORES, hash(SYMBOLS.key(item)))]
+                let Some(result) = keyed(item, made) else { continue };
+                fold(&mut sum, sink.on(result));
+            }
+        }
+        Kind::Keyed(_) =>
+        {
+            #[stream(with = options)]
+            for item in 0..items {
+                #[kernel]
+                let made = first.on(item);
+                #[farm(CORES, hash(SYMBOLS.key(item)))]
+                let Some(result) = keyed(item, made) else { continue };
+                fold(&mut sum, sink.on(result));
+            }
+        }
+        Kind::Words =>
+        {
+            #[stream(with = options)]
+            for line in lines {
+                #[stream(flatten)]
+                for letter in line.chars() {
+                    #[farm(CORES, hash(letter))]
+                    hint::black_box(farm.on(first.on(letter.into())));
+                }
+            }
+        }
     }
+    sum
 }
 
 /// The nanoseconds for one of two threads to answer the other, which `wait`s for its turn and is told by `wake`.
@@ -131,80 +141,63 @@ fn exchange(rounds: u64, wait: fn(), wake: fn(&thread::Thread)) -> f64 {
     seconds * 1e9 / (2 * rounds) as f64
 }
 
-/// A turn costs the real time that simulating it takes, and sorting what a profile of a real loop shows.
-fn measure() -> Costs {
+fn measure(lines: &[&str]) -> Costs {
     let of_five = |measure: &dyn Fn() -> f64| median((0..5).map(|_| measure()).collect());
-    let guess = Costs { poll: 0.0, relayed_poll: 0.0, turn: 0.0, sorting: 0.0, wake_up: 0.0, line: 0.0 };
-    let slow = Duration::from_millis(1).as_nanos() as f64;
-    let one_by_one =
-        Loop { stages: vec![stage(Workers::One, slow), stage(Workers::Any, slow)], bytes: 64, is_simple: false };
-    let (nothing, options) = ([Work { steps: 0, varies: false }; 4], Options::new());
-    let empty_farm = Shape { kind: Kind::Farm, farm: 0.0, ..SHAPES[0].1 };
-    let routing = |shape: Shape| {
-        let profile = Profile::new();
-        shape.run([Work::of_nanoseconds(30.0); 4], 1_000_000, &Options::new().profile(&profile));
-        profile.reports()[0].routing.as_nanos() as f64 / 1e6
+    // On one core, an item with no work takes only its polls.
+    let core = core_affinity::get_core_ids().unwrap()[0];
+    let without_work = |kind| {
+        let nothing = [Work { steps: 0, varies: false }; 5];
+        let run =
+            || core_affinity::set_for_current(core).then(|| timed(|| run(kind, nothing, lines, &Options::new())).1);
+        of_five(&|| thread::scope(|scope| scope.spawn(run).join().unwrap().unwrap())) * 1e9 / lines.len() as f64
     };
-    // Items with no work would run inline, so this is what the two polls add to those of 30 ns on all the cores.
-    let relayed_poll = || {
-        let (simple, works, items) = (SHAPES[0].1, [Work::of_nanoseconds(30.0); 4], 2_000_000);
-        let share = || simple.run(works, items / CORES as u64, &Options::new().sequential(true));
-        let apart = timed(|| thread::scope(|scope| (0..CORES).for_each(|_| _ = scope.spawn(share)))).1;
-        (timed(|| simple.run(works, items, &options)).1 - apart).max(0.0) * 1e9 * CORES as f64 / (2 * items) as f64
-    };
+    let poll = without_work(Kind::Carried(Header::Plain)) / 2.0;
     Costs {
-        poll: of_five(&|| timed(|| empty_farm.run(nothing, 2_000_000, &options)).1 * 1e9 / 6e6),
-        relayed_poll: of_five(&relayed_poll),
-        turn: of_five(&|| timed(|| one_by_one.speed_up(20_000, CORES, &guess)).1 * 1e9 / 40e3),
-        sorting: of_five(&|| routing(Shape { kind: Kind::Keyed, ..empty_farm }) - routing(empty_farm)).max(0.0),
+        poll,
+        hashing: (without_work(Kind::Keyed(Header::Opaque)) - 2.0 * poll).max(0.0),
+        turn: None,
         wake_up: of_five(&|| exchange(500, thread::park, thread::Thread::unpark)),
         line: of_five(&|| exchange(20_000, hint::spin_loop, |_| {})),
     }
 }
 
 pub fn many_cores(criterion: &mut Criterion) {
-    let costs = measure();
-    let Costs { poll, relayed_poll, turn, sorting, wake_up, line } = costs;
+    let lines = vec!["abcdefghij"; 2_000_000];
+    let costs = measure(&lines);
     let named = [
-        ("a poll", poll),
-        ("a poll in a relay", relayed_poll),
-        ("a turn", turn),
-        ("sorting an item", sorting),
-        ("a wake-up", wake_up),
-        ("a moved line", line),
+        ("a poll", costs.poll),
+        ("routing a key", costs.hashing),
+        ("a wake-up", costs.wake_up),
+        ("a moved line", costs.line),
     ];
     named.into_iter().for_each(|(name, cost)| row("simulation's costs", &format!("{name}, ns"), cost, Target::None));
 
-    let kernels = ("six kernels", Loop { stages: vec![stage(Workers::One, 65.0); 6], bytes: 64, is_simple: false });
-    for (name, shape) in SHAPES {
-        let works = [shape.source, shape.farm, shape.window, shape.sink].map(Work::of_nanoseconds);
-        let (model, mut race) = (shape.model(), Race::new(&format!("simulated, {name}")));
-        let items = (5e7 / model.plain()) as u64;
+    for (name, kind, times) in SHAPES {
+        let (works, mut race) = (times.map(Work::of_nanoseconds), Race::new(&format!("simulated, {name}")));
+        let lines = &lines[..(5e7 / model(kind, times).plain()) as usize];
         for (contender, is_sequential) in [("sequential", true), ("repara", false)] {
             let options = Options::new().sequential(is_sequential);
-            race.enter(contender, move || timed(|| shape.run(works, items, &options)).1 / items as f64);
+            race.enter(contender, move || timed(|| run(kind, works, lines, &options)).1 / lines.len() as f64);
         }
         let results = race.run(criterion);
         // The processor overlaps neighbouring items, so short ones take less than their work alone.
-        let twin = shape.scaled(results.nanoseconds("sequential") / model.plain()).model();
+        let scale = results.nanoseconds("sequential") / model(kind, times).plain();
+        let twin = model(kind, times.map(|time| scale * time));
         let real = results.speed("repara", "sequential");
-        let error = 100.0 * (twin.speed_up(items, CORES, &costs) / real - 1.0).abs();
-        row(
-            &format!("simulated, {name}"),
-            &format!("error on 2 cores, % (really {real:.2})"),
-            error,
-            Target::AtMost(15.0),
-        );
-        report(name, &model, &costs);
+        let error = 100.0 * (twin.speed_up(lines.len() as u64, CORES, &costs) / real - 1.0).abs();
+        let measure = format!("error on 2 cores, % (really {real:.2})");
+        row(&format!("simulated, {name}"), &measure, error, Target::AtMost(15.0));
+        report(name, &model(kind, times), &costs);
     }
-    report(kernels.0, &kernels.1, &costs);
+    let stages = vec![Stage::new(Workers::One, 65.0); 6];
+    report("six kernels", &Loop { header: Header::Opaque, reading: 0.0, inner_items: None, stages, bytes: 64 }, &costs);
 }
 
 fn report(name: &str, model: &Loop, costs: &Costs) {
-    for cores in [8, 32, 128] {
+    for cores in [8, 32] {
         let bound = model.bound(cores, costs);
-        // About 0.1 s of virtual time, so that the first small batches count for little.
-        let speed_up = model.speed_up((1e8 * bound / model.plain()) as u64, cores, costs);
+        // About 60 ms of virtual time, so that the first small batches count for little.
+        let speed_up = model.speed_up((6e7 * bound / model.plain()) as u64, cores, costs);
         let target = if cores == 32 { Target::AtLeast((85.0 * bound).round() / 100.0) } else { Target::None };
         row(&format!("simulated, {name}"), &format!("speed-up on {cores} cores (bound {bound:.1})"), speed_up, target);
     }

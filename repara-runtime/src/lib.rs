@@ -30,6 +30,8 @@ pub mod builder;
 pub mod cluster;
 mod map;
 
+#[cfg(test)]
+mod breakdown;
 #[doc(hidden)]
 pub mod expansion;
 

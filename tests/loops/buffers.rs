@@ -1,3 +1,4 @@
+use crate::support::is_shuffled;
 use crate::support::watched;
 use repara::Options;
 use std::io::{self, BufRead};
@@ -74,8 +75,8 @@ fn buffers_are_reused_also_after_a_continue() {
     }
     let (clones, sum) = watched(clones);
     assert_eq!(sum, 2500 * 2500);
-    // The template, the source's one, and the farm's bound.
-    assert!(clones <= 2 + (2 * 5 + 1), "{clones} clones");
+    // The template, the source's one, and the farm's bound. Batches of any size leave more slots, but not one for each item.
+    assert!(clones <= if is_shuffled() { 200 } else { 2 + (2 * 5 + 1) }, "{clones} clones");
 }
 
 same_when_erased! { a_large_array_fits_a_test_threads_stack ():

@@ -94,15 +94,16 @@ fn a_plan_that_does_not_fit_is_refused() {
     }
 }
 
+#[cfg(target_os = "linux")]
+fn priority() -> String {
+    let stat = std::fs::read_to_string("/proc/thread-self/stat").unwrap();
+    stat.rsplit_once(") ").unwrap().1.split(' ').nth(37).unwrap().to_owned()
+}
+
 /// Passes with or without the right to set priorities, but not if only some threads get theirs.
 #[test]
 #[cfg(target_os = "linux")]
 fn priorities_are_set_and_restored_and_no_thread_then_spins() {
-    fn priority() -> String {
-        let stat = std::fs::read_to_string("/proc/thread-self/stat").unwrap();
-        stat.rsplit_once(") ").unwrap().1.split(' ').nth(37).unwrap().to_owned()
-    }
-
     #[repara::pipeline]
     fn run(options: Options) -> String {
         let mut seen = String::new();
@@ -130,6 +131,24 @@ fn priorities_are_set_and_restored_and_no_thread_then_spins() {
             == if is_allowed { "3 7 0" } else { "0 0 0" }),
         "{seen}"
     );
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_thread_that_a_priority_stage_starts_is_an_ordinary_one_after_its_own_loop() {
+    #[repara::pipeline]
+    fn urgently<R: Send>(job: impl Fn() -> R) -> Option<R> {
+        let mut result = None;
+        #[stream(with = Options::new().priority("source", 3))]
+        for _ in 0..1 {
+            let made = job();
+            #[kernel]
+            result = Some(made);
+        }
+        result
+    }
+    let own_loop = || (urgently(|| ()), priority()).1;
+    assert_eq!(watched(move || urgently(|| std::thread::spawn(own_loop).join().unwrap())).unwrap(), "0");
 }
 
 #[test]

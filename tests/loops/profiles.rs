@@ -57,6 +57,9 @@ fn loops_of_one_name_are_kept_apart_and_can_be_read_while_they_run() {
         for n in 0..3 {
             arrived.wait_for(7 + n);
             seen.push(profile.reports()[1].stages[1].items_in);
+            // A stage's items are counted when it hands them on.
+            #[kernel]
+            std::hint::black_box(n);
             #[kernel]
             arrived.pass();
         }

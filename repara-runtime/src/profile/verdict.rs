@@ -199,17 +199,24 @@ impl Facts<'_> {
                 format!(
                     "its stages take {inflation:.1} times as long on threads, which share memory, the allocator or a lock"
                 ),
-                "less time under a lock if they take one, and else fewer allocations that one stage makes and another frees",
+                match self.may_move_source() {
+                    true => {
+                        "less time under a lock if they take one, and else `#[stream(on = any)]`, so that the thread which allocates an item also frees it"
+                    }
+                    false => {
+                        "less time under a lock if they take one, and else fewer allocations that one stage makes and another frees"
+                    }
+                },
             ),
             _ if are_cores_full => {
-                let dearest =
+                let costliest =
                     self.loads.iter().max_by(|one, other| one.on_cpu.total_cmp(&other.on_cpu)).unwrap_or(slowest);
                 finding(
                     format!("all {} cores are busy", self.tally.outline.cpus),
                     format!(
                         "making `{}` cheaper, which takes {} of the time",
-                        dearest.stage.shape.name,
-                        share(dearest)
+                        costliest.stage.shape.name,
+                        share(costliest)
                     ),
                 )
             }
@@ -219,7 +226,7 @@ impl Facts<'_> {
             ),
             None if is_full => finding(
                 format!("{name} runs one item at a time, and takes {} of the time", share(slowest)),
-                "`#[farm]` on its dear part, with `hash(key)` and `state(..)` if it keeps state",
+                "`#[farm]` on its costly part, with `hash(key)` and `state(..)` if it keeps state",
             ),
             Some((Routing::Hash, _)) if is_full && hottest * shape.workers as f64 > 1.0 => finding(
                 format!("routing, since one key has {} of the items of {name}", percent(hottest)),
@@ -242,7 +249,12 @@ impl Facts<'_> {
             }
             _ if self.is_inline => finding(
                 format!("threads were tried and gained nothing, with items of {} each", time(self.cost_of_item())),
-                "larger items, such as chunks of them, and less memory that passes from stage to stage",
+                match self.may_move_source() {
+                    true => {
+                        "`#[stream(on = any)]` if the source allocates, and else larger items, such as chunks of them"
+                    }
+                    false => "larger items, such as chunks of them, and less memory that passes from stage to stage",
+                },
             ),
             Some((Routing::RoundRobin | Routing::Directed, _)) => finding(
                 format!("routing, since some workers of {name} get more work than others"),
@@ -257,6 +269,15 @@ impl Facts<'_> {
                 "more items, of more even size",
             ),
         }
+    }
+
+    /// Whether the caller makes every item, though another thread could.
+    fn may_move_source(&self) -> bool {
+        let outline = &self.tally.outline;
+        let has_caller_stage = outline.stages.iter().any(|stage| stage.is_caller);
+        outline.kind == LoopKind::Stream
+            && outline.is_on_pool
+            && !(outline.is_carried || outline.is_source_free || has_caller_stage)
     }
 
     fn farm_attribute(&self) -> &'static str {

@@ -18,6 +18,7 @@ use crate::constants::{BATCH_BYTES, OVERDUE, QUEUE_DEPTH};
 use crate::pool::Notifier;
 use crate::sys::sync::AtomicU64;
 use slab::Slab;
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -85,8 +86,10 @@ pub(super) fn mark(thread: &Arc<Notifier>) -> ThreadMark {
 impl Board {
     pub fn new(shape: Arc<Shape>) -> Self {
         let mut levels = Vec::from_iter(shape.sources.iter().map(|_| Level::default()));
-        for node in &shape.nodes {
-            levels[node.level].has_lanes |= node.shape.has_lanes();
+        for (at, node) in shape.nodes.iter().enumerate() {
+            let level = &mut levels[node.level];
+            level.has_lanes |= node.shape.has_lanes();
+            level.spread = level.spread.max(shape.spread(at));
         }
         Self {
             queues: shape.nodes.iter().map(StageQueue::new).collect(),
@@ -140,7 +143,8 @@ impl Board {
         self.levels[level].program = Some(program);
         self.costs.stretch(self.work);
         let most_left = self.root.as_ref().filter(|root| root.level == level).map_or(usize::MAX, |root| root.most_left);
-        let largest = (BATCH_BYTES / self.levels[level].slot().size()).max(1);
+        let largest =
+            (BATCH_BYTES * self.levels[level].spread / self.levels[level].slot().size()).clamp(1, u16::MAX.into());
         let (attempts, mut size) = match &mut self.shuffle {
             Some(shuffle) => [shuffle.batch_size(); 2].into(),
             None => (self.costs.job_size(node), self.costs.batch_size(level, most_left)),
@@ -317,7 +321,8 @@ impl Board {
         for node in 0..self.queues.len() {
             if self.queues[node].is_front_stalled() {
                 let own = self.leases.iter().map(|(_, lease)| lease).filter(|lease| lease.node == node);
-                let claimed = Vec::from_iter(own.flat_map(|lease| lease.claim.parts(lease.held.clone())));
+                let claimed =
+                    Vec::from_iter(own.flat_map(|lease| lease.claim.parts(lease.held.clone())).map(Cow::into_owned));
                 let shape = &self.shape.nodes[node];
                 // After the last node, order matters only to the frontier.
                 let order = shape.next.map_or(Order::Total, |_| shape.shape.order);
@@ -342,7 +347,7 @@ impl Board {
         };
         lease.held = position..position + kept;
         if let Some(emitter) = &mut queue.emitter {
-            emitter.put_back(lease.lane, claim.parts(position + kept..held.end).collect());
+            emitter.put_back(lease.lane, claim.parts(position + kept..held.end).map(Cow::into_owned).collect());
             let mut finished = Vec::new();
             for share in claim.parts(held.start..position) {
                 queue.finish_share(&share, live, &mut finished);

@@ -66,6 +66,8 @@ pub(super) unsafe fn sort(
 struct Lane {
     shares: VecDeque<Share>,
     is_taken: bool,
+    /// Its key in `ready`. Looking that up again would touch another core's memory.
+    oldest: Option<Ticket>,
     /// The thread that had it last, whose cache has its data.
     last_thread: ThreadMark,
 }
@@ -88,10 +90,10 @@ impl Emitter {
 
     /// Every change of a lane goes through this, which keeps `ready` true.
     fn change<R>(&mut self, lane: usize, change: impl FnOnce(&mut Lane) -> R) -> R {
-        let oldest = |lane: &Lane| lane.shares.front().filter(|_| !lane.is_taken).map(|share| share.ticket(0));
-        let before = oldest(&self.lanes[lane]);
-        let result = change(&mut self.lanes[lane]);
-        let after = oldest(&self.lanes[lane]);
+        let own = &mut self.lanes[lane];
+        let result = change(own);
+        let after = own.shares.front().filter(|_| !own.is_taken).map(|share| share.ticket(0));
+        let before = std::mem::replace(&mut own.oldest, after);
         if before != after {
             if let Some(ticket) = before {
                 self.ready.remove(&(ticket, lane));
@@ -107,7 +109,10 @@ impl Emitter {
         let (first_lane, lanes) = (self.turn.unwrap_or(0), self.lanes.len());
         for (lane, range) in &sorted.lanes {
             let share = whole.of_lane(&sorted, range.clone());
-            self.change((first_lane + lane) % lanes, |lane| lane.shares.push_back(share));
+            match &mut self.lanes[(first_lane + lane) % lanes] {
+                own if own.is_taken || own.oldest.is_some() => own.shares.push_back(share),
+                _ => self.change((first_lane + lane) % lanes, |lane| lane.shares.push_back(share)),
+            }
         }
         (batch.pending, batch.survivors) = (sorted.places.len(), sorted.passing);
         batch.live = batch.live.min(batch.pending + sorted.passing);

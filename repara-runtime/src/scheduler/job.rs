@@ -4,6 +4,7 @@ use super::batch::{Share, Sorted};
 use super::cursor::{Counts, Cursor, Progress};
 use super::program::{Multicast, ProgramRef, SourceRef};
 use super::slot::CACHE_LINE;
+use std::borrow::Cow;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Arc;
@@ -37,10 +38,11 @@ impl Claim {
     }
 
     /// The items at these positions.
-    pub fn parts(&self, positions: Range<usize>) -> impl Iterator<Item = Share> {
+    pub fn parts(&self, positions: Range<usize>) -> impl Iterator<Item = Cow<'_, Share>> {
         self.positioned().filter_map(move |(start, share)| {
             let part = positions.start.saturating_sub(start)..positions.end.saturating_sub(start).min(share.len());
-            (!part.is_empty()).then(|| share.part(part))
+            let is_whole = part.len() == share.len();
+            (!part.is_empty()).then(|| if is_whole { Cow::Borrowed(share) } else { Cow::Owned(share.part(part)) })
         })
     }
 

@@ -15,6 +15,8 @@ pub(super) struct Level {
     pub program: Option<ProgramRef>,
     /// Neighbouring items may be with different threads, so no two slots share a cache line.
     pub has_lanes: bool,
+    /// The highest of its nodes'.
+    pub spread: usize,
     /// Each with the number of its places that are in use.
     buffers: Vec<(Arc<Buffer>, usize)>,
     /// Each with the thread that had it last. It is a stack, so a thread usually reuses its warm buffer.

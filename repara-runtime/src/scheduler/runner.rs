@@ -37,7 +37,7 @@ pub(crate) struct Runner<'a> {
     name_of: Option<&'a dyn Fn(usize) -> String>,
     /// For each inner level, the batch that this thread is filling. It goes on from one outer item to the next.
     filling: [Cell<Option<Box<Timed>>>; MOST_LEVELS],
-    /// Nanoseconds that it has spent on other jobs or waiting, which are no part of the outer item's cost.
+    /// Nanoseconds that it has spent on other jobs, in the scheduler or waiting, which are no part of the outer item's cost.
     paused: Cell<u64>,
     /// The inner items that it has made.
     made: Cell<usize>,
@@ -265,21 +265,29 @@ impl<'a> Runner<'a> {
     /// Hands on the items that this thread has made, of this level and of deeper ones.
     fn flush(&self, level: usize) {
         for open in self.filling[level..].iter().filter_map(Cell::take) {
-            self.run.dispatch(self.finish(*open).0);
+            self.hand_on(*open);
         }
     }
 
-    /// Works until it should make more of an inner loop's items. Returns `None` if the loop has been left.
-    fn open(&self, state: Guard<'a, State>, outer: &Maker, source: SourceRef) -> Option<Box<Timed>> {
-        let (level, start) = (outer.level + 1, sync::now());
-        let away = self.run.span(Activity::Away);
+    fn hand_on(&self, open: Timed) {
+        let (state, start) = self.finish(open);
+        self.run.dispatch(state);
+        self.paused.set(self.paused.get() + sync::now() - start);
+    }
+
+    /// Hands on the `full` batch, and works until it should make more of an inner loop's items. Returns `None` if the loop
+    /// has been left.
+    fn open(&self, full: Option<Timed>, outer: &Maker, source: SourceRef) -> Option<Box<Timed>> {
+        let (level, away) = (outer.level + 1, self.run.span(Activity::Away));
+        let start = sync::now();
+        let state = full.map_or_else(|| self.run.state.lock(), |full| self.finish(full).0);
         let mut state = self.serve(state, &Goal::Room { level, outer: outer.number });
         let now = sync::now();
-        self.paused.set(self.paused.get() + now - start);
         let maker = (source.program(), outer.number);
         let job = (!self.run.is_left(level)).then(|| state.board.open(level, maker, &self.notifier, now));
         self.run.dispatch(state);
         drop(away);
+        self.paused.set(self.paused.get() + sync::now() - start);
         job.map(|job| Box::new(self.time(Job { worker: outer.worker, ..job })))
     }
 
@@ -330,7 +338,7 @@ impl Carrier for Runner<'_> {
     unsafe fn feed(&self, outer: &Maker, source: SourceRef, tick: u64) -> Fed {
         let (filling, alarm) = (&self.filling[outer.level + 1], self.run.alarm());
         let mut fed = Fed { loops_ended: 1, has_made_items: false, has_left: false };
-        let mut next = filling.take().or_else(|| self.open(self.run.state.lock(), outer, source));
+        let mut next = filling.take().or_else(|| self.open(None, outer, source));
         while let Some(mut open) = next {
             let before = open.job.position;
             // SAFETY: the source makes the level's iterations, and only this thread has it.
@@ -341,10 +349,10 @@ impl Carrier for Runner<'_> {
             if may_go_on {
                 filling.set(Some(open));
             } else if loops_ended == 0 && heartbeat::tick() == tick {
-                next = self.open(self.finish(*open).0, outer, source);
+                next = self.open(Some(*open), outer, source);
                 continue;
             } else {
-                self.run.dispatch(self.finish(*open).0);
+                self.hand_on(*open);
             }
             fed.loops_ended = loops_ended;
             break;

@@ -222,6 +222,12 @@ impl Shape {
         }
     }
 
+    /// A batch that is dealt out to lanes runs on many cores at once. So it may be this many times as large as on two.
+    pub(super) fn spread(&self, node: usize) -> usize {
+        let shape = &self.nodes[node].shape;
+        if shape.has_lanes() && !shape.awaits { (shape.workers.min(self.cores()) / 2).max(1) } else { 1 }
+    }
+
     /// Whether several threads at once may make this level's items, each for outer items of its own.
     pub(super) fn has_several_makers(&self, level: usize) -> bool {
         level == 1 && self.settings.is_carried && self.nodes[1].has_inner_loop

@@ -84,10 +84,11 @@ impl Costs {
         nodes.map(|node| self.of_nodes[node].unwrap_or(self.batch_time)).fold(0.1, f64::max)
     }
 
-    /// The highest cost among the nodes after a level's source.
+    /// The longest time that an item adds to a batch, in any node after a level's source.
     pub fn after_source(&self, level: usize) -> f64 {
         let next = |&node: &usize| self.shape.nodes[node].next;
-        self.highest(std::iter::successors(Some(self.shape.sources[level]), next).skip(1))
+        let later = std::iter::successors(Some(self.shape.sources[level]), next).skip(1);
+        later.map(|node| self.highest([node].into_iter()) / self.shape.spread(node) as f64).fold(0.1, f64::max)
     }
 
     /// How many items a node runs in one job, or how many iterations a source begins.

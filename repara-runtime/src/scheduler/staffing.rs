@@ -127,11 +127,14 @@ impl Roster<'_> {
                 continue;
             }
             let Some(offer) = board.offer(at, worker, thread) else { continue };
+            let is_last = node.next.is_none() && node.shape.workers == 1;
             let rank = match offer.is_own {
                 _ if is_duty => Rank::Duty,
                 true if node.kind == Kind::Emitter => Rank::Duty,
                 true => Rank::Own,
-                false if node.next.is_none() && node.shape.workers == 1 => Rank::EndOfOther,
+                // A last stage that waited for each batch's own thread would fall behind, until it held them all up.
+                false if is_last && board.queues[at].waiting.len() >= board.shape.cores() => Rank::Own,
+                false if is_last => Rank::EndOfOther,
                 false => Rank::Other,
             };
             if best.is_none_or(|(best, _)| rank < best) {

@@ -83,7 +83,7 @@ impl Board {
                     batches += later.len();
                     items += later.live();
                 }
-                is_below(batches, 2 * self.batches_for(workers))
+                is_below(batches, 2 * self.batches_for(workers) / self.shape.spread(next))
                     || is_below(items, self.costs.pile(next) + 2 * queue.most_away)
             }
             // Each inner item in flight may have an outer item of its own.
@@ -161,6 +161,8 @@ impl Board {
                     Kind::Join => {
                         self.oldest_outer(own.level + 1).saturating_sub(batch.number).try_into().unwrap_or(usize::MAX)
                     }
+                    // A thread that began outer items now would only wait in the middle of one.
+                    Kind::Begin if own.has_inner_loop && !self.has_room(1, batch.number, false) => 0,
                     _ => self.reach(node, batch.ticket),
                 };
                 // Most allocators free memory fastest on the thread that allocated it.

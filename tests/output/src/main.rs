@@ -285,6 +285,15 @@ programs! {
         }
     }
 
+    fn a_called_function_prints_under_the_callers_lock() {
+        let (_held, both) = (io::stdout().lock(), Barrier::new(2));
+        #[stream]
+        for n in 0..2 {
+            #[farm(2, name = "reports")]
+            report(n + u64::from(both.wait().is_leader()));
+        }
+    }
+
     fn prints_for_ever() {
         #[stream]
         for n in 0.. {

@@ -101,6 +101,20 @@ fn text_that_had_to_wait_shows_while_its_item_is_blocked() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_deadlock_on_the_callers_lock_is_explained() {
+    use std::io::BufRead;
+    let (mut child, output) = start("a_called_function_prints_under_the_callers_lock", "annotated", None);
+    let (done, said) = mpsc::channel();
+    let mut lines = std::io::BufReader::new(output).lines().map(Result::unwrap);
+    thread::spawn(move || done.send(lines.find(|line| line.starts_with("repara:"))));
+    let said = said.recv_timeout(Duration::from_secs(60));
+    _ = (child.kill(), child.wait());
+    let said = said.unwrap().unwrap();
+    assert!(["stage `reports`", "src/main.rs:", "`stdout().lock()`"].iter().all(|part| said.contains(part)), "{said}");
+}
+
+#[test]
 fn a_closed_pipe_ends_the_loop_with_the_panic_of_println() {
     for (version, shuffle) in [("erased", None), ("annotated", None), ("annotated", Some("1"))] {
         let child = start("prints_for_ever", version, shuffle);

@@ -13,7 +13,7 @@ pub struct Costs {
     /// To poll an item in one stage.
     pub poll: f64,
     /// To hash an item's key, and to list the item for its shard.
-    pub sorting: f64,
+    pub hashing: f64,
     /// To hold a lock. If it is `None`, that takes the real time of the scheduler's code.
     pub turn: Option<f64>,
     /// To wake a thread that sleeps.

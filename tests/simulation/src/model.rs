@@ -90,36 +90,37 @@ pub struct Loop {
 }
 
 impl Loop {
-    /// Each stage's time for an outer item, with what it `takes` for each item that reaches it.
-    fn shares(&self, takes: impl Fn(&Stage) -> f64) -> impl Iterator<Item = (f64, Workers)> {
+    /// Each stage's time for an outer item, with what it `takes` for each item that reaches it, and for each that it hands on.
+    fn shares(&self, takes: impl Fn(usize) -> [f64; 2]) -> impl Iterator<Item = f64> {
         let items = self.inner_items.unwrap_or(1) as f64;
         self.stages.iter().enumerate().scan(items, move |reaching, (at, stage)| {
-            let passing = *reaching / stage.passes_one_in as f64;
-            let time = *reaching * (stage.work + takes(stage)) + passing * stage.work_if_passed;
+            let (passing, [to_take, to_hand_on]) = (*reaching / stage.passes_one_in as f64, takes(at));
+            let time = *reaching * (stage.work + to_take) + passing * (stage.work_if_passed + to_hand_on);
             *reaching = passing;
-            Some((time, if at == 0 && self.header != Header::Opaque { Workers::Any } else { stage.workers }))
+            Some(time)
         })
     }
 
     /// The plain loop's time for an outer item.
     pub fn plain(&self) -> f64 {
-        self.reading + self.shares(|_| 0.0).map(|(time, _)| time).sum::<f64>()
+        self.reading + self.shares(|_| [0.0; 2]).sum::<f64>()
     }
 
     /// The speed-up that the cores, the slowest sequential stage and the hottest key allow. Each stage must poll its items,
-    /// and a keyed one has them sorted, and fetches them from another core.
+    /// and hash the keys of the next. One that has a core to itself, or a shard, must fetch them from another core.
     pub fn bound(&self, cores: usize, costs: &Costs) -> f64 {
-        let is_keyed = |stage: &Stage| f64::from(matches!(stage.workers, Workers::ByKey(_)));
-        let polled = |stage: &Stage| costs.poll + is_keyed(stage) * self.fetch(costs);
-        let all = self.shares(|stage| polled(stage) + is_keyed(stage) * costs.sorting).map(|(time, _)| time);
-        let spread = (self.reading + all.sum::<f64>()) / cores as f64;
-        let in_turn = self.shares(polled).enumerate().map(|(at, (time, workers))| match workers {
-            Workers::One if at == 0 => self.reading + time,
+        let is_keyed = |at: usize| self.stages.get(at).is_some_and(|stage| matches!(stage.workers, Workers::ByKey(_)));
+        let takes = |at: usize, is_fetched: bool| {
+            [costs.poll + f64::from(is_fetched) * self.fetch(costs), f64::from(is_keyed(at + 1)) * costs.hashing]
+        };
+        let all = self.reading + self.shares(|at| takes(at, is_keyed(at))).sum::<f64>();
+        let in_turn = self.shares(|at| takes(at, at > 0)).enumerate().map(|(at, time)| match self.stages[at].workers {
+            _ if at == 0 => self.reading + if self.header == Header::Opaque { time } else { 0.0 },
             Workers::One => time,
             Workers::Any => 0.0,
             Workers::ByKey(keys) => time * keys.share_of_hottest(),
         });
-        self.plain() / in_turn.fold(spread.max(self.reading), f64::max)
+        self.plain() / in_turn.fold(all / cores as f64, f64::max)
     }
 
     /// The time to bring an item from another core's cache.

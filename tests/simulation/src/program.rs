@@ -66,8 +66,8 @@ impl<'a> Iterations<'a> {
             if at >= step.until {
                 step.next = Next::at(at);
                 if let (Workers::ByKey(keys), Some(lanes)) = (stage.workers, step.lanes_of(at.into())) {
-                    machine::spend(machine::costs().sorting);
-                    step.next = step.next.in_lane(Key::of(&format!("{}", keys.key(nth))).owner(lanes));
+                    machine::spend(machine::costs().hashing);
+                    step.next = step.next.in_lane(Key::of(&keys.key(nth).to_le_bytes()).owner(lanes));
                 }
                 return;
             }

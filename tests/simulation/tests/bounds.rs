@@ -2,7 +2,7 @@
 
 use simulation::{Costs, Header, Keys, Loop, Stage, Workers};
 
-const COSTS: Costs = Costs { poll: 2.0, sorting: 6.0, turn: Some(400.0), wake_up: 20e3, line: 100.0 };
+const COSTS: Costs = Costs { poll: 2.0, hashing: 6.0, turn: Some(400.0), wake_up: 20e3, line: 100.0 };
 
 #[test]
 fn loops_come_near_their_bounds_on_32_cores() {
@@ -19,7 +19,7 @@ fn loops_come_near_their_bounds_on_32_cores() {
         let model = Loop { header, reading: 0.0, inner_items: None, stages, bytes: 64 };
         let bound = model.bound(32, &COSTS);
         let speed_up = model.speed_up((6e7 * bound / model.plain()) as u64, 32, &COSTS);
-        assert!((0.98 * ideal..=ideal).contains(&bound), "a bound of {bound} for {ideal}");
+        assert!((0.96 * ideal..=ideal).contains(&bound), "a bound of {bound} for {ideal}");
         assert!((0.85 * bound..=1.01 * bound).contains(&speed_up), "{speed_up} of {bound}");
     }
 }

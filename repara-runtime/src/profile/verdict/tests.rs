@@ -70,6 +70,14 @@ fn work_that_is_too_fine_is_told() {
 }
 
 #[test]
+fn a_source_is_advised_to_move_only_if_the_caller_makes_every_item() {
+    let mut inline = Tally { inline: seconds(0.95), ..run(2, 2, 1_000_000, [0.3, 0.4, 0.3]) };
+    expect(&inline, 1.0, "threads were tried", "on = any");
+    inline.outline.is_source_free = true;
+    assert!(!of(&inline).remedy.contains("on = any"));
+}
+
+#[test]
 fn limits_outside_the_loop_come_first() {
     let crowded = Tally { cores_of_others: 1.0, ..run(2, 2, 1000, [0.05, 0.9, 0.05]) };
     expect(&crowded, 1.0, "other processes keep 1.0 of its 2 cores busy", "when the cores are free");
