@@ -306,3 +306,41 @@ fn a_key_that_the_farm_has_changed_is_checked() {
     let message = watched(|| panic_message(run));
     assert!(message.contains("only its item's key in `counts`"), "{message}");
 }
+
+#[test]
+fn without_an_order_a_keys_results_still_come_as_they_are_finished() {
+    #[repara::pipeline]
+    fn results(stalls_at: usize) -> Vec<usize> {
+        let (mut results, later) = (Vec::new(), crate::support::Gate::default());
+        #[stream]
+        for n in 0..6000 {
+            #[farm(2, unordered, route(|_| usize::from(n == stalls_at)))]
+            if n == stalls_at {
+                later.wait_for(1);
+            }
+            if n == stalls_at + 20 {
+                later.pass();
+            }
+            results.extend((n != stalls_at).then_some(n));
+        }
+        results
+    }
+    for stalls_at in (100..5000).step_by(331) {
+        let results = watched(move || results(stalls_at));
+        assert!(results.is_sorted() && results.len() == 5999, "{stalls_at}");
+    }
+}
+
+same_when_erased! { a_key_keeps_its_order_past_an_unordered_farm (2) (50):
+    fn run(keys: u64) -> Vec<u64> {
+        let mut sums = vec![0_u64; keys as usize];
+        #[stream]
+        for n in 0..100_000 {
+            #[farm(3, unordered, hash(n % keys))]
+            let value = (0..n % keys * 5).fold(n, |value, _| std::hint::black_box(value));
+            let sum = &mut sums[(n % keys) as usize];
+            *sum = sum.wrapping_mul(31).wrapping_add(value);
+        }
+        sums
+    }
+}

@@ -42,7 +42,7 @@ thread_local!(static TOTAL: Cell<u64> = const { Cell::new(0) });
 same_when_erased! { a_plain_stage_that_names_a_thread_local_has_the_callers ():
     fn run() -> u64 {
         #[stream]
-        for n in 0..20_000 {
+        for n in 0..300_000 {
             #[farm(2)]
             let square = n * n;
             TOTAL.set(TOTAL.get() + square);
@@ -170,4 +170,23 @@ fn a_loop_yields_when_tokios_budget_is_spent() {
         other.await.unwrap()
     }
     assert!(on_tokio(received_when_the_other_task_ran) <= 128);
+}
+
+same_when_erased! { quick_items_reach_a_stage_on_the_caller_from_a_source_that_could_move (300_000):
+    fn run(items: u64) -> u64 {
+        #[stream]
+        for n in 0..items {
+            #[farm(2)]
+            let square = n * n;
+            #[kernel(caller)]
+            TOTAL.set(TOTAL.get() ^ square);
+        }
+        #[stream(on = any)]
+        for n in (0..items).map(|n| n + 7) {
+            #[farm(2)]
+            let square = n * n;
+            TOTAL.set(TOTAL.get().rotate_left(1) ^ square);
+        }
+        TOTAL.take()
+    }
 }

@@ -351,21 +351,24 @@ impl<'a> Call<'a> {
         let mut serve = || {
             let name_of = |stage| self.name_of(stage);
             let caller = Runner::of_caller(run, &name_of);
-            // SAFETY: the source outlives `close_root`, and `proceed` was promised the rest.
-            let has_threads = unsafe { run.open_root(level, SourceRef::new(source), hint) };
-            while has_threads && caller.serve_during(tick) {
-                tick = heartbeat::tick();
-                hook::report_deferred();
-                if self.decide(timed, tick) {
-                    break;
+            let mut has_threads = true;
+            run.guarded(|| {
+                // SAFETY: the source outlives `close_root`, and `proceed` was promised the rest.
+                has_threads = unsafe { run.open_root(level, SourceRef::new(source), hint) };
+                while has_threads && caller.serve_during(tick) {
+                    tick = heartbeat::tick();
+                    hook::report_deferred();
+                    if self.decide(timed, tick) {
+                        break;
+                    }
+                    if run.output.get().is_some_and(|output| output.is_full()) {
+                        run.set_reading(false);
+                        caller.drain(level);
+                        run.set_reading(true);
+                    }
                 }
-                if run.output.get().is_some_and(|output| output.is_full()) {
-                    run.set_reading(false);
-                    caller.drain(level);
-                    run.set_reading(true);
-                }
-            }
-            run.set_reading(false);
+                run.set_reading(false);
+            });
             caller.drain(level);
             loops = run.close_root();
             has_threads

@@ -101,6 +101,8 @@ pub(super) struct Batch {
     /// While it is dealt out to lanes: the items that have yet to run, and at most how many of the others go on.
     pub pending: usize,
     pub survivors: usize,
+    /// Some of those have been through the farm.
+    pub has_results: bool,
 }
 
 impl Batch {

@@ -378,21 +378,21 @@ impl Board {
         let collector = &self.queues[node].collector;
         if may_be_spent && (batch.live == 0 || own.next.is_none()) {
             self.retire(node, &batch);
-        } else if collector.lets_pass(batch.ticket, self.oldest_unfinished(node).min(collector.held.first_ticket())) {
+        } else if batch.ticket < self.first_to_wait_for(node).min(collector.held.first_ticket()) {
             self.pass_on(node, batch);
         } else {
             self.queues[node].collector.held.insert(batch);
         }
     }
 
-    /// The ticket of the oldest item that a node has yet to finish, or that a maker may still add to it.
-    fn oldest_unfinished(&self, node: usize) -> Ticket {
+    /// The ticket of the oldest item that a node's results wait for. A maker may be yet to add it.
+    fn first_to_wait_for(&self, node: usize) -> Ticket {
         let (own, queue) = (&self.shape.nodes[node], &self.queues[node]);
         let has_several_makers = own.kind == Kind::Source && self.shape.has_several_makers(own.level);
         let maker = has_several_makers.then(|| self.queues[1].oldest_unfinished()).flatten();
         let of_later_makers =
             maker.map_or(Ticket::MAX, |maker| Ticket::from(maker.number + maker.len() as u64) << u64::BITS);
-        queue.waiting.first_ticket().min(queue.running.first_ticket()).min(of_later_makers)
+        queue.first_to_wait_for().min(of_later_makers)
     }
 
     fn retire(&mut self, node: usize, batch: &Batch) {
@@ -408,7 +408,7 @@ impl Board {
     /// Passes on the results whose turn has come.
     pub fn collect(&mut self, node: usize) {
         if self.queues[node].collector.held.len() > 0 {
-            let unfinished = self.oldest_unfinished(node);
+            let unfinished = self.first_to_wait_for(node);
             while let Some(batch) = self.queues[node].collector.pop(unfinished) {
                 self.pass_on(node, batch);
             }

@@ -16,7 +16,7 @@ pub enum Order {
 }
 
 pub(super) struct Collector {
-    order: Order,
+    pub order: Order,
     /// The results that wait for an earlier one.
     pub held: Batches,
 }
@@ -42,14 +42,9 @@ impl Collector {
         }
     }
 
-    /// Whether a result may go on, if the oldest item that it could wait for has the ticket `oldest`.
-    pub fn lets_pass(&self, ticket: Ticket, oldest: Ticket) -> bool {
-        ticket < oldest || self.order == Order::Any
-    }
-
-    /// The next result that may go on, if the oldest item that is unfinished has the ticket `unfinished`.
+    /// The next result that may go on, if the oldest item that it must wait for has the ticket `unfinished`.
     pub fn pop(&mut self, unfinished: Ticket) -> Option<Box<Batch>> {
-        self.lets_pass(self.held.first_ticket(), unfinished).then(|| self.held.pop())?
+        (self.held.first_ticket() < unfinished).then(|| self.held.pop())?
     }
 
     /// Under `ordered(key)`, takes out the results that no earlier item of their key is in front of. That cuts batches up.

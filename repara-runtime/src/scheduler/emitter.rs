@@ -115,6 +115,7 @@ impl Emitter {
             }
         }
         (batch.pending, batch.survivors) = (sorted.places.len(), sorted.passing);
+        batch.has_results = false;
         batch.live = batch.live.min(batch.pending + sorted.passing);
         self.queued += batch.pending;
         self.turn = self.turn.map(|turn| (turn + batch.pending) % lanes);

@@ -63,6 +63,7 @@ impl Level {
             sorted: None,
             pending: 0,
             survivors: 0,
+            has_results: false,
         })
     }
 

@@ -164,6 +164,8 @@ impl<'a> Port<'a> {
             queue.away.extend((copies > 0).then_some((item.ticket(0), copies)));
             queue.finish_share(item, usize::from(!next.has_ended()), &mut finished);
         }
+        // A host answers in any order, and the collector knows of none of these yet.
+        finished.sort_by_key(|batch| batch.ticket);
         for batch in finished {
             state.board.hold(self.node, batch);
         }

@@ -90,6 +90,18 @@ impl StageQueue {
         self.waiting.first().into_iter().chain(self.running.first()).min_by_key(|batch| batch.ticket)
     }
 
+    /// The ticket that a result must be before in order to go on. Without an order that is any, but results go on as they
+    /// are finished, which keeps those of one key in order. So none passes one that a batch in the lanes still holds.
+    pub fn first_to_wait_for(&self) -> Ticket {
+        match self.collector.order {
+            Order::Total | Order::ByKey => self.waiting.first_ticket().min(self.running.first_ticket()),
+            Order::Any if !self.may_hold_items_back() => Ticket::MAX,
+            Order::Any => {
+                self.running.from(0).find(|batch| batch.has_results).map_or(Ticket::MAX, |batch| batch.ticket)
+            }
+        }
+    }
+
     /// The batches that may have its oldest item. If they came in order, that is one of the first ones.
     pub fn oldest(&self, are_in_order: bool) -> impl Iterator<Item = &Batch> {
         let most = if are_in_order { 1 } else { usize::MAX };
@@ -118,6 +130,7 @@ impl StageQueue {
             counted += count;
             batch.pending -= count;
             batch.survivors += live.min(count);
+            batch.has_results |= live > 0;
             if batch.pending == 0 {
                 let ticket = batch.ticket;
                 let mut batch = self.running.remove(ticket);
@@ -166,7 +179,9 @@ impl StageQueue {
                 let pending = row.partition_point(|&ticket| ticket < rest.end());
                 let count = (row[pending - 1] + 1 - rest.ticket) as usize;
                 let [mut stalled, rest] = self.split(rest, count);
-                stalled.iter_mut().for_each(|stalled| stalled.pending = pending);
+                if let Some(stalled) = &mut stalled {
+                    (stalled.pending, stalled.has_results) = (pending, false);
+                }
                 self.running.extend(stalled);
                 (row, batch) = (&row[pending..], rest.or_else(|| dealt.pop()));
             }

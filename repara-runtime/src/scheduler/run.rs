@@ -342,7 +342,7 @@ impl Run {
         self.pool.heartbeat.forget(&**self);
         let mut state = self.state.lock();
         state.is_closed = true;
-        self.dispatch(state);
+        self.guarded(|| self.dispatch(state));
     }
 
     /// Ends the run, once no item is in flight, and returns its earliest panic. A helper may still hold the run for a

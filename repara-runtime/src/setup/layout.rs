@@ -89,7 +89,9 @@ impl Setup<'_> {
         let is_carried = carriage != Carriage::None
             && !(is_dedicated || watches_each_item || self.home == Home::Thread || options.capacity.is_some())
             && stages.get(1).is_some_and(|first| !first.is_fused);
-        if is_carried && carriage == Carriage::ReadAnywhere {
+        // Beside a stage of the caller's, the source keeps a thread that can run all the others.
+        let may_move = self.home == Home::Any || is_carried && carriage == Carriage::ReadAnywhere;
+        if may_move && !is_dedicated && stages[1..].iter().all(|stage| stage.place != Place::Caller) {
             stages[0].place = Place::Pool;
         }
         let stack_size = options.stack_size.unwrap_or_else(cores::stack_like_this_threads);
@@ -116,18 +118,14 @@ impl Setup<'_> {
     fn shape_of(&self, at: usize, is_dedicated: bool, is_after_workers: bool) -> StageShape {
         let (stage, is_sequential) = (&self.stages[at], self.is_sequential());
         let has_caller_stage = !is_sequential && self.stages.iter().any(|stage| stage.kind == Kind::Caller);
-        let is_source_moved = match self.home {
-            Home::Source => has_caller_stage,
-            Home::Any => !is_sequential,
-            Home::Thread | Home::Task => false,
-        };
+        let is_source_moved = has_caller_stage && matches!(self.home, Home::Source | Home::Any);
         let awaits = stage.as_farm().is_some_and(|farm| farm.awaits);
         let is_at_home =
             if at == 0 { !is_source_moved } else { matches!(stage.kind, Kind::Caller | Kind::Local) || awaits };
         let place = match self.hosts(at) {
             Some(_) => Place::Remote,
             None if is_at_home || is_sequential => Place::Caller,
-            None if is_dedicated || at == 0 && self.home == Home::Source => Place::Dedicated,
+            None if is_dedicated || at == 0 => Place::Dedicated,
             None => Place::Pool,
         };
         let wants_fusing =
@@ -224,7 +222,7 @@ impl Setup<'_> {
             name: stage.name.to_owned(),
             farm: stage.as_farm().map(|farm| (farm.routing, farm.order)),
             is_hidden: stage.kind == Kind::Hidden,
-            is_caller: stage.kind == Kind::Caller && self.home == Home::Source,
+            is_caller: stage.kind == Kind::Caller && matches!(self.home, Home::Source | Home::Any),
             is_fused: shape.is_fused,
             inner_loops: stage.inner_loops.into(),
             workers: self.hosts(at).map_or(shape.workers, |(hosts, _)| hosts),
