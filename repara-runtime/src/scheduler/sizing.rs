@@ -96,6 +96,12 @@ impl Costs {
         (self.batch_time / self.highest([node].into_iter())).max(1.0) as usize
     }
 
+    /// How many of a node's workers it takes to keep one of the `next` node busy.
+    pub fn feeders(&self, node: usize, next: usize) -> usize {
+        let ratio = self.of_nodes[node].zip(self.of_nodes[next]).map(|(own, next)| (own / next).ceil() as usize);
+        ratio.unwrap_or(usize::MAX).min(self.shape.nodes[node].shape.workers)
+    }
+
     /// The fewest items that are worth a batch of their own. A short call gets one batch for each core.
     fn shortest(&self, cost: f64) -> usize {
         // The first thread has a start on the others, which must be woken.

@@ -3,7 +3,7 @@
 use super::batch::ThreadMark;
 use super::board::{Board, Choice, Lease};
 use super::shape::{Kind, Node, Place};
-use crate::constants::{STARVATION, TICK, WAKE_UP};
+use crate::constants::{QUEUE_DEPTH, STARVATION, TICK, WAKE_UP};
 use crate::pool::{Notifier, Pool, Urgency};
 use std::sync::Arc;
 
@@ -128,12 +128,13 @@ impl Roster<'_> {
             }
             let Some(offer) = board.offer(at, worker, thread) else { continue };
             let is_last = node.next.is_none() && node.shape.workers == 1;
+            let half_full = || board.costs.feeders(at - 1, at).min(board.shape.cores()).max(QUEUE_DEPTH);
             let rank = match offer.is_own {
                 _ if is_duty => Rank::Duty,
                 true if node.kind == Kind::Emitter => Rank::Duty,
                 true => Rank::Own,
                 // A last stage that waited for each batch's own thread would fall behind, until it held them all up.
-                false if is_last && board.queues[at].waiting.len() >= board.shape.cores() => Rank::Own,
+                false if is_last && board.queues[at].waiting.len() >= half_full() => Rank::Own,
                 false if is_last => Rank::EndOfOther,
                 false => Rank::Other,
             };

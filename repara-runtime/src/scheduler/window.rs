@@ -76,7 +76,7 @@ impl Board {
         // An emitter's queue counts as part of its farm's.
         next += usize::from(kind == Kind::Emitter);
         let (shape, queue) = (&self.shape.nodes[next].shape, &self.queues[next]);
-        let workers = shape.workers.max(own.shape.workers);
+        let workers = shape.workers.max(self.costs.feeders(node, next));
         match kind {
             Kind::Emitter if !shape.awaits => {
                 for later in [&self.queues[next - 1].collector.held, &queue.running, &queue.collector.held] {
