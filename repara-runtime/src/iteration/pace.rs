@@ -162,10 +162,6 @@ impl Pace {
             && memory.only_computes.load(Relaxed)
             && !pool.can_spare(Urgency::IfIdle, layout.settings.needs.allowed.parallelism);
         self.mode = if is_crowded_out && !is_numbered { Mode::Alone } else { tuner.mode() };
-        static FORCE: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| std::env::var_os("FORCE").is_some()); // TEMP
-        if *FORCE {
-            self.mode = Mode::Shared;
-        } // TEMP
         self.is_inline = self.mode == Mode::Alone && !is_numbered;
         if let Some(run) = context.run.filter(|_| is_numbered) {
             // It keeps its queue, so that other workers can take over if an item blocks. But quick items are left to the caller.

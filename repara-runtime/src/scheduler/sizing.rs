@@ -104,10 +104,8 @@ impl Costs {
 
     /// The fewest items that are worth a batch of their own. A short call gets one batch for each core.
     fn shortest(&self, cost: f64) -> usize {
-        // The first thread has a start on the others, which must be woken.
-        let start = (WAKE_UP as f64 / cost) as usize;
-        let share = self.items_at_start.saturating_add(start).div_ceil(self.shape.cores());
-        share.min((SPIN as f64 / cost) as usize).max(start)
+        let share = self.items_at_start.div_ceil(self.shape.cores());
+        share.clamp((WAKE_UP as f64 / cost) as usize, (SPIN as f64 / cost) as usize)
     }
 
     /// The items of a new batch. Towards the end of the source they get fewer, so that the threads finish together.

@@ -134,7 +134,7 @@ impl Roster<'_> {
                 true if node.kind == Kind::Emitter => Rank::Duty,
                 true => Rank::Own,
                 // A last stage that waited for each batch's own thread would fall behind, until it held them all up.
-                false if is_last && board.queues[at].waiting.len() >= half_full() => Rank::Own,
+                false if is_last && board.queues[at].waiting.len() > half_full() => Rank::Own,
                 false if is_last => Rank::EndOfOther,
                 false => Rank::Other,
             };
