@@ -66,7 +66,7 @@ impl RateLimiter {
         Self { interval, credit: Duration::ZERO, due: Duration::ZERO }
     }
 
-    /// Lets up to so many `items` through at once after a lull, as a token bucket of that size does. The default is 1.
+    /// Lets up to `items` through at once after a lull, as a token bucket of that size does. The default is 1.
     #[must_use]
     pub fn burst(self, items: u32) -> Self {
         Self { credit: self.interval.saturating_mul(items.saturating_sub(1)), ..self }

@@ -80,14 +80,14 @@ pub enum MadeOf {
     Unknown,
     /// It is declared alone, with this type or none, and hasn't been given a value.
     Unset(Option<Rc<Type>>),
-    /// It is this value or a part of it, in which so many variables were declared.
+    /// It is this value or a part of it, in which this many variables were declared.
     Value(Rc<Expr>, usize),
 }
 
 /// Code that may run after the point reached.
 #[derive(Clone)]
 pub struct Sequel {
-    /// It sees so many of the variables.
+    /// It sees this many of the variables.
     pub declared: usize,
     /// A jump to one of these labels passes it over.
     pub labels: Vec<Lifetime>,
@@ -139,13 +139,13 @@ pub struct Surroundings {
 /// What the closures, loops and farms around a point mean for it.
 #[derive(Clone, Default)]
 pub struct Level {
-    /// So many variables are outside the closure or the annotated loop that it is in.
+    /// This many variables are outside the closure or the annotated loop that it is in.
     pub captured: usize,
-    /// So many are outside the closure alone, and so outlive a `return`.
+    /// This many are outside the closure alone, and so outlive a `return`.
     pub outside_closure: usize,
     /// That closure has taken them by `move`, and runs once at most.
     pub owns_captures: bool,
-    /// So many are outside the farm that it is in. Of those, only the farm's own may be changed.
+    /// This many are outside the farm that it is in. Of those, only the farm's own may be changed.
     pub outside_farm: usize,
     pub own_of_farm: Vec<Ident>,
     /// What a `return` takes, in an `async` function. An executor's attribute may hide that from type inference.

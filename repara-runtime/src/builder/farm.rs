@@ -42,7 +42,7 @@ pub struct FarmBuilder<B, T, R = OnDemand, K = Unkeyed, S = (), P = ()> {
     private: P,
 }
 
-/// The pipeline before the farm, and what the engine is told of the farm.
+/// The pipeline before the farm, and what the scheduler is told of the farm.
 struct Declared<B, T> {
     before: B,
     name: String,

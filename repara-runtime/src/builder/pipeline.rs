@@ -18,7 +18,7 @@ use std::panic::Location;
 
 /// A source and the stages after it. `T` is what the last stage hands on, and `X` what a stage may stop the run with.
 ///
-/// It runs on the same engine as the attributes, with their guarantees: stages may borrow, output keeps its order, and the
+/// It runs on the same scheduler as the attributes, with their guarantees: stages may borrow, output keeps its order, and the
 /// earliest stop or panic wins.
 ///
 /// ```

@@ -145,7 +145,7 @@ impl<'a, T: Clone, Proven: Answer, Rest: Buffers> Buffers for (Buffer<'a, T, Pro
         // SAFETY: the slot holds no iteration, so nothing else refers to what it keeps.
         let (own, rest) = unsafe { kept.as_mut() };
         let lease = Lease { buffer: NonNull::from(&self.0), kept: own.into(), length_at_cut: None };
-        // SAFETY: as above.
+        // SAFETY: the rest is kept in the same empty slot.
         (lease, unsafe { self.1.spares(rest.into()) })
     }
 }

@@ -1,4 +1,4 @@
-//! One call of a loop, whatever its types. It moves each level between running inline and feeding the engine.
+//! One call of a loop, whatever its types. It moves each level between running inline and feeding the scheduler.
 
 use super::launch;
 use super::pace::{Context, Pace, Progress, Site, Split};

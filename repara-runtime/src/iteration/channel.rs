@@ -127,7 +127,7 @@ impl<I: Header> Header for Watched<'_, I> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn next_item(&mut self, here: Option<Here>) -> Option<I::Item> {
         self.source.enter(here);
-        // SAFETY: the caller answers for it.
+        // SAFETY: this thread has the source's turn, and `here` is its poll.
         let mut next = || unsafe { self.items.next_item(here) };
         next().or_else(|| (self.polls && self.source.may_have_been_fed()).then(next)?)
     }

@@ -1,6 +1,6 @@
 //! Puts the text of a loop's items out in the program's order.
 //!
-//! 1. The oldest item prints at once. Any other leaves its text in the ledger, and it is *due* once the engine's frontier
+//! 1. The oldest item prints at once. Any other leaves its text in the ledger, and it is *due* once the scheduler's frontier
 //!    has reached it. Whichever thread finds text due prints it.
 //! 2. A helper prints only once it is known that the caller doesn't hold a stream that the loop prints to. Until then the text stays due.
 //! 3. While a thread polls an iteration, a thread-local says which item that is. So a closure's text finds its item too.
@@ -23,7 +23,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
-/// With so many bytes waiting, the source stops until they are printed.
+/// With this many bytes waiting, the source stops until they are printed.
 const MOST_BYTES: usize = 4 << 20;
 
 /// Calls the user's own macro, which needn't be the standard one.
@@ -50,7 +50,7 @@ pub(super) struct Outlet {
 
 // SAFETY: a console is `Sync`.
 unsafe impl Send for Outlet {}
-// SAFETY: as above.
+// SAFETY: it only shares the console, which is `Sync`.
 unsafe impl Sync for Outlet {}
 
 thread_local!(static OUTLET: Cell<Option<Outlet>> = const { Cell::new(None) });

@@ -40,7 +40,7 @@ pub struct Here {
 // SAFETY: it is never used after the poll that gave it, so never on another thread.
 unsafe impl Send for Here {}
 
-/// Nobody wakes an iteration at a cut: the engine knows from its step where it waits. So the waker carries a `Here`, and
+/// Nobody wakes an iteration at a cut: the scheduler knows from its step where it waits. So the waker carries a `Here`, and
 /// passes the user's own awaits on to the waker in that step. It is only ever lent, so it is never woken by value.
 static THROUGH_THE_STEP: RawWakerVTable = RawWakerVTable::new(
     |here| {
@@ -49,7 +49,7 @@ static THROUGH_THE_STEP: RawWakerVTable = RawWakerVTable::new(
         RawWaker::new(clone.data(), clone.vtable())
     },
     drop,
-    // SAFETY: as above.
+    // SAFETY: only `poll` makes a waker with this table.
     |here| unsafe { waker_of(here) }.wake_by_ref(),
     drop,
 );
@@ -57,7 +57,7 @@ static THROUGH_THE_STEP: RawWakerVTable = RawWakerVTable::new(
 /// # Safety
 /// `here` is the data of a waker from [`poll`].
 unsafe fn waker_of<'a>(here: *const ()) -> &'a Waker {
-    // SAFETY: the caller answers for it.
+    // SAFETY: the data points to the poll's `Here`, which outlives that waker.
     let step = unsafe { (*here.cast::<Here>()).step() };
     step.waker.expect("a macro awaits in a stage that shows no `.await`: write the `.await` in the stage itself")
 }
@@ -150,7 +150,7 @@ impl Here {
     /// The context is from [`poll`].
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) unsafe fn of(context: &Context) -> Self {
-        // SAFETY: the caller answers for it.
+        // SAFETY: `poll` has put a `Here` in the context's waker.
         unsafe { *context.waker().data().cast::<Self>() }
     }
 

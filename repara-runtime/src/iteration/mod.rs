@@ -2,7 +2,7 @@
 //!
 //! | file | job |
 //! | --- | --- |
-//! | `stream`, `program` | the loop that makes the futures, and polls them inline or gives them to the engine |
+//! | `stream`, `program` | the loop that makes the futures, and polls them inline or gives them to the scheduler |
 //! | `task` | the same for a loop that awaits |
 //! | `headers`, `lines`, `feeder` | a loop's header, those whose items any thread may begin, and how the scheduler calls them |
 //! | `call`, `pace`, `launch` | what one call does whatever its types: choose between the two, and start threads |
@@ -16,7 +16,7 @@
 //!
 //! # Safety
 //! Whatever takes a [`Here`] must be called in the poll that gave it, by an iteration of the stream that it belongs to,
-//! and in the stage that it was declared for. The engine then makes sure that no other thread is in that stage's turn, or
+//! and in the stage that it was declared for. The scheduler then makes sure that no other thread is in that stage's turn, or
 //! has that worker or shard. The macro's expansion keeps to this, and so do the builder and `#[map]`.
 
 #![allow(unsafe_code, reason = "stages take turns at the user's variables, which no borrow can express")]

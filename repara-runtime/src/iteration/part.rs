@@ -23,7 +23,7 @@ pub(crate) trait FarmPart {
 
     /// Gives the user's variables back.
     unsafe fn finish(&self, cleanup: &mut Cleanup) -> Option<Fault> {
-        // SAFETY: the caller answers for it.
+        // SAFETY: no item is in the farm.
         unsafe { self.merge(cleanup) };
         None
     }
@@ -79,7 +79,7 @@ impl<L: Locals> PerWorker<L> {
     /// # Safety
     /// No worker is using its locals.
     pub(crate) unsafe fn resize(&self, workers: usize, cleanup: &mut Cleanup) {
-        // SAFETY: the caller answers for it.
+        // SAFETY: no worker is using its locals.
         let (locals, parts) = unsafe { (&mut *self.locals.get(), &mut *self.parts.get()) };
         if parts.len() == workers {
             return;
@@ -97,7 +97,7 @@ impl<L: Locals> PerWorker<L> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     #[allow(clippy::mut_from_ref, reason = "each worker has its own")]
     pub(crate) unsafe fn of(&self, worker: usize) -> &mut L::Part {
-        // SAFETY: the caller answers for it, and nobody resizes while a worker is taken.
+        // SAFETY: this thread has the worker, and nobody resizes while one is taken.
         unsafe { &mut *(&*self.parts.get())[worker].get() }
     }
 
@@ -112,7 +112,7 @@ impl<L: Locals> PerWorker<L> {
     /// Nobody else is using the locals, or resizing it. Workers may be using their parts.
     #[allow(clippy::mut_from_ref, reason = "the caller has a lock for it")]
     pub(crate) unsafe fn locals_mut(&self) -> &mut L {
-        // SAFETY: the caller answers for it.
+        // SAFETY: no other thread is using the locals.
         unsafe { &mut *self.locals.get() }
     }
 
@@ -120,7 +120,7 @@ impl<L: Locals> PerWorker<L> {
     /// Nobody is resizing it.
     #[cfg(feature = "cluster")]
     pub(crate) unsafe fn locals(&self) -> &L {
-        // SAFETY: the caller answers for it.
+        // SAFETY: nobody is resizing them, which alone changes them.
         unsafe { &*self.locals.get() }
     }
 }
@@ -134,12 +134,12 @@ impl<L: Locals> FarmPart for PerWorker<L> {
     }
 
     unsafe fn merge(&self, cleanup: &mut Cleanup) {
-        // SAFETY: as above.
+        // SAFETY: no item is in the farm.
         unsafe { self.resize(1, cleanup) };
     }
 
     unsafe fn finish(&self, cleanup: &mut Cleanup) -> Option<Fault> {
-        // SAFETY: as above.
+        // SAFETY: no item is in the farm.
         unsafe { self.resize(0, cleanup) };
         None
     }

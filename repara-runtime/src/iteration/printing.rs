@@ -103,7 +103,7 @@ impl<I: Header> Header for Printing<I> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn next_item(&mut self, here: Option<Here>) -> Option<I::Item> {
-        // SAFETY: the caller answers for it.
+        // SAFETY: this thread has the source's turn, and `here` is its poll.
         unsafe {
             let _entered = here.and_then(|here| here.enter_console());
             self.0.next_item(here)
@@ -122,7 +122,7 @@ impl MapConsole {
     /// # Safety
     /// The result is dropped at the end of the piece.
     pub unsafe fn enter(&self) -> Entered {
-        // SAFETY: the caller answers for it.
+        // SAFETY: a piece ends before its map does, and pieces on one thread nest.
         unsafe { self.0.enter(None) }
     }
 }

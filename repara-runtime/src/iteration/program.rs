@@ -1,4 +1,4 @@
-//! An iteration's future as the engine calls it, and where the values of exits are kept.
+//! An iteration's future as the scheduler calls it, and where the values of exits are kept.
 
 use super::buffers::Buffers;
 use super::cut::{self, Here};
@@ -121,7 +121,7 @@ impl<R, A, H, B: Fn(A) -> H> Exits<R, A, H, B> {
     ) {
         // If it might have to be dropped here, the compiler would keep it in memory.
         let value = ManuallyDrop::new(value);
-        // SAFETY: the caller answers for it.
+        // SAFETY: the place is empty, and the future stays there until it has ended or is dropped.
         unsafe {
             place.write(make(Input { is_taken: false, spares, value: PhantomData }));
             self.poll(Pin::new_unchecked(&mut *place.as_ptr()), here.with_value(&*value));
@@ -135,7 +135,7 @@ impl<R, A, H, B: Fn(A) -> H> Exits<R, A, H, B> {
         // SAFETY: the step is this poll's. The flag is false already, but the compiler can't see that.
         unsafe { here.step() }.must_wait = false;
         if let Poll::Ready(returned) = cut::poll(future, here) {
-            // SAFETY: the caller answers for it.
+            // SAFETY: the step is this poll's.
             self.leave(unsafe { here.step() }, (self.returned)(returned));
         }
     }
@@ -166,7 +166,7 @@ impl<F, K: Buffers> Contents<F, K> {
     /// The slot has these contents.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn kept(slot: Slot) -> NonNull<K::Kept> {
-        // SAFETY: the caller answers for it.
+        // SAFETY: the slot has these contents, so the field is inside it.
         unsafe { NonNull::new_unchecked(&raw mut (*slot.0.cast::<Self>().as_ptr()).kept) }
     }
 

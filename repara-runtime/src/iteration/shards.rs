@@ -116,7 +116,7 @@ impl<P: Partition> FarmPart for Shards<'_, P> {
     }
 
     unsafe fn merge(&self, cleanup: &mut Cleanup) {
-        // SAFETY: as above.
+        // SAFETY: no item is in the farm, so no thread has a shard.
         let (state, shards) = unsafe { (&mut *self.state.get(), &mut *self.shards.get()) };
         let Rest { dealt, .. } = std::mem::replace(&mut *self.rest.lock(), Rest { asked: 0, dealt: Vec::new() });
         state.merge_shards(dealt, cleanup);

@@ -30,7 +30,7 @@ pub enum End<A> {
     Done,
     /// By a `continue`.
     Skipped,
-    /// By ending so many inner loops.
+    /// By ending this many inner loops.
     Loops(u8),
     Left(A),
     /// It has called `leave_at_home`.
@@ -58,7 +58,7 @@ pub fn made_by<X, F>(_: &impl Fn(X) -> F) -> F {
 
 /// One call of an annotated loop. `R`, `A`, `H` and `B` are as in `Exits`.
 pub struct Stream<'a, R, A, H, B> {
-    /// It is dropped first, since the engine points to the exits until it is closed.
+    /// It is dropped first, since the scheduler points to the exits until it is closed.
     pub(super) call: Call<'a>,
     pub(super) exits: Exits<R, A, H, B>,
 }
@@ -88,7 +88,7 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
         make: impl Fn(Input<I::Item, K::Spares>) -> F,
     ) -> Result<Option<H>, Error> {
         self.call.begin(I::CARRIAGE)?;
-        // SAFETY: the caller answers for it.
+        // SAFETY: this is the one call, and the futures and the header may go where the setup says.
         let (_, _items) = unsafe { self.drive(0, None, &mut false, items, (&buffers, variables), &make) };
         self.outcome()
     }
@@ -112,7 +112,7 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
         (buffers, variables): (K, impl Variables),
         make: impl Fn(Input<I::Item, K::Spares>) -> F,
     ) -> Option<H> {
-        // SAFETY: the caller answers for it.
+        // SAFETY: `try_run` has the conditions of this function.
         match unsafe { self.try_run(items, (buffers, variables), make) } {
             Ok(exit) => exit,
             Err(error) => error.raise(),
@@ -148,7 +148,7 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
         outer.has_left |= ending.has_left;
     }
 
-    /// Makes all the items of one loop, in stretches that are inline or that go to the engine. Gives the header back,
+    /// Makes all the items of one loop, in stretches that are inline or that go to the scheduler. Gives the header back,
     /// to be dropped while a stage's panic unwinds.
     #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn drive<I: Header, K: Buffers, F: Future<Output = R>>(
@@ -249,7 +249,7 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
                 step.next = Next::at(Next::SKIPPED);
             }
         });
-        // SAFETY: the caller answers for it, and the stream waits for its copies.
+        // SAFETY: what the future borrows lasts as long as the stream, which waits for its copies.
         ItemCopy(to, unsafe { std::mem::transmute::<Box<dyn FnMut(&mut Step) + '_>, Multicast>(poll) })
     }
 }

@@ -72,16 +72,16 @@ where
 }
 
 // What the expansion holds across its await. Each was checked to be `Send` where it was made, and is then used only in polls.
-// SAFETY: as above. An exit's value may wait in it from one poll to the next.
+// SAFETY: its parts were checked where they were made. An exit's value may wait in it from one poll to the next.
 unsafe impl<R, A, H: Send, B: Send> Send for Stream<'_, R, A, H, B> {}
 // SAFETY: its methods are unsafe.
 unsafe impl<R, A, H: Send, B: Sync> Sync for Stream<'_, R, A, H, B> {}
 
 macro_rules! used_only_in_polls {
     ($([$($generics:tt)*] $type:ty,)*) => {$(
-        // SAFETY: as above.
+        // SAFETY: it was checked to be `Send` where it was made.
         unsafe impl<$($generics)*> Send for $type {}
-        // SAFETY: as above.
+        // SAFETY: it is used only in polls, which have the future to themselves.
         unsafe impl<$($generics)*> Sync for $type {}
     )*};
 }

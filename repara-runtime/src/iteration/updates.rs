@@ -15,7 +15,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-/// The ledger asks the engine for its frontier once in so many updates.
+/// The ledger asks the scheduler for its frontier once in this many updates.
 const BETWEEN_LOOKS: usize = 64;
 
 /// What an item has made of one written update, or of all those in one loop inside it.
@@ -164,7 +164,7 @@ impl<'a, T, F: Fn(&mut T, T, usize)> Total<'a, T, F> {
     /// All earlier updates have been applied, and no later one is being applied.
     #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn apply(&self, nth: usize, operand: T) {
-        // SAFETY: the caller answers for it.
+        // SAFETY: updates are applied one at a time, so no other thread has the variable.
         self.combine(unsafe { self.variable.reference(&Turn) }, operand, nth);
     }
 
@@ -188,7 +188,7 @@ impl<'a, T, F: Fn(&mut T, T, usize)> Total<'a, T, F> {
     unsafe fn apply_up_to(&self, spot: Spot) {
         self.with_ledger(|waiting| {
             while let Some((_, (nth, operand))) = waiting.ledger.take_up_to(spot) {
-                // SAFETY: the caller answers for it.
+                // SAFETY: the ledger gives the updates in order, and its lock keeps other threads out.
                 unsafe { self.apply(nth, operand) };
             }
         });
@@ -238,7 +238,7 @@ impl<'a, 'v, T, F: Fn(&mut T, T, usize), const N: usize> Updates<'a, 'v, T, F, N
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn apply(&mut self) {
         let total = self.total;
-        // SAFETY: the caller answers for it.
+        // SAFETY: the last stage has its items one at a time and in order.
         unsafe {
             if let Some(spot) = self.spot
                 && self.are_pending()
@@ -288,7 +288,7 @@ impl<'a, 'v, T, F: Fn(&mut T, T, usize), const N: usize> Updates<'a, 'v, T, F, N
             Some(spot) => total.with_ledger(|own| self.drain(|nth, operand| own.ledger.add(spot, (nth, operand)))),
             // SAFETY: the item is the only one.
             None if std::thread::panicking() => drop(catch(|| unsafe { self.apply() })),
-            // SAFETY: as above.
+            // SAFETY: the item is the only one.
             None => unsafe { self.apply() },
         }
     }

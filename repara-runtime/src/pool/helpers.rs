@@ -24,7 +24,7 @@ pub(crate) enum Urgency {
     IfIdle,
     /// It gets one unless a great many loops are running.
     Usual,
-    /// Its stages block, or it has asked for so many.
+    /// Its stages block, or it has asked for that number of workers.
     Required,
 }
 

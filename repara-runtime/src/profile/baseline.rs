@@ -1,4 +1,4 @@
-//! How much dearer the stages are on threads than in the plain loop, where they share no allocator, lock or cache line.
+//! How much costlier the stages are on threads than in the plain loop, where they share no allocator, lock or cache line.
 //!
 //! The tuner now and then runs a loop inline. The start of each such stretch is compared with the time on threads just
 //! before it, since a stream's items may change as it goes on.

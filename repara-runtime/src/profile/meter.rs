@@ -1,4 +1,4 @@
-//! The engine's observer. It counts every item and times every batch, and times a sample of single items.
+//! The scheduler's observer. It counts every item and times every batch, and times a sample of single items.
 
 use super::asked::ASKED;
 use super::pacing::DUE;
@@ -17,11 +17,11 @@ use std::time::{Duration, Instant};
 
 /// A burst of samples takes a microsecond or two. Each stage of a loop adds this to the time between them.
 const SPACING: Duration = Duration::from_micros(200);
-/// Showing an item costs about 70 ns, so a stage may show one for so many nanoseconds of its work.
+/// Showing an item costs about 70 ns, so a stage may show one for this many nanoseconds of its work.
 const WORK_FOR_EACH_SHOWN: i64 = 8000;
 /// Inline it costs about 15 ns.
 const INLINE_WORK_FOR_EACH_SHOWN: u64 = 1000;
-/// It begins with the credit for so many.
+/// It begins with the credit for this many.
 const FIRST_SHOWN: i64 = 64;
 
 /// Only the thread that holds a worker uses its meter, so the lock is never contended.

@@ -138,7 +138,7 @@ impl StageTally {
         1.0 + if self.shape.inner_loops > 0 { self.items_out as f64 / self.items_in.max(1) as f64 } else { 0.0 }
     }
 
-    /// The part of its work that the plain loop would have too, if work on threads is dearer by this factor.
+    /// The part of its work that the plain loop would have too, if work on threads is costlier by this factor.
     pub fn plain_share(&self, inflation: f64) -> f64 {
         let inline = self.inline.as_secs_f64() / self.spent.work().as_secs_f64().max(1e-12);
         inline + (1.0 - inline) / inflation

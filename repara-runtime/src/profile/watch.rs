@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::time::{Duration, Instant};
 
-/// An item's birth is kept until so many later ones have been made.
+/// An item's birth is kept until this many later ones have been made.
 const BIRTHS: usize = 1 << 16;
 /// Enough for a sample.
 const SAMPLED_BIRTHS: usize = 1 << 12;

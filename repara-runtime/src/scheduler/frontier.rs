@@ -41,6 +41,6 @@ pub(crate) trait Output: Any + Send + Sync {
     /// The caller, with no item in flight, makes all that are due. It panics if one has failed.
     fn finish(&self);
 
-    /// Whether so many are waiting that the source should stop until they are made.
+    /// Whether the source should stop until those that are waiting have been made.
     fn is_full(&self) -> bool;
 }

@@ -22,7 +22,7 @@ impl Dice {
     }
 }
 
-/// After so many batches of a call, only one in `THINNED` is small or delayed, so that a long loop still ends soon.
+/// After this many batches of a call, only one in `THINNED` is small or delayed, so that a long loop still ends soon.
 const THOROUGH: u64 = 20_000;
 const THINNED: u64 = 16;
 

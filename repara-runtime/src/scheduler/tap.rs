@@ -10,7 +10,7 @@ pub(crate) struct Tap {
     /// For each level, the stage that its items begin in.
     sources: [u8; MOST_LEVELS],
     innermost: usize,
-    /// So many more items are shown to the observer.
+    /// This many more items are shown to the observer.
     to_show: AtomicU64,
     taken: [AtomicU64; 256],
     handed_on: [AtomicU64; 256],

@@ -166,7 +166,7 @@ impl Options {
         self
     }
 
-    /// Gives a farm so many workers, whatever its attribute says. With 0 the runtime chooses.
+    /// Sets the number of a farm's workers, whatever its attribute says. With 0 the runtime chooses.
     pub fn workers(mut self, farm: &str, workers: usize) -> Self {
         self.workers.set(farm, workers);
         self

@@ -3,7 +3,7 @@
 use crate::sys::prefetch::prefetch;
 
 /// With thousands of keys, each buffer's end is on a page that the processor has forgotten, and a write there takes some
-/// 40 ns. So once a key has so many bytes, its items are gathered beside those of other keys, and moved a few at a time.
+/// 40 ns. So once a key has this many bytes, its items are gathered beside those of other keys, and moved a few at a time.
 const PAGE: usize = 4096;
 const MOST_GATHERED_BYTES: usize = PAGE / 6;
 

@@ -32,7 +32,7 @@ pub struct View<K, T> {
 
 // SAFETY: it shares the key and the items, and may be the last to own them.
 unsafe impl<K: Send + Sync, T: Send + Sync> Send for View<K, T> {}
-// SAFETY: as above.
+// SAFETY: it gives out only shared references to the key and the items.
 unsafe impl<K: Send + Sync, T: Send + Sync> Sync for View<K, T> {}
 
 impl<K, T> View<K, T> {

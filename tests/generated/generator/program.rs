@@ -49,7 +49,7 @@ struct Program {
     is_flat: bool,
     has_caller: bool,
     is_on_caller: bool,
-    /// The loop is one that a relay can run.
+    /// Any thread may begin the loop's items, and its farm is on demand.
     is_simple: bool,
     /// The variable that any stage may add to.
     counter: Option<String>,

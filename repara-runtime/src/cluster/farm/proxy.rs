@@ -29,7 +29,7 @@ pub(super) enum Parcel<'a> {
     Result(Outcome, &'a [u8]),
 }
 
-/// How many jobs a host may have. It doubles while the host gets through so many quickly, and halves while it doesn't.
+/// How many jobs a host may have. It doubles while the host gets through them quickly, and halves while it doesn't.
 struct Allowance {
     jobs: usize,
     range: (usize, usize),

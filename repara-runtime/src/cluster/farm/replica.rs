@@ -31,7 +31,7 @@ impl<K: Hash + Eq + Clone, T: Clone> Replicas<K, T> {
     /// # Safety
     /// The loop hasn't begun.
     pub unsafe fn of(emitter: &OnTheFly<K, T>) -> Self {
-        // SAFETY: the caller answers for it.
+        // SAFETY: the loop hasn't begun, so no thread is using the windows.
         let (size, slide) = unsafe { emitter.size_and_slide() };
         Self { size, slide, types: PhantomData }
     }

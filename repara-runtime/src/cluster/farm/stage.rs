@@ -216,21 +216,21 @@ impl<K, T, L: Shipped, J, M, Y, W> ClusterFarm<K, T, L, J, M, Y, W> {
 
 impl<K, T, L: Shipped, J, M, Y, W> FarmPart for ClusterFarm<K, T, L, J, M, Y, W> {
     unsafe fn split(&self, workers: usize, lanes: usize) {
-        // SAFETY: the caller answers for it.
+        // SAFETY: no item is in the farm.
         unsafe { self.workers.split(if self.is_sharded { lanes.max(1) } else { workers }, lanes) };
     }
 
     unsafe fn merge(&self, cleanup: &mut Cleanup) {
-        // SAFETY: as above.
+        // SAFETY: no item is in the farm.
         unsafe { self.workers.merge(cleanup) };
     }
 
     unsafe fn finish(&self, cleanup: &mut Cleanup) -> Option<Fault> {
         *self.hosts.lock() = Ok(Arc::from([]));
-        // SAFETY: as above.
+        // SAFETY: no item is in the farm.
         let check = |sent: Fingerprints| guarded(|| sent.still_hold::<L>(unsafe { &self.workers.of(0).1 })).err();
         let changed = self.sent.lock().take().and_then(check);
-        // SAFETY: as above.
+        // SAFETY: no item is in the farm.
         unsafe { self.workers.finish(cleanup) };
         self.failure.get().or(changed.as_ref()).map(|cause| self.fault(ErrorKind::Lost, cause))
     }
