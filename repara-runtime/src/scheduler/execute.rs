@@ -20,13 +20,15 @@ use crate::sys::hook;
 use crate::sys::unwind::catch;
 use std::sync::atomic::Ordering::Relaxed;
 
+type Sweep<'a> = &'a dyn Fn(&mut Cursor, &mut Step) -> Stop;
+
 /// What polling a job's items needs.
 struct Poller<'a> {
     runner: &'a Runner<'a>,
     node: &'a Node,
     /// Begins the items, in a source or a `Begin`.
-    begin: Option<&'a dyn Fn(&mut Cursor, &mut Step) -> Stop>,
-    resume: &'a dyn Fn(&mut Cursor, &mut Step) -> Stop,
+    begin: Option<Sweep<'a>>,
+    resume: Sweep<'a>,
     observer: Option<&'a dyn Observer>,
     /// How many more items the observer wants to see.
     to_show: usize,

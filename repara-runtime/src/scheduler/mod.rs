@@ -1,6 +1,8 @@
 //! Runs the iterations of a loop through its stages, on any number of threads. It knows item numbers, stages and lanes,
 //! and none of the user's types, so all but its sweeps is compiled once. `README.md`, beside this file, follows one batch.
 
+#![allow(clippy::vec_box, reason = "a batch stays in one box as it moves from queue to queue")]
+
 // Each module uses only those above it. The blank lines keep rustfmt from sorting them.
 
 mod frontier;

@@ -21,6 +21,9 @@ use std::sync::{Arc, OnceLock};
 
 pub(crate) type OnStop = Arc<dyn Fn() + Send + Sync>;
 
+/// A multicast's copies of one item, each with its lane.
+type Copies = Vec<(usize, Multicast)>;
+
 pub(super) struct State {
     pub board: Board,
     pub staff: Staff,
@@ -53,8 +56,8 @@ pub(crate) struct Run {
     pub output: OnceLock<Arc<dyn Output>>,
     /// The item of another loop that this one runs in.
     pub(super) outer: Option<Ticket>,
-    /// A multicast's copies with their lanes, by the stage and the number of the item that they enter it with.
-    pub(super) copies: Lock<HashMap<(u8, u64), Vec<(usize, Multicast)>>>,
+    /// By the stage and the number of the item that they enter it with.
+    pub(super) copies: Lock<HashMap<(u8, u64), Copies>>,
     failures: Lock<Failures>,
     /// The scheduler itself has panicked. No job begins after that, and the items in flight are leaked.
     is_broken: AtomicBool,

@@ -1,5 +1,6 @@
 //! The runtime's own pool and scheduler, compiled against loom, which tries every interleaving and memory order.
 
+#![allow(clippy::clone_on_copy, reason = "its made-up system has simpler types")]
 #![allow(dead_code, unused_imports, reason = "the models use only part of each module, out of its crate")]
 
 #[path = "../../src/constants.rs"]

@@ -2,6 +2,7 @@
 //! machine has. Only the loop's statements and the operating system are made up. All times are in nanoseconds.
 
 #![allow(dead_code, unused_imports, unexpected_cfgs, reason = "it uses only part of each module, out of its crate")]
+#![allow(clippy::clone_on_copy, clippy::drop_non_drop, reason = "its made-up system has simpler types")]
 
 #[path = "../../../repara-runtime/src/constants.rs"]
 mod constants;
