@@ -250,6 +250,21 @@ impl Batches {
         self.by_ticket.insert(self.count_before(batch.ticket), (batch.ticket, batch));
     }
 
+    /// For a batch that follows all the others. If it was cut from the end of the last, the two are one again.
+    pub fn append(&mut self, batch: Box<Batch>) {
+        let is_continued = |last: &Batch| {
+            (last.buffer_id, last.places.end, last.end()) == (batch.buffer_id, batch.places.start, batch.ticket)
+                && last.number + last.len() as u64 == batch.number
+        };
+        let Some((_, last)) = self.by_ticket.back_mut().filter(|(_, last)| is_continued(last)) else {
+            return self.insert(batch);
+        };
+        last.places.end = batch.places.end;
+        last.live += batch.live;
+        self.live += batch.live;
+        self.places += batch.len();
+    }
+
     /// The one that begins with this ticket.
     pub fn remove(&mut self, ticket: Ticket) -> Box<Batch> {
         let found = self.by_ticket.remove(self.count_before(ticket)).filter(|&(own, _)| own == ticket);

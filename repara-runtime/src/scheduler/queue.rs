@@ -59,7 +59,7 @@ impl StageQueue {
             unsafe { self.collector.expect(&batch) };
         }
         let Some(emitter) = &mut self.emitter else {
-            self.waiting.insert(batch);
+            self.waiting.append(batch);
             return None;
         };
         emitter.admit(&mut batch);

@@ -91,6 +91,8 @@ impl Board {
                 is_below(batches, 2 * self.batches_for(usize::MAX))
                     || is_below(items, self.levels[own.level + 1].in_flight + self.costs.pile(next))
             }
+            // Its results count against its own workers, in `reach`.
+            _ if own.kind == Kind::Stage && own.shape.awaits && !own.shape.has_lanes() => true,
             _ => is_below(batches, self.batches_for(workers)) || is_below(items, QUEUE_DEPTH * workers),
         }
     }
@@ -130,7 +132,7 @@ impl Board {
         };
         if farm.shape.awaits {
             // As with `buffered(n)`, a result counts until the next stage takes it.
-            let untaken = farm.next.map_or(0, |next| self.queues[next].waiting.live());
+            let untaken = farm.next.map_or(0, |next| self.untaken(next, farm.shape.workers));
             let in_lanes = if own.kind == Kind::Emitter { queue.jobs + farm_queue.collector.held.len() } else { 0 };
             let left = farm.shape.workers.saturating_sub(farm_queue.running.len() + in_lanes + items + untaken);
             return if own.kind == Kind::Emitter { left.min(1) } else { left };
@@ -139,6 +141,14 @@ impl Board {
         let has_reach =
             is_bounded || batches < 2 * self.batches_for(own.shape.workers) || items < self.costs.pile(node);
         if has_reach { usize::MAX } else { 0 }
+    }
+
+    /// The items that wait for a node. A farm has taken as many as its own queue holds, up to `most`.
+    fn untaken(&self, node: usize, most: usize) -> usize {
+        let shape = &self.shape.nodes[node].shape;
+        let has_queue = shape.workers > 1 && !shape.awaits;
+        let taken = if has_queue { self.batches_for(shape.workers) * self.costs.job_size(node) } else { 0 };
+        self.queues[node].waiting.live().saturating_sub(taken.min(most))
     }
 
     /// The job that a node other than a source has for this thread. A dedicated thread names its `worker`.
