@@ -28,6 +28,8 @@ pub trait Buffers {
     type Kept: Default;
     /// What an iteration gets.
     type Spares: Copy;
+    /// The least that a slot's spares take of the heap.
+    const BYTES: usize;
 
     unsafe fn spares(&self, kept: NonNull<Self::Kept>) -> Self::Spares;
 }
@@ -35,6 +37,7 @@ pub trait Buffers {
 impl Buffers for () {
     type Kept = ();
     type Spares = ();
+    const BYTES: usize = 0;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn spares(&self, _: NonNull<()>) {}
@@ -139,6 +142,8 @@ impl<T> Default for Kept<T> {
 impl<'a, T: Clone, Proven: Answer, Rest: Buffers> Buffers for (Buffer<'a, T, Proven>, Rest) {
     type Kept = (Kept<T>, Rest::Kept);
     type Spares = (Lease<'a, T, Proven>, Rest::Spares);
+    // One that owns memory is taken to have as much again.
+    const BYTES: usize = size_of::<CachePadded<Option<T>>>() * (1 + std::mem::needs_drop::<T>() as usize) + Rest::BYTES;
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn spares(&self, mut kept: NonNull<Self::Kept>) -> Self::Spares {

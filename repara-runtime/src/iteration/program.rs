@@ -189,6 +189,10 @@ impl<R, A, H, B: Fn(A) -> H, F: Future<Output = R>, K: Buffers, const AWAITS: bo
         Layout::new::<Contents<F, K>>()
     }
 
+    fn kept_bytes(&self) -> usize {
+        K::BYTES
+    }
+
     unsafe fn prepare(&self, slots: Slots, count: usize) {
         // SAFETY: the slots have this layout.
         (0..count).for_each(|place| unsafe { Contents::<F, K>::kept(slots.at(place)).write(K::Kept::default()) });

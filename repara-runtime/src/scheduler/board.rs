@@ -14,7 +14,7 @@ use super::queue::StageQueue;
 use super::shape::{Kind, Place, Shape};
 use super::shuffle::Shuffle;
 use super::sizing::Costs;
-use crate::constants::{BATCH_BYTES, OVERDUE, QUEUE_DEPTH};
+use crate::constants::{OVERDUE, QUEUE_DEPTH};
 use crate::pool::Notifier;
 use crate::sys::sync::AtomicU64;
 use slab::Slab;
@@ -143,8 +143,7 @@ impl Board {
         self.levels[level].program = Some(program);
         self.costs.stretch(self.work);
         let most_left = self.root.as_ref().filter(|root| root.level == level).map_or(usize::MAX, |root| root.most_left);
-        let largest =
-            (BATCH_BYTES * self.levels[level].spread / self.levels[level].slot().size()).clamp(1, u16::MAX.into());
+        let largest = self.levels[level].largest_batch();
         let (attempts, mut size) = match &mut self.shuffle {
             Some(shuffle) => [shuffle.batch_size(); 2].into(),
             None => (self.costs.job_size(node), self.costs.batch_size(level, most_left)),

@@ -5,6 +5,7 @@
 use super::batch::{Batch, Buffer, ThreadMark};
 use super::program::ProgramRef;
 use super::slot::CACHE_LINE;
+use crate::constants::BATCH_BYTES;
 use crate::sys::unwind::Cleanup;
 use std::alloc::Layout;
 use std::sync::Arc;
@@ -28,10 +29,16 @@ pub(super) struct Level {
 }
 
 impl Level {
-    pub fn slot(&self) -> Layout {
+    fn slot(&self) -> Layout {
         let layout = self.program.expect("the source has begun").layout();
         let alignment = if self.has_lanes { CACHE_LINE } else { 1 };
         layout.align_to(alignment).expect("a future is far smaller than memory").pad_to_align()
+    }
+
+    /// The most items that keep a batch in the cache.
+    pub fn largest_batch(&self) -> usize {
+        let bytes = self.slot().size() + self.program.expect("the source has begun").kept_bytes();
+        (BATCH_BYTES * self.spread / bytes).clamp(1, u16::MAX.into())
     }
 
     /// A batch of `count` empty slots, in a buffer of at most `most` places.

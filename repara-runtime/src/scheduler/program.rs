@@ -172,6 +172,11 @@ pub(crate) enum Stop {
 pub(crate) trait Program {
     fn layout(&self) -> Layout;
 
+    /// The least bytes that a slot keeps on the heap, which take room in the cache as the slot does.
+    fn kept_bytes(&self) -> usize {
+        0
+    }
+
     unsafe fn prepare(&self, _: Slots, _count: usize) {}
 
     /// Runs each iteration that waits for one of the step's stages up to its next cut.
