@@ -2,7 +2,7 @@
 //!
 //! It is all in one tuple, so that a future holds one pointer to it:
 //! `(stream, (witness, ..), (what each stage's farm keeps, ..), (lent, ..), ((total, its start), ..), (what is inferred, ..),
-//! (unaliased, ..))`.
+//! (unaliased, ..), (the target of a farm's writes, ..))`.
 
 use crate::syntax::{hidden, local};
 use proc_macro2::{Ident, Span, TokenStream};
@@ -60,4 +60,8 @@ pub fn inferred(nth: usize, span: Span) -> TokenStream {
 /// The variables that are passed as parameters, or one of them.
 pub fn unaliased(nth: Option<usize>, span: Span) -> TokenStream {
     part(0, &Vec::from_iter([6].into_iter().chain(nth)), span)
+}
+
+pub fn target(nth: usize, span: Span) -> TokenStream {
+    part(0, &[7, nth], span)
 }

@@ -161,7 +161,7 @@ impl Finder {
             return Ok(());
         }
         let stream = Stream::new(expr.clone(), (attr, markers), &self.around.level.site, Some(&as_written))?;
-        let (expansion, borrowed) = one_loop::expand((&written, &as_written), stream, &self.around, self.loops)?;
+        let (expansion, borrowed) = one_loop::expand((&written, as_written), stream, &self.around, self.loops)?;
         self.unresolved.extend(borrowed);
         *expr = syn::parse2(expansion)?;
         self.loops += 1;

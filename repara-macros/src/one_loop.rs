@@ -12,12 +12,13 @@ use syn::{Expr, Result};
 /// The loop comes as it was written, and as a `stream` in which the loops inside it have been expanded. `nth` counts the function's
 /// loops. Also returns the outer variables whose declarations must suit the loop.
 pub fn expand(
-    (written, as_written): (&Expr, &Stream),
+    (written, mut as_written): (&Expr, Stream),
     mut stream: Stream,
     around: &Surroundings,
     nth: usize,
 ) -> Result<(TokenStream, Vec<Borrowed>)> {
-    let facts = Facts::of(as_written, written, around);
+    check::reduce::leave_to_writes(&mut as_written, &mut stream, around);
+    let facts = Facts::of(&mut as_written, written, around);
     let mut checked = check::all(&facts)?;
     let rewritten = rewrite::all(&mut stream, &facts, &mut checked, nth)?;
 
@@ -29,11 +30,24 @@ pub fn expand(
     let made_mut = made_mut.map(|loan| Borrowed { name: loan.place.root.clone(), how: Taken::Lent });
     let borrowed = stream.borrowed().into_iter().chain(made_mut).collect();
 
-    let (Facts { buffers, console, .. }, Rewritten { late_exits, channels, totals }) = (facts, rewritten);
+    let (Facts { buffers, console, .. }, Rewritten { late_exits, channels, totals, writes }) = (facts, rewritten);
     let (stream, deferred, span) = (&stream, checked.deferred, hidden(stream.attr.at.span));
     let (exits, shared) = (Exits::of(stream), unaliased::find(stream, &mut segments, (&loans, &totals), around));
-    let expansion =
-        Expansion { stream, around, flow, loans, shared, buffers, console, deferred, totals, channels, exits, span };
+    let expansion = Expansion {
+        stream,
+        around,
+        flow,
+        loans,
+        shared,
+        buffers,
+        console,
+        deferred,
+        totals,
+        writes,
+        channels,
+        exits,
+        span,
+    };
     let (attrs, code) = (&stream.attrs, late_exits::around(expansion.write(segments, nth), &late_exits, span, nth));
     Ok((quote::quote!(#(#attrs)* #code), borrowed))
 }

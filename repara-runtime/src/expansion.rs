@@ -4,7 +4,7 @@ pub use crate::builder::Flow;
 #[cfg(feature = "cluster")]
 pub use crate::cluster::farm::expansion as cluster;
 pub use crate::iteration::Site;
-pub use crate::iteration::answers::{No, Yes, and, is_yes, not, or};
+pub use crate::iteration::answers::{No, Yes, and, is_yes, not, only_if, or};
 pub use crate::iteration::buffers::{Buffer, Carry};
 pub use crate::iteration::channel;
 pub use crate::iteration::console::abandon_item;
@@ -19,12 +19,15 @@ pub use crate::iteration::part::PerWorker;
 pub use crate::iteration::printing::{MapConsole, Printing, exit, flush, print};
 pub use crate::iteration::program::{Clones, Input};
 pub use crate::iteration::questions::{Spy, ask, ask_if_same, is_changed, item_of, once};
+pub use crate::iteration::reductions::{Reduced, SoFar};
 pub use crate::iteration::shards::Shards;
 pub use crate::iteration::stream::{End, InnerLoop, Stream, made_by, maker};
 pub use crate::iteration::unaliased::{Unaliased, Variables};
-pub use crate::iteration::updates::{SoFar, Total, Updates};
+pub use crate::iteration::updates::{Target, Updates};
+pub use crate::iteration::writes::{Either, Text, Writes};
 pub use crate::map::map;
 pub use crate::map::pieces::{enumerate, zip};
+pub use crate::map::turns::Turns;
 pub use crate::scheduler::{Key, Order, Routing};
 pub use crate::setup::{Options, Setup, Stage};
 pub use crate::sys::hook::CAN_UNWIND;
@@ -32,7 +35,7 @@ pub use crate::sys::stdout::StdStream;
 pub use crate::window::shared::View;
 pub use std::future::pending;
 pub use std::ops::ControlFlow;
-pub use std::option::Option::{None, Some};
+pub use std::option::Option::{self, None, Some};
 pub use std::vec::Vec;
 
 /// What a type may be asked to be.
@@ -58,6 +61,7 @@ pub mod methods {
     pub use crate::iteration::numbers::{IsNoNumber as _, IsNumber as _};
     pub use crate::iteration::questions::methods::*;
     pub use crate::iteration::shards::{MovesByHash as _, MovesByOrder as _};
+    pub use crate::iteration::writes::methods::{CannotCopy as _, Copies as _, Measured as _};
     pub use crate::map::pieces::SliceChunks as _;
     pub use crate::map::{CutsInPlace as _, CutsIntoItems as _};
 }

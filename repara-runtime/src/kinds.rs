@@ -69,6 +69,9 @@ kinds! {
     /// A `&`.
     Shared;
     AnyIterator;
+    /// A reference, or a common holder of one.
+    Borrowing;
+    Copyable;
 }
 
 /// Each row is `[generics] type`. `Kind` stands for every kind of the group.
@@ -158,6 +161,11 @@ table! {
     Text { [] str, [] String, [T: Is<Text> + ?Sized] &T, [T: Is<Text>] (usize, T) }
     Exclusive { [T: ?Sized] &mut T }
     Shared { [T: ?Sized] &T }
+    Borrowing {
+        [T: ?Sized] &T, [T: ?Sized] &mut T, [T: ToOwned + ?Sized] Cow<'_, T>, [] std::fmt::Arguments<'_>,
+        [T: Is<Borrowing>] Option<T>, [T: Is<Borrowing>] Vec<T>, [T: Is<Borrowing>, const N: usize] [T; N],
+    }
+    Copyable { [T: Copy] T }
     AnyIterator { [I: Iterator + ?Sized] I }
 }
 

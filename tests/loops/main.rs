@@ -39,3 +39,4 @@ mod running_ahead;
 #[path = "../common/shuffled.rs"]
 mod shuffled;
 mod topologies;
+mod writes;

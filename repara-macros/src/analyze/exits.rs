@@ -58,8 +58,13 @@ impl Exits {
 
     /// Those that a stage runs ahead of: every later stage's, and a farm's own.
     pub fn after(&self, stream: &Stream, stage: usize) -> Vec<&Exit> {
+        self.from(stage + usize::from(stream.stages[stage].attr.farm.is_none()))
+    }
+
+    /// Those of this stage and of the later ones.
+    pub fn from(&self, stage: usize) -> Vec<&Exit> {
         let mut distinct: Vec<&Exit> = Vec::new();
-        for exit in self.0[stage + usize::from(stream.stages[stage].attr.farm.is_none())..].iter().flatten() {
+        for exit in self.0.iter().skip(stage).flatten() {
             distinct.extend(distinct.iter().all(|other| other.leads != exit.leads).then_some(exit));
         }
         distinct

@@ -6,8 +6,9 @@ mod ahead;
 pub mod buffers;
 mod farm;
 mod inner_loops;
-mod reduce;
+pub mod reduce;
 mod sharing;
+mod writes;
 
 pub use ahead::effects;
 pub use sharing::View;
@@ -31,6 +32,7 @@ pub fn all(facts: &Facts) -> Result<Checked> {
     facts.stream.farms().try_for_each(|(at, farm)| farm::check(facts, at, farm))?;
     let mut deferred = Deferred::default();
     buffers::check(facts, &mut deferred)?;
+    writes::check(facts, &mut deferred)?;
     let views = sharing::check(facts, &mut deferred)?;
     ahead::check(facts, &mut deferred)?;
     Ok(Checked { deferred, views })

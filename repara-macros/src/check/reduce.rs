@@ -1,11 +1,25 @@
 //! An item or a worker holds only a part of a reduction, so reading it would give a wrong value.
 
-use crate::analyze::updates::operands;
+use crate::analyze::{Surroundings, updates::operands, writes};
 use crate::parse::{Operator, Reduction, Stream};
 use crate::syntax::{Uses, is_among, jumps, names};
 use quote::ToTokens;
 use syn::spanned::Spanned;
 use syn::{Expr, Result, Stmt};
+
+/// A farm's reduction that isn't written with its operator, as in `if y > best { best = y }`, is served by deferred writes.
+/// Takes each such out of both versions of the loop.
+pub fn leave_to_writes(as_written: &mut Stream, stream: &mut Stream, around: &Surroundings) {
+    let local = as_written.farms().filter(|(_, farm)| farm.cluster.is_none());
+    let all = Vec::from_iter(local.flat_map(|(at, farm)| farm.reductions.iter().map(move |sum| (at, sum.clone()))));
+    for (at, sum) in all {
+        if only_updates(&as_written.code_of(at), &sum).is_err() && writes::serves(as_written, at, &sum.place, around) {
+            for farm in [&mut *as_written, stream].into_iter().flat_map(|it| &mut it.stages[at].attr.farm) {
+                farm.reductions.retain(|other| other.place != sum.place);
+            }
+        }
+    }
+}
 
 pub fn check(stream: &Stream) -> Result<()> {
     stream.stages.iter().enumerate().try_for_each(|(at, stage)| {

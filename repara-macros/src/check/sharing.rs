@@ -1,10 +1,10 @@
 //! A variable that a farm or several stages use isn't lent, and so can't be changed. The borrow checker sees to that, but in
 //! terms of the generated code. These refusals say it in the user's.
 
-use super::reduce;
-use crate::analyze::{Answer, Deferred, Facts, Inferred, Line, Refusal, buffers};
+use super::{reduce, writes};
+use crate::analyze::{Answer, Deferred, Facts, Inferred, Line, Refusal};
 use crate::parse::Reduction;
-use crate::syntax::{How, Place, Use, is_among, words_in_attributes};
+use crate::syntax::{How, Place, Use, words_in_attributes};
 use proc_macro2::TokenStream;
 use quote::quote;
 use std::collections::HashMap;
@@ -41,6 +41,7 @@ pub fn check(facts: &Facts, deferred: &mut Deferred) -> Result<Vec<View>> {
             let Some(found) = around.locate(place).filter(|_| is_plain || may_change) else { continue };
             if own.iter().any(|own| own.overlaps(place))
                 || stream.reduces(place)
+                || is_plain && facts.written(at, place).is_some()
                 || of_inner_loops.contains(place.name())
             {
                 continue;
@@ -78,18 +79,9 @@ fn operator_for(facts: &Facts, used: &Use, stages: std::ops::Range<usize>) -> Op
 
 fn in_farm(facts: &Facts, at: usize, used: &Use) -> Refusal {
     let (place, is_map) = (&used.place, facts.stream.attr.is_map);
-    let is_scratch =
-        || place.variable().is_some_and(|name| buffers::is_refilled(name, &facts.stream.stages[at].statements));
     let advice = match operator_for(facts, used, at..at + 1) {
         Some(operator) => format!("write `#[reduce({place}: {operator})]` beside it"),
-        None if is_map => format!(
-            "loop over its parts, as with `{place}.iter_mut().zip(..)`, or change it in a sequential stage of a `#[stream]`"
-        ),
-        None if is_scratch() => format!("each item refills it, so write `private({place})`"),
-        None if is_among(used.how.method(), "entry get_mut") => {
-            format!("write `hash(key), state({place})`, or change it in a sequential stage")
-        }
-        None => "change it in a sequential stage, before or after the farm".to_owned(),
+        None => writes::advice(facts, at, place),
     };
     let (who, span) =
         (if is_map { "the iterations of a `#[map]`" } else { "the workers of a farm" }, place.root.span());

@@ -184,6 +184,12 @@ impl<'a> Exits<'a> {
         code!(self.span=> #[allow(unreachable_code, clippy::diverging_sub_expression)] match __exit { #(#arms)* #returned => return __value })
     }
 
+    /// The witness of what an iteration returns, outside the iteration.
+    pub fn returns(&self) -> TokenStream {
+        let witness = self.name("away", self.targets.len());
+        quote!(#witness)
+    }
+
     /// Gives an `async` block the type that the function returns.
     pub fn declare_return(&self) -> TokenStream {
         let witness = self.witness_in_iteration(self.targets.len(), false);

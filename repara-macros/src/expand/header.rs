@@ -48,7 +48,7 @@ impl Expansion<'_> {
         match stream.stages[0].fans.len() {
             0 => kind.or(Some(code!(self.span=> Bare))),
             // Inner items that several threads make get their numbers late, and effects are put in order by those.
-            1 if self.console.is_none() && self.totals.is_empty() && segments[1].statements.is_empty() => {
+            1 if self.console.is_none() && !self.has_updates() && segments[1].statements.is_empty() => {
                 let is_split = stream.stages[0].fans[0].buffers.is_empty() && splits(source.tail.first()?, &texts);
                 is_split.then(|| kind.unwrap_or(code!(self.span=> Splits)))
             }

@@ -36,6 +36,7 @@ impl Expansion<'_> {
             frame.first_stage =
                 Some(Ident::new("a_later_stage_cannot_end_only_the_inner_loop", self.stream.attr.at.span));
         }
+        self.frame_writes(level, &mut frame);
         self.frame_updates(level, &mut frame);
         if self.tracks_stage() {
             let first = segments[0].1.stage as u8;

@@ -3,7 +3,7 @@
 use super::{Around, Expansion};
 use crate::analyze::{Segment, loans::Access, loans::Loan};
 use crate::environment;
-use crate::parse::{Stage, Stream};
+use crate::parse::Stream;
 use crate::stand_in::{self, Rewrite, Through};
 use crate::syntax::{Place, has_word, hidden, local, macro_call, relocated};
 use proc_macro2::{Ident, Span, TokenStream};
@@ -23,47 +23,70 @@ pub fn name(level: usize, nth: usize, span: Span) -> Ident {
 pub fn before_loop(stream: &Stream, loans: &[Loan], level: usize, lending: &mut Around) -> TokenStream {
     let mut all = Vec::new();
     for (nth, Loan { place, access, is_reborrowed, is_away, stage, .. }) in of_level(loans, level) {
-        let span = hidden(place.root.span());
-        let lent = name(level, nth, span);
-        let [loan, reborrowed, apart] =
-            ["loan", "reborrowed", "apart"].map(|stem| local(&format!("__{stem}{level}_{nth}"), span));
-        let mut mode = match access {
+        let (span, lent) = (hidden(place.root.span()), name(level, nth, place.root.span()));
+        let mode = match access {
             Access::Read => code!(span=> __rt::Access::<__rt::Read>(0)),
             Access::Changed => code!(span=> __rt::Access::<__rt::Changed>(0)),
             Access::Open => code!(span=> __rt::Access(0)),
         };
-        let mut exclusive = code!(span=> __access.exclusive(&mut #place));
-        if *is_reborrowed {
-            lending.declarations.extend(code!(span=> #[allow(unused_mut)] let mut #reborrowed;));
-            mode = code!(span=> (&&__rt::Witness::of(&#place)).__at_most(#mode));
-            exclusive = code!(span=> #reborrowed = #place.__reborrow(); __access.exclusive(&mut #reborrowed));
-        }
-        let shared = code!(span=> __access.shared(&#place));
-        let borrow = match access {
-            Access::Read => shared,
-            Access::Changed if !is_reborrowed => exclusive,
-            Access::Changed | Access::Open => code! {span=>
-                if __access.is_changed() { __access.if_changed(); #exclusive } else { __access.if_read(); #shared }
-            },
-        };
-        let check = is_away.then(|| on_any_thread(&lent, place, &stream.stages[*stage]));
-        lending.borrows.extend(code! {span=>
-            let __access = #mode;
-            #[allow(unreachable_code, unused_assignments, unused_mut)]
-            let (mut #lent, #loan) = #borrow;
-            #check
-        });
+        let (may_change, may_read) = (*access != Access::Read, *access != Access::Changed);
+        let terms = Terms { place, mode, is_reborrowed: *is_reborrowed, may_change, may_read };
         // A future can be leaked, and would then never put the variable back.
-        if level == 0 && *access != Access::Read && !stream.awaits {
-            lending.borrows.extend(code! {span=>
-                let mut #apart = __rt::Apart::EMPTY;
-                unsafe { #apart.take(&mut #lent) };
-            });
-        }
-        lending.end.extend(code!(span=> #loan.end();));
+        borrow(&lent, &terms, level == 0 && !stream.awaits, lending);
+        // `on = caller` always compiles, where `caller` would need a source that is `Send`.
+        let advice = "write `#[stream(on = caller)]`, ".to_owned()
+            + match stream.stages[*stage].attr.is_plain {
+                true => "which keeps every statement without an attribute on the calling thread",
+                false => "and take the `#[kernel]` off this stage, which then stays on the calling thread",
+            };
+        lending.borrows.extend(is_away.then(|| on_any_thread(&lent, "as_borrow", place, &advice)));
         all.push(lent);
     }
     quote!((#(#all,)*))
+}
+
+/// How a place is borrowed for a loop.
+pub struct Terms<'a> {
+    pub place: &'a Place,
+    /// The runtime's `Access`.
+    pub mode: TokenStream,
+    /// As in a `Loan`.
+    pub is_reborrowed: bool,
+    pub may_change: bool,
+    pub may_read: bool,
+}
+
+/// Declares `lent`. With `sets_apart`, a small variable that is changed gets a cache line of its own.
+pub fn borrow(lent: &Ident, terms: &Terms, sets_apart: bool, lending: &mut Around) {
+    let &Terms { place, is_reborrowed, may_change, may_read, .. } = terms;
+    let (span, mut mode) = (hidden(place.root.span()), terms.mode.clone());
+    let [loan, reborrowed, apart] = ["loan", "reborrowed", "apart"].map(|stem| local(&format!("{lent}_{stem}"), span));
+    let mut exclusive = code!(span=> __access.exclusive(&mut #place));
+    if is_reborrowed {
+        lending.declarations.extend(code!(span=> #[allow(unused_mut)] let mut #reborrowed;));
+        mode = code!(span=> (&&__rt::Witness::of(&#place)).__at_most(#mode));
+        exclusive = code!(span=> #reborrowed = #place.__reborrow(); __access.exclusive(&mut #reborrowed));
+    }
+    let shared = code!(span=> __access.shared(&#place));
+    let borrow = match (may_change, may_read || is_reborrowed) {
+        (false, _) => shared,
+        (true, false) => exclusive,
+        (true, true) => code! {span=>
+            if __access.is_changed() { __access.if_changed(); #exclusive } else { __access.if_read(); #shared }
+        },
+    };
+    lending.borrows.extend(code! {span=>
+        let __access = #mode;
+        #[allow(unreachable_code, unused_assignments, unused_mut)]
+        let (mut #lent, #loan) = #borrow;
+    });
+    if sets_apart && may_change {
+        lending.borrows.extend(code! {span=>
+            let mut #apart = __rt::Apart::EMPTY;
+            unsafe { #apart.take(&mut #lent) };
+        });
+    }
+    lending.end.extend(code!(span=> #loan.end();));
 }
 
 /// Whether the stage that is lent a place changes it. It comes after the loans are made.
@@ -73,15 +96,10 @@ pub fn is_changed(loans: &[Loan], place: &Place) -> TokenStream {
     lent.map_or(code!(place.root=> __rt::No), |lent| code!(lent=> #lent.is_changed()))
 }
 
-/// `on = caller` always compiles, where `caller` would need a source that is `Send`.
-fn on_any_thread(lent: &Ident, place: &Place, stage: &Stage) -> TokenStream {
+/// Refuses the loop unless what this `method` of the loan gives is `Send`.
+pub fn on_any_thread(lent: &Ident, method: &str, place: &Place, advice: &str) -> TokenStream {
     let message = format!("`{place}` cannot be used on another thread, and this stage may run on any");
-    let advice = "write `#[stream(on = caller)]`, ".to_owned()
-        + match stage.attr.is_plain {
-            true => "which keeps every statement without an attribute on the calling thread",
-            false => "and take the `#[kernel]` off this stage, which then stays on the calling thread",
-        };
-    let span = hidden(place.root.span());
+    let (span, method) = (hidden(place.root.span()), local(method, place.root.span()));
     let (reference, borrow) = (quote_spanned!(place.root.span()=> &), Ident::new("__borrow", place.root.span()));
     code! {span=>
         #[allow(clippy::used_underscore_binding, unreachable_code, non_local_definitions)]
@@ -90,7 +108,7 @@ fn on_any_thread(lent: &Ident, place: &Place, stage: &Stage) -> TokenStream {
             trait Movable {}
             #[diagnostic::do_not_recommend]
             impl<T: ::core::marker::Send> Movable for T {}
-            let #borrow = #lent.as_borrow();
+            let #borrow = #lent.#method();
             let _: &dyn Movable = #reference #borrow;
         }
     }

@@ -13,6 +13,7 @@ mod routing;
 mod set_up;
 mod totals;
 pub mod unaliased;
+mod writes;
 
 use crate::analyze::{
     Deferred, Flow, Inferred, Segment, Surroundings, buffers::Buffer, console::Console, loans::Loan, refusal,
@@ -21,6 +22,7 @@ use crate::environment;
 use crate::parse::{Header, Stream};
 use crate::rewrite::Channels;
 use crate::rewrite::totals::Total;
+use crate::rewrite::writes::Deferring;
 use crate::syntax::{local, output, runtime};
 pub use exits::Exits;
 use proc_macro2::{Ident, Span, TokenStream};
@@ -37,6 +39,7 @@ pub struct Expansion<'a> {
     pub console: Option<Console>,
     pub deferred: Deferred,
     pub totals: Vec<Total>,
+    pub writes: Vec<Deferring>,
     pub channels: Channels,
     pub exits: Exits<'a>,
     /// That of the loop's attribute.
@@ -105,8 +108,9 @@ impl Expansion<'_> {
         let span = self.span;
         let mut around = Around::default();
         let (kept, reached) = (self.declare_farms(&mut around), self.declare_totals(&mut around));
-        let (lent, Around { declarations, borrows, end, parts, offers }) =
-            (lend::before_loop(self.stream, &self.loans, 0, &mut around), around);
+        let lent = lend::before_loop(self.stream, &self.loans, 0, &mut around);
+        let (targets, failures) = (self.declare_targets(&mut around), self.failures_of_writes());
+        let Around { declarations, borrows, end, parts, offers } = around;
         let (witnesses, (returned, bring_home)) = (self.exits.witnesses_for_environment(), self.exits.ways_back());
         let (buffers, environment, stream) = (self.declare_buffers(), environment::name(0), environment::stream(span));
         let items = self.header(&segments);
@@ -131,12 +135,13 @@ impl Expansion<'_> {
             #borrows
             let (__parts, __inferred) = ([#(#parts),*], #inferred);
             let __stream = __rt::Stream::new(&__SITE, &__setup, &__parts, #returned, #bring_home);
-            let #environment = unsafe { __rt::Environment::new((&__stream, #witnesses, #kept, #lent, #reached, __inferred, #unaliased)) };
+            let #environment = unsafe { __rt::Environment::new((&__stream, #witnesses, #kept, #lent, #reached, __inferred, #unaliased, #targets)) };
             #make
             #checks
             #may_move
             #serve
             let __exit = #run;
+            #failures
             #end
             #ended
         }}
@@ -169,17 +174,24 @@ impl Expansion<'_> {
             None => Default::default(),
         };
         let (unaliased, variables) = (self.declare_unaliased(), environment::unaliased(None, span));
+        let ([turns, body], mut around) = (self.in_turns(body), Around::default());
+        let (targets, Around { declarations, borrows, end, .. }) = (self.declare_targets(&mut around), around);
         let body = code!(span=> #[allow(unused_variables)] let #names = __locals; #enter #body);
         let piece = self.closure(1, &code!(span=> #[allow(unused_variables)] __table, _), &body);
         let body = code!(span=> __rt::Variables::shared(#variables, (), #piece));
-        let (work, environment) = (self.closure(1, &code!(span=> __item, __locals), &body), environment::name(0));
+        let (work, environment) =
+            (self.closure(1, &code!(span=> __item, __number, __locals), &body), environment::name(0));
         let (inferred, checks) = (self.inferred(), refusal::checks(&self.deferred.checks));
         code! {span=> {
             #console
             let __locals = #locals;
-            let #environment = unsafe { __rt::Environment::new(((), (), (), (), (), #inferred, #unaliased)) };
+            #declarations
+            #borrows
+            #turns
+            let #environment = unsafe { __rt::Environment::new(((), (), (), (), (), #inferred, #unaliased, #targets)) };
             let __exit = __rt::map(&__SITE, &__setup, (&&__rt::Witness::of(&__items)).__cutter()(__items), __locals, #work);
             #checks
+            #end
             __exit.map_or(__rt::Jump::Break(()), #bring_home)
         }}
     }

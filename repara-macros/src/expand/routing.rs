@@ -22,7 +22,8 @@ impl Expansion<'_> {
             route.map(|route| code!(span=> if let __rt::Some(__lanes) = unsafe { __step.lanes(__to) } { #route }));
         // With the attribute's own span, an error about what crosses the cut isn't said to come from a macro.
         let wait = quote_spanned!(stage.attr.at.span=> .await);
-        let unless_there = stage.is_merge.then(|| code!(span=> if __stage < #number));
+        let [earlier_writes, own_writes] = self.writes_at_cut(next, level);
+        let unless_there = (stage.is_merge || !own_writes.is_empty()).then(|| code!(span=> if __stage < #number));
         let note = self.tracks_stage().then(|| code!(span=> __stage = #number;));
         let hand_on = (level == 0 && (next == 1 || !self.stream.forks.is_empty())).then(|| self.hand_buffers_on());
         code! {span=>
@@ -33,17 +34,24 @@ impl Expansion<'_> {
                 #route
                 #last
                 #hand_on
+                #earlier_writes
                 #unless_there {
                     __step = unsafe { __step.cut(__to) } #wait;
                 }
                 #note
+                #own_writes
             }
         }
     }
 
     /// Whether an iteration has a `__stage`, since not every path to some point is in the same one.
     pub fn tracks_stage(&self) -> bool {
-        !self.stream.forks.is_empty() || !self.totals.is_empty()
+        !self.stream.forks.is_empty() || self.has_updates()
+    }
+
+    /// Whether items hold changes back, which are put in order by the items' numbers.
+    pub fn has_updates(&self) -> bool {
+        !self.totals.is_empty() || !self.writes.is_empty()
     }
 
     /// Statements that change `__to`.

@@ -1,7 +1,7 @@
 //! What is evaluated before a loop: its stages' declarations, and what its farms keep.
 
 use super::{Around, Expansion, cluster, list, nth_local};
-use crate::analyze::{console::Console, updates};
+use crate::analyze::{Answer, console::Console, updates};
 use crate::parse::{Farm, Operator, Order, Reduction, Routing, Stage};
 use crate::stand_in::{self, Rewrite};
 use crate::syntax::{Place, hidden, is_among, is_capitalized, local, names};
@@ -30,7 +30,7 @@ impl Expansion<'_> {
                 let (stdout, stderr) = (found.stdout, found.stderr);
                 code!(span=> .with_console::<#stdout, #stderr, #orders_text, { ::core::cfg!(test) }>())
             }
-            None if !self.totals.is_empty() => code!(span=> .with_ordered_effects()),
+            None if self.has_updates() => code!(span=> .with_ordered_effects()),
             None => quote!(),
         };
         let place = match self.stream.attr.on_caller {
@@ -53,10 +53,12 @@ impl Expansion<'_> {
                 let #values = __rt::ready_made(#values);
             }
         });
+        let modes = self.declare_write_modes();
         // A span of the macro's own would give the line of `#[pipeline]`, which the function's loops share.
         let here = quote_spanned!(self.stream.attr.at.span=> here());
         code! {span=>
             #options
+            #modes
             let __stages = [#(#stages),*];
             let __setup = __rt::Setup::new(#name, #nth, &__stages, #given).#here #kind #place;
             #(#values)*
@@ -93,8 +95,17 @@ impl Expansion<'_> {
         let (routing, order) = (local(routing, span), local(order, span));
         let workers = farm.workers.as_ref().map_or(quote!(0), ToTokens::to_token_stream);
         let awaits = stage.awaits.then(|| code!(span=> .awaiting()));
-        let has_fixed_shards = farm.cluster.is_some() && farm.is_pushed();
-        code!(span=> __rt::Stage::farm(#name, #workers, __rt::Routing::#routing, __rt::Order::#order, #has_fixed_shards) #awaits)
+        let order = match self.has_writes_from(at) {
+            Answer::Known(false) => code!(span=> __rt::Order::#order),
+            has_writes => {
+                code!(span=> [__rt::Order::#order, __rt::Order::Total][usize::from(__rt::is_yes(#has_writes))])
+            }
+        };
+        // An item that blocks for its turn keeps its worker, so each shard needs a worker of its own.
+        let blocks = self.writes.iter().filter(|it| it.writes.farm == stage.id && it.blocks);
+        let has_fixed_shards =
+            Answer::any(blocks.map(|it| it.writes.changes_any())) | (farm.cluster.is_some() && farm.is_pushed());
+        code!(span=> __rt::Stage::farm(#name, #workers, __rt::Routing::#routing, #order, __rt::is_yes(#has_fixed_shards)) #awaits)
     }
 
     /// The type of each static that it calls a method of `LocalKey`'s on says so. One that the loop declares can't be asked.

@@ -31,15 +31,18 @@ impl Expansion<'_> {
             // As for a variable that is lent.
             let set_apart = (!self.stream.awaits)
                 .then(|| code!(span=> let mut #apart = __rt::Apart::EMPTY; unsafe { #apart.take(&mut __variable) };));
+            let count = partials.len();
             all.declarations.extend(code! {span=>
                 let #start = #first_value;
                 #[allow(unused_mut)]
                 let (mut __variable, #loan) = __rt::Access::<__rt::Changed>(0).exclusive(&mut #place);
                 #set_apart
-                let #total = __rt::Total::new(__variable, |__total, __part, __nth| {
+                let __reduced = __rt::Reduced::new(__variable, |__total, __part, __nth| {
                     match __nth { #(#written)* _ => #usual };
                     #publish
                 });
+                let __partials = __reduced.partials::<#count>();
+                let #total = __rt::Target::new(__reduced, __partials, __rt::Witness::<__rt::Never>::NEW);
             });
             all.parts.push(code!(span=> #total.part()));
             all.end.extend(code!(span=> #loan.end();));
@@ -60,13 +63,11 @@ impl Expansion<'_> {
     pub fn frame_updates(&self, level: usize, frame: &mut Frame) {
         let (span, mut applied) = (self.span, Vec::new());
         for (nth, total, name) in self.updates(level) {
-            let (reached, count) = (environment::total(nth, span), total.partials.len());
-            frame.before.extend(
-                code!(span=> let mut #name = unsafe { __rt::Updates::<_, _, #count>::new(#reached.0, __step) };),
-            );
+            let reached = environment::total(nth, span);
+            frame.before.extend(code!(span=> let mut #name = unsafe { __rt::Updates::new(#reached.0, __step) };));
             match level == self.stream.depth() && total.goes_to_last_stage(self.stream) {
                 true if self.stream.is_relaxed() => {
-                    let is_exact = set_up::is_exact(&total.reduction, &code!(span=> #reached.0.witness()));
+                    let is_exact = set_up::is_exact(&total.reduction, &code!(span=> #reached.0.variables.witness()));
                     frame.after.extend(code!(span=> if !#is_exact { unsafe { #name.leave_behind(__step, false) }; }));
                     applied.push(name);
                 }
@@ -82,7 +83,7 @@ impl Expansion<'_> {
             if __stage != #last && (#(#applied.are_pending())||*) {
                 __step = unsafe { __step.cut(__rt::Destination::stage(#last)) }.await;
             }
-            #(unsafe { #applied.apply() };)*
+            #(let _ = unsafe { #applied.apply() };)*
         });
     }
 

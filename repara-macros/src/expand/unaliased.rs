@@ -148,7 +148,9 @@ impl Expansion<'_> {
             let entry_of = |expr: &Expr| own.iter().find(|(_, it)| scope.refers_to(expr, &it.place));
             let is_borrowed_reference =
                 matches!(expr, Expr::Reference(it) if entry_of(&it.expr).is_some_and(|(_, it)| it.is_reference));
-            if scope.in_macro || names::moves_its_captures(expr) || is_borrowed_reference {
+            // A deferred write outlives the poll.
+            let is_write = matches!(expr, Expr::Closure(it) if has_word(&it.inputs, "__variables"));
+            if scope.in_macro || is_write || names::moves_its_captures(expr) || is_borrowed_reference {
                 return true;
             }
             let Some(&(nth, shared)) = entry_of(expr) else { return false };

@@ -257,7 +257,9 @@ impl StageAttr {
         parsed.name = Some(LitStr::new("map", parsed.at.span));
         parsed.read_farm(of_farm)?;
         for attribute in reductions {
-            parsed.farm.get_or_insert_default().reductions.extend(args::of(attribute)?);
+            let farm = parsed.farm.get_or_insert_default();
+            farm.reductions.extend(args::of(attribute)?);
+            farm.reduces = true;
         }
         Ok((parsed, ahead))
     }

@@ -124,6 +124,14 @@ pub fn is_stream(expr: &mut Expr) -> bool {
     parts(expr).is_some_and(|(attrs, _)| attrs.iter().any(|attribute| Marker::of(attribute) == Some(Marker::Stream)))
 }
 
+/// Whether it is a loop with an attribute. Once it has been expanded, it is a block that begins by naming the runtime.
+pub fn is_annotated(expr: &mut Expr) -> bool {
+    if let Expr::Block(block) = expr {
+        return matches!(block.block.stmts.first(), Some(Stmt::Item(first)) if has_word(&first, "__rt"));
+    }
+    parts(expr).is_some_and(|(attrs, _)| attrs.iter().any(|attribute| Marker::of(attribute).is_some()))
+}
+
 /// Removes a loop's `#[stream]`, and then each `#[reduce]` beside it.
 pub fn take_attributes(expr: &mut Expr) -> Option<Vec<Attribute>> {
     let (attrs, _) = parts(expr)?;

@@ -2,9 +2,9 @@
 
 use crate::analyze::{Answer, Check, Deferred, Facts, refusal};
 use crate::check::{View, effects};
-use crate::parse::Stream;
-use crate::syntax::{Place, Scope, has_word, names};
-use syn::{Expr, Result, Stmt};
+use crate::parse::{Stream, markers};
+use crate::syntax::{Place, Scope, names};
+use syn::{Expr, Result};
 
 pub fn of_effects(stream: &mut Stream, facts: &Facts, deferred: &mut Deferred) -> Result<()> {
     let is_checked = |at: usize| stream.stages[at].is_unmarked() && !stream.attr.is_map && !stream.ahead().is_anything;
@@ -24,17 +24,13 @@ pub fn of_effects(stream: &mut Stream, facts: &Facts, deferred: &mut Deferred) -
 
 /// A macro that is a statement keeps its place, since it may bind a name. Of those, only `write!` would need types.
 fn add_check(expr: &mut Expr, scope: &Scope, check: &mut dyn FnMut(&Expr, &Scope) -> Option<Check>) -> bool {
-    let Some(own) = scope.is_discarded.then(|| check(expr, scope)).flatten() else { return is_annotated_loop(expr) };
+    let Some(own) = scope.is_discarded.then(|| check(expr, scope)).flatten() else {
+        return markers::is_annotated(expr);
+    };
     names::each_in(scope, expr, |expr, scope| add_check(expr, scope, check));
     let (span, own) = (own.1.from, refusal::checks(&[own]));
     *expr = parsed!(span=> { #own #expr });
     true
-}
-
-/// Its attribute has marked it. By now it is a block that begins by naming the runtime.
-fn is_annotated_loop(expr: &Expr) -> bool {
-    let Expr::Block(block) = expr else { return false };
-    matches!(block.block.stmts.first(), Some(Stmt::Item(first)) if has_word(&first, "__rt"))
 }
 
 /// Has each method that may change a shared variable called through a view, which lets the compiler tell whether it does.
@@ -42,7 +38,7 @@ pub fn views(stream: &mut Stream, views: &[View]) {
     stream.each_statement(|at, statement, scope| {
         names::each_in(scope, statement, |expr, scope| {
             let Expr::MethodCall(call) = expr else {
-                return names::moves_its_captures(expr) || is_annotated_loop(expr);
+                return names::moves_its_captures(expr) || markers::is_annotated(expr);
             };
             let is_it =
                 |it: &&View| it.stage == at && call.method == it.method && scope.refers_to(&call.receiver, &it.place);

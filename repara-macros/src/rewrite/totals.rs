@@ -101,7 +101,7 @@ impl Rewriter {
             self.total.partials.push(None);
         }
         let (nth, updates) = (self.total.partials.len() - 1, updates(self.nth, self.level));
-        (nth, code!(span=> #updates.partials[#nth]))
+        (nth, code!(span=> #updates.pending[#nth]))
     }
 
     fn expr(&mut self, expr: &mut Expr, scope: &Scope) -> bool {
@@ -158,7 +158,7 @@ impl Rewriter {
                 _ => (value.into_token_stream(), Some(code!(span=> *__total = #form))),
             };
             let at = if is_total_first { values.len() } else { 0 };
-            values.insert(at, code!(span=> let #name = #reached.0.witness().check(#value);));
+            values.insert(at, code!(span=> let #name = #reached.0.variables.witness().check(#value);));
             additions.push(self.add(form, &name, span));
         }
         parsed!(span=> ({ #(#values)* #(#additions)* }))
@@ -168,11 +168,11 @@ impl Rewriter {
         let ((nth, partial), reached) = (self.partial(span), &self.reached);
         self.total.partials[nth] = self.total.partials[nth].take().or(form);
         let fits = match self.total.reduction.operator {
-            Operator::Binary(BinOp::Add(_)) => code!(span=> (&&#reached.0.witness()).__sum_fits()),
-            Operator::Binary(_) => code!(span=> (&&#reached.0.witness()).__product_fits()),
+            Operator::Binary(BinOp::Add(_)) => code!(span=> (&&#reached.0.variables.witness()).__sum_fits()),
+            Operator::Binary(_) => code!(span=> (&&#reached.0.variables.witness()).__product_fits()),
             _ => code!(span=> |_, _| true),
         };
-        code!(span=> #partial.add(#operand, #fits, |__total, __part| #reached.0.combine(__total, __part, #nth));)
+        code!(span=> #partial.add(#operand, #fits, |__total, __part| #reached.0.variables.combine(__total, __part, #nth));)
     }
 
     /// Where combining a value with itself changes nothing, an earlier value of the variable will do.
@@ -180,9 +180,9 @@ impl Rewriter {
         let reached = &self.reached;
         match self.total.reduction.operator {
             Operator::Binary(BinOp::Add(_) | BinOp::BitXor(_)) => {
-                code!(span=> (&&#reached.0.witness()).__zero())
+                code!(span=> (&&#reached.0.variables.witness()).__zero())
             }
-            Operator::Binary(BinOp::Mul(_)) => code!(span=> #reached.0.witness().check(__rt::one())),
+            Operator::Binary(BinOp::Mul(_)) => code!(span=> #reached.0.variables.witness().check(__rt::one())),
             Operator::Binary(BinOp::And(_) | BinOp::Or(_)) => code!(span=> #reached.1.get()),
             _ => code!(span=> ::core::clone::Clone::clone(#reached.1)),
         }

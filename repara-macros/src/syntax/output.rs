@@ -16,6 +16,13 @@ pub struct Found {
     pub is_exit_a_variable: bool,
 }
 
+/// Whether the code has any of them.
+pub fn is_in(code: &impl ToTokens) -> bool {
+    let mut found = Found::default();
+    replace(code.to_token_stream(), &mut found);
+    found.stdout || found.stderr || found.exits
+}
+
 /// The code with the runtime's calls in it.
 pub fn replace(code: TokenStream, found: &mut Found) -> TokenStream {
     let mut done: Vec<TokenTree> = Vec::new();

@@ -1,6 +1,7 @@
 //! An answer is a type, `Yes` or `No`. The macro combines answers with `and`, `or` and `not`, and gives the result to a
 //! trait of its own, which only `No` has, and whose message is the refusal.
 
+use std::convert::Infallible;
 use std::marker::PhantomData;
 
 pub trait Answer: Copy + Default {
@@ -9,6 +10,10 @@ pub trait Answer: Copy + Default {
     type Not: Answer;
     /// Keeps something borrowed, unless the answer is yes.
     type Borrow<'a>: Default;
+    /// It has no value unless the answer is yes.
+    type Only<T>;
+
+    fn only<T>(value: T) -> Self::Only<T>;
 }
 
 #[derive(Clone, Copy, Default)]
@@ -22,6 +27,12 @@ impl Answer for Yes {
     type And<B: Answer> = B;
     type Not = No;
     type Borrow<'a> = ();
+    type Only<T> = T;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn only<T>(value: T) -> T {
+        value
+    }
 }
 
 impl Answer for No {
@@ -29,6 +40,11 @@ impl Answer for No {
     type And<B: Answer> = Self;
     type Not = Yes;
     type Borrow<'a> = PhantomData<&'a ()>;
+    type Only<T> = Infallible;
+
+    fn only<T>(_: T) -> Infallible {
+        unreachable!("the branch is for the other answer")
+    }
 }
 
 #[inline]
@@ -49,4 +65,10 @@ pub fn or<A: Answer, B: Answer>(_: A, _: B) -> <<A::Not as Answer>::And<B::Not> 
 #[inline]
 pub fn is_yes<A: Answer>(_: A) -> bool {
     A::IS_YES
+}
+
+/// If the answer is no, this can't return, so the borrow checker passes over the code after it.
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub fn only_if<A: Answer, T>(_: A, value: T) -> A::Only<T> {
+    A::only(value)
 }

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 /// An item's level, and its number there.
 #[derive(Clone, Copy)]
-pub(super) struct Spot {
+pub struct Spot {
     pub level: usize,
     pub number: u64,
 }

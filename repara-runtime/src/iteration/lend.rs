@@ -218,6 +218,17 @@ impl<'a, T: ?Sized, M: Mode> Lent<'a, T, M> {
         unreachable!("only its type is asked for")
     }
 
+    /// It is `Send` if the variable is changed, or can be read on another thread.
+    pub fn as_shared_borrow(&self) -> <<M::IsChanged as Answer>::Not as Answer>::Only<&T> {
+        unreachable!("only its type is asked for")
+    }
+
+    /// For a question about its type.
+    #[inline]
+    pub fn as_pointer(&self) -> *const T {
+        self.0
+    }
+
     #[inline]
     pub fn is_changed(&self) -> M::IsChanged {
         Default::default()

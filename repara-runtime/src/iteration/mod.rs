@@ -9,7 +9,7 @@
 //! | `cut`, `multicast` | the awaits, and where an item goes at each |
 //! | `lend`, `buffers`, `exits` | outer variables that one stage has, buffers, and the values of exits |
 //! | `unaliased` | what lets the compiler vectorize a farm's loops |
-//! | `ledger`, `updates`, `numbers`, `printing`, `console` | effects that wait for the earlier items: reductions, text and `process::exit` |
+//! | `ledger`, `updates`, `writes`, `reductions`, `numbers`, `printing`, `console` | effects that wait for the earlier items: writes, reductions, text and `process::exit` |
 //! | `channel` | a source that waits on a channel, or polls one |
 //! | `questions`, `answers`, `keys` | the checks that need types: the macro's deferred ones, and that of the keys of `state` |
 //! | `part`, `locals`, `shards`, `on_the_fly` | what a farm's workers keep |
@@ -33,7 +33,7 @@ mod feeder;
 pub mod headers;
 pub mod keys;
 mod launch;
-mod ledger;
+pub(crate) mod ledger;
 pub mod lend;
 pub mod lines;
 pub mod locals;
@@ -45,11 +45,13 @@ pub mod part;
 pub mod printing;
 pub mod program;
 pub mod questions;
+pub mod reductions;
 pub mod shards;
 pub mod stream;
 pub mod task;
 pub mod unaliased;
 pub mod updates;
+pub mod writes;
 
 pub use cut::Here;
 pub use pace::Site;

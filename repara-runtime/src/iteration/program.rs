@@ -85,6 +85,10 @@ impl<R, A, H, B: Fn(A) -> H> Exits<R, A, H, B> {
         self.leave_at_home(step, (self.bring_home)(exit));
     }
 
+    pub fn at_home(&self, returned: R) -> H {
+        (self.bring_home)((self.returned)(returned))
+    }
+
     /// The step isn't passed on, so that inline it can stay in registers.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn leave_at_home(&self, step: &mut Step, exit: H) {

@@ -13,6 +13,7 @@ use super::pace::Site;
 use super::part::Part;
 use super::program::{Contents, Exits, Input};
 use super::unaliased::Variables;
+use super::updates::Target;
 use crate::constants::GROWTH;
 use crate::error::Error;
 use crate::pool::heartbeat;
@@ -201,6 +202,12 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
                 return (ending, items);
             }
         }
+    }
+
+    /// Takes the loop's exit, unless a write that an item left behind has failed before it.
+    #[inline]
+    pub fn or_failure<V, P>(&self, exit: Option<H>, target: &Target<V, P, R>) -> Option<H> {
+        target.take_failure().map(|returned| self.exits.at_home(returned)).or(exit)
     }
 
     /// The iteration's last act, once its variables are dropped. It must then stay pending.

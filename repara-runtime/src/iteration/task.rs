@@ -91,5 +91,5 @@ used_only_in_polls! {
     [L: super::locals::Locals] super::part::PerWorker<L>,
     [P] super::shards::Shards<'_, P>,
     [K, T] super::on_the_fly::OnTheFly<'_, K, T>,
-    [T, F] super::updates::Total<'_, T, F>,
+    [V, P, X] super::updates::Target<V, P, X>,
 }

@@ -1,183 +1,96 @@
-//! Reductions with a built-in operator. An item keeps its updates, and they are applied in the program's order.
+//! Changes to outer variables that an item holds back, so that they are made in the program's order. They are a reduction's
+//! updates (`reductions`) or a farm's writes (`writes`).
 //!
-//! Mostly the item takes them to the last stage, even after a `continue`. If it leaves the loop or panics, if it is an
-//! outer item of a `flatten`, or if order is relaxed and matters, it leaves them in a ledger.
+//! Mostly the item takes them to a sequential stage, even after a `continue`. If it leaves the loop or panics, or if no such
+//! stage gets the items in order, it leaves them in a ledger.
 
 use super::Here;
 use super::exits::Witness;
 use super::ledger::{Ledger, Spot};
-use super::lend::{Changed, Lent, Turn};
 use super::part::{FarmPart, Part};
 use crate::scheduler::{Carrier, Frontier};
 use crate::sys::sync::Lock;
 use crate::sys::unwind::{Cleanup, catch};
-use std::ops::{Deref, DerefMut};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 /// The ledger asks the scheduler for its frontier once in this many updates.
 const BETWEEN_LOOKS: usize = 64;
 
-/// What an item has made of one written update, or of all those in one loop inside it.
-pub struct Partial<T> {
-    value: Option<T>,
-    /// Values that it couldn't take in without an overflow, which is a panic only in such a build.
-    #[cfg(debug_assertions)]
-    earlier: Vec<T>,
+/// The updates that one item holds.
+pub trait Pending: Sized {
+    fn empty() -> Self;
+
+    fn is_empty(&self) -> bool;
 }
 
-impl<T> Default for Partial<T> {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn default() -> Self {
-        Self {
-            value: None,
-            #[cfg(debug_assertions)]
-            earlier: Vec::new(),
-        }
-    }
+/// `V` is the variables, and `X` what the function returns if an update fails.
+pub trait Apply<V, X> {
+    /// Stops at the first that fails.
+    ///
+    /// # Safety
+    /// No other thread is using the variables.
+    unsafe fn apply(self, variables: &V) -> Option<X>;
 }
 
-impl<T> Partial<T> {
-    /// `fits` says whether two values can be combined without an overflow.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    #[cfg_attr(not(debug_assertions), allow(unused_variables, reason = "the overflow wraps, and wraps back"))]
-    pub fn add(&mut self, operand: T, fits: fn(&T, &T) -> bool, combine: impl FnOnce(&mut T, T)) {
-        #[cfg(debug_assertions)]
-        self.earlier.extend(self.value.take_if(|value| !fits(value, &operand)));
-        match &mut self.value {
-            Some(value) => combine(value, operand),
-            None => self.value = Some(operand),
-        }
-    }
-
-    /// Stands in for the variable.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn or(&mut self, identity: impl FnOnce() -> T) -> &mut T {
-        self.value.get_or_insert_with(identity)
-    }
-
-    /// The same on the stack, where a loop can keep it in a register.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn near(&mut self) -> Near<'_, T> {
-        Near { own: std::mem::take(self), home: self }
-    }
-
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn drain(&mut self, mut take: impl FnMut(T)) {
-        #[cfg(debug_assertions)]
-        self.earlier.drain(..).for_each(&mut take);
-        self.value.take().map(&mut take);
-    }
-}
-
-pub struct Near<'a, T> {
-    own: Partial<T>,
-    home: &'a mut Partial<T>,
-}
-
-impl<T> Deref for Near<'_, T> {
-    type Target = Partial<T>;
-
-    fn deref(&self) -> &Partial<T> {
-        &self.own
-    }
-}
-
-impl<T> DerefMut for Near<'_, T> {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn deref_mut(&mut self) -> &mut Partial<T> {
-        &mut self.own
-    }
-}
-
-impl<T> Drop for Near<'_, T> {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    fn drop(&mut self) {
-        std::mem::swap(self.home, &mut self.own);
-    }
-}
-
-/// What the earlier items have made of a reduction by `&&` or `||`, so that it skips what the plain loop would.
-pub struct SoFar(AtomicBool);
-
-impl SoFar {
-    #[inline]
-    pub fn new(value: bool) -> Self {
-        Self(value.into())
-    }
-
-    #[inline]
-    pub fn get(&self) -> bool {
-        self.0.load(Relaxed)
-    }
-
-    /// Every thread reads it, so it is written only when it changes.
-    #[inline]
-    pub fn set(&self, value: bool) {
-        if self.get() != value {
-            self.0.store(value, Relaxed);
-        }
-    }
-}
-
-struct Waiting<T> {
-    /// Each with the number of its partial.
-    ledger: Ledger<(usize, T)>,
+struct Waiting<P, X> {
+    ledger: Ledger<P>,
     next_look: usize,
+    /// The earliest. After it, no update is made.
+    failure: Option<X>,
+    has_failed: bool,
 }
 
-/// The user's variable. It is changed only for the oldest item, or under the lock for those that have ended before it.
-pub struct Total<'a, T, F> {
-    variable: Lent<'a, T, Changed>,
-    combine: F,
-    waiting: Lock<Waiting<T>>,
+/// The user's variables. They are changed only for the oldest item, or under the lock for those that have ended before it.
+pub struct Target<V, P, X> {
+    pub variables: V,
+    /// For a `Drop`, which can't ask for the trait without making the iteration's `Send` depend on its lifetimes.
+    apply: unsafe fn(P, &V) -> Option<X>,
+    waiting: Lock<Waiting<P, X>>,
     /// The number of the ledger's first update. It is stored after the ones before that have been applied.
     first_waiting: AtomicU64,
 }
 
-impl<'a, T, F: Fn(&mut T, T, usize)> Total<'a, T, F> {
-    /// `combine` is also told which of an item's partials it is given.
+impl<V, P, X> Target<V, P, X> {
     #[inline]
-    pub fn new(variable: Lent<'a, T, Changed>, combine: F) -> Self
+    pub fn new(variables: V, _: Witness<P>, _: Witness<X>) -> Self
     where
-        T: Send, // a reduction's updates are made on other threads
-        F: Sync,
+        P: Apply<V, X>,
     {
-        let waiting = Lock::new(Waiting { ledger: Ledger::new(), next_look: BETWEEN_LOOKS });
-        Self { variable, combine, waiting, first_waiting: AtomicU64::new(u64::MAX) }
+        let waiting = Waiting { ledger: Ledger::new(), next_look: BETWEEN_LOOKS, failure: None, has_failed: false };
+        Self { variables, apply: P::apply, waiting: Lock::new(waiting), first_waiting: AtomicU64::new(u64::MAX) }
     }
 
     pub fn part(&self) -> Part<'_> {
         Part { stage: 0, part: self }
     }
 
-    pub fn witness(&self) -> Witness<T> {
-        Witness::NEW
+    /// A failure that no item has returned. It comes before any other exit.
+    pub(crate) fn take_failure(&self) -> Option<X> {
+        self.waiting.lock().failure.take()
     }
 
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn combine(&self, value: &mut T, operand: T, nth: usize) {
-        (self.combine)(value, operand, nth);
+    /// For the oldest item.
+    pub(super) fn fail(&self, failure: X) {
+        let mut waiting = self.waiting.lock();
+        (waiting.failure, waiting.has_failed) = (Some(failure), true);
     }
 
-    /// # Safety
-    /// All earlier updates have been applied, and no later one is being applied.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    unsafe fn apply(&self, nth: usize, operand: T) {
-        // SAFETY: updates are applied one at a time, so no other thread has the variable.
-        self.combine(unsafe { self.variable.reference(&Turn) }, operand, nth);
-    }
-
-    fn with_ledger(&self, change: impl FnOnce(&mut Waiting<T>)) {
+    fn with_ledger(&self, change: impl FnOnce(&mut Waiting<P, X>)) {
         let mut waiting = self.waiting.lock();
         change(&mut waiting);
         self.first_waiting.store(waiting.ledger.first().map_or(u64::MAX, |spot| spot.number), Release);
     }
 
-    fn apply_due(&self, waiting: &mut Waiting<T>, frontier: &Frontier) {
-        while let Some((_, (nth, operand))) = waiting.ledger.take_due(frontier) {
-            // SAFETY: the earlier items have ended. The oldest sees `first_waiting`, and so waits for the lock.
-            unsafe { self.apply(nth, operand) };
+    /// # Safety
+    /// `take` gives updates whose earlier items have all ended.
+    unsafe fn apply_all(&self, waiting: &mut Waiting<P, X>, take: impl Fn(&mut Ledger<P>) -> Option<(Spot, P)>) {
+        while !waiting.has_failed
+            && let Some((_, updates)) = take(&mut waiting.ledger)
+        {
+            // SAFETY: the oldest item sees `first_waiting`, and so waits for the lock.
+            waiting.failure = unsafe { (self.apply)(updates, &self.variables) };
+            waiting.has_failed = waiting.failure.is_some();
         }
         waiting.next_look = waiting.ledger.len() + BETWEEN_LOOKS;
     }
@@ -186,73 +99,75 @@ impl<'a, T, F: Fn(&mut T, T, usize)> Total<'a, T, F> {
     /// The item at `spot` is the oldest of the innermost loop.
     #[cold]
     unsafe fn apply_up_to(&self, spot: Spot) {
-        self.with_ledger(|waiting| {
-            while let Some((_, (nth, operand))) = waiting.ledger.take_up_to(spot) {
-                // SAFETY: the ledger gives the updates in order, and its lock keeps other threads out.
-                unsafe { self.apply(nth, operand) };
-            }
-        });
+        // SAFETY: the items before the oldest have ended.
+        self.with_ledger(|waiting| unsafe { self.apply_all(waiting, |ledger| ledger.take_up_to(spot)) });
     }
 }
 
-impl<T, F: Fn(&mut T, T, usize)> FarmPart for Total<'_, T, F> {
+impl<V, P, X> FarmPart for Target<V, P, X> {
     unsafe fn split(&self, _: usize, _: usize) {}
 
     unsafe fn merge(&self, _: &mut Cleanup) {}
 
     unsafe fn catch_up(&self, frontier: &Frontier) {
-        self.with_ledger(|waiting| self.apply_due(waiting, frontier));
+        // SAFETY: the items before the frontier have ended.
+        self.with_ledger(|waiting| unsafe { self.apply_all(waiting, |ledger| ledger.take_due(frontier)) });
     }
 }
 
-/// One item's updates of one variable.
-pub struct Updates<'a, 'v, T, F: Fn(&mut T, T, usize), const N: usize> {
-    pub partials: [Partial<T>; N],
-    total: &'a Total<'v, T, F>,
+/// One item's updates of one target.
+pub struct Updates<'a, V, P: Pending, X> {
+    pub pending: P,
+    pub(super) target: &'a Target<V, P, X>,
     /// `None` if the item runs inline, and so is the only one.
-    spot: Option<Spot>,
+    pub(super) spot: Option<Spot>,
 }
 
-// SAFETY: `Total::new` has checked the types, and the total says who may change it.
-unsafe impl<T, F: Fn(&mut T, T, usize), const N: usize> Send for Updates<'_, '_, T, F, N> {}
+// SAFETY: the variables were checked where they were lent, and the target says who may change them.
+unsafe impl<V, P: Pending + Send, X: Send> Send for Updates<'_, V, P, X> {}
 
-impl<'a, 'v, T, F: Fn(&mut T, T, usize), const N: usize> Updates<'a, 'v, T, F, N> {
+impl<'a, V, P: Pending, X> Updates<'a, V, P, X> {
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn new(total: &'a Total<'v, T, F>, here: Here) -> Self {
+    pub unsafe fn new(target: &'a Target<V, P, X>, here: Here) -> Self {
         // SAFETY: this is the poll.
-        Self { partials: std::array::from_fn(|_| Partial::default()), total, spot: unsafe { here.spot() } }
+        Self { pending: P::empty(), target, spot: unsafe { here.spot() } }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn are_pending(&self) -> bool {
-        self.partials.iter().any(|partial| partial.value.is_some())
+        !self.pending.is_empty()
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn drain(&mut self, mut take: impl FnMut(usize, T)) {
-        self.partials.iter_mut().enumerate().for_each(|(nth, partial)| partial.drain(|operand| take(nth, operand)));
+    pub(super) fn take(&mut self) -> P {
+        std::mem::replace(&mut self.pending, P::empty())
     }
 
     /// # Safety
-    /// The item is in the last stage, or has no updates. If order is relaxed, no other is left behind but by a panic.
+    /// The item has no updates, or is the oldest that may. If order is relaxed, no other is left behind but by a panic.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn apply(&mut self) {
-        let total = self.total;
-        // SAFETY: the last stage has its items one at a time and in order.
+    pub unsafe fn apply(&mut self) -> Option<X>
+    where
+        P: Apply<V, X>,
+    {
+        // SAFETY: the earlier items have had their turns, and the later ones wait for this one.
         unsafe {
             if let Some(spot) = self.spot
                 && self.are_pending()
-                && total.first_waiting.load(Acquire) <= spot.number
+                && self.target.first_waiting.load(Acquire) <= spot.number
             {
-                total.apply_up_to(spot);
+                self.target.apply_up_to(spot);
             }
-            self.drain(|nth, operand| total.apply(nth, operand));
+            self.take().apply(&self.target.variables)
         }
     }
 
-    /// For an item that doesn't come to the last stage in order. With `has_inner_loop`, it is about to begin that.
+    /// For a reduction whose item doesn't come to the last stage in order. With `has_inner_loop`, it is about to begin that.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn leave_behind(&mut self, here: Here, has_inner_loop: bool) {
+    pub unsafe fn leave_behind(&mut self, here: Here, has_inner_loop: bool)
+    where
+        P: Apply<V, X>,
+    {
         // SAFETY: this is the poll. Inline, the item is the oldest.
         unsafe {
             match here.carrier().zip(self.spot) {
@@ -260,48 +175,49 @@ impl<'a, 'v, T, F: Fn(&mut T, T, usize), const N: usize> Updates<'a, 'v, T, F, N
                     self.enter(carrier, spot, has_inner_loop)
                 }
                 Some(_) => {}
-                None => self.apply(),
+                None => _ = self.apply(),
             }
         }
     }
 
     fn enter(&mut self, carrier: &dyn Carrier, spot: Spot, has_inner_loop: bool) {
-        let total = self.total;
-        if !self.are_pending() && total.first_waiting.load(Acquire) == u64::MAX {
+        let target = self.target;
+        if !self.are_pending() && target.first_waiting.load(Acquire) == u64::MAX {
             return;
         }
-        total.with_ledger(|waiting| {
-            self.drain(|nth, operand| waiting.ledger.add(spot, (nth, operand)));
+        target.with_ledger(|waiting| {
+            if self.are_pending() {
+                waiting.ledger.add(spot, self.take());
+            }
             if has_inner_loop {
                 waiting.ledger.descend(spot, carrier.next_number(spot.level + 1));
             }
             if waiting.ledger.len() >= waiting.next_look {
-                total.apply_due(waiting, &carrier.frontier());
+                let frontier = carrier.frontier();
+                // SAFETY: the items before the frontier have ended.
+                unsafe { target.apply_all(waiting, |ledger| ledger.take_due(&frontier)) };
             }
         });
     }
-
-    #[cold]
-    fn leave_on_exit(&mut self) {
-        let total = self.total;
-        match self.spot {
-            Some(spot) => total.with_ledger(|own| self.drain(|nth, operand| own.ledger.add(spot, (nth, operand)))),
-            // SAFETY: the item is the only one.
-            None if std::thread::panicking() => drop(catch(|| unsafe { self.apply() })),
-            // SAFETY: the item is the only one.
-            None => unsafe { self.apply() },
-        }
-    }
 }
 
-impl<T, F: Fn(&mut T, T, usize), const N: usize> Drop for Updates<'_, '_, T, F, N> {
+impl<V, P: Pending, X> Drop for Updates<'_, V, P, X> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn drop(&mut self) {
         if self.are_pending() {
             // A copy goes, so that the item's own can stay in registers.
-            let partials = std::mem::replace(&mut self.partials, std::array::from_fn(|_| Partial::default()));
-            let mut copy = std::mem::ManuallyDrop::new(Self { partials, ..*self });
-            copy.leave_on_exit();
+            leave_on_exit(self.target, self.spot, self.take());
         }
+    }
+}
+
+#[cold]
+fn leave_on_exit<V, P, X>(target: &Target<V, P, X>, spot: Option<Spot>, updates: P) {
+    // SAFETY: it is called only for an item that is the only one. Such an item holds nothing that can fail.
+    let apply = |updates| _ = unsafe { (target.apply)(updates, &target.variables) };
+    match spot {
+        Some(spot) => target.with_ledger(|waiting| waiting.ledger.add(spot, updates)),
+        None if std::thread::panicking() => drop(catch(|| apply(updates))),
+        None => apply(updates),
     }
 }

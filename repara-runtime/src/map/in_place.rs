@@ -86,7 +86,7 @@ impl<I: InPlace + Send> Pieces for Cut<I> {
     where
         L: Sums<Part: Send, Partials: Send> + Send,
         X: Send,
-        W: Fn(I::Piece, &mut L::Part) -> Flow<(), X> + Sync,
+        W: Fn(I::Piece, u64, &mut L::Part) -> Flow<(), X> + Sync,
     {
         setup.check().map_err(|fault| setup.error(fault))?;
         let session =
@@ -108,7 +108,9 @@ impl<I: InPlace + Send> Pieces for Cut<I> {
             adder.add(locals, number, (partials, has_exit));
         };
         // SAFETY: only the worker's own thread uses its part.
-        let work_as = |worker: usize, piece| match catch(|| work(piece, unsafe { locals.get().of(worker) })) {
+        let work_as = |worker: usize, piece, number: u64| match catch(|| {
+            work(piece, number - 1, unsafe { locals.get().of(worker) })
+        }) {
             Ok(Flow::Next(()) | Flow::Skip) => None,
             Ok(Flow::Stop(exit)) => Some(Ok(exit)),
             Err(payload) => Some(Err(payload)),
@@ -126,7 +128,7 @@ impl<I: InPlace + Send> Pieces for Cut<I> {
             let mut done = 0;
             while done < stride.items && rest.left() > 0 {
                 let (piece, number, length) = rest.take(rest.left().min(stride.items));
-                let exit = work_as(0, piece);
+                let exit = work_as(0, piece, number);
                 let failure = catch(|| add(&mut adder, 0, number, exit.is_some())).err();
                 rest.exits.extend(failure.map(Err).or(exit).map(|exit| (number, exit)));
                 done += length;
@@ -152,7 +154,8 @@ impl<I: InPlace + Send> Pieces for Cut<I> {
                     let (piece, number, length) = own.take(most);
                     let running = board.begin(worker, number);
                     drop(own);
-                    let (_span, exit) = (span_of(worker), hook::while_running(&running, || work_as(worker, piece)));
+                    let (_span, exit) =
+                        (span_of(worker), hook::while_running(&running, || work_as(worker, piece, number)));
                     running.end(exit.is_some());
                     let adds = L::HAS_ANY.then(|| catch(|| add(&mut adder.lock(), worker, number, exit.is_some())));
                     if let Some(exit) = adds.and_then(Result::err).map(Err).or(exit) {

@@ -11,6 +11,7 @@ pub mod pieces;
 mod plain_slice;
 mod streamed;
 mod team;
+pub mod turns;
 
 use crate::builder::Flow;
 use crate::iteration::Site;
@@ -27,17 +28,17 @@ pub trait Pieces {
     where
         L: Sums<Part: Send, Partials: Send> + Send,
         X: Send,
-        W: Fn(Self::Piece, &mut L::Part) -> Flow<(), X> + Sync;
+        W: Fn(Self::Piece, u64, &mut L::Part) -> Flow<(), X> + Sync;
 }
 
-/// Runs `work` on all the items, and returns the earliest stop.
+/// Runs `work` on all the items, and returns the earliest stop. It is told each piece's number, from 0 on.
 #[track_caller]
 pub fn map<P, L, X, W>(site: &Site, setup: &Setup, items: P, locals: L, work: W) -> Option<X>
 where
     P: Pieces,
     L: Sums<Part: Send, Partials: Send> + Send,
     X: Send,
-    W: Fn(P::Piece, &mut L::Part) -> Flow<(), X>,
+    W: Fn(P::Piece, u64, &mut L::Part) -> Flow<(), X>,
     W: Sync, // if not, use that variable in a sequential stage of a `#[stream]`
 {
     match items.run(site, setup, locals, work) {

@@ -23,7 +23,7 @@ impl<I: Iterator<Item: Send>> Pieces for Streamed<I> {
     where
         L: Sums<Part: Send, Partials: Send> + Send,
         X: Send,
-        W: Fn(Self::Piece, &mut L::Part) -> Flow<(), X> + Sync,
+        W: Fn(Self::Piece, u64, &mut L::Part) -> Flow<(), X> + Sync,
     {
         let locals = PerWorker::split_on_the_caller(locals);
         let parts = [locals.part(1)];
@@ -31,12 +31,12 @@ impl<I: Iterator<Item: Send>> Pieces for Streamed<I> {
         let shared = &(&stream, &locals, work);
         // SAFETY: only the item crosses the one cut, and after it this thread has the step's worker.
         unsafe {
-            stream.try_run(self.0, ((), ()), |mut input| async move {
+            stream.try_run(self.0.zip(0..), ((), ()), |mut input| async move {
                 let here = cut::begin().await;
-                let item = input.take(here);
+                let (item, number) = input.take(here);
                 let here = here.cut(Destination::stage(1)).await;
                 let (stream, locals, work) = shared;
-                stream.end(here, work(iter::once(item), locals.of(here.step().worker)).end());
+                stream.end(here, work(iter::once(item), number, locals.of(here.step().worker)).end());
                 std::future::pending().await
             })
         }

@@ -281,6 +281,7 @@ impl Board {
         self.settle(job.id, job.position, job.counts.live(), false);
         self.interruptible -= usize::from(self.leases.remove(job.id).can_be_interrupted);
         self.collect(job.node);
+        self.release_for_turns(job.node);
     }
 
     /// Leaves a job only the item that it is at. Its own thread knows how many of the finished items are `live`.
@@ -319,18 +320,28 @@ impl Board {
     pub fn release_stalled(&mut self) {
         for node in 0..self.queues.len() {
             if self.queues[node].is_front_stalled() {
-                let own = self.leases.iter().map(|(_, lease)| lease).filter(|lease| lease.node == node);
-                let claimed =
-                    Vec::from_iter(own.flat_map(|lease| lease.claim.parts(lease.held.clone())).map(Cow::into_owned));
-                let shape = &self.shape.nodes[node];
-                // After the last node, order matters only to the frontier.
-                let order = shape.next.map_or(Order::Total, |_| shape.shape.order);
-                for batch in self.queues[node].release_finished(order, &claimed) {
-                    self.hold(node, batch);
-                }
-                self.collect(node);
+                self.release_finished(node);
             }
         }
+    }
+
+    /// The same at once, for a farm whose items wait for each other.
+    pub fn release_for_turns(&mut self, node: usize) {
+        if self.costs.items_take_turns && self.queues[node].may_hold_items_back() {
+            self.release_finished(node);
+        }
+    }
+
+    fn release_finished(&mut self, node: usize) {
+        let own = self.leases.iter().map(|(_, lease)| lease).filter(|lease| lease.node == node);
+        let claimed = Vec::from_iter(own.flat_map(|lease| lease.claim.parts(lease.held.clone())).map(Cow::into_owned));
+        let shape = &self.shape.nodes[node];
+        // After the last node, order matters only to the frontier.
+        let order = shape.next.map_or(Order::Total, |_| shape.shape.order);
+        for batch in self.queues[node].release_finished(order, &claimed) {
+            self.hold(node, batch);
+        }
+        self.collect(node);
     }
 
     /// Takes a job's items from it: those before `position` are finished, and the later ones haven't been begun.

@@ -152,6 +152,9 @@ pub(crate) trait Carrier {
 
     /// For the outermost source: works until the items that it has made have ended.
     fn finish_earlier(&self);
+
+    /// For an item in a farm: works until the earlier ones have ended. Returns false if one of them has left the loop.
+    fn wait_until_oldest(&self, level: usize, number: u64) -> bool;
 }
 
 /// Why a sweep over a job's items has stopped.

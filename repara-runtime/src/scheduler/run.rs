@@ -211,6 +211,10 @@ impl Run {
             Goal::NextRoot(root) => state.roots != root,
             Goal::Room { level, .. } => self.is_left(level),
             Goal::Drained(level) => board.is_drained(level),
+            Goal::Oldest { node, number } => {
+                let level = self.shape.nodes[node].level;
+                board.oldest(level) >= number || self.cutoffs[level].load(Relaxed) < number
+            }
             Goal::Earlier | Goal::Quiet => board.has_only_sources(0),
             Goal::PoolIdle => !board.is_pool_running() && self.roster(state).unserved().is_none(),
             Goal::Paused => !board.is_pool_running(),
@@ -318,7 +322,7 @@ impl Run {
 
     pub fn set_solo(self: &Arc<Self>, is_solo: bool) {
         let mut state = self.state.lock();
-        state.staff.is_solo = is_solo && !state.has_blocked;
+        state.staff.is_solo = is_solo && !state.has_blocked && !state.board.costs.items_take_turns;
         self.dispatch(state);
     }
 

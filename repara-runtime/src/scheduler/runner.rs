@@ -392,6 +392,27 @@ impl Carrier for Runner<'_> {
         is_alone
     }
 
+    fn wait_until_oldest(&self, level: usize, number: u64) -> bool {
+        let (run, start, _away) = (self.run, sync::now(), self.run.span(Activity::Away));
+        run.guarded(|| {
+            self.flush(level + 1);
+            let mut state = run.state.lock();
+            let is_own = |lease: &Lease| {
+                Arc::ptr_eq(&lease.thread, &self.notifier) && run.shape.nodes[lease.node].level == level
+            };
+            let innermost = state.board.leases.iter().filter(|(_, it)| is_own(it)).max_by_key(|(_, it)| it.node);
+            let (id, &Lease { node, is_interrupted, .. }) = innermost.expect("the item is in a job");
+            (state.board.costs.items_take_turns, state.staff.is_solo) = (true, false);
+            if !is_interrupted {
+                state.board.interrupt(id, Some(usize::MAX));
+            }
+            state.board.release_for_turns(node);
+            run.dispatch(self.serve(state, &Goal::Oldest { node, number }));
+        });
+        self.paused.set(self.paused.get() + sync::now() - start);
+        !run.is_broken() && run.cutoffs[level].load(std::sync::atomic::Ordering::Relaxed) >= number
+    }
+
     fn finish_earlier(&self) {
         let (start, _away) = (sync::now(), self.run.span(Activity::Away));
         self.run.guarded(|| self.run.dispatch(self.serve(self.hand_on_earlier(), &Goal::Earlier)));

@@ -21,6 +21,8 @@ pub(super) struct Costs {
     of_source: [f64; 2],
     /// The nanoseconds that a job should take now.
     pub batch_time: f64,
+    /// Items wait for the earlier ones in the middle of a stage, so a batch would hold up all but its first.
+    pub items_take_turns: bool,
     open_file_limit: Option<usize>,
     /// The source had no more than this.
     items_at_start: usize,
@@ -34,6 +36,7 @@ impl Costs {
             last_sizes: vec![if hint.is_some() { usize::MAX } else { 0 }; shape.sources.len()],
             of_source: [if hint.is_some() { 0.0 } else { f64::MAX }; 2],
             batch_time: shape.batch_time() as f64,
+            items_take_turns: false,
             open_file_limit: None,
             items_at_start,
             shape,
@@ -93,7 +96,7 @@ impl Costs {
 
     /// How many items a node runs in one job, or how many iterations a source begins.
     pub fn job_size(&self, node: usize) -> usize {
-        (self.batch_time / self.highest([node].into_iter())).max(1.0) as usize
+        if self.items_take_turns { 1 } else { (self.batch_time / self.highest([node].into_iter())).max(1.0) as usize }
     }
 
     /// How many of a node's workers it takes to keep one of the `next` node busy.

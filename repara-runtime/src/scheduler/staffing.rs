@@ -38,6 +38,8 @@ pub(super) enum Goal {
     Earlier,
     /// The same, while the thread runs only the stages that nobody else can.
     Quiet,
+    /// The end of the items before this one, which the thread is running in this node.
+    Oldest { node: usize, number: u64 },
     /// For the calling task: that the pool has no job, running or waiting.
     PoolIdle,
     /// That no helper is running a job.
@@ -178,6 +180,7 @@ impl Roster<'_> {
         is_own
             && match *goal {
                 Goal::Room { level, .. } | Goal::Drained(level) => node.level >= level,
+                Goal::Oldest { node: own, .. } => std::ptr::from_ref(node) > &raw const nodes[own],
                 Goal::Quiet => node.shape.place == Place::Caller,
                 Goal::Paused => false,
                 _ => true,
@@ -210,7 +213,9 @@ impl Roster<'_> {
         let farms = self.board.shape.nodes.iter().map(|node| &node.shape).enumerate();
         let slow = farms.filter(|&(at, farm)| farm.is_numbered && farm.place == Place::Pool && is_slow(at));
         let numbered: usize = if self.staff.is_nested { 0 } else { slow.map(|(_, farm)| farm.workers).sum() };
-        self.staff.extra + numbered
+        // An earlier item may be waiting in another lane of the same farm.
+        let in_line = self.staff.waiters.iter().filter(|waiter| matches!(waiter.goal, Goal::Oldest { .. }));
+        self.staff.extra + numbered + in_line.count()
     }
 
     /// The most helpers that the run may have now. The caller has the last core, and a source that waits leaves its own.

@@ -65,7 +65,11 @@ impl Rules<'_> {
                 }
                 continue;
             };
+            // A deferred write is made in the stage after its farm.
+            let written = self.facts.written(at, place);
+            let after_turn = written.map(|(own, _)| self.facts.exits.from(at + 2 - usize::from(own.adds_stage)));
             let by_borrow = match &stage.attr.farm {
+                Some(_) if let Some((writes, nth)) = written => writes.is_changed(nth),
                 Some(_) => by_worker.iter().any(|own| own.holds(place)).into(),
                 None if !found.may_change() || how.writes() => found.may_change().into(),
                 None if how.is_by_value() => found.is("Exclusive") & self.deferred.is_changed(place),
@@ -82,7 +86,7 @@ impl Rules<'_> {
             // Asking would settle the type of elements that nothing has touched yet.
             let has_elements = context.is_inside || *how == How::Written || how.method().ends_with("_mut");
             let is_shown = !found.is("Plain") & is_output(used) | is_dropped | found.is("HoldsBorrows") & has_elements;
-            for exit in exits {
+            for exit in after_turn.as_deref().unwrap_or(exits) {
                 let outlives = |detached| self.lives.outlives(&found, &trace(used, exit, at == 0), detached);
                 let lasts = match used.assigns_the_variable() {
                     true => found.is_used_after(&exit.leads).into(),

@@ -1,0 +1,60 @@
+//! A farm's writes are made later. So nothing else in the loop may use those variables, and something must be left to farm.
+
+use crate::analyze::{Deferred, Facts, Line, Refusal, buffers, writes::Written};
+use crate::syntax::{Place, is_among};
+use syn::Result;
+
+pub fn check(facts: &Facts, deferred: &mut Deferred) -> Result<()> {
+    for writes in &facts.writes {
+        let at = facts.stream.position(writes.farm);
+        for (nth, Written { place, other_use, .. }) in writes.variables.iter().enumerate() {
+            if let Some(used) = other_use {
+                deferred.refuse(place.name(), writes.is_changed(nth), || needs_a_value(facts, at, place, used))?;
+            }
+        }
+        let has_reductions = facts.stream.stages[at].attr.farm.as_ref().is_some_and(|farm| farm.reduces);
+        let place = &writes.variables[0].place;
+        deferred
+            .refuse(place.name(), writes.changes_any() & !(writes.has_work || has_reductions), || no_work(place))?;
+    }
+    Ok(())
+}
+
+/// What to write for a variable that a farm both changes and reads.
+pub fn advice(facts: &Facts, at: usize, place: &Place) -> String {
+    let (stream, mut uses) = (facts.stream, facts.flow.outer(at).filter(|used| used.place == *place));
+    let is_refilled = place.variable().is_some_and(|name| buffers::is_refilled(name, &stream.stages[at].statements));
+    let is_used_after =
+        || facts.around.locate(place).is_some_and(|it| it.is_used_after(&crate::analyze::Leads::Onward));
+    if is_refilled && !is_used_after() {
+        format!("each item refills it, so write `private({place})`")
+    } else if stream.attr.is_map {
+        format!(
+            "read from a copy that is made before the loop, or use `{place}` in a sequential stage of a `#[stream]`"
+        )
+    } else if uses.any(|used| is_among(used.how.method(), "entry get_mut")) {
+        format!("write `hash(key), state({place})`, or keep all its uses in one sequential stage")
+    } else {
+        "keep all its uses in one sequential stage, before or after the farm".to_owned()
+    }
+}
+
+fn needs_a_value(facts: &Facts, at: usize, place: &Place, used: &Place) -> Refusal {
+    let (changed, read) = (Line(place.root.span()), Line(used.root.span()));
+    let advice = match place.holds(used) {
+        true => advice(facts, at, place),
+        false => format!(
+            "if that use doesn't need `{place}`, give it only the fields that it does, as in `helper(&{used}.settings, item)`"
+        ),
+    };
+    let what = if used == place { "it".to_owned() } else { format!("`{used}`") };
+    let message =
+        format!("the writes to `{place}`{changed} are made later, in order, so an item cannot use {what}{read}");
+    Refusal { message, advice, from: read.0, to: read.0 }
+}
+
+fn no_work(place: &Place) -> Refusal {
+    let at = Line(place.root.span());
+    refusal!(at at, "`{place}` is changed one item at a time, which leaves the workers nothing to do";
+        "split the call in two: a function that computes without `{place}`, and one that stores its result, as in `{place}.store(compute(item))`")
+}
