@@ -40,7 +40,7 @@ fn run() -> (Option<ErrorKind>, isize) {
     let stages = [Stage::SOURCE, Stage::farm("farm", 3, Routing::OnDemand, Order::Total, false)];
     let mut setup = Setup::new("run", 0, &stages, None);
     setup.output = Some(|_| Arc::new(Failing));
-    let outcome = Witness::NEW.__cutter()(0_u64..).run(&site, &setup, (), |_, ()| {
+    let outcome = Witness::NEW.__cutter()(0_u64..).run(&site, &setup, (), |_, _, ()| {
         inside.fetch_add(1, SeqCst);
         (0..500).for_each(|step| _ = std::hint::black_box(step));
         inside.fetch_sub(1, SeqCst);

@@ -56,5 +56,6 @@ fn needs_a_value(facts: &Facts, at: usize, place: &Place, used: &Place) -> Refus
 fn no_work(place: &Place) -> Refusal {
     let at = Line(place.root.span());
     refusal!(at at, "`{place}` is changed one item at a time, which leaves the workers nothing to do";
-        "split the call in two: a function that computes without `{place}`, and one that stores its result, as in `{place}.store(compute(item))`")
+        "give them the costly work too, or remove the attribute. If that work is inside a call that changes `{place}`, \
+        split the call in two, as in `{place}.store(compute(item))`")
 }

@@ -5,8 +5,10 @@ fn main() {
     for n in 0..10u32 {
         #[farm]
         #[reduce(total: +)]
-        if total < 5 {
+        let before = {
             total += n;
-        }
+            total - n
+        };
+        println!("{before}");
     }
 }

@@ -2,9 +2,9 @@
 fn main() -> anyhow::Result<()> {
     let mut found = false;
     #[stream]
+    #[reduce(found: ||)]
     for word in ["7", "x"] {
         #[farm]
-        #[reduce(found: ||)]
         {
             found = found || word.parse::<u32>()? == 7;
         }
