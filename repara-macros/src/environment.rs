@@ -2,7 +2,7 @@
 //!
 //! It is all in one tuple, so that a future holds one pointer to it:
 //! `(stream, (witness, ..), (what each stage's farm keeps, ..), (lent, ..), ((total, its start), ..), (what is inferred, ..),
-//! (unaliased, ..), (the target of a farm's writes, ..))`.
+//! (unaliased, ..), (the target of a farm's writes, ..), a chain's handover)`.
 
 use crate::syntax::{hidden, local};
 use proc_macro2::{Ident, Span, TokenStream};
@@ -64,4 +64,8 @@ pub fn unaliased(nth: Option<usize>, span: Span) -> TokenStream {
 
 pub fn target(nth: usize, span: Span) -> TokenStream {
     part(0, &[7, nth], span)
+}
+
+pub fn handover(span: Span) -> TokenStream {
+    part(0, &[8], span)
 }

@@ -1,16 +1,22 @@
 //! Finds the annotated loops of a function, innermost first, and deals with all that lies outside them.
 
 use crate::analyze::{Code, Declared, Known, MadeOf, Sequel, Surroundings, declared_by, signature};
-use crate::one_loop;
-use crate::parse::{Borrowed, Marker, Stream, StreamAttr, Taken, map, markers, markers::Markers};
+use crate::parse::{Borrowed, Marker, Stream, StreamAttr, Taken, chain, map, markers, markers::Markers};
 use crate::rewrite::unset;
-use crate::syntax::{Uses, has_unknown_macro, has_word, is_capitalized, jumps::Label, names, runtime, same};
+use crate::syntax::{
+    Uses, has_unknown_macro, has_word, is_capitalized, jumps::Label, macro_call, macro_call::Arguments, names, runtime,
+    same,
+};
+use crate::{fallback, one_loop};
 use proc_macro2::{Ident, TokenStream};
 use quote::ToTokens;
 use std::mem;
 use std::rc::Rc;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Attribute, Block, Error, Expr, FnArg, Item, Local, Pat, PatIdent, ReceiverKind, Result, Stmt, parse_quote};
+use syn::{
+    Attribute, Block, Error, Expr, FnArg, Item, Local, Pat, PatIdent, ReceiverKind, Result, ReturnType, Stmt,
+    parse_quote,
+};
 
 pub fn expand(args: &TokenStream, item: TokenStream) -> Result<TokenStream> {
     if !args.is_empty() {
@@ -21,6 +27,11 @@ pub fn expand(args: &TokenStream, item: TokenStream) -> Result<TokenStream> {
     };
     let (around, moved_body) = (signature::surroundings(&function), signature::moved_body(&function));
     let mut finder = Finder { around, moved_body, ..Finder::default() };
+    if let (Some(Stmt::Expr(value, None)), ReturnType::Type(_, ty)) =
+        (function.block.stmts.last(), &function.sig.output)
+    {
+        finder.typed.push((value, *ty.clone()));
+    }
     finder.visit_block_mut(&mut function.block);
     for borrowed in &finder.unresolved {
         for parameter in &mut function.sig.inputs {
@@ -53,6 +64,11 @@ struct Finder {
     loops: usize,
     /// How many have been found.
     maps: usize,
+    chains: usize,
+    /// The `#[stream]` of the statement being visited, which is for its chains.
+    options: Option<Attribute>,
+    /// The values being visited whose types are spelt out, by their addresses.
+    typed: Vec<(*const Expr, syn::Type)>,
     /// Variables that loops have borrowed, whose declarations are further out.
     unresolved: Vec<Borrowed>,
     error: Option<Error>,
@@ -134,21 +150,28 @@ impl Finder {
         };
         match expr {
             Expr::Block(_) | Expr::Unsafe(_) | Expr::Closure(_) | Expr::Async(_) => {}
-            _ if !has_word(first, "stream") => {}
+            _ if !has_word(first, "farm stream") => {}
             Expr::ForLoop(_) | Expr::While(_) | Expr::Loop(_) => {
                 self.note_sequel(Code::Loop(Rc::new(expr.clone()), Label::of(expr).map(|it| it.name)))
             }
             _ => {
                 let mut rest = expr.clone();
-                names::each(&mut rest, |part, _| markers::is_stream(part).then(|| *part = parse_quote!(())).is_some());
+                names::each(&mut rest, |part, _| {
+                    (markers::is_stream(part) || chain::is_scope(part)).then(|| *part = parse_quote!(())).is_some()
+                });
                 self.note_sequel(later(&[Stmt::Expr(rest, None)], &[]));
             }
         }
     }
 
-    /// `read` takes the attributes out of the loop.
-    fn expand_loop(&mut self, expr: &mut Expr, read: &dyn Fn(&mut Expr) -> Result<Attributes>) -> Result<()> {
-        let (written, mut as_written) = (expr.clone(), expr.clone());
+    /// `read` takes the attributes out of the loop. A chain's is checked as it is `written`, and has a `consumer`.
+    fn expand_loop(
+        &mut self,
+        expr: &mut Expr,
+        (written, consumer): (Expr, Option<&Expr>),
+        read: &dyn Fn(&mut Expr) -> Result<Attributes>,
+    ) -> Result<()> {
+        let mut as_written = written.clone();
         let (attr, markers) = read(&mut as_written)?;
         if let Some(span) = attr.flatten {
             refuse!(at span, "`flatten` goes on a loop that is the last statement of a `#[stream]` loop: \
@@ -161,10 +184,35 @@ impl Finder {
             return Ok(());
         }
         let stream = Stream::new(expr.clone(), (attr, markers), &self.around.level.site, Some(&as_written))?;
-        let (expansion, borrowed) = one_loop::expand((&written, as_written), stream, &self.around, self.loops)?;
+        let (expansion, borrowed) =
+            one_loop::expand((&written, as_written), (stream, consumer), &self.around, self.loops)?;
         self.unresolved.extend(borrowed);
         *expr = syn::parse2(expansion)?;
         self.loops += 1;
+        Ok(())
+    }
+
+    /// Expands the first farms of the chain whose scope this is.
+    fn expand_chain(&mut self, scope: &mut Expr) -> Result<()> {
+        self.chains += 1;
+        let expected = self.typed.iter().find(|(value, _)| std::ptr::eq(*value, scope)).map(|(_, ty)| ty.clone());
+        let options = chain::take_options(scope).or(self.options.clone());
+        let outside = mem::replace(&mut self.options, options.clone());
+        if chain::hoist_earlier_part(scope, self.chains) {
+            self.visit_inside(scope);
+            self.options = outside;
+            return Ok(());
+        }
+        let taken = chain::take(scope, expected.as_ref(), options, self.chains)?;
+        let erased = syn::parse2(fallback::erase(scope.to_token_stream()))?;
+        if self.around.level.site.is_in_async {
+            chain::must_not_await(&erased)?;
+        }
+        let (written, mut expr) = (taken.as_written(&erased)?, taken.as_loop()?);
+        self.visit_expr_mut(scope);
+        self.options = outside;
+        self.expand_loop(&mut expr, (written, Some(scope)), &|expr| Ok((taken.attr()?, Markers::take(expr)?)))?;
+        *scope = expr;
         Ok(())
     }
 
@@ -233,7 +281,7 @@ fn spawned_closure(call: &mut Expr) -> Option<&mut Expr> {
     names::callee(call).filter(|name| name.starts_with("spawn"))?;
     last_argument(call).filter(|it| {
         matches!(it, Expr::Closure(closure) if closure.capture.is_some() && closure.inputs.is_empty())
-            && has_word(it, "stream")
+            && has_word(it, "farm stream")
     })
 }
 
@@ -256,6 +304,11 @@ fn declare(borrowed: &Borrowed, pattern: &mut Pat, attrs: &mut Vec<Attribute>) -
 
 impl VisitMut for Finder {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        if chain::is_scope(expr) {
+            let expanded = self.expand_chain(expr);
+            self.error = self.error.take().or(expanded.err());
+            return;
+        }
         if let Some((at, is_used_after)) =
             markers::is_stream(expr).then(|| unset::move_in(expr, &self.around)).flatten()
         {
@@ -270,10 +323,11 @@ impl VisitMut for Finder {
         let nth = self.maps;
         let expanded = match (markers::take_attributes(expr), map::take_attributes(expr)) {
             (None, None) => return self.visit_inside(expr),
-            (Some(it), None) => self.expand_loop(expr, &|expr| Ok((StreamAttr::parse(&it)?, Markers::take(expr)?))),
+            (Some(it), None) => self
+                .expand_loop(expr, (expr.clone(), None), &|expr| Ok((StreamAttr::parse(&it)?, Markers::take(expr)?))),
             (None, Some(it)) => {
                 self.maps += 1;
-                self.expand_loop(expr, &|expr| map::as_stream(expr, &it, nth))
+                self.expand_loop(expr, (expr.clone(), None), &|expr| map::as_stream(expr, &it, nth))
             }
             (Some(it), Some(_)) => return self.fail(&it[0], "a loop is a `#[stream]` or a `#[map]`: keep one"),
         };
@@ -296,19 +350,38 @@ impl VisitMut for Finder {
             (None, Pat::Type(it)) if matches!(*it.pat, Pat::Ident(_)) => MadeOf::Unset(Some(it.ty.clone().into())),
             (None, _) => MadeOf::Unknown,
         };
+        let typed = self.typed.len();
+        if let (Some(init), Pat::Type(pattern)) = (&local.init, &local.pat) {
+            self.typed.push((&*init.expr, *pattern.ty.clone()));
+        }
         local.init.iter_mut().for_each(|init| self.visit_local_init_mut(init));
+        self.typed.truncate(typed);
         let known = local.init.as_ref().map_or(Known::Nothing, |init| Known::of_value(&init.expr));
         self.around.variables.extend(declared_by(&local.pat, known, &origin));
     }
 
     fn visit_stmt_mut(&mut self, statement: &mut Stmt) {
-        let Some((_, own)) = self.farms.iter().find(|&&(farm, _)| std::ptr::eq(farm, statement)) else {
-            return visit_mut::visit_stmt_mut(self, statement);
-        };
+        let options = mem::replace(&mut self.options, chain::take_options_of_statement(statement));
         let (outside, level) = (self.around.level.clone(), &mut self.around.level);
-        (level.outside_farm, level.own_of_farm) = (level.captured, own.clone());
+        if let Some((_, own)) = self.farms.iter().find(|&&(farm, _)| std::ptr::eq(farm, statement)) {
+            (level.outside_farm, level.own_of_farm) = (level.captured, own.clone());
+        }
         visit_mut::visit_stmt_mut(self, statement);
-        self.around.level = outside;
+        (self.around.level, self.options) = (outside, options);
+    }
+
+    /// A chain may be an argument, as of `println!`.
+    fn visit_macro_mut(&mut self, call: &mut syn::Macro) {
+        let mut arguments = if has_word(&call.tokens, "farm") { Arguments::of(call) } else { Arguments::Unknown };
+        let (sequels, chains) = (self.around.sequels.len(), self.chains);
+        if let Arguments::List(list) = &mut arguments {
+            self.note_sequel_in(&parse_quote!((#list)));
+            list.iter_mut().for_each(|argument| self.visit_expr_mut(argument));
+        }
+        if let Some(tokens) = arguments.tokens().filter(|_| self.chains > chains) {
+            macro_call::replace_arguments(call, &arguments, tokens);
+        }
+        self.around.sequels.truncate(sequels);
     }
 
     fn visit_block_mut(&mut self, block: &mut Block) {
@@ -316,7 +389,7 @@ impl VisitMut for Finder {
         for at in 0..block.stmts.len() {
             let earlier = mem::take(&mut self.unresolved);
             let sequels = self.around.sequels.len();
-            if has_word(&block.stmts[at], "stream") {
+            if has_word(&block.stmts[at], "farm stream") {
                 self.note_sequel(later(&block.stmts[at + 1..], &names::bound_by_statement(&block.stmts[at])));
             }
             self.visit_stmt_mut(&mut block.stmts[at]);
@@ -334,12 +407,13 @@ impl VisitMut for Finder {
         let message = match Marker::of(attribute) {
             None => return,
             Some(Marker::Stream) => {
-                "`#[stream]` goes on a `for`, `while` or `loop`: write an iterator chain as `for item in items { .. }`"
+                "`#[stream]` goes on a `for`, `while` or `loop`, or on a statement whose iterator chain has a `#[farm]`"
             }
             Some(Marker::Map) => "`#[map]` goes on a `for` loop: for another, use `#[stream]` and `#[farm]`",
             Some(Marker::Kernel | Marker::Farm | Marker::Reduce) => {
                 "a stage begins at a statement of a `#[stream]` loop or of its branches, and not in a farm, a closure or \
-                 another loop: mark the loop that this is in `#[stream]`, or remove the attribute"
+                 another loop: mark the loop that this is in `#[stream]`, or remove the attribute. In an iterator chain, a farm goes \
+                 on the closure of `map`, `filter`, `filter_map`, `flat_map`, `for_each` or `try_for_each`"
             }
         };
         self.fail(attribute, message);

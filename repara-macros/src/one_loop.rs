@@ -9,11 +9,11 @@ use crate::{check, rewrite};
 use proc_macro2::TokenStream;
 use syn::{Expr, Result};
 
-/// The loop comes as it was written, and as a `stream` in which the loops inside it have been expanded. `nth` counts the function's
-/// loops. Also returns the outer variables whose declarations must suit the loop.
+/// The loop comes as it was written, and as a `stream` in which the loops inside it have been expanded, with its `consumer` if it is a chain's.
+/// `nth` counts the function's loops. Also returns the outer variables whose declarations must suit the loop.
 pub fn expand(
     (written, mut as_written): (&Expr, Stream),
-    mut stream: Stream,
+    (mut stream, consumer): (Stream, Option<&Expr>),
     around: &Surroundings,
     nth: usize,
 ) -> Result<(TokenStream, Vec<Borrowed>)> {
@@ -48,6 +48,7 @@ pub fn expand(
         exits,
         span,
     };
-    let (attrs, code) = (&stream.attrs, late_exits::around(expansion.write(segments, nth), &late_exits, span, nth));
+    let (attrs, code) =
+        (&stream.attrs, late_exits::around(expansion.write(segments, consumer, nth), &late_exits, span, nth));
     Ok((quote::quote!(#(#attrs)* #code), borrowed))
 }

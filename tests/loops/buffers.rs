@@ -25,6 +25,26 @@ same_when_erased! { a_buffer_survives_continue_shadowing_and_a_move_on_exit ("")
     }
 }
 
+same_when_erased! { both_the_source_and_a_farm_may_skip_an_item_whose_buffer_is_carried ():
+    fn run() -> Vec<String> {
+        let (mut text, mut out) = (String::new(), Vec::new());
+        #[stream(text)]
+        for n in 0..200 {
+            text = text.chars().skip(text.len() / 2).chain(n.to_string().chars()).collect();
+            text.push('.');
+            if n % 5 == 0 {
+                continue;
+            }
+            #[farm(2)]
+            if text.contains('7') {
+                continue;
+            }
+            out.push(text.clone());
+        }
+        out
+    }
+}
+
 same_when_erased! { a_buffer_serves_every_run_of_its_loop ():
     fn run() -> Vec<[u8; 4]> {
         let (mut block, mut out) = ([9u8; 4], Vec::new());

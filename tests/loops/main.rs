@@ -17,6 +17,7 @@ mod awaiting;
 mod branches;
 mod buffers;
 mod carried;
+mod chains;
 mod channels;
 mod control_flow;
 mod data_flow;

@@ -1,7 +1,7 @@
 //! The ways out of a loop. A macro that we don't know may hold any.
 
 use super::{Line, Surroundings};
-use crate::parse::{Stream, is_stand_in};
+use crate::parse::{Stream, chain::Stop, is_stand_in};
 use crate::syntax::{
     Observer, Scope, find_call, has_unknown_macro, has_word, is_among, macro_call, macro_call::Arguments, names,
 };
@@ -19,6 +19,8 @@ pub enum Leads {
     Again(Lifetime),
     Return,
     Error,
+    /// To the code after a chain, whose consumer has met an error or a `None`.
+    Failure,
     /// Out of the process.
     Process,
 }
@@ -26,7 +28,11 @@ pub enum Leads {
 impl Leads {
     /// Whether it is a normal way to end the loop.
     pub fn is_no_failure(&self) -> bool {
-        !matches!(self, Self::Error | Self::Process)
+        !self.is_error() && *self != Self::Process
+    }
+
+    pub fn is_error(&self) -> bool {
+        matches!(self, Self::Error | Self::Failure)
     }
 }
 
@@ -53,7 +59,15 @@ impl Exits {
             }
             std::mem::take(&mut finder.found)
         });
-        Self(each.collect())
+        let mut all: Vec<Vec<Exit>> = each.collect();
+        if let Some((stop, call)) = stream.attr.chain.as_ref().and_then(|chain| chain.stop.as_ref()) {
+            let (leads, name) = match stop {
+                Stop::AtAFailure => (Leads::Failure, format!("a failure that may end the `{call}`")),
+                Stop::Anywhere => (Leads::Onward, format!("an early end of the `{call}`")),
+            };
+            all[stream.stages.len() - 1].push(Exit { leads, name, line: Line(call.span()) });
+        }
+        Self(all)
     }
 
     /// Those that a stage runs ahead of: every later stage's, and a farm's own.

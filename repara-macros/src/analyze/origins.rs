@@ -124,7 +124,7 @@ impl<'a> Outer<'a> {
             (Leads::Return | Leads::Error | Leads::Process, _) => false,
             (Leads::Past(label), Code::Loop(_, own)) if own.as_ref() == Some(label) => false,
             (Leads::Past(label) | Leads::Again(label), _) => !sequel.labels.contains(label),
-            (Leads::Onward, _) => true,
+            (Leads::Onward | Leads::Failure, _) => true,
         };
         let is_it = |place: &Place, declared: usize| {
             place.overlaps(&self.place) && around.locate_among(place, declared).is_some_and(|it| it.at == self.at)
@@ -176,7 +176,7 @@ impl Lives {
         let leads_on = !is_detached & self.remember(&root, Some(trace), || self.has_outliving_origin(&root, trace));
         let outlives = found.is("Writer") & !is_only_read.clone() | leads_on | found.is_used_after(&trace.leads);
         // After an error a reader may be further on, as behind any buffer.
-        outlives & !(is_only_read & (trace.leads == Leads::Error && trace.is_in_source))
+        outlives & !(is_only_read & (trace.leads.is_error() && trace.is_in_source))
     }
 
     fn has_outliving_origin(&self, variable: &Outer, trace: &Trace) -> Answer {

@@ -4,6 +4,7 @@
 
 mod ahead;
 pub mod buffers;
+mod chain;
 mod farm;
 mod inner_loops;
 pub mod reduce;
@@ -33,6 +34,7 @@ pub fn all(facts: &Facts) -> Result<Checked> {
     let mut deferred = Deferred::default();
     buffers::check(facts, &mut deferred)?;
     writes::check(facts, &mut deferred)?;
+    facts.stream.attr.chain.iter().try_for_each(|it| chain::check(facts, it, &mut deferred))?;
     let views = sharing::check(facts, &mut deferred)?;
     ahead::check(facts, &mut deferred)?;
     Ok(Checked { deferred, views })

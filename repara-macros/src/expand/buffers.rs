@@ -49,6 +49,10 @@ impl Expansion<'_> {
                 #[allow(unused_macros)]
                 macro_rules! #reach { () => { &#name } }
             });
+            // The borrow checker thinks that a later stage's `continue` may come back here, with the buffer still frozen.
+            frame
+                .start
+                .extend(code!(span=> #[allow(unused_assignments)] { #frozen = ::core::default::Default::default(); }));
             frame.after.extend(code!(span=> __rt::consume(#frozen); unsafe { #lease.give(#name) };));
             frame.on_leaving.extend(is_given_back.then(|| code!(span=> unsafe { #lease.leave(&#name) };)));
         }

@@ -97,7 +97,8 @@ impl<'a> Exits<'a> {
     /// If not, the type needn't be `Send`, nor even known yet, as an `impl Trait` isn't.
     fn is_left_from_away(&self, depth: usize) -> bool {
         let away = (0..self.stream.stages.len()).filter(|&at| !self.stream.is_at_home(at));
-        self.may_be_left(depth, &Vec::from_iter(away.flat_map(|at| self.code_of(at))))
+        self.stream.attr.chain.is_none()
+            && self.may_be_left(depth, &Vec::from_iter(away.flat_map(|at| self.code_of(at))))
     }
 
     fn may_be_left(&self, depth: usize, code: &[Stmt]) -> bool {

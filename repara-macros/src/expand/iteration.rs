@@ -17,6 +17,8 @@ pub type Segments = VecDeque<(usize, Segment)>;
 #[derive(Default)]
 pub struct Frame {
     pub before: TokenStream,
+    /// Begins the body, inside the loop that runs once.
+    pub start: TokenStream,
     /// Comes after the variables are dropped, unless the loop is left.
     pub after: TokenStream,
     /// Comes if it is.
@@ -75,10 +77,10 @@ impl Expansion<'_> {
 
     /// An `async` block that takes `__input`.
     pub fn future(&self, level: usize, frame: &Frame, body: &TokenStream) -> TokenStream {
-        let Frame { before, after, on_leaving, first_stage } = frame;
+        let Frame { before, start, after, on_leaving, first_stage } = frame;
         let span = self.span;
         let (returns, stream) = (self.exits.declare_return(), environment::stream(span));
-        let loops = self.exits.around_iteration(level, body, first_stage.as_ref());
+        let loops = self.exits.around_iteration(level, &quote!(#start #body), first_stage.as_ref());
         let wrapper =
             if self.console.is_some() { code!(span=> __rt::Printing) } else { quote!(::core::convert::identity) };
         code! {span=>

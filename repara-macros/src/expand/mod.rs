@@ -2,6 +2,7 @@
 
 mod body;
 mod buffers;
+mod chain;
 mod cluster;
 mod drops;
 mod exits;
@@ -71,10 +72,11 @@ fn list(span: Span, parts: impl DoubleEndedIterator<Item = TokenStream>) -> Toke
 }
 
 impl Expansion<'_> {
-    /// `nth` counts the function's loops.
-    pub fn write(&self, segments: Vec<Segment>, nth: usize) -> TokenStream {
+    /// `nth` counts the function's loops. That of a chain has a `consumer`.
+    pub fn write(&self, segments: Vec<Segment>, consumer: Option<&syn::Expr>, nth: usize) -> TokenStream {
         let Self { stream, exits, span, .. } = self;
         let items = match &stream.header {
+            Header::For { items, .. } if consumer.is_some() => code!(*span=> (#items).__a_farm_needs_an_iterator()),
             Header::For { items, .. } => code!(*span=> ::core::iter::IntoIterator::into_iter(#items)),
             Header::While { .. } | Header::Loop { .. } => code!(*span=> __rt::endless()),
         };
@@ -88,6 +90,13 @@ impl Expansion<'_> {
             None => code,
         });
         // As in a `for`, a `match` keeps the expression's temporaries alive.
+        let whole = match &stream.attr.chain {
+            None => code!(*span=> match #items { __items => { let __exit = { #run }; #leave } }),
+            Some(chain) => {
+                let moved = self.drop_what_is_moved(chain);
+                code!(*span=> let __value = match #items { __items => { #run let __value = #consumer; __value } }; #moved __value)
+            }
+        };
         code! {*span=>
             #label {
                 #[allow(unused_imports)]
@@ -96,14 +105,12 @@ impl Expansion<'_> {
                 #witnesses
                 #setup
                 #source
-                match #items {
-                    __items => { let __exit = #run; #leave }
-                }
+                #whole
             }
         }
     }
 
-    /// A block whose value is the exit.
+    /// Statements whose value is the exit, or that open a chain's scope.
     fn run(&self, segments: Vec<Segment>) -> TokenStream {
         let span = self.span;
         let mut around = Around::default();
@@ -128,23 +135,26 @@ impl Expansion<'_> {
             true => code!(span=> unsafe { __stream.run_in_task(#items, __buffers, __make) }.await),
             false => code!(span=> unsafe { #stream.run(#items, (__buffers, #variables), __make) }),
         };
-        code! {span=> {
+        let (run, handover) = match &self.stream.attr.chain {
+            Some(chain) => (self.open_scope(chain, &end, &items), Some(code!(span=> &__handover))),
+            None => (code!(span=> let __exit = #run; #failures #end #ended), None),
+        };
+        let declare_handover = handover.as_ref().map(|_| code!(span=> let __handover = __rt::Handover::default();));
+        code! {span=>
+            #declare_handover
             #declarations
             // A buffer may ask for the type of a reader, which is about to be lent.
             let __buffers = #buffers;
             #borrows
             let (__parts, __inferred) = ([#(#parts),*], #inferred);
             let __stream = __rt::Stream::new(&__SITE, &__setup, &__parts, #returned, #bring_home);
-            let #environment = unsafe { __rt::Environment::new((&__stream, #witnesses, #kept, #lent, #reached, __inferred, #unaliased, #targets)) };
+            let #environment = unsafe { __rt::Environment::new((&__stream, #witnesses, #kept, #lent, #reached, __inferred, #unaliased, #targets, #handover)) };
             #make
             #checks
             #may_move
             #serve
-            let __exit = #run;
-            #failures
-            #end
-            #ended
-        }}
+            #run
+        }
     }
 
     /// The tuple for the environment.
@@ -182,7 +192,7 @@ impl Expansion<'_> {
         let (work, environment) =
             (self.closure(1, &code!(span=> __item, __number, __locals), &body), environment::name(0));
         let (inferred, checks) = (self.inferred(), refusal::checks(&self.deferred.checks));
-        code! {span=> {
+        code! {span=>
             #console
             let __locals = #locals;
             #declarations
@@ -193,7 +203,7 @@ impl Expansion<'_> {
             #checks
             #end
             __exit.map_or(__rt::Jump::Break(()), #bring_home)
-        }}
+        }
     }
 
     /// It reaches from the stage's attribute to its last statement, so that an error about it shows the stage.

@@ -35,6 +35,7 @@ impl Expansion<'_> {
         };
         let place = match self.stream.attr.on_caller {
             _ if self.stream.awaits => code!(span=> .in_task()),
+            Some(_) if self.stream.attr.chain.is_some() => quote!(),
             Some(_) => code!(span=> .on_caller()),
             None if self.stream.attr.on_any.is_some() => code!(span=> .on_any()),
             None => quote!(),
@@ -72,6 +73,10 @@ impl Expansion<'_> {
             return match () {
                 _ if at == 0 => code!(span=> __rt::Stage::SOURCE #inner_loops),
                 _ if stage.attr.is_hidden => code!(span=> __rt::Stage::hidden(#name)),
+                // The source of a chain has none of the user's statements, so any thread may begin its items.
+                _ if self.stream.is_at_home(at) && self.stream.attr.chain.is_some() && stage.attr.caller.is_none() => {
+                    code!(span=> __rt::Stage::plain(#name, true))
+                }
                 _ if self.stream.is_at_home(at) => code!(span=> __rt::Stage::caller(#name) #inner_loops),
                 _ if stage.attr.is_plain => {
                     let is_local = self.names_a_thread_local(stage);

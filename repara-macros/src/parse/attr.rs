@@ -1,9 +1,10 @@
 //! What the attributes say. Every part keeps its tokens, so that errors point at them.
 
-use super::{Reduction, args, args::Arg, args::value_after_equals};
+use super::{Reduction, args, args::Arg, args::value_after_equals, chain::Chain};
 use crate::syntax::{Place, same};
 use proc_macro2::{Ident, Span};
 use quote::ToTokens;
+use std::rc::Rc;
 use syn::parse::{Parse, ParseStream};
 use syn::spanned::Spanned;
 use syn::{Attribute, Expr, LitStr, Result, Token};
@@ -48,6 +49,8 @@ pub struct StreamAttr {
     pub reductions: Vec<Reduction>,
     /// The loop is the user's `#[map]`, rewritten.
     pub is_map: bool,
+    /// It is the farms of an iterator chain, rewritten.
+    pub chain: Option<Rc<Chain>>,
 }
 
 /// What may be further on than in the plain loop.

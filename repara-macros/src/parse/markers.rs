@@ -3,9 +3,9 @@
 //! A marked `let` stands in for an inner loop's header, so that it is checked as any statement is. When the stream is
 //! expanded, all that follows the stand-in goes back inside its loop.
 
-use super::{Ahead, Marker, StageAttr, StreamAttr, forks};
+use super::{Ahead, Marker, StageAttr, StreamAttr, chain, forks};
 use crate::syntax::{has_word, jumps::Label, names};
-use proc_macro2::{Ident, Span};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::parse::{ParseStream, Parser};
 use syn::visit_mut::{self, VisitMut};
@@ -50,8 +50,12 @@ impl Markers {
         }
         take_attributes(last);
         let inner = Self::take_into(last, in_branches)?;
-        let has_stage = inner.inner.is_some() || inner.stages.iter().any(Option::is_some) || forks::has_stage(last);
+        let has_stage = inner.has_stage() || forks::has_stage(last);
         Ok(Self { stages, nested, inner: has_stage.then(|| (attr, Box::new(inner))) })
+    }
+
+    pub fn has_stage(&self) -> bool {
+        self.inner.is_some() || !self.nested.is_empty() || self.stages.iter().any(Option::is_some)
     }
 
     /// Each farm's statement in `expr`, whose markers these are, with its attributes.
@@ -124,12 +128,13 @@ pub fn is_stream(expr: &mut Expr) -> bool {
     parts(expr).is_some_and(|(attrs, _)| attrs.iter().any(|attribute| Marker::of(attribute) == Some(Marker::Stream)))
 }
 
-/// Whether it is a loop with an attribute. Once it has been expanded, it is a block that begins by naming the runtime.
+/// Whether it is a loop or a chain with an attribute. Once it has been expanded, it is a block that begins by naming the runtime.
 pub fn is_annotated(expr: &mut Expr) -> bool {
     if let Expr::Block(block) = expr {
         return matches!(block.block.stmts.first(), Some(Stmt::Item(first)) if has_word(&first, "__rt"));
     }
-    parts(expr).is_some_and(|(attrs, _)| attrs.iter().any(|attribute| Marker::of(attribute).is_some()))
+    chain::is_scope(expr)
+        || parts(expr).is_some_and(|(attrs, _)| attrs.iter().any(|attribute| Marker::of(attribute).is_some()))
 }
 
 /// Removes a loop's `#[stream]`, and then each `#[reduce]` beside it.
@@ -168,11 +173,14 @@ fn mark_branches(statement: &mut Stmt, own: Option<&StageAttr>, found: &mut Vec<
     Ok(())
 }
 
-/// syn hangs the attributes of `a += b` on `a`. Going through tokens treats every kind of statement alike.
+/// Also returns the rest. syn hangs the attributes of `a += b` on `a`, so going through tokens treats all code alike.
+pub fn leading_attributes(code: &impl ToTokens) -> Result<(Vec<Attribute>, TokenStream)> {
+    let split = |input: ParseStream| Ok((input.call(Attribute::parse_outer)?, input.parse()?));
+    split.parse2(code.to_token_stream())
+}
+
 fn take_statement_markers(statement: &mut Stmt) -> Result<Option<StageAttr>> {
-    let split =
-        |input: ParseStream| Ok((input.call(Attribute::parse_outer)?, input.parse::<proc_macro2::TokenStream>()?));
-    let (attrs, rest) = split.parse2(statement.to_token_stream())?;
+    let (attrs, rest) = leading_attributes(statement)?;
     // With both a farm and a map, a `#[reduce]` goes with the one that it follows, or else with the first.
     let reduces =
         |attribute: &Attribute| Marker::of(attribute).filter(|marker| matches!(marker, Marker::Farm | Marker::Map));

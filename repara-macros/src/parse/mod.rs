@@ -2,7 +2,9 @@
 
 pub mod args;
 pub mod attr;
+pub mod chain;
 pub mod forks;
+mod links;
 mod loose;
 pub mod map;
 pub mod markers;

@@ -1,7 +1,7 @@
 //! One annotated loop, split into its stages.
 
 use super::{
-    Ahead, Cluster, Farm, Keys, Order, Stage, StageAttr, StreamAttr, forks, forks::Part, forks::StageId, loose,
+    Ahead, Cluster, Farm, Keys, Order, Stage, StageAttr, StreamAttr, forks, forks::Part, forks::StageId, links, loose,
     markers, markers::Fan, markers::Markers, split, split::Split,
 };
 use crate::syntax::{
@@ -311,6 +311,7 @@ fn default_name(statement: &Stmt) -> Option<String> {
         _ => names::callee(expr),
     };
     let bound = names::bound_by_statement(statement).first().map(|binding| name_of(&binding.ident));
+    let bound = bound.map(|name| name.trim_start_matches(links::VALUE).to_owned());
     markers::is_stand_in(statement).then(|| "flatten".to_owned()).or(bound).or_else(|| names::find(statement, called))
 }
 

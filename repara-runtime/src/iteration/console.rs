@@ -71,6 +71,15 @@ impl Outlet {
         OUTLET.get()
     }
 
+    /// Exchanges the thread's outlet for this one.
+    ///
+    /// # Safety
+    /// Its `Entered` lives for as long as the thread has it.
+    #[inline]
+    pub unsafe fn swap(other: &mut Option<Self>) {
+        *other = OUTLET.replace(*other);
+    }
+
     /// The thread's item has no earlier one left, in its own loop or in those around it.
     fn catch_up_all() {
         for outlet in std::iter::successors(Self::current(), |outlet| outlet.console().outer) {

@@ -34,6 +34,8 @@ pub struct Here {
     is_surely_inline: bool,
     /// In the first poll, the header's value.
     pub(super) value: *const (),
+    /// Where a chain's iteration puts its value, if it is surely inline.
+    pub(super) output: *mut (),
     table: Table,
 }
 
@@ -123,7 +125,13 @@ impl Destination {
 impl Here {
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn new(step: &mut Step, is_surely_inline: bool) -> Self {
-        Self { step: NonNull::from(step).cast(), is_surely_inline, value: std::ptr::null(), table: Table::EMPTY }
+        let (value, output) = (std::ptr::null(), std::ptr::null_mut());
+        Self { step: NonNull::from(step).cast(), is_surely_inline, value, output, table: Table::EMPTY }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn with_output(self, output: *mut ()) -> Self {
+        Self { output, ..self }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]

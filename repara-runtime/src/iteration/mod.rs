@@ -3,7 +3,7 @@
 //! | file | job |
 //! | --- | --- |
 //! | `stream`, `program` | the loop that makes the futures, and polls them inline or gives them to the scheduler |
-//! | `task` | the same for a loop that awaits |
+//! | `task`, `chain`, `values` | the same for a loop that awaits, and for an iterator chain |
 //! | `headers`, `lines`, `feeder` | a loop's header, those whose items any thread may begin, and how the scheduler calls them |
 //! | `call`, `pace`, `launch` | what one call does whatever its types: choose between the two, and start threads |
 //! | `cut`, `multicast` | the awaits, and where an item goes at each |
@@ -25,6 +25,7 @@
 pub mod answers;
 pub mod buffers;
 mod call;
+pub mod chain;
 pub mod channel;
 pub mod console;
 pub mod cut;
@@ -51,6 +52,7 @@ pub mod stream;
 pub mod task;
 pub mod unaliased;
 pub mod updates;
+pub mod values;
 pub mod writes;
 
 pub use cut::Here;

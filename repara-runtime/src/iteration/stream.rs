@@ -23,7 +23,7 @@ use crossbeam_utils::CachePadded;
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
-use std::ptr::NonNull;
+use std::ptr::{NonNull, null_mut};
 
 /// How an iteration ends, unless it returns.
 pub enum End<A> {
@@ -171,10 +171,17 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
                 let (stride, exits, spares) = (self.call.stride(), &self.exits, spares(own));
                 let (ending, count);
                 // SAFETY: no item is in flight, and the iterations reach what they are lent through the table.
-                (ending, count, items) = unsafe {
+                (ending, count, items, ()) = unsafe {
                     variables.inline(
                         #[cfg_attr(not(debug_assertions), inline(always))]
-                        move |table| run_inline(exits, items, (make, spares), (level, table), (tick, stride)),
+                        move |table| {
+                            run_inline(
+                                (items, ()),
+                                (tick, stride),
+                                #[cfg_attr(not(debug_assertions), inline(always))]
+                                |(), value| ((), run_one(exits, make, (value, spares), (level, table, null_mut()))),
+                            )
+                        },
                     )
                 };
                 self.call.count_inline(level, count);
@@ -261,23 +268,27 @@ impl<'a, R, A, H, B: Fn(A) -> H> Stream<'a, R, A, H, B> {
     }
 }
 
-/// Runs iterations to their ends until the `tick` has passed. It looks at that once in up to `longest` items, so that the compiler
-/// can unroll and vectorize the loop in between. Returns how many there were, and the header.
+/// How many items run inline before the next look at the tick, after `count` of them. It begins short, since the items may
+/// have turned slow since they were timed.
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub(super) fn next_stride(longest: u64, count: u64) -> u64 {
+    longest.min(1 + GROWTH as u64 * count)
+}
+
+/// Folds the items with `run` until the `tick` has passed, or one of them ends the loop. It looks at the tick once in up to `longest`
+/// items, so that the compiler can unroll and vectorize the loop in between. Also returns how many there were, and the header.
 ///
 /// # Safety
 /// No item of this level is in flight.
 #[cfg_attr(not(debug_assertions), inline(always))]
-unsafe fn run_inline<R, A, H, I: Header, S: Copy, F: Future<Output = R>>(
-    exits: &Exits<R, A, H, impl Fn(A) -> H>,
-    mut items: I,
-    (make, spares): (&impl Fn(Input<I::Item, S>) -> F, S),
-    (level, table): (usize, Table),
+pub(super) unsafe fn run_inline<I: Header, S>(
+    (mut items, mut so_far): (I, S),
     (tick, longest): (u64, u64),
-) -> (Ending, u64, I) {
+    mut run: impl FnMut(S, I::Item) -> (S, Option<Ending>),
+) -> (Ending, u64, I, S) {
     let mut count = 0;
     loop {
-        // It begins short, since the items may have turned slow since they were timed.
-        let stride = longest.min(1 + GROWTH as u64 * count);
+        let stride = next_stride(longest, count);
         let sure = items.least_left().min(stride as usize) as u64;
         let stride = if sure > 0 { sure } else { stride };
         for done in 0..stride {
@@ -285,21 +296,37 @@ unsafe fn run_inline<R, A, H, I: Header, S: Copy, F: Future<Output = R>>(
             let Some(value) = (unsafe { items.next_item(None) }) else {
                 // SAFETY: it had an item for each round otherwise. The loop then has one exit fewer.
                 unsafe { std::hint::assert_unchecked(sure == 0) };
-                return (Ending::OF_ITEMS, count + done, items);
+                return (Ending::OF_ITEMS, count + done, items, so_far);
             };
-            let (mut future, mut step) = (MaybeUninit::<F>::uninit(), Step::inline(level));
-            let (place, here) = (NonNull::from(&mut future).cast(), Here::new(&mut step, true).with_table(table));
-            // SAFETY: it doesn't move, and by the end of this poll it has dropped all its variables.
-            unsafe { exits.begin(place, make, (value, spares), here) };
-            if step.has_left_a_loop() {
-                return (Ending::of(&step), count + done + 1, items);
+            let ending;
+            (so_far, ending) = run(so_far, value);
+            if let Some(ending) = ending {
+                return (ending, count + done + 1, items, so_far);
             }
         }
         count += stride;
         if heartbeat::tick() != tick {
-            return (Ending::PAUSE, count, items);
+            return (Ending::PAUSE, count, items, so_far);
         }
     }
+}
+
+/// Runs one iteration to its end, and returns how it has ended its loop if it has. `output` is for a chain's value.
+///
+/// # Safety
+/// No item of this level is in flight.
+#[cfg_attr(not(debug_assertions), inline(always))]
+pub(super) unsafe fn run_one<R, A, H, T, S, F: Future<Output = R>>(
+    exits: &Exits<R, A, H, impl Fn(A) -> H>,
+    make: &impl Fn(Input<T, S>) -> F,
+    input: (T, S),
+    (level, table, output): (usize, Table, *mut ()),
+) -> Option<Ending> {
+    let (mut future, mut step) = (MaybeUninit::<F>::uninit(), Step::inline(level));
+    let here = Here::new(&mut step, true).with_table(table).with_output(output);
+    // SAFETY: the future doesn't move, and by the end of this poll it has dropped all its variables.
+    unsafe { exits.begin(NonNull::from(&mut future).cast(), make, input, here) };
+    if step.has_left_a_loop() { Some(Ending::of(&step)) } else { None }
 }
 
 /// Keeps what an inner loop's items borrow, until they have ended.

@@ -140,15 +140,21 @@ pub(crate) fn is_nested() -> bool {
     IS_NESTED.with(Cell::get)
 }
 
+/// Returns what it was before.
+#[inline]
+pub(crate) fn set_nested(is_nested: bool) -> bool {
+    IS_NESTED.with(|own| own.replace(is_nested))
+}
+
 /// Makes [`is_nested`] true until the result is dropped.
 pub(crate) fn nest() -> impl Drop {
     struct Restore(bool);
 
     impl Drop for Restore {
         fn drop(&mut self) {
-            IS_NESTED.with(|is_nested| is_nested.set(self.0));
+            set_nested(self.0);
         }
     }
 
-    Restore(IS_NESTED.with(|is_nested| is_nested.replace(true)))
+    Restore(set_nested(true))
 }

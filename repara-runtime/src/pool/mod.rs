@@ -9,5 +9,5 @@ mod notifier;
 
 pub(crate) use context::Needs;
 pub(crate) use global::global;
-pub(crate) use helpers::{Job, Pool, Urgency, is_nested, nest};
+pub(crate) use helpers::{Job, Pool, Urgency, is_nested, nest, set_nested};
 pub(crate) use notifier::Notifier;

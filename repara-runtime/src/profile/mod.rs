@@ -33,6 +33,7 @@ mod watch;
 pub(crate) use loop_id::LoopId;
 pub use pacing::{wait_until, wait_until_with};
 pub use report::{Report, StageReport, Times};
+pub(crate) use spans::OpenSpans;
 pub(crate) use tally::{LoopKind, Outline, Shape};
 
 use crate::scheduler::{Observer, Tap};

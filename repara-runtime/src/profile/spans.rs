@@ -79,6 +79,17 @@ struct Open {
 
 thread_local!(static OPEN: RefCell<Vec<Open>> = const { RefCell::new(Vec::new()) });
 
+/// The spans of a stack that its thread isn't on.
+#[derive(Default)]
+pub(crate) struct OpenSpans(Vec<Open>);
+
+impl OpenSpans {
+    /// Exchanges them for the thread's.
+    pub fn swap(&mut self) {
+        _ = OPEN.try_with(|open| std::mem::swap(&mut *open.borrow_mut(), &mut self.0));
+    }
+}
+
 /// Returns the segment that this interrupts.
 pub(super) fn enter(owner: usize, activity: Activity) -> Option<Segment> {
     let now = Mark::now();

@@ -61,6 +61,25 @@ pub(crate) trait Running {
 
 thread_local!(static RUNNING: Cell<Option<NonNull<dyn Running>>> = const { Cell::new(None) });
 
+/// What a stack is running, while its thread is on another.
+pub(crate) struct RunningItem(Option<NonNull<dyn Running>>);
+
+impl RunningItem {
+    #[inline]
+    pub fn current() -> Self {
+        Self(RUNNING.get())
+    }
+
+    /// Exchanges it for the thread's.
+    ///
+    /// # Safety
+    /// The `while_running` that it is from goes on for as long as the thread has it.
+    #[inline]
+    pub unsafe fn swap(&mut self) {
+        self.0 = RUNNING.replace(self.0);
+    }
+}
+
 struct Restore(Option<NonNull<dyn Running>>);
 
 impl Drop for Restore {

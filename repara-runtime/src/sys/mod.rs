@@ -2,6 +2,7 @@
 
 pub(crate) mod barrier;
 pub(crate) mod cores;
+pub(crate) mod fiber;
 pub(crate) mod hook;
 pub(crate) mod load;
 pub(crate) mod os;

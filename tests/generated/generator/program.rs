@@ -264,10 +264,13 @@ impl Program {
     fn exit(&mut self) -> String {
         let (test, value) = (format!("world.leaves(id, {})", self.scope.one_in(150)), self.scope.number(1));
         let kind = self.scope.below(9);
-        let exit = [(3, Exit::Return), (4, Exit::Error)]
-            .into_iter()
-            .find(|exit| exit.0 == kind)
-            .map_or(Exit::Break, |it| it.1);
+        let exit = match kind {
+            3 => Exit::Return,
+            4 => Exit::Error,
+            // No macro can name the outer loop's label.
+            6.. if self.is_flat => Exit::Return,
+            _ => Exit::Break,
+        };
         self.exits.extend((kind != 5).then_some((self.stage, exit)));
         let jump = match kind {
             0 if !self.is_flat => format!("break {}", self.break_value),

@@ -1,7 +1,7 @@
 //! What may be changed ahead of an exit.
 
 use super::{Rules, changes_a_cell, distinct, is_output, iterator_is, trace};
-use crate::analyze::{Answer, Exit, Facts, Leads, Line, Origin, Refusal, channels::RECEIVING};
+use crate::analyze::{Answer, Exit, Facts, Line, Origin, Refusal, channels::RECEIVING};
 use crate::parse::Header;
 use crate::stand_in::{self, Rewrite};
 use crate::syntax::{How, Place, Use, Uses, is_among, names};
@@ -31,7 +31,7 @@ impl Rules<'_> {
             // The compiler doesn't count a move as a change.
             let is_moved_in = found.is("AnyIterator") | found.is("Exclusive") & used.how.is_by_value();
             for exit in exits {
-                let is_reader = iterator_is("Reading") & !found.is("AnyIterator") & (exit.leads == Leads::Error);
+                let is_reader = iterator_is("Reading") & !found.is("AnyIterator") & exit.leads.is_error();
                 let is_changed = match used.context.in_closure {
                     true => is_changed.clone() & !iterator_is("Plain"),
                     false => (is_changed.clone() | is_moved_in.clone()) & !iterator_is("Inert") & !is_reader,

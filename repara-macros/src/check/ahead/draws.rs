@@ -2,7 +2,7 @@
 
 use super::{Rules, changes_a_cell, distinct, iterator_is, trace};
 use crate::analyze::channels::{self, RECEIVING, TAKING_A_CLOSURE};
-use crate::analyze::{Answer, Exit, Facts, Leads, Line, Outer, Refusal, draws, draws::Part};
+use crate::analyze::{Answer, Exit, Facts, Line, Outer, Refusal, draws, draws::Part};
 use crate::parse::Header;
 use crate::syntax::{How, Use, find_call, has_word, is_among};
 use syn::{Result, spanned::Spanned};
@@ -80,7 +80,7 @@ impl Rules<'_> {
             found.is("Detached") & (part == Part::Iterator && used.how == How::Passed && place.is_variable());
         let is_drawn = is_opaque(&found, used) & (found.is("Cell") | found.declaration().is_some()) & !only_looks;
         for exit in exits {
-            let harmless = if exit.leads == Leads::Error { "Reading" } else { "Ready" };
+            let harmless = if exit.leads.is_error() { "Reading" } else { "Ready" };
             let outlives = self.lives.outlives(&found, &trace(used, exit, true), "Detached") & !is_used_up.clone();
             let answer = is_drawn.clone() & is_for_each_item(&found, part, harmless) & outlives;
             self.deferred.refuse(place.name(), answer, || lost(used, exit))?;

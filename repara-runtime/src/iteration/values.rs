@@ -1,0 +1,133 @@
+//! The iterator that a chain's consumer is given, and the scope that it can't outlive.
+
+use super::chain::{Links, Way};
+use super::stream;
+use crate::kinds::{Input, Is, Reading, Ready};
+use std::marker::PhantomData;
+
+/// How many values a chain over an `I` will have.
+pub struct Expected<I> {
+    least: usize,
+    most: Option<usize>,
+    source: PhantomData<fn() -> I>,
+}
+
+impl<I: Iterator> Expected<I> {
+    #[inline]
+    pub fn of(items: &I, may_drop_items: bool) -> Self {
+        let (least, most) = items.size_hint();
+        Self { least: if may_drop_items { 0 } else { least }, most, source: PhantomData }
+    }
+}
+
+/// The time in which a chain may have items in flight.
+pub struct Scope<'c, C: Links, I> {
+    chain: &'c C,
+    expected: Expected<I>,
+}
+
+impl<'c, C: Links, I> Scope<'c, C, I> {
+    /// # Safety
+    /// The chain has no other scope, and this one is dropped.
+    #[inline]
+    pub unsafe fn new(chain: &'c C, expected: Expected<I>) -> Self {
+        Self { chain, expected }
+    }
+
+    #[inline]
+    pub fn values(&mut self) -> Values<'_, C, I> {
+        Values { chain: self.chain, expected: &self.expected, given: 0, stride: 0, left: 0 }
+    }
+}
+
+impl<C: Links, I> Drop for Scope<'_, C, I> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the iterator, which borrows the scope, is no longer in use.
+        unsafe { self.chain.end() };
+    }
+}
+
+/// The iterator that takes the place of a chain's farms.
+pub struct Values<'c, C: Links, I> {
+    chain: &'c C,
+    expected: &'c Expected<I>,
+    given: usize,
+    /// How many items run inline between two looks at the tick, and how many of those are left.
+    stride: u64,
+    left: u64,
+}
+
+impl<C: Links, I> Values<'_, C, I> {
+    /// Returns how many items have run inline since the last choice.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn end_stride(&mut self) -> u64 {
+        std::mem::take(&mut self.stride) - std::mem::take(&mut self.left)
+    }
+}
+
+impl<C: Links, I> Iterator for Values<'_, C, I> {
+    type Item = C::Item;
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn next(&mut self) -> Option<C::Item> {
+        self.given = self.given.wrapping_add(1);
+        loop {
+            if self.left == 0 {
+                let count = self.end_stride();
+                // SAFETY: this is the one iterator, which isn't `Send`, and which the chain's own code can't reach.
+                match unsafe { self.chain.choose(count) } {
+                    Way::Give(value) => return Some(value),
+                    Way::Inline(_) => self.stride = stream::next_stride(self.chain.stride(), count),
+                    Way::End => return None,
+                }
+                self.left = self.stride;
+            }
+            self.left -= 1;
+            // SAFETY: the last choice was to run inline.
+            if let Some(value) = unsafe { self.chain.next_inline() }? {
+                return Some(value);
+            }
+        }
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let less_given = |count: usize| count.saturating_sub(self.given);
+        (less_given(self.expected.least), self.expected.most.map(less_given))
+    }
+
+    /// Inline, it is one loop, which the compiler can vectorize.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn fold<S, G: FnMut(S, C::Item) -> S>(mut self, mut so_far: S, mut add: G) -> S {
+        loop {
+            let count = self.end_stride();
+            // SAFETY: as in `next`.
+            match unsafe { self.chain.choose(count) } {
+                Way::Give(value) => so_far = add(so_far, value),
+                Way::Inline(tick) => {
+                    let has_more;
+                    // SAFETY: it comes after that choice.
+                    (so_far, has_more) = unsafe { self.chain.fold_inline(tick, so_far, &mut add) };
+                    if !has_more {
+                        return so_far;
+                    }
+                }
+                Way::End => return so_far,
+            }
+        }
+    }
+}
+
+impl<C: Links, I> Drop for Values<'_, C, I> {
+    #[inline]
+    fn drop(&mut self) {
+        let count = self.end_stride();
+        self.chain.count_inline(count);
+    }
+}
+
+impl<C: Links, I: Is<Ready>> Is<Ready> for Values<'_, C, I> {}
+impl<C: Links, I: Is<Reading>> Is<Reading> for Values<'_, C, I> {}
+/// No exit of a later loop ends this one's wait.
+impl<C: Links, I: Is<Ready>> Is<Input> for Values<'_, C, I> {}
