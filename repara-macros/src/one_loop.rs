@@ -30,6 +30,7 @@ pub fn expand(
     let made_mut = made_mut.map(|loan| Borrowed { name: loan.place.root.clone(), how: Taken::Lent });
     let borrowed = stream.borrowed().into_iter().chain(made_mut).collect();
 
+    let has_exit = facts.exits.has_any();
     let (Facts { buffers, console, .. }, Rewritten { late_exits, channels, totals, writes }) = (facts, rewritten);
     let (stream, deferred, span) = (&stream, checked.deferred, hidden(stream.attr.at.span));
     let (exits, shared) = (Exits::of(stream), unaliased::find(stream, &mut segments, (&loans, &totals), around));
@@ -46,6 +47,7 @@ pub fn expand(
         writes,
         channels,
         exits,
+        has_exit,
         span,
     };
     let (attrs, code) =

@@ -288,9 +288,10 @@ fn a_panic_of_an_item_that_the_consumer_never_asks_for_is_forgotten() {
                 gate.pass();
                 std::panic::resume_unwind(Box::new("unreached"));
             }
-            gate.wait_for(1);
+            gate.wait_for(usize::from(n == 0));
             n
         };
+        #[stream(with = Options::new().capacity(2))]
         (0..9)
             .map(
                 #[farm(2)]

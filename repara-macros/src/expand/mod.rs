@@ -43,6 +43,8 @@ pub struct Expansion<'a> {
     pub writes: Vec<Deferring>,
     pub channels: Channels,
     pub exits: Exits<'a>,
+    /// It may be left before its header ends.
+    pub has_exit: bool,
     /// That of the loop's attribute.
     pub span: Span,
 }
@@ -139,7 +141,7 @@ impl Expansion<'_> {
             Some(chain) => (self.open_scope(chain, &end, &items), Some(code!(span=> &__handover))),
             None => (code!(span=> let __exit = #run; #failures #end #ended), None),
         };
-        let declare_handover = handover.as_ref().map(|_| code!(span=> let __handover = __rt::Handover::default();));
+        let declare_handover = handover.as_ref().map(|_| self.declare_handover());
         code! {span=>
             #declare_handover
             #declarations

@@ -62,6 +62,10 @@ impl Link {
         is_link.then(|| Self { method: call.method.clone(), attrs, function })
     }
 
+    pub fn is_farm(&self) -> bool {
+        !self.attrs.is_empty()
+    }
+
     pub fn is_last(&self) -> bool {
         is_among(&self.method.to_string(), LAST)
     }

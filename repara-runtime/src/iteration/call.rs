@@ -316,10 +316,6 @@ impl<'a> Call<'a> {
         })
     }
 
-    pub fn is_profiled(&self) -> bool {
-        self.timed.get().is_some_and(|timed| timed.observer.is_some())
-    }
-
     pub fn name_of(&self, stage: usize) -> String {
         self.setup.name_of(stage)
     }

@@ -75,7 +75,6 @@ impl Outlet {
     ///
     /// # Safety
     /// Its `Entered` lives for as long as the thread has it.
-    #[inline]
     pub unsafe fn swap(other: &mut Option<Self>) {
         *other = OUTLET.replace(*other);
     }

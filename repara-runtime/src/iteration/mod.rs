@@ -3,7 +3,8 @@
 //! | file | job |
 //! | --- | --- |
 //! | `stream`, `program` | the loop that makes the futures, and polls them inline or gives them to the scheduler |
-//! | `task`, `chain`, `values` | the same for a loop that awaits, and for an iterator chain |
+//! | `task` | the same for a loop that awaits |
+//! | `chain`, `aside`, `handover`, `values` | the same for an iterator chain |
 //! | `headers`, `lines`, `feeder` | a loop's header, those whose items any thread may begin, and how the scheduler calls them |
 //! | `call`, `pace`, `launch` | what one call does whatever its types: choose between the two, and start threads |
 //! | `cut`, `multicast` | the awaits, and where an item goes at each |
@@ -23,6 +24,7 @@
 #![allow(missing_docs, clippy::missing_safety_doc, reason = "only generated code calls this, under the one rule above")]
 
 pub mod answers;
+mod aside;
 pub mod buffers;
 mod call;
 pub mod chain;
@@ -31,6 +33,7 @@ pub mod console;
 pub mod cut;
 pub mod exits;
 mod feeder;
+pub mod handover;
 pub mod headers;
 pub mod keys;
 mod launch;

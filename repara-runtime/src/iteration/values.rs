@@ -59,10 +59,14 @@ pub struct Values<'c, C: Links, I> {
 }
 
 impl<C: Links, I> Values<'_, C, I> {
-    /// Returns how many items have run inline since the last choice.
+    /// Counts the items that have run inline since the last choice, and returns their number.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn end_stride(&mut self) -> u64 {
-        std::mem::take(&mut self.stride) - std::mem::take(&mut self.left)
+        let count = std::mem::take(&mut self.stride) - std::mem::take(&mut self.left);
+        if count > 0 {
+            self.chain.count_inline(count);
+        }
+        count
     }
 }
 
@@ -76,7 +80,7 @@ impl<C: Links, I> Iterator for Values<'_, C, I> {
             if self.left == 0 {
                 let count = self.end_stride();
                 // SAFETY: this is the one iterator, which isn't `Send`, and which the chain's own code can't reach.
-                match unsafe { self.chain.choose(count) } {
+                match unsafe { self.chain.choose() } {
                     Way::Give(value) => return Some(value),
                     Way::Inline(_) => self.stride = stream::next_stride(self.chain.stride(), count),
                     Way::End => return None,
@@ -100,11 +104,12 @@ impl<C: Links, I> Iterator for Values<'_, C, I> {
     /// Inline, it is one loop, which the compiler can vectorize.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn fold<S, G: FnMut(S, C::Item) -> S>(mut self, mut so_far: S, mut add: G) -> S {
+        self.end_stride();
         loop {
-            let count = self.end_stride();
             // SAFETY: as in `next`.
-            match unsafe { self.chain.choose(count) } {
-                Way::Give(value) => so_far = add(so_far, value),
+            match unsafe { self.chain.choose() } {
+                // SAFETY: as in `next`.
+                Way::Give(value) => so_far = unsafe { self.chain.fold_given(add(so_far, value), &mut add) },
                 Way::Inline(tick) => {
                     let has_more;
                     // SAFETY: it comes after that choice.
@@ -122,8 +127,7 @@ impl<C: Links, I> Iterator for Values<'_, C, I> {
 impl<C: Links, I> Drop for Values<'_, C, I> {
     #[inline]
     fn drop(&mut self) {
-        let count = self.end_stride();
-        self.chain.count_inline(count);
+        self.end_stride();
     }
 }
 

@@ -18,7 +18,7 @@ use super::sweep;
 use crate::pool;
 use crate::sys::hook;
 use crate::sys::unwind::catch;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 type Sweep<'a> = &'a dyn Fn(&mut Cursor, &mut Step) -> Stop;
 
@@ -62,6 +62,13 @@ impl<'a> Runner<'a> {
                 _ => self.poll_shares(job),
             }
         });
+        if let Some((number, consumer)) = self.held.take() {
+            // SAFETY: it outlives the job.
+            if !unsafe { consumer.as_ref() }.take_values() {
+                self.run.leave(Position::new(0, number), None, false);
+            }
+            self.run.holds_values.store(false, SeqCst);
+        }
     }
 
     unsafe fn sort(&self, job: &mut Job) {

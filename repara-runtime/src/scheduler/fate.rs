@@ -9,6 +9,7 @@ use super::staffing::Role;
 use crate::sys::hook::{self, Fate, Running, Ticket};
 use crate::sys::stdout::STALL;
 use crate::sys::sync;
+use std::sync::atomic::Ordering::SeqCst;
 
 /// A job, as its own thread sees it.
 pub(super) struct InJob<'a> {
@@ -62,6 +63,7 @@ impl Run {
             // An item at its join only drops its variables, as it does on the way out too.
             _ if own.kind == Kind::Join || own.kind == Kind::Emitter => Fate::Reached,
             Some(exit) if exit < Position::new(own.level, number) => Fate::Unreached,
+            _ if self.holds_values.load(SeqCst) => Fate::Open,
             _ if state.is_closed || board.oldest(own.level) >= first && !has_inner_items() => Fate::Reached,
             _ => Fate::Open,
         }

@@ -56,7 +56,7 @@ pub(crate) use observer::{Activity, Observer, Span, Waiting};
 #[cfg(feature = "cluster")]
 pub(crate) use port::{Away, Port};
 pub(crate) use program::{
-    Carrier, Maker, Multicast, Piece, Program, ProgramRef, Source, SourceRef, Step, Stop, erase_values,
+    Carrier, Consumer, Maker, Multicast, Piece, Program, ProgramRef, Source, SourceRef, Step, Stop, erase_values,
 };
 pub(crate) use run::{OnStop, Run};
 pub(crate) use runner::Runner;

@@ -122,6 +122,12 @@ pub(crate) struct Fed {
     pub has_left: bool,
 }
 
+/// What takes the values of a chain's last stage.
+pub(crate) trait Consumer {
+    /// Returns once it has taken all that are there, or with false once it wants no more.
+    fn take_values(&self) -> bool;
+}
+
 /// The thread that is polling an iteration, as the iteration sees it.
 pub(crate) trait Carrier {
     /// Whether the loop has been left, so that this level's source is to stop.
@@ -155,6 +161,12 @@ pub(crate) trait Carrier {
 
     /// For an item in a farm: works until the earlier ones have ended. Returns false if one of them has left the loop.
     fn wait_until_oldest(&self, level: usize, number: u64) -> bool;
+
+    /// For a chain's last stage: from this item on, the job's values wait for the consumer, which takes them at the job's end.
+    ///
+    /// # Safety
+    /// The consumer outlives the job.
+    unsafe fn hold_values(&self, number: u64, consumer: NonNull<dyn Consumer>);
 }
 
 /// Why a sweep over a job's items has stopped.

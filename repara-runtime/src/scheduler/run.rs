@@ -58,6 +58,8 @@ pub(crate) struct Run {
     pub(super) outer: Option<Ticket>,
     /// By the stage and the number of the item that they enter it with.
     pub(super) copies: Lock<HashMap<(u8, u64), Copies>>,
+    /// Some items have ended whose values a chain's consumer has yet to take, so it may still leave the loop there.
+    pub(super) holds_values: AtomicBool,
     failures: Lock<Failures>,
     /// The scheduler itself has panicked. No job begins after that, and the items in flight are leaked.
     is_broken: AtomicBool,
@@ -113,6 +115,7 @@ impl Run {
             output: OnceLock::new(),
             outer: hook::ticket(),
             copies: Lock::default(),
+            holds_values: AtomicBool::new(false),
             is_broken: AtomicBool::new(false),
             help,
         });

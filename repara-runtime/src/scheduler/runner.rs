@@ -6,7 +6,7 @@ use super::board::{Choice, Lease, mark};
 use super::frontier::{Frontier, MOST_LEVELS, Output};
 use super::job::Job;
 use super::observer::{Activity, Observer};
-use super::program::{Carrier, Fed, Maker, Multicast, SourceRef, Step};
+use super::program::{Carrier, Consumer, Fed, Maker, Multicast, SourceRef, Step};
 use super::run::{OnStop, Run, State};
 use super::shape::{Kind, Shape, Wait};
 use super::shuffle;
@@ -17,7 +17,9 @@ use crate::pool::{self, Notifier, Pool, heartbeat};
 use crate::sys::stdout;
 use crate::sys::sync::{self, Guard};
 use std::cell::Cell;
+use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::time::Duration;
 
 /// A job, with what is needed to time it.
@@ -41,6 +43,8 @@ pub(crate) struct Runner<'a> {
     paused: Cell<u64>,
     /// The inner items that it has made.
     made: Cell<usize>,
+    /// The first item of its job whose value waits for a chain's consumer.
+    pub(super) held: Cell<Option<(u64, NonNull<dyn Consumer>)>>,
 }
 
 /// A source that has left the caller to its `caller` stage, and keeps one helper to itself.
@@ -93,6 +97,7 @@ impl<'a> Runner<'a> {
             filling: Default::default(),
             paused: Cell::new(0),
             made: Cell::new(0),
+            held: Cell::new(None),
         }
     }
 
@@ -318,7 +323,7 @@ impl<'a> Runner<'a> {
         while is_anyone_inside(&self.run.state.lock()) {
             sync::sleep(Duration::from_nanos(TICK));
         }
-        sync::fence(std::sync::atomic::Ordering::Acquire);
+        sync::fence(Acquire);
     }
 }
 
@@ -410,7 +415,12 @@ impl Carrier for Runner<'_> {
             run.dispatch(self.serve(state, &Goal::Oldest { node, number }));
         });
         self.paused.set(self.paused.get() + sync::now() - start);
-        !run.is_broken() && run.cutoffs[level].load(std::sync::atomic::Ordering::Relaxed) >= number
+        !run.is_broken() && run.cutoffs[level].load(Relaxed) >= number
+    }
+
+    unsafe fn hold_values(&self, number: u64, consumer: NonNull<dyn Consumer>) {
+        self.run.holds_values.store(true, SeqCst);
+        self.held.set(Some((number, consumer)));
     }
 
     fn finish_earlier(&self) {

@@ -32,7 +32,6 @@ mod switching {
         }
 
         /// Gives its result, unless it has been suspended. Its panic goes on from here.
-        #[inline]
         pub fn resume(&mut self, answer: bool) -> Option<R> {
             self.0.as_mut()?.resume(answer).as_return()
         }
