@@ -106,8 +106,8 @@ impl Link {
         // A key is read before its farm, so the closure's parameter is bound there.
         let statement = match attrs.iter().any(|it| has_word(it, "hash on_the_fly route") || is_ordered_by_key(it)) {
             true => {
-                let farm = outcome(code!(span=> { #bind #(#attrs)* let #value = #result; #value }));
-                code!(span=> #[allow(unused_parens)] let #value = #farm;)
+                let (own, outcome) = (code!(span=> __outcome), outcome(code!(span=> __outcome)));
+                code!(span=> let #own = { #bind #(#attrs)* let #value = #result; #value }; #[allow(unused_parens)] let #value = #outcome;)
             }
             false => {
                 let outcome = outcome(with_parameter);

@@ -37,8 +37,8 @@ pub fn all(stream: &mut Stream, facts: &Facts, checked: &mut Checked, nth: usize
     checks::views(stream, &checked.views);
     let channels = channels::watch(stream, facts);
     // These add stages, after which the facts' numbers no longer fit.
-    on_the_fly::hoist_pushes(stream);
     writes::add_stages(stream, &writes);
+    on_the_fly::hoist_pushes(stream);
     let totals = totals::take(stream, facts.exits.has_any());
     cluster::note_what_is_sent(stream, facts.around);
     Ok(Rewritten { late_exits, channels, totals, writes })

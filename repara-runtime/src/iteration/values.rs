@@ -3,6 +3,7 @@
 use super::chain::{Links, Way};
 use super::stream;
 use crate::kinds::{Input, Is, Reading, Ready};
+use crate::pool::heartbeat;
 use std::marker::PhantomData;
 
 /// How many values a chain over an `I` will have.
@@ -36,7 +37,7 @@ impl<'c, C: Links, I> Scope<'c, C, I> {
 
     #[inline]
     pub fn values(&mut self) -> Values<'_, C, I> {
-        Values { chain: self.chain, expected: &self.expected, given: 0, stride: 0, left: 0 }
+        Values { chain: self.chain, expected: &self.expected, given: 0, header: None, stretch: Stretch::default() }
     }
 }
 
@@ -53,20 +54,42 @@ pub struct Values<'c, C: Links, I> {
     chain: &'c C,
     expected: &'c Expected<I>,
     given: usize,
-    /// How many items run inline between two looks at the tick, and how many of those are left.
-    stride: u64,
-    left: u64,
+    /// The chain's, while it runs inline. Here the compiler can keep it in registers.
+    header: Option<C::Header>,
+    stretch: Stretch,
+}
+
+/// The items that run inline during one tick.
+#[derive(Default)]
+struct Stretch {
+    tick: u64,
+    longest_stride: u64,
+    count: u64,
+    /// The count at which the tick is next looked at.
+    next_look: u64,
+}
+
+impl Stretch {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn has_room(&mut self) -> bool {
+        if self.count == self.next_look {
+            if heartbeat::tick() != self.tick && self.count > 0 {
+                return false;
+            }
+            self.next_look += stream::next_stride(self.longest_stride, self.count);
+        }
+        self.count += 1;
+        true
+    }
 }
 
 impl<C: Links, I> Values<'_, C, I> {
-    /// Counts the items that have run inline since the last choice, and returns their number.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    fn end_stride(&mut self) -> u64 {
-        let count = std::mem::take(&mut self.stride) - std::mem::take(&mut self.left);
-        if count > 0 {
-            self.chain.count_inline(count);
+    fn end_stretch(&mut self) {
+        if let Some(header) = self.header.take() {
+            // SAFETY: the header is the chain's own.
+            unsafe { self.chain.end_inline(header, self.stretch.count) };
         }
-        count
     }
 }
 
@@ -77,20 +100,23 @@ impl<C: Links, I> Iterator for Values<'_, C, I> {
     fn next(&mut self) -> Option<C::Item> {
         self.given = self.given.wrapping_add(1);
         loop {
-            if self.left == 0 {
-                let count = self.end_stride();
-                // SAFETY: this is the one iterator, which isn't `Send`, and which the chain's own code can't reach.
-                match unsafe { self.chain.choose() } {
-                    Way::Give(value) => return Some(value),
-                    Way::Inline(_) => self.stride = stream::next_stride(self.chain.stride(), count),
-                    Way::End => return None,
+            while let Some(header) = &mut self.header
+                && self.stretch.has_room()
+            {
+                // SAFETY: the chain runs inline while its header is here.
+                if let Some(value) = unsafe { self.chain.next_inline(header) }? {
+                    return Some(value);
                 }
-                self.left = self.stride;
             }
-            self.left -= 1;
-            // SAFETY: the last choice was to run inline.
-            if let Some(value) = unsafe { self.chain.next_inline() }? {
-                return Some(value);
+            self.end_stretch();
+            // SAFETY: this is the one iterator, which isn't `Send`, and which the chain's own code can't reach.
+            match unsafe { self.chain.choose() } {
+                Way::Give(value) => return Some(value),
+                Way::Inline(header, [tick, longest_stride]) => {
+                    self.header = Some(header);
+                    self.stretch = Stretch { tick, longest_stride, ..Stretch::default() };
+                }
+                Way::End => return None,
             }
         }
     }
@@ -104,16 +130,16 @@ impl<C: Links, I> Iterator for Values<'_, C, I> {
     /// Inline, it is one loop, which the compiler can vectorize.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn fold<S, G: FnMut(S, C::Item) -> S>(mut self, mut so_far: S, mut add: G) -> S {
-        self.end_stride();
+        self.end_stretch();
         loop {
             // SAFETY: as in `next`.
             match unsafe { self.chain.choose() } {
                 // SAFETY: as in `next`.
                 Way::Give(value) => so_far = unsafe { self.chain.fold_given(add(so_far, value), &mut add) },
-                Way::Inline(tick) => {
+                Way::Inline(header, pace) => {
                     let has_more;
                     // SAFETY: it comes after that choice.
-                    (so_far, has_more) = unsafe { self.chain.fold_inline(tick, so_far, &mut add) };
+                    (so_far, has_more) = unsafe { self.chain.fold_inline((header, so_far), pace, &mut add) };
                     if !has_more {
                         return so_far;
                     }
@@ -125,9 +151,9 @@ impl<C: Links, I> Iterator for Values<'_, C, I> {
 }
 
 impl<C: Links, I> Drop for Values<'_, C, I> {
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn drop(&mut self) {
-        self.end_stride();
+        self.end_stretch();
     }
 }
 

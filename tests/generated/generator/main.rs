@@ -1,5 +1,6 @@
 //! Writes the programs whose seeds are in `REPARA_SEEDS`, by default `0..200`.
 
+mod chain;
 mod program;
 mod scope;
 

@@ -36,6 +36,8 @@ struct Program {
     scope: Scope,
     declarations: String,
     kept: Vec<Kept>,
+    /// What farms write to, each with its farm's stage. Which stage makes those writes is left to the macro.
+    written: Vec<(String, usize)>,
     names: usize,
     stage: usize,
     /// Each one's stage.
@@ -58,7 +60,20 @@ struct Program {
     break_value: &'static str,
 }
 
+/// From the parameters up to the first variables.
+const START: &str = "<Given: Iterator<Item = u64> + Send>(world: &World, outer: &mut Outer, given: Given, scale: impl Fn(u64) -> u64 + Sync)
+-> Result<u64, Box<dyn std::error::Error>> {
+let (a, s, mut items, mut buffer) = (7u64, \"outer\".to_owned(), 0..world.length, \"first\".to_owned());
+let length = world.length;";
+
 pub fn write(seed: u64) -> Written {
+    if seed % 6 == 5 {
+        let chain = crate::chain::write(seed);
+        let accepted = format!(
+            "{START}\nlet mut written: Vec<u64> = Vec::new();\nworld.ahead.set(\"\");\n{chain}\nworld.show(\"written\", written);\nOk(result)\n}}"
+        );
+        return Written { accepted, refused: None, is_relaxed: false };
+    }
     let mut program = Program { scope: Scope::new(seed), ..Program::default() };
     let (stream, buffer) = program.stream();
     let is_ahead = |kept: &&Kept| {
@@ -74,13 +89,16 @@ pub fn write(seed: u64) -> Written {
     faults.extend(program.drawn.filter(may_differ).map(str::to_owned));
     let shown: String =
         program.kept.iter().map(|kept| format!("world.show({:?}, {});\n", kept.place, kept.shown)).collect();
+    let listed = |(place, _): &(String, usize)| format!("{place}, ");
+    let has_later_exit = |(_, farm): &&(String, usize)| program.exits.iter().any(|(stage, _)| stage > farm);
+    let written: String = program.written.iter().map(listed).collect();
+    let may_be_ahead: String = program.written.iter().filter(has_later_exit).map(listed).collect();
     let function = |ahead: &str, (first, last): (&str, &str)| {
-        let stream = stream.replace("AHEAD", &format!("world, {ahead}")).replace("FIRST", first).replace("LAST", last);
+        let allowed = format!("world, {written}{ahead}");
+        let stream = stream.replace("AHEAD", &allowed).replace("FIRST", first).replace("LAST", last);
+        let ahead = format!("{may_be_ahead}{ahead}");
         format!(
-            "<Given: Iterator<Item = u64> + Send>(world: &World, outer: &mut Outer, given: Given, scale: impl Fn(u64) -> u64 + Sync)
--> Result<u64, Box<dyn std::error::Error>> {{
-let (a, s, mut items, mut buffer) = (7u64, \"outer\".to_owned(), 0..world.length, \"first\".to_owned());
-let length = world.length;
+            "{START}
 let (queue, mut next) = (Queue::of(length), Queue::of(length).into_closure());
 world.ahead.set({ahead:?});
 {}let result = 'outside: {{\n{stream}}};
@@ -328,6 +346,17 @@ impl Program {
         stage
     }
 
+    fn deferred_write(&mut self, value: &str) -> String {
+        let (place, test) = (self.declare("vec![1u64; 4]", Some("(_)"), None), self.scope.one_in(3));
+        self.written.push((place.clone(), self.stage));
+        match self.scope.below(4) {
+            0 => format!("{place}.push(mix(id, {value}));\n"),
+            1 => format!("if {test} {{ {place}[id as usize % 4] = mix(id, {value}); }}\n"),
+            2 => format!("for at in 0..id as usize % 4 {{ {place}[at] ^= mix(id, {value}); }}\n"),
+            _ => format!("{{ let parts = vec![mix(id, {value}); 2]; {place}.extend_from_slice(&parts); }}\n"),
+        }
+    }
+
     fn farm(&mut self) -> String {
         let routing = if self.is_simple { 4 } else { self.scope.below(if self.is_relaxed { 5 } else { 8 }) };
         self.scope.is_copied = routing == 3;
@@ -376,6 +405,9 @@ impl Program {
             };
             reduce = format!("#[reduce({total}: {operator})]\n");
             writeln!(first, "{update};").unwrap();
+        }
+        if routing != 3 && self.scope.below(4) == 0 {
+            first += &self.deferred_write(&value);
         }
         let has_scratch = self.scope.below(3) == 0;
         if has_scratch {
