@@ -4,9 +4,9 @@ pub use crate::builder::Flow;
 #[cfg(feature = "cluster")]
 pub use crate::cluster::farm::expansion as cluster;
 pub use crate::iteration::Site;
-pub use crate::iteration::answers::{No, Yes, and, is_yes, not, only_if, or};
+pub use crate::iteration::answers::{No, Yes, and, is_yes, not, only_if, or, unless};
 pub use crate::iteration::buffers::{Buffer, Carry};
-pub use crate::iteration::chain::Held;
+pub use crate::iteration::chain::{Held, Passed};
 pub use crate::iteration::channel;
 pub use crate::iteration::console::abandon_item;
 pub use crate::iteration::cut::{Destination, begin};
@@ -43,7 +43,7 @@ pub use std::vec::Vec;
 
 /// What a type may be asked to be.
 pub mod kinds {
-    pub use crate::iteration::questions::{Dropping, Function, Reader, Shareable, Writer};
+    pub use crate::iteration::questions::{Dropping, Function, Reader, Sendable, Shareable, Writer};
     pub use crate::kinds::*;
 }
 

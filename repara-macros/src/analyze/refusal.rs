@@ -36,6 +36,8 @@ pub enum Inferred {
     Loan(Place),
     /// The mode of a variable's view.
     View,
+    /// One that is asked before the body, so that the body can use it.
+    Answer(Answer),
 }
 
 /// A loop's deferred checks.
@@ -45,6 +47,8 @@ pub struct Deferred {
     pub checks: Vec<Check>,
     /// They are kept in the environment.
     pub inferred: Vec<Inferred>,
+    /// An expression for whether a check has refused a variable that other threads can't have.
+    pub is_not_sent: Option<TokenStream>,
     /// For each subject, whether a check has refused it.
     refused: HashMap<String, Answer>,
 }

@@ -7,14 +7,16 @@ pub mod buffers;
 mod chain;
 mod farm;
 mod inner_loops;
+mod moves;
 pub mod reduce;
 mod sharing;
+mod threads;
 mod writes;
 
 pub use ahead::effects;
 pub use sharing::View;
 
-use crate::analyze::{Deferred, Facts, Flow, Origin, Surroundings, channels};
+use crate::analyze::{Answer, Deferred, Facts, Flow, Inferred, Origin, Surroundings, channels};
 use crate::parse::{Header, Stage, Stream};
 use crate::syntax::{Place, Scope, is_capitalized, names};
 use proc_macro2::Ident;
@@ -36,6 +38,10 @@ pub fn all(facts: &Facts) -> Result<Checked> {
     writes::check(facts, &mut deferred)?;
     facts.stream.attr.chain.iter().try_for_each(|it| chain::check(facts, it, &mut deferred))?;
     let views = sharing::check(facts, &mut deferred)?;
+    moves::check(facts, &mut deferred)?;
+    let is_not_sent = threads::check(facts, &mut deferred)?;
+    deferred.is_not_sent =
+        matches!(is_not_sent, Answer::Open(_)).then(|| deferred.infer(Inferred::Answer(is_not_sent)));
     ahead::check(facts, &mut deferred)?;
     Ok(Checked { deferred, views })
 }

@@ -4,7 +4,7 @@
 use super::{reduce, writes};
 use crate::analyze::{Answer, Deferred, Facts, Inferred, Line, Refusal};
 use crate::parse::Reduction;
-use crate::syntax::{How, Place, Use, words_in_attributes};
+use crate::syntax::{How, Place, Use, names, words_in_attributes};
 use proc_macro2::TokenStream;
 use quote::quote;
 use std::collections::HashMap;
@@ -35,7 +35,7 @@ pub fn check(facts: &Facts, deferred: &mut Deferred) -> Result<Vec<View>> {
             let is_plain = how.writes() && !context.is_output;
             let may_change = matches!(how, How::Method(_))
                 && !how.seems_to_read()
-                && !context.is_inside
+                && (!context.is_inside || farm.is_none())
                 && farm.is_none_or(|farm| farm.cluster.is_none())
                 && !views.iter().any(|view| view.stage == at && view.place == *place && view.method == how.method());
             let Some(found) = around.locate(place).filter(|_| is_plain || may_change) else { continue };
@@ -92,6 +92,8 @@ fn in_two_stages(facts: &Facts, (at, change): (usize, &Use), (other, used): (usi
     let (changed, used, stages) = (&change.place, &used.place, facts.stream.stages.len());
     let mut later = (at + 1..stages).flat_map(|at| facts.flow.outer(at)).filter(|it| it.place.overlaps(changed));
     let is_for_later = other > at && changed.is_variable();
+    let is_in_header =
+        at.min(other) == 0 && facts.stream.header.expr().is_some_and(|it| names::mentions(it, &changed.root));
     let advice = match operator_for(facts, change, 0..stages) {
         Some(operator) => format!("write `#[reduce({changed}: {operator})]` beside `#[stream]`"),
         None if !changed.holds(used) => format!(
@@ -103,6 +105,18 @@ fn in_two_stages(facts: &Facts, (at, change): (usize, &Use), (other, used): (usi
         }
         None if is_for_later && later.all(|it| it.how.seems_to_read() || it.how.is_by_value()) => {
             format!("copy it into the item at the end of the earlier stage, with `let {changed} = {changed}.clone();`")
+        }
+        None if other < at && change.context.is_inside => format!(
+            "if no item needs what an earlier one writes, read from a copy that is made before the loop, as in `let before = {changed}.to_vec();`, \
+             or give each item its own element, by a loop over `{changed}.iter_mut()`. If one does, keep all its uses in one stage"
+        ),
+        None if is_in_header && change.how == How::Assigned => {
+            "to end the loop, `break` in the later stage. Or keep all its uses in one stage".to_owned()
+        }
+        None if is_in_header => {
+            "give the source and the later stage a half each, as `try_clone` or `split` make them, or take all the items into a `Vec` first. \
+             A work list goes in a channel that the header polls with `try_recv`"
+                .to_owned()
         }
         None => "keep all its uses in one stage".to_owned(),
     };

@@ -1,6 +1,6 @@
 //! A farm's writes are made later. So nothing else in the loop may use those variables, and something must be left to farm.
 
-use crate::analyze::{Deferred, Facts, Line, Refusal, buffers, writes::Written};
+use crate::analyze::{Deferred, Facts, Known, Leads, Line, Outer, Refusal, buffers, writes::Written};
 use crate::syntax::{Place, is_among};
 use syn::Result;
 
@@ -24,14 +24,20 @@ pub fn check(facts: &Facts, deferred: &mut Deferred) -> Result<()> {
 pub fn advice(facts: &Facts, at: usize, place: &Place) -> String {
     let (stream, mut uses) = (facts.stream, facts.flow.outer(at).filter(|used| used.place == *place));
     let is_refilled = place.variable().is_some_and(|name| buffers::is_refilled(name, &stream.stages[at].statements));
-    let is_used_after =
-        || facts.around.locate(place).is_some_and(|it| it.is_used_after(&crate::analyze::Leads::Onward));
-    if is_refilled && !is_used_after() {
+    let is_scratch = |found: Outer| {
+        let is_own =
+            found.value().is_some() && found.declaration().is_some_and(|it| it.known != Known::MutableReference);
+        is_own && !found.is_used_after(&Leads::Onward)
+    };
+    if is_refilled && facts.around.locate(place).is_some_and(is_scratch) {
         format!("each item refills it, so write `private({place})`")
-    } else if stream.attr.is_map {
+    } else if uses.clone().any(|used| used.context.is_element) {
         format!(
-            "read from a copy that is made before the loop, or use `{place}` in a sequential stage of a `#[stream]`"
+            "keep the new value in a variable, and write it in one statement, as in `{place}[i] = value;`. \
+             What was there before the loop can be read from a copy that is made there"
         )
+    } else if stream.attr.is_map {
+        format!("use `{place}` in a sequential stage of a `#[stream]`")
     } else if uses.any(|used| is_among(used.how.method(), "entry get_mut")) {
         format!("write `hash(key), state({place})`, or keep all its uses in one sequential stage")
     } else {

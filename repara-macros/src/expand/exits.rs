@@ -130,6 +130,7 @@ impl<'a> Exits<'a> {
                 code!(self.span=> __rt::Witness::NEW; #[allow(unreachable_code, clippy::diverging_sub_expression)] if false { #jump #home.conjure(); })
             };
             let witness = match self.targets.get(depth) {
+                None if self.stream.attr.chain.is_some() => code!(self.span=> __rt::Witness::<__rt::Never>::NEW;),
                 None if returns.is_some() => code!(self.span=> __rt::Witness::<#returns>::NEW;),
                 None => inferred(code!(self.span=> return)),
                 Some(Target { value: Value::Never, .. }) => code!(self.span=> __rt::Witness::<__rt::Never>::NEW;),

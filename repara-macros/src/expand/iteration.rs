@@ -61,11 +61,16 @@ impl Expansion<'_> {
         let is_sent =
             self.stream.stages.iter().enumerate().any(|(at, stage)| !stage.awaits && !self.stream.is_at_home(at));
         let check = (is_sent || !self.stream.awaits).then(|| {
-            quote_spanned! {self.stream.attr.at.span=>
+            let mut whole = quote_spanned!(self.stream.attr.at.span=> #advice(#made));
+            if let Some(is_refused) = &self.deferred.is_not_sent {
+                whole = quote_spanned!(self.stream.attr.at.span=> __rt::unless(#is_refused, #whole));
+            }
+            let whole = quote_spanned!(self.stream.attr.at.span=> &#whole);
+            code! {span=>
                 #[allow(unreachable_code)]
                 if false {
                     async fn #advice<F: ::core::future::Future>(item: F) { item.await; }
-                    let _: &dyn ::core::marker::Send = &#advice(#made);
+                    let _: &dyn ::core::marker::Send = #whole;
                 }
             }
         });

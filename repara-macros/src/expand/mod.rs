@@ -164,6 +164,13 @@ impl Expansion<'_> {
         let span = self.span;
         let each = self.deferred.inferred.iter().map(|inferred| match inferred {
             Inferred::View => code!(span=> __rt::Access(0)),
+            Inferred::Answer(answer) => code! {span=>
+                #[allow(warnings, unused, clippy::all, clippy::pedantic)]
+                match false {
+                    true => { __rt::impossible(); #answer }
+                    false => ::core::default::Default::default(),
+                }
+            },
             Inferred::Loan(place) => lend::is_changed(&self.loans, place),
         });
         quote!((#(#each,)*))

@@ -7,7 +7,7 @@ use crate::parse::{Farm, Order, Routing};
 use crate::rewrite::on_the_fly;
 use crate::syntax::hidden;
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use quote::quote;
 use syn::Expr;
 use syn::spanned::Spanned;
 
@@ -21,7 +21,7 @@ impl Expansion<'_> {
         let route =
             route.map(|route| code!(span=> if let __rt::Some(__lanes) = unsafe { __step.lanes(__to) } { #route }));
         // With the attribute's own span, an error about what crosses the cut isn't said to come from a macro.
-        let wait = quote_spanned!(stage.attr.at.span=> .await);
+        let wait = code!(stage.attr.at=> .await);
         let [earlier_writes, own_writes] = self.writes_at_cut(next, level);
         let unless_there = (stage.is_merge || !own_writes.is_empty()).then(|| code!(span=> if __stage < #number));
         let note = self.tracks_stage().then(|| code!(span=> __stage = #number;));

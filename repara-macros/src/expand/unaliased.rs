@@ -25,8 +25,9 @@ pub struct Shared {
 }
 
 /// An outer item's variables are used by other threads during its poll, and an async loop's polls are its task's.
+/// Clippy is shown the variables as they are written, since it passes over an expression that a macro has changed.
 fn has_table(stream: &Stream) -> bool {
-    stream.depth() == 0 && !stream.awaits
+    stream.depth() == 0 && !stream.awaits && std::env::var_os("CLIPPY_ARGS").is_none()
 }
 
 fn is_reference(variable: &Declared) -> bool {

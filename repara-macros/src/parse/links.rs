@@ -85,8 +85,8 @@ impl Link {
         }
     }
 
-    /// Returns the statement that takes the variable `item`, and the variable that it binds.
-    pub fn statement(&self, item: &Ident) -> (TokenStream, Ident) {
+    /// Returns the statement that takes the `item`, and an expression that takes its result.
+    pub fn statement(&self, item: &TokenStream) -> (TokenStream, TokenStream) {
         let Self { method, attrs, function } = self;
         let called = match function {
             Expr::Closure(closure) => names::find(&closure.body, |expr, _| names::callee(expr)),
@@ -94,27 +94,35 @@ impl Link {
         };
         let name = format!("{VALUE}{}", called.unwrap_or(method.to_string()).trim_start_matches("r#"));
         let (value, span) = (local(&name, method.span()), method.span());
-        let argument = if method == "filter" || method == "inspect" { code!(span=> &#item) } else { quote!(#item) };
-        let (bind, result) = self.call(&argument);
-        let outcome = |result: TokenStream| match method.to_string().as_str() {
-            "filter" => code!(span=> if (#result) { #item } else { continue }),
-            "filter_map" => code!(span=> match (#result) { __rt::Some(__kept) => __kept, __rt::None => continue }),
-            "inspect" => code!(span=> { #result; #item }),
-            _ => result,
+        let own = code!(span=> __own);
+        let argument = if method == "filter" || method == "inspect" { code!(span=> &#own) } else { own.clone() };
+        let (take, (bind, result)) = (code!(span=> let #own = #item;), self.call(&argument));
+        let outcome = |result: TokenStream| {
+            let outcome = match method.to_string().as_str() {
+                "filter" => code!(span=> if (#result) { #own } else { continue }),
+                "filter_map" => code!(span=> match (#result) { __rt::Some(__kept) => __kept, __rt::None => continue }),
+                "inspect" => code!(span=> { #result; #own }),
+                _ => result,
+            };
+            code!(span=> __rt::Passed::new(#outcome))
         };
-        let with_parameter = code!(span=> { #bind #result });
         // A key is read before its farm, so the closure's parameter is bound there.
         let statement = match attrs.iter().any(|it| has_word(it, "hash on_the_fly route") || is_ordered_by_key(it)) {
             true => {
-                let (own, outcome) = (code!(span=> __outcome), outcome(code!(span=> __outcome)));
-                code!(span=> let #own = { #bind #(#attrs)* let #value = #result; #value }; #[allow(unused_parens)] let #value = #outcome;)
+                let outcome = outcome(code!(span=> __outcome));
+                code! {span=>
+                    #take
+                    let __outcome = { #bind #(#attrs)* let #value = #result; #value };
+                    #[allow(unused_parens)]
+                    let #value = #outcome;
+                }
             }
             false => {
-                let outcome = outcome(with_parameter);
-                code!(span=> #(#attrs)* #[allow(unused_parens)] let #value = #outcome;)
+                let outcome = outcome(code!(span=> { #bind #result }));
+                code!(span=> #(#attrs)* #[allow(unused_parens)] let #value = { #take #outcome };)
             }
         };
-        (statement, value)
+        (statement, code!(span=> #value.into_inner()))
     }
 
     /// The statements that bind the function's parameter, and a block with its result.

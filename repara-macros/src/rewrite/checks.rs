@@ -40,10 +40,19 @@ pub fn views(stream: &mut Stream, views: &[View]) {
             let Expr::MethodCall(call) = expr else {
                 return names::moves_its_captures(expr) || markers::is_annotated(expr);
             };
-            let is_it =
-                |it: &&View| it.stage == at && call.method == it.method && scope.refers_to(&call.receiver, &it.place);
-            if let Some((View { mode, .. }, place)) = views.iter().find(is_it).zip(Place::of(&call.receiver)) {
-                *call.receiver = parsed!(place.root=> (**unsafe { __rt::view(&#place, #mode) }));
+            let (method, mut receiver) = (&call.method, &mut *call.receiver);
+            loop {
+                let is_it = |it: &&View| it.stage == at && *method == it.method && scope.refers_to(receiver, &it.place);
+                if let Some((View { mode, .. }, place)) = views.iter().find(is_it).zip(Place::of(receiver)) {
+                    *receiver = parsed!(place.root=> (**unsafe { __rt::view(&#place, #mode) }));
+                    break;
+                }
+                // The method may be one of an element.
+                receiver = match receiver {
+                    Expr::Index(element) => &mut element.expr,
+                    Expr::Field(field) => &mut field.base,
+                    _ => break,
+                };
             }
             false
         });

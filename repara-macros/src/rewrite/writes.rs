@@ -48,7 +48,7 @@ impl Deferring {
 
     /// Goes on to that stage, unless the item is there.
     pub fn enter(&self, span: Span) -> TokenStream {
-        let (stage, wait) = (self.name("WRITE_STAGE"), quote::quote_spanned!(span=> .await));
+        let (stage, wait) = (self.name("WRITE_STAGE"), code!(span=> .await));
         code! {span=>
             if __stage < #stage {
                 __step = unsafe { __step.cut(__rt::Destination::stage(#stage)) } #wait;

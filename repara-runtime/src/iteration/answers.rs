@@ -72,3 +72,8 @@ pub fn is_yes<A: Answer>(_: A) -> bool {
 pub fn only_if<A: Answer, T>(_: A, value: T) -> A::Only<T> {
     A::only(value)
 }
+
+/// For code that never runs: the value's type, or one that passes every check if the answer is yes.
+pub fn unless<A: Answer, T>(_: A, value: T) -> <A::Not as Answer>::Only<T> {
+    A::Not::only(value)
+}

@@ -35,6 +35,8 @@ pub enum Dropping {}
 /// A type that is `Sync`, and so holds no `Cell` or `RefCell`.
 pub enum Shareable {}
 
+pub enum Sendable {}
+
 /// The very function `F`.
 pub struct Same<F>(PhantomData<F>);
 
@@ -44,6 +46,7 @@ pub fn ask_if_same<F, T>(_: &F, _: &T) -> Question<Same<F>, T> {
 
 impl<F> Is<Same<F>> for F {}
 impl<T: Sync + ?Sized> Is<Shareable> for T {}
+impl<T: Send + ?Sized> Is<Sendable> for T {}
 #[allow(drop_bounds, reason = "it is the type's own `Drop` that is asked for")]
 impl<T: Drop + ?Sized> Is<Dropping> for T {}
 impl<T: io::Read + ?Sized> Is<Reader> for T {}
