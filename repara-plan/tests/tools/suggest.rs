@@ -135,3 +135,42 @@ fn main() {
     assert!(printed.contains("there is no patch"), "{printed}");
     assert_eq!(fs::read_to_string(&ledger).unwrap(), "");
 }
+
+#[test]
+fn it_farms_a_chain_and_offers_apart_what_needs_a_promise() {
+    let _turn = BUILD_FOLDER.lock();
+    let project = Project::with(
+        r#"fn first_large(keys: impl Iterator<Item = u64>) -> Option<u64> {
+    for key in keys {
+        let value = slow::fetch(key);
+        if value > 900 {
+            return Some(key);
+        }
+    }
+    None
+}
+
+fn main() {
+    let values: Vec<u64> = (0..40).filter(|key| key % 9 > 0).map(slow::fetch).collect();
+    println!("{values:?} {:?}", first_large(0..99));
+}
+"#,
+    );
+    let slow = project.0.path().join("slow");
+    fs::create_dir_all(slow.join("src")).unwrap();
+    for (file, text) in [
+        ("../Cargo.toml", "[package]\nname = \"user\"\nedition = \"2021\"\n\n[dependencies]\nslow.path = \"slow\"\n"),
+        ("Cargo.toml", "[package]\nname = \"slow\"\nedition = \"2021\"\n\n[workspace]\n"),
+        (
+            "src/lib.rs",
+            "pub fn fetch(key: u64) -> u64 { std::thread::sleep(std::time::Duration::from_millis(2)); key * key }",
+        ),
+    ] {
+        fs::write(slow.join(file), text).unwrap();
+    }
+    let (status, printed, said) = project.suggest(&[], "suggest");
+    let (verdicts, patch) = printed.split_once("Speed-up of the whole program").expect(&said);
+    assert!(status == 0 && patch.contains(".map(#[farm(") && !patch.contains("ahead"), "{printed}");
+    let offer = verdicts.split_once("not in the patch: it would run").expect(verdicts).1;
+    assert!(offer.contains("ahead(keys)") && offer.contains("You would promise"), "{verdicts}");
+}

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use cargo_metadata::Message;
 use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel};
 use std::env;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use walkdir::WalkDir;
@@ -145,8 +145,8 @@ fn take_over_dependencies(from: &Path, to: &Path) -> Result<()> {
         if entry.file_type().is_dir() {
             fs::create_dir_all(&path)?;
         } else if entry.file_type().is_file() {
-            fs::copy(entry.path(), &path).with_context(|| format!("cannot copy {:?}", entry.path()))?;
-            File::open(&path)?.set_modified(entry.metadata()?.modified()?)?;
+            copy::copy_file(entry.path(), &path, entry.metadata()?.modified()?)
+                .with_context(|| format!("cannot copy {:?}", entry.path()))?;
         }
     }
     Ok(fs::rename(unfinished, to)?)

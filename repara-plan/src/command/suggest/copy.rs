@@ -145,12 +145,13 @@ impl<'a> Copy<'a> {
             }
             match (self.text_for(from)?, entry) {
                 (Some(text), _) => fs::write(to, text)?,
-                (None, Entry::File) => _ = fs::copy(from, to)?,
+                // Windows and macOS keep the original's time, and cargo would then miss the change.
+                (None, Entry::File) => copy_file(from, to, SystemTime::now())?,
                 (None, Entry::Folder) => fs::create_dir_all(to)?,
                 (None, Entry::Link(place)) => link(&reached(&self.mirror, place), to, place.path.is_dir())?,
             }
             if let Some(modified) = modified {
-                File::options().read(true).write(cfg!(windows)).open(to)?.set_modified(modified)?;
+                set_modified(to, modified)?;
             }
             stamp(to)
         };
@@ -169,7 +170,12 @@ impl<'a> Copy<'a> {
         let text = edited.map_or_else(|| self.original(file), Ok)?;
         let folder = real.parent().expect("it is under the root");
         // One that isn't TOML is no part of the build.
-        let adapted = manifest::for_a_copy(&text, folder == self.project.root, |path| self.moved(folder, path));
+        let inside =
+            self.originals.values().map(|(path, _)| path).filter(|path| path.parent() == Some(folder) && path.is_dir());
+        let names = inside.filter_map(|path| Some(path.file_name()?.to_string_lossy().into_owned()));
+        let adapted = manifest::for_a_copy(&text, (folder == self.project.root).then(|| names.collect()), |path| {
+            self.moved(folder, path)
+        });
         Ok(Some(adapted.unwrap_or(text)))
     }
 
@@ -285,6 +291,20 @@ fn hash(path: &Path, stamp: &Stamp) -> Result<u64> {
         Stamp::Folder | Stamp::Special => {}
     }
     Ok(hasher.finish())
+}
+
+pub fn copy_file(from: &Path, to: &Path, modified: SystemTime) -> std::io::Result<()> {
+    fs::copy(from, to)?;
+    set_modified(to, modified)
+}
+
+/// The file may be read-only.
+fn set_modified(file: &Path, modified: SystemTime) -> std::io::Result<()> {
+    let mut options = File::options();
+    // Windows asks for `FILE_WRITE_ATTRIBUTES`.
+    #[cfg(windows)]
+    std::os::windows::fs::OpenOptionsExt::access_mode(&mut options, 0x100);
+    options.read(true).open(file)?.set_modified(modified)
 }
 
 fn make_empty(folder: &Path) -> Result<()> {

@@ -23,7 +23,12 @@ pub fn by_path(folder: &Path) -> Value {
 }
 
 /// For a manifest's copy, with the paths that `moved` replaces. The root's is a workspace, even if it now lies in another.
-pub fn for_a_copy(text: &str, is_root: bool, moved: impl Fn(&Path) -> Option<PathBuf>) -> Result<String> {
+/// Only that has `folders`. The packages in those don't become its members, since they may be workspaces themselves.
+pub fn for_a_copy(
+    text: &str,
+    folders: Option<Vec<String>>,
+    moved: impl Fn(&Path) -> Option<PathBuf>,
+) -> Result<String> {
     struct Paths<F>(F);
     impl<F: Fn(&Path) -> Option<PathBuf>> VisitMut for Paths<F> {
         fn visit_table_like_kv_mut(&mut self, key: KeyMut<'_>, item: &mut Item) {
@@ -35,8 +40,8 @@ pub fn for_a_copy(text: &str, is_root: bool, moved: impl Fn(&Path) -> Option<Pat
     }
     edit(text, |document| {
         Paths(moved).visit_document_mut(document);
-        if is_root {
-            document.entry("workspace").or_insert_with(toml_edit::table);
+        if let Some(folders) = folders.filter(|_| !document.contains_key("workspace")) {
+            document.entry("workspace").or_insert_with(toml_edit::table)["exclude"] = Value::from_iter(folders).into();
         }
     })
 }

@@ -5,16 +5,19 @@
 //! | `project`, `manifest` | the user's project, and changes to a `Cargo.toml` |
 //! | `arguments`, `survey` | the paths that the program is given, and all else that is to be copied |
 //! | `sandbox`, `trace` | denying writes outside the copy, and finding those that were denied |
-//! | `copy`, `cargo`, `trial` | the copy that is built and run, and the races between its builds |
-//! | `uses`, `loops`, `sources` | the loops in the text |
+//! | `copy`, `cargo`, `trial`, `load` | the copy that is built and run, and the races between its builds |
+//! | `uses`, `chains`, `loops`, `sources` | the loops in the text, of which an iterator chain is one |
 //! | `probe`, `timing` | where the time goes |
-//! | `placing`, `search`, `best` | the attributes to try, and those that are kept |
+//! | `placing`, `advice`, `search`, `best` | the attributes to try, and those that are kept |
 //! | `report` | the patch |
 
+mod advice;
 mod arguments;
 mod best;
 mod cargo;
+mod chains;
 mod copy;
+mod load;
 mod loops;
 mod manifest;
 mod placing;
@@ -127,13 +130,12 @@ impl Suggest {
         hot.truncate(MOST_LOOPS);
         if hot.first().is_none_or(|&number| times[number].share < HOT) {
             return Ok(format!(
-                "No loop takes {} of the run. The time is in a dependency, or in an iterator chain: write that as a `for` \
-                 loop, and try again.\n",
+                "No loop or iterator chain takes {} of the run. The time is in a dependency, or in recursion.\n",
                 percent(HOT)
             ));
         }
         let (sources, times, oracle, trials) = (&sources, &times[..], &oracle, &trials);
-        let mut best = Best { sources, times, oracle, trials, cargo, kept: BTreeMap::new() };
+        let mut best = Best { sources, times, oracle, trials, cargo, kept: BTreeMap::new(), offers: BTreeMap::new() };
         let mut verdicts = Vec::new();
         for &number in &hot {
             eprintln!("{}", report::title(sources, times, number));

@@ -71,6 +71,21 @@ pub fn enter(number: usize, loops: usize) -> Call {
     Call(slot, slot.is_detailed)
 }
 
+/// Ends a call, once its value has been computed.
+#[inline(always)]
+pub fn after<G, T>(_call: G, value: T) -> T {
+    value
+}
+
+/// Begins a closure of the chain with this `number`. The first counts the items.
+#[inline(always)]
+pub fn link(number: usize, statement: u64) -> Item {
+    let item = Item(SLOTS.get().get(number));
+    item.0.filter(|_| statement == 1).inspect(|slot| add(&slot.items, 1));
+    item.at(statement);
+    item
+}
+
 impl Call {
     /// Begins an iteration.
     #[inline(always)]

@@ -1,9 +1,11 @@
 //! Finds the placings of one loop that are worth a race: stages on its dear statements, in forms that the compiler takes.
 
 use super::cargo::{Cargo, Refusal};
-use super::placing::{self, Farm, Placing, Purpose, Routing, Site, Stage};
+use super::loops::Form;
+use super::placing::{self, Farm, Placing, Purpose, Routing, Site, Stage, Totals};
 use super::sources::Sources;
 use super::timing::{LoopTimes, Time};
+use super::{advice, load};
 use anyhow::Result;
 use repara_plan::units::{percent, show_time};
 
@@ -23,6 +25,10 @@ pub struct Search<'a, 'project> {
     pub outer: usize,
     /// Why the dearest statement that can't be a farm can't, with that statement's time.
     pub obstacle: Option<(f64, String)>,
+    /// It may add `ahead` and `private`.
+    pub may_promise: bool,
+    /// An error has advised one of those.
+    pub needs_promise: bool,
 }
 
 impl Search<'_, '_> {
@@ -41,6 +47,7 @@ impl Search<'_, '_> {
             let Some(inner) = self.inner_loop(last).filter(|_| !found.iter().any(is_farmed)) else { break };
             nest.push(inner);
         }
+        found.extend(self.whole_body()?);
         found.extend(self.map()?);
         Ok(found)
     }
@@ -54,11 +61,37 @@ impl Search<'_, '_> {
 
     fn map(&mut self) -> Result<Option<Placing>> {
         let found = &self.sources.loops[self.outer];
-        if !found.is_for || found.uses.awaits || found.uses.writes {
+        if !matches!(found.form, Form::Loop { is_for: true, .. }) || found.uses.awaits || found.uses.prints {
             return Ok(None);
         }
-        let map = Placing { outer: self.outer, is_map: true, totals: found.uses.totals.clone(), ..Placing::default() };
-        Ok(self.check(&map)?.is_none().then_some(map))
+        // A total that can't be regrouped is written in order.
+        let mut choices = vec![found.uses.totals.clone(), Totals::new()];
+        choices.dedup();
+        for totals in choices {
+            let mut map = Placing { outer: self.outer, is_map: true, totals, ..Placing::default() };
+            let mut refusal = self.check(&map)?;
+            while refusal.as_ref().is_some_and(|it| self.may_promise && advice::promise(&mut map, None, it)) {
+                refusal = self.check(&map)?;
+            }
+            if refusal.is_none() {
+                return Ok(Some(map));
+            }
+        }
+        Ok(None)
+    }
+
+    /// One farm has all the statements, if its work is spread over several.
+    fn whole_body(&mut self) -> Result<Option<Placing>> {
+        let (found, own) = (&self.sources.loops[self.outer], &self.times[self.outer]);
+        let times = Vec::from_iter(found.children(None).map(|at| own.statements[at].all));
+        let all: f64 = times.iter().sum();
+        if found.is_chain() || all < CHEAP * own.items as f64 || times.iter().any(|&time| time > 0.9 * all) {
+            return Ok(None);
+        }
+        let mut placing = Placing { outer: self.outer, is_whole: true, ..Placing::default() };
+        let waits = found.children(None).any(|at| self.waits((self.outer, at)));
+        let farm = Farm { workers: waits.then_some(WAITING_WORKERS[0]), ..Farm::default() };
+        Ok(self.add(&mut placing, (self.outer, 0), Stage::Farm(farm))?.is_none().then_some(placing))
     }
 
     /// The placing with a stage on each dear statement of the `nest` of loops, and its variants.
@@ -93,7 +126,7 @@ impl Search<'_, '_> {
 
     /// The statements of a loop's body or of a branch that would soon hold the others up.
     fn dear(&self, number: usize, parent: Option<usize>) -> Vec<Site> {
-        let (whole, cores) = (self.times[self.outer].time, std::thread::available_parallelism().map_or(1, usize::from));
+        let (whole, cores) = (self.times[self.outer].time, load::cores());
         let is_dear = |&site: &Site| {
             let (time, width) = (self.time(site).all, if self.waits(site) { WAITING_WORKERS[0] } else { cores });
             time > whole / (5 * width) as f64 && time > CHEAP / 2.0 * self.times[number].items as f64
@@ -120,7 +153,7 @@ impl Search<'_, '_> {
             first_refusal.inspect(|refusal| self.note_obstacle(site, refusal));
         }
         inside.into_iter().try_for_each(|inner| self.place(placing, inner))?;
-        if placing.stages.len() == stages {
+        if placing.stages.len() == stages && !self.sources.loops[site.0].is_chain() {
             self.add(placing, site, Stage::Kernel)?;
         }
         Ok(())
@@ -147,13 +180,14 @@ impl Search<'_, '_> {
     fn farms(&self, site: Site) -> Vec<Farm> {
         let uses = &self.sources.loops[site.0].statements[site.1].uses;
         let workers = self.waits(site).then_some(WAITING_WORKERS[0]);
-        let plain = Farm { workers, keyed: None, totals: uses.totals.clone() };
+        let plain = Farm { workers, totals: uses.totals.clone(), ..Farm::default() };
         let keyed = uses.keyed.iter().take(MOST_KEYS).map(|first| {
             let state = uses.keyed.iter().filter(|other| other.key == first.key).map(|other| other.state.clone());
             let routing = Routing { key: first.key.clone(), state: state.collect(), is_on_the_fly: false };
             Farm { keyed: Some(routing), ..plain.clone() }
         });
-        let mut farms = Vec::from_iter([plain.clone()].into_iter().chain(keyed));
+        let mut farms =
+            Vec::from_iter([plain.clone()].into_iter().chain(keyed).chain([Farm { workers, ..Farm::default() }]));
         farms.dedup();
         farms
     }
@@ -164,7 +198,10 @@ impl Search<'_, '_> {
         trial.stages.insert(site, stage);
         let mut cause = None;
         while let Some(refusal) = self.check(&trial)? {
-            let word = self.mend(&mut trial, &refusal);
+            if self.may_promise && advice::promise(&mut trial, Some(site), &refusal) {
+                continue;
+            }
+            let word = advice::mend(&mut trial, &self.sources.loops[self.outer].uses, &refusal);
             // A word that was only a guess may lead to an error about that word, which would tell the user nothing.
             if word.as_ref().is_none_or(|word| !refusal.errors.contains(word)) {
                 cause = cause.or(Some(refusal));
@@ -177,33 +214,9 @@ impl Search<'_, '_> {
         Ok(None)
     }
 
-    /// Adds a word for a variable that the errors name, or for a value that can't leave its thread. Returns the word as an
-    /// error would advise it.
-    fn mend(&self, placing: &mut Placing, Refusal { errors, .. }: &Refusal) -> Option<String> {
-        let uses = &self.sources.loops[self.outer].uses;
-        let is_named = |name: &String| errors.contains(&format!("`{name}`"));
-        let is_state = |name: &String| {
-            uses.keyed.iter().any(|keyed| keyed.state == *name && errors.contains(&format!("state({name})")))
-        };
-        let mut buffers = uses.refilled.iter().filter(|name| is_named(name) && !name.contains('.') && !is_state(name));
-        if let Some(name) = buffers.find(|&name| placing.buffers.insert(name.clone())) {
-            return Some(format!("#[stream({name})]"));
-        }
-        if let Some(total) = uses.totals.iter().find(|total| is_named(&total.0) && !placing.totals.contains(total)) {
-            for stage in placing.stages.values_mut() {
-                if let Stage::Farm(farm) = stage {
-                    farm.totals.remove(total);
-                }
-            }
-            placing.totals.insert(total.clone());
-            return Some(format!("#[reduce({}:", total.0));
-        }
-        let is_about_threads = ["`Send`", "`Sync`", "on = caller"].iter().any(|word| errors.contains(word));
-        (is_about_threads && !std::mem::replace(&mut placing.is_on_caller, true)).then(|| "on = caller".to_owned())
-    }
-
     fn check(&mut self, placing: &Placing) -> Result<Option<Refusal>> {
         let refusal = self.cargo.check(placing::edits(self.sources, [placing], Purpose::Check)?)?;
+        self.needs_promise |= refusal.as_ref().is_some_and(advice::asks_for_a_promise);
         eprintln!(
             "    {} {}",
             if refusal.is_some() { "refused: " } else { "compiles:" },
@@ -234,10 +247,16 @@ impl Search<'_, '_> {
             |(number, at): Site| self.sources.loops[number].statements[at].uses.keyed.iter().any(|keyed| keyed.is_push);
         let on_the_fly =
             with_farms(&|site, farm| farm.keyed.iter_mut().for_each(|routing| routing.is_on_the_fly = pushes(site)));
+        let (own, kernel) =
+            (&self.times[self.outer], Some(Stage::Kernel).filter(|_| !self.sources.loops[self.outer].is_chain()));
+        let staged: f64 = full.stages.keys().map(|&site| self.time(site).all).sum();
+        // That helps where the source makes what the stages use.
+        let may_move = staged < 0.9 * own.time && !self.sources.loops[self.outer].uses.awaits;
         vec![
             changed(&|site, stage| (site == dearest).then_some(stage)),
             full.clone(),
-            changed(&|site, stage| Some(if site == dearest || self.waits(site) { stage } else { Stage::Kernel })),
+            changed(&|site, stage| if site == dearest || self.waits(site) { Some(stage) } else { kernel.clone() }),
+            Placing { on: full.on.or(may_move.then_some("any")), ..full.clone() },
             on_the_fly,
             with_farms(&|_, farm| farm.workers = farm.workers.map(|_| WAITING_WORKERS[1])),
         ]

@@ -1,14 +1,15 @@
 //! Where the program's time goes, by a build with probes in its loops.
 
 use super::cargo::Cargo;
-use super::copy::Edits;
+use super::loops::{Form, Frame, Loop, Statement};
 use super::manifest;
 use super::sources::{Draft, Sources};
 use super::trial::{Trial, Trials};
 use anyhow::{Context, Result, anyhow, ensure};
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 
 /// A loop with less of the run than this couldn't be seen to make it faster.
 pub const HOT: f64 = 0.08;
@@ -57,16 +58,15 @@ struct Samples {
 
 /// One for each loop.
 pub fn measure(sources: &Sources, cargo: &mut Cargo, trials: &Trials) -> Result<Vec<LoopTimes>> {
-    let edits = with_probes(sources, &cargo.copy.scratch)?;
-    let program = cargo.build(edits)?.map_err(|refusal| anyhow!("its loops cannot be timed:\n{}", refusal.errors))?;
-    let mut run = |detailed: &str| {
+    let mut program = with_probes(sources, &[], cargo)?;
+    let run = |(program, cargo): (&Path, &mut Cargo), detailed: &str| {
         let Trial { run, probed, .. } =
-            trials.run(&mut cargo.copy, &program, &[("REPARA_PROBE_DETAIL", detailed)], None)?;
+            trials.run(&mut cargo.copy, program, &[("REPARA_PROBE_DETAIL", detailed)], None)?;
         ensure!(run.has_succeeded(), "with its loops timed, the program {}{}", run.ending, run.last_words()?);
         Ok((parse(&probed).context("the loops' times cannot be read")?, run.time))
     };
     // Probes in the statements would slow the smallest loops down, so the shares come from a run without.
-    let (coarse, whole) = run("")?;
+    let (coarse, whole) = run((&program, cargo), "")?;
     let mut loops = vec![LoopTimes::default(); sources.loops.len()];
     coarse.counts.iter().for_each(|&(number, calls, _)| loops[number].calls += calls);
     for (time, running) in &coarse.times {
@@ -93,7 +93,11 @@ pub fn measure(sources: &Sources, cargo: &mut Cargo, trials: &Trials) -> Result<
     let needs_detail = |&number: &usize| loops[number].has_long_calls() || is_flattenable(number);
     let detailed = Vec::from_iter(hot.into_iter().filter(needs_detail));
     if !detailed.is_empty() {
-        let (fine, _) = run(&Vec::from_iter(detailed.iter().map(usize::to_string)).join(","))?;
+        // A probe in a closure can't be switched off, so only the hot chains get them.
+        if detailed.iter().any(|&number| sources.loops[number].is_chain()) {
+            program = with_probes(sources, &detailed, cargo)?;
+        }
+        let (fine, _) = run((&program, cargo), &Vec::from_iter(detailed.iter().map(usize::to_string)).join(","))?;
         fine.counts.iter().for_each(|&(number, _, items)| loops[number].items += items);
         for number in detailed {
             loops[number].statements = of_statements(sources, number, &fine, loops[number].time);
@@ -154,33 +158,64 @@ fn write_probe_crate(scratch: &Path) -> Result<toml_edit::Value> {
     Ok(manifest::by_path(&folder))
 }
 
-/// No line moves, since a program may print its own line numbers.
-fn with_probes(sources: &Sources, scratch: &Path) -> Result<Edits> {
-    let (mut draft, probe, count) = (Draft::new(sources), write_probe_crate(scratch)?, sources.loops.len());
-    // The next statement may begin at the very byte where a loop ends, or a loop where its statement begins.
-    sources.loops.iter().for_each(|found| draft.insert(&found.file, found.bytes.end, "}"));
-    for (number, found) in sources.loops.iter().enumerate() {
-        draft.depend(&found.file, "repara_probe", probe.clone());
-        draft.insert(
-            &found.file,
-            found.bytes.start,
-            &format!("{{ let _call{number} = repara_probe::enter({number}, {count}); "),
-        );
-        if !found.is_annotated {
-            draft.insert(&found.file, found.body, &format!("let _item{number} = _call{number}.item(); "));
+/// What goes before a loop so that a `guard` with this `name` lives while it runs, and what goes after it. Each has its byte.
+fn frame(found: &Loop, name: &str, guard: &str) -> [(usize, String); 2] {
+    let (Range { start, end }, declare) = (found.bytes.clone(), format!("let {name} = repara_probe::{guard}; "));
+    match found.form {
+        Form::Loop { .. } | Form::Chain { frame: Frame::Loop, .. } => {
+            [(start, format!("{{ {declare}")), (end, "}".to_owned())]
         }
-        for (statement, at) in found.statements.iter().zip(1..) {
-            draft.insert(&found.file, statement.start, &format!("_item{number}.at({at}); "));
+        // The macro reads the type of the statement's value, so that stays as it is.
+        Form::Chain { statement, frame: Frame::Statement(after) } => [
+            (statement, declare),
+            after.map_or((end, String::new()), |end| (end, format!(" repara_probe::after({name}, ());"))),
+        ],
+        Form::Chain { frame: Frame::Expression, .. } => {
+            [(start, format!("repara_probe::after(repara_probe::{guard}, ")), (end, ")".to_owned())]
         }
     }
-    draft.edits()
+}
+
+/// Builds the program. No line moves, since it may print its own line numbers.
+fn with_probes(sources: &Sources, detailed: &[usize], cargo: &mut Cargo) -> Result<PathBuf> {
+    let (mut draft, probe, count) = (Draft::new(sources), write_probe_crate(&cargo.copy.scratch)?, sources.loops.len());
+    let (mut openings, mut closings) = (Vec::new(), Vec::new());
+    for (number, found) in sources.loops.iter().enumerate() {
+        draft.depend(&found.file, "repara_probe", probe.clone());
+        let mut frames = vec![frame(found, &format!("_call{number}"), &format!("enter({number}, {count})"))];
+        let nothing = || (0, String::new());
+        if let (Form::Loop { body, .. }, false) = (&found.form, found.is_annotated) {
+            frames.push([(body.start, format!("let _item{number} = _call{number}.item(); ")), nothing()]);
+        }
+        for (Statement { start, link, .. }, at) in found.statements.iter().zip(1..) {
+            let item = format!("{{ let _item = repara_probe::link({number}, {at}); ");
+            frames.extend(match link {
+                None => Some([(*start, format!("_item{number}.at({at}); ")), nothing()]),
+                Some(_) if !detailed.contains(&number) => None,
+                Some(name) if name.start == *start => {
+                    Some([(*start, format!("|item_| {item}")), (name.end, "(item_) }".to_owned())])
+                }
+                Some(body) => Some([(body.start, item), (body.end, " }".to_owned())]),
+            });
+        }
+        for [opening, closing] in frames {
+            openings.push((&found.file, opening));
+            closings.push((&found.file, closing));
+        }
+    }
+    // At one byte, the innermost ends first, and then the outermost of the next begins.
+    for (file, (at, text)) in closings.into_iter().rev().chain(openings) {
+        draft.insert(file, at, &text);
+    }
+    cargo.build(draft.edits()?)?.map_err(|refusal| anyhow!("its loops cannot be timed:\n{}", refusal.errors))
 }
 
 /// A draft in which one loop's calls are timed.
 pub fn stopwatch<'a>(sources: &'a Sources, number: usize, scratch: &Path) -> Result<Draft<'a>> {
     let (mut draft, found) = (Draft::new(sources), &sources.loops[number]);
     draft.depend(&found.file, "repara_probe", write_probe_crate(scratch)?);
-    draft.insert(&found.file, found.bytes.start, "{ let _watch = repara_probe::Stopwatch::start(); ");
-    draft.insert(&found.file, found.bytes.end, "}");
+    let [(start, opening), (end, closing)] = frame(found, "_watch", "Stopwatch::start()");
+    draft.insert(&found.file, start, &opening);
+    draft.insert(&found.file, end, &closing);
     Ok(draft)
 }

@@ -18,8 +18,8 @@ pub struct Uses {
     /// Outer variables that it refills, or lends as `&mut`.
     pub refilled: BTreeSet<String>,
     pub awaits: bool,
-    /// It prints or writes, so its order shows.
-    pub writes: bool,
+    /// If so, its order shows.
+    pub prints: bool,
 }
 
 /// An outer collection that is reached by one of the item's values.
@@ -125,7 +125,7 @@ impl Visit<'_> for Uses {
 
     fn visit_macro(&mut self, call: &syn::Macro) {
         let name = call.path.segments.last().map(|word| word.ident.to_string()).unwrap_or_default();
-        self.writes |= name.contains("print") || name.starts_with("write");
+        self.prints |= name.contains("print");
     }
 
     fn visit_expr(&mut self, expression: &Expr) {
