@@ -21,64 +21,99 @@
 //! gives the same result.
 //!
 //! The command `repara suggest`, in the package `repara-plan`, finds a project's hot loops and places the attributes for you.
-//! The steps below do that by hand.
+//! To see what limits a loop, run the program with `REPARA_PROFILE=1`.
 //!
-//! # From a plain loop to a keyed farm
+//! # Five loops
 //!
-//! **1. Mark the loop**, and cut its body into stages with `#[kernel]`. The stages overlap, and an iteration's
-//! variables go with it from one to the next. A stage may change outer variables that no other stage touches, and `?` works
-//! everywhere.
+//! **A chain.** Put `#[farm]` on the costly closure. The results come in order, and only as they are asked for.
 //!
 //! ```
-//! # use std::{collections::HashMap, error::Error};
 //! #[repara::pipeline]
-//! fn balances(lines: &[&str]) -> Result<Vec<i64>, Box<dyn Error>> {
-//!     let (mut accounts, mut history) = (HashMap::new(), Vec::new());
-//!     #[stream]
-//!     for line in lines {
-//!         #[kernel]
-//!         let (name, amount) = line.split_once(' ').ok_or("no amount")?;
-//!         let amount: i64 = amount.parse()?;
-//!         #[kernel]
-//!         let balance = *accounts.entry(name).and_modify(|sum| *sum += amount).or_insert(amount);
-//!         history.push(balance);
-//!     }
-//!     Ok(history)
+//! fn odd_cubes(numbers: &[u64]) -> Vec<u64> {
+//!     numbers.iter().map(#[farm] |n| n.pow(3)).filter(|cube| cube % 2 == 1).collect()
 //! }
 //!
-//! assert_eq!(balances(&["ann 5", "bo 1", "ann -2"]).unwrap(), [5, 1, 3]);
+//! assert_eq!(odd_cubes(&[1, 2, 3]), [1, 27]);
 //! ```
 //!
-//! **2. Find the slow stage.** Run the program with `REPARA_PROFILE=1`. It names what limits the loop, and what to try.
-//!
-//! **3. Farm it.** `#[farm]` runs one statement, or one block, on several workers. They can't all change `accounts`, and
-//! the compiler says so. But each item touches only its own name's entry. So `hash(name)` gives a name's items to one
-//! worker at a time, and `state(accounts)` gives that worker the name's entry, and puts the map together again afterwards.
+//! **A whole body.** `#[map]` runs a `for` loop's iterations side by side. Their writes to outer variables are made in the program's order.
 //!
 //! ```
-//! # use std::{collections::HashMap, error::Error};
 //! #[repara::pipeline]
-//! fn balances(lines: &[&str]) -> Result<Vec<i64>, Box<dyn Error>> {
+//! fn distances(side: usize) -> Vec<f64> {
+//!     let mut grid = vec![0.0; side * side];
+//!     #[map]
+//!     for y in 0..side {
+//!         for x in 0..side {
+//!             grid[y * side + x] = (x as f64).hypot(y as f64);
+//!         }
+//!     }
+//!     grid
+//! }
+//!
+//! assert_eq!(distances(5)[4 * 5 + 3], 5.0);
+//! ```
+//!
+//! **A file's lines.** `#[stream]` makes each iteration an item, and `#[farm]` runs one statement or block on several workers. The
+//! statements after it see the items in order. `?` works everywhere, and the first bad line is the error.
+//!
+//! ```
+//! # use std::{error::Error, io::BufRead};
+//! #[repara::pipeline]
+//! fn running_totals(input: impl BufRead) -> Result<Vec<i64>, Box<dyn Error>> {
+//!     let (mut total, mut totals) = (0, Vec::new());
+//!     #[stream]
+//!     for line in input.lines() {
+//!         #[farm]
+//!         let amount: i64 = line?.parse()?;
+//!         total += amount;
+//!         totals.push(total);
+//!     }
+//!     Ok(totals)
+//! }
+//!
+//! assert_eq!(running_totals(&b"5\n1\n-2\n"[..]).unwrap(), [5, 6, 4]);
+//! ```
+//!
+//! **Keyed state.** If each item needs its own key's entry of a map, `hash(name)` gives a key's items to one worker at a time, and
+//! `state(accounts)` gives that worker the entry. The map is whole again after the loop. Other state goes in a `#[kernel]`, which
+//! is a sequential stage of its own.
+//!
+//! ```
+//! # use std::collections::HashMap;
+//! #[repara::pipeline]
+//! fn balances(payments: &[(&str, i64)]) -> Vec<i64> {
 //!     let (mut accounts, mut history) = (HashMap::new(), Vec::new());
 //!     #[stream]
-//!     for line in lines {
-//!         #[farm]
-//!         let (name, amount) = {
-//!             let (name, amount) = line.split_once(' ').ok_or("no amount")?;
-//!             (name.to_lowercase(), amount.parse::<i64>()?)
-//!         };
+//!     for &(name, amount) in payments {
 //!         #[farm(hash(name), state(accounts))]
 //!         let balance = *accounts.entry(name).and_modify(|sum| *sum += amount).or_insert(amount);
 //!         history.push(balance);
 //!     }
-//!     assert_eq!(accounts["ann"], 3);
-//!     Ok(history)
+//!     history
 //! }
 //!
-//! assert_eq!(balances(&["Ann 5", "bo 1", "ann -2"]).unwrap(), [5, 1, 3]);
+//! assert_eq!(balances(&[("ann", 5), ("bo", 1), ("ann", -2)]), [5, 1, 3]);
 //! ```
 //!
-//! The history is still in order, and the first bad line is still the error. If order doesn't matter, add `unordered`.
+//! **Async requests.** A farm that awaits keeps its number of them going at once, on any executor.
+//!
+//! ```
+//! # async fn fetch(url: &str) -> String { url.repeat(2) }
+//! #[repara::pipeline]
+//! async fn sizes(urls: &[&str]) -> Vec<usize> {
+//!     let mut sizes = Vec::new();
+//!     #[stream]
+//!     for url in urls {
+//!         #[farm(32)]
+//!         let page = fetch(url).await;
+//!         sizes.push(page.len());
+//!     }
+//!     sizes
+//! }
+//!
+//! assert_eq!(futures::executor::block_on(sizes(&["a", "bc"])), [2, 4]);
+//! ```
 //!
 //! # What else there is
 //!
@@ -90,7 +125,14 @@
 //! - `tokio` and `tracing`, optional features, keep the caller's runtime and span on every thread.
 //! - `cluster`, an optional feature, runs a farm's workers on other hosts.
 //!
+//! [both-ends-on-the-caller]: #both-ends-on-the-caller
+//! [buffers]: #buffers
+//! [running-ahead]: #running-ahead
+//! [where-results-may-differ]: #where-results-may-differ
+//!
 #![doc = include_str!("../docs/attributes.md")]
+#![doc = ""]
+#![doc = include_str!("../docs/exactness.md")]
 
 pub use repara_macros::pipeline;
 #[cfg(feature = "cluster")]

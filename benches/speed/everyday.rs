@@ -3,6 +3,7 @@
 use crate::jobs::{self, scrambled};
 use crate::race::{Race, timed};
 use crate::table::{Target, row};
+use crate::work::Work;
 use criterion::Criterion;
 use rayon::prelude::*;
 use repara::window::Windows;
@@ -132,6 +133,21 @@ twice! {
         sum
     }
 
+    pub fn chain(values: &[u64], work: Work) -> Vec<u64> {
+        values.iter().map(#[farm] |&value| work.on(value)).collect()
+    }
+
+    pub fn grid(work: Work) -> Vec<u8> {
+        let mut grid = vec![0; SIDE * SIDE];
+        #[map]
+        for y in 0..SIDE {
+            for x in 0..SIDE {
+                grid[y * SIDE + x] = work.on((31 * x + y) as u64) as u8;
+            }
+        }
+        grid
+    }
+
     pub fn filter(values: &[u64]) -> Vec<u64> {
         let mut kept = Vec::new();
         #[stream]
@@ -209,8 +225,29 @@ fn averages_on_rayon(lines: &[&str]) -> f64 {
     averages.into_iter().fold(0.0, |sum, (_, average)| sum + average)
 }
 
+fn chains_and_grids(criterion: &mut Criterion) {
+    for (name, nanoseconds, items) in [("no work", 0.0, 1_000_000), ("100 ns", 100.0, 400_000), ("1 µs", 1e3, 30_000)]
+    {
+        let (values, work) = (&Vec::from_iter(0..items), Work::of_nanoseconds(nanoseconds));
+        let on_rayon = || values.par_iter().map(|&value| work.on(value)).collect();
+        let contenders: [&dyn Fn() -> Vec<u64>; 3] =
+            [&|| plain::chain(values, work), &|| annotated::chain(values, work), &on_rayon];
+        beside_rayon(criterion, &format!("a chain of {name}"), contenders);
+    }
+    let work = Work::of_nanoseconds(100.0);
+    let on_rayon = || {
+        let mut grid = vec![0; SIDE * SIDE];
+        grid.par_chunks_mut(SIDE).enumerate().for_each(|(y, row)| {
+            row.iter_mut().enumerate().for_each(|(x, cell)| *cell = work.on((31 * x + y) as u64) as u8);
+        });
+        grid
+    };
+    beside_rayon(criterion, "a grid by index", [&|| plain::grid(work), &|| annotated::grid(work), &on_rayon]);
+}
+
 pub fn shapes(criterion: &mut Criterion) {
     images(criterion);
+    chains_and_grids(criterion);
     let line =
         |(_, random): (u64, u64)| format!("Name{};{}.{:02}\n", random % 100, (random >> 10) % 50, (random >> 20) % 100);
     let text: &str = &String::from_iter(scrambled(1_000_000).map(line));

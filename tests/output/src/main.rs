@@ -47,6 +47,32 @@ fn row(n: u64) {
 }
 
 programs! {
+    fn a_chain_prints_until_its_consumer_stops() {
+        let source = (0..5000).inspect(|n| if n % 100 == 0 { println!("source {n}") });
+        let found = source
+            .map(#[farm(3)] |n| (n, print!("{n}: ")).0)
+            .filter(|n| { eprint!("between "); n % 3 > 0 })
+            .map(#[farm(2)] |n| { print!("again "); (n, work(n)) })
+            .inspect(|&(_, value)| report(value))
+            .find(|&(n, _)| n > 4000);
+        println!("{found:?}");
+    }
+
+    fn a_chain_panics_only_where_its_consumer_comes() {
+        let checked = |n| {
+            assert!(n != 3000, "item {n}");
+            work(n)
+        };
+        (0..5000).map(#[farm(2)] checked).take(3000).for_each(report);
+        (0..5000).map(#[farm(2)] checked).for_each(report);
+    }
+
+    fn a_chain_exits_after_the_earlier_values() {
+        for value in (0..5000).map(#[farm(3)] |n| if n == 4000 { exit(6) } else { work(n) }) {
+            report(value);
+        }
+    }
+
     fn every_stage_prints_until_a_break() {
         #[stream]
         for n in (0..5000).inspect(|n| if n % 100 == 0 { println!("header {n}") }) {

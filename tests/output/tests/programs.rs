@@ -58,6 +58,9 @@ macro_rules! same_when_erased {
 }
 
 same_when_erased! {
+    a_chain_prints_until_its_consumer_stops 0
+    a_chain_panics_only_where_its_consumer_comes 101
+    a_chain_exits_after_the_earlier_values 6
     every_stage_prints_until_a_break 0
     the_last_stage_prints_unseen 0
     inner_loops_print 0

@@ -85,6 +85,29 @@ fn on_a_cluster(numbers: &[u32], offset: u32) -> Result<Vec<u32>, Box<dyn Error>
     Ok(out)
 }
 
+#[library::pipeline]
+fn chained(words: &[&str], offset: u32) -> (Vec<u32>, Vec<usize>) {
+    let mut lengths = Vec::new();
+    words.iter().for_each(
+        #[farm]
+        |word| lengths.push(word.chars().count()),
+    );
+    #[stream(name = "chained")]
+    let numbers = words
+        .iter()
+        .filter_map(
+            #[farm]
+            |word| Some(word.parse::<u32>().ok()? + 1),
+        )
+        .filter(|number| number % 2 == 0)
+        .map(
+            #[farm(2, hash(number))]
+            move |number| number + offset,
+        )
+        .collect();
+    (numbers, lengths)
+}
+
 macro_rules! farmed {
     ($name:ident, $workers:expr, |$item:ident| $work:expr) => {
         #[library::pipeline]
@@ -111,5 +134,6 @@ fn the_loops_give_their_results() {
     assert_eq!(keyed(b"1 2 1\n5 500 7", &Options::new()).unwrap(), [4, 5, 8, 3]);
     assert_eq!([scaled(&mut [1, 2, 3], &[10, 100]), scaled(&mut [2], &[u32::MAX])], [Some(310), None]);
     assert_eq!(on_a_cluster(&[1, 1, 2], 100).unwrap(), [3, 6, 321]);
+    assert_eq!(chained(&["1", "x", "22", "3"], 10), (vec![12, 14], vec![1, 1, 2, 1]));
     assert_eq!(doubled(0..), [2, 4, 6, 8]);
 }
