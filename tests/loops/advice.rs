@@ -78,18 +78,28 @@ follows! { reduce_ahead_of_an_exit: "ahead_counter" says "name it in `#[reduce(.
     }
 }
 
-follows! { reduce_in_a_farm: "farm_assigns_outer" says "write `#[reduce(total: +)]` beside it"; was { (0..5000).sum() };
-    fn run() -> u32 {
-        let mut total = 0;
+follows! { an_element_for_each_item: "later_stage_changes_an_element" says "by a loop over `values.iter_mut()`"; was { vec![0, 1, 8, 27] };
+    fn run() -> Vec<u64> {
+        let mut values = vec![0_u64, 1, 2, 3];
         #[stream]
-        for n in 0..5000 {
+        for value in values.iter_mut() {
             #[farm(2)]
-            #[reduce(total: +)]
-            {
-                total += n;
-            }
+            let cube = value.pow(3);
+            *value = cube;
         }
-        total
+        values
+    }
+}
+
+follows! { a_write_in_one_statement: "later_stage_changes_an_element" says "as in `next[i] = value;`"; was { vec![0, 1, 4, 9] };
+    fn run() -> Vec<u64> {
+        let (cells, mut next) = ([0_u64, 1, 2, 3], vec![0; 4]);
+        #[map]
+        for i in 0..cells.len() {
+            let value = cells[i].pow(2);
+            next[i] = value;
+        }
+        next
     }
 }
 
@@ -144,7 +154,7 @@ fn draw(random: &mut u32) -> u32 {
     *random
 }
 
-follows! { draw_before_the_farm: "farm_draws_random_numbers" says "change it in a sequential stage, before or after the farm";
+follows! { draw_before_the_farm: "farm_draws_random_numbers" says "in one sequential stage, before or after the farm";
     was { Vec::from_iter((0..500).scan(1, |random, _| Some(draw(random) / 2))) };
     fn run() -> Vec<u32> {
         let (mut random, mut out) = (1, Vec::new());

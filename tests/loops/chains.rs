@@ -14,7 +14,7 @@ fn work(n: u64) -> u64 {
 }
 
 fn is_kept(n: &u64) -> bool {
-    work(*n) % 3 > 0
+    work(*n) > 300
 }
 
 same_when_erased! { each_adaptor_takes_a_closure_or_a_function (0)(1)(3000):

@@ -4,7 +4,8 @@ fn run(words: &[&str]) {
     #[stream]
     for word in words {
         #[farm]
-        counts.entry(word).or_insert(1);
+        let first = *counts.entry(word).or_insert(word.len());
+        println!("{first}");
     }
 }
 
