@@ -305,7 +305,11 @@ fn declare(borrowed: &Borrowed, pattern: &mut Pat, attrs: &mut Vec<Attribute>) -
 impl VisitMut for Finder {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
         if chain::is_scope(expr) {
-            let expanded = self.expand_chain(expr);
+            let expanded = chain::take_other_attributes(expr).and_then(|attrs| {
+                self.expand_chain(expr)?;
+                *expr = syn::parse2(quote::quote!(#(#attrs)* #expr))?;
+                Ok(())
+            });
             self.error = self.error.take().or(expanded.err());
             return;
         }

@@ -152,6 +152,38 @@ same_when_erased! { a_move_closure_drops_what_it_took_when_the_chain_ends ():
     }
 }
 
+same_when_erased! { other_attributes_cover_the_whole_chain ():
+    fn run() -> Vec<u64> {
+        let mut out = Vec::new();
+        #[cfg(any())]
+        (0..9).for_each(#[farm] |n| out.push(work(n)));
+        #[allow(clippy::manual_flatten, reason = "any attribute will do")]
+        for value in (0..9).map(#[farm] |n| work(n).checked_sub(500)) {
+            if let Some(value) = value {
+                out.push(value);
+            }
+        }
+        out
+    }
+}
+
+same_when_erased! { a_write_that_shows_elsewhere_is_made_just_before_its_value_is_taken ():
+    fn run() -> Vec<u64> {
+        struct Journal(mpsc::Sender<u64>);
+
+        impl Journal {
+            fn note(&mut self, value: u64) {
+                self.0.send(value).unwrap();
+            }
+        }
+
+        let (sender, all) = mpsc::channel();
+        let mut journal = Journal(sender.clone());
+        (0..2000).map(#[farm(2)] |n| { journal.note(work(n)); n }).for_each(|n| sender.send(n).unwrap());
+        all.try_iter().collect()
+    }
+}
+
 same_when_erased! { what_comes_before_a_chain_is_evaluated_before_it ():
     fn run() -> Vec<(u64, u64)> {
         let mut next = 0;

@@ -20,6 +20,8 @@ pub struct Link {
     /// A farm's attributes.
     pub attrs: Vec<Attribute>,
     pub function: Expr,
+    /// It was written with a `&`.
+    is_borrowed: bool,
 }
 
 /// The stage attributes of an argument, and the rest of it.
@@ -48,6 +50,7 @@ impl Link {
     /// A `move` closure keeps copies of its own, so without a farm it stays as it is.
     pub fn of(call: &ExprMethodCall) -> Option<Self> {
         let (attrs, mut function) = split(call.args.first().filter(|_| call.args.len() == 1)?)?;
+        let is_borrowed = matches!(function, Expr::Reference(_));
         if let Expr::Reference(borrow) = function {
             function = *borrow.expr;
         }
@@ -59,11 +62,16 @@ impl Link {
             && is_among(&call.method.to_string(), OF_ONE_ITEM)
             && !names::moves_its_captures(&function);
         let is_link = is_simple && call.turbofish.is_none() && (is_farm(call) || is_between);
-        is_link.then(|| Self { method: call.method.clone(), attrs, function })
+        is_link.then(|| Self { method: call.method.clone(), attrs, function, is_borrowed })
     }
 
     pub fn is_farm(&self) -> bool {
         !self.attrs.is_empty()
+    }
+
+    /// Whether the chain takes the variables that its function names.
+    pub fn moves(&self) -> bool {
+        names::moves_its_captures(&self.function) || matches!(self.function, Expr::Path(_)) && !self.is_borrowed
     }
 
     pub fn is_last(&self) -> bool {
@@ -87,7 +95,7 @@ impl Link {
 
     /// Returns the statement that takes the `item`, and an expression that takes its result.
     pub fn statement(&self, item: &TokenStream) -> (TokenStream, TokenStream) {
-        let Self { method, attrs, function } = self;
+        let Self { method, attrs, function, .. } = self;
         let called = match function {
             Expr::Closure(closure) => names::find(&closure.body, |expr, _| names::callee(expr)),
             path => names::callee(&syn::parse_quote!(#path())),
