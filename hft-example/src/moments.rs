@@ -10,6 +10,7 @@ const LONGEST_SPAN: Time = 1 << 52;
 /// The most `f64`s in any instruction set's vector.
 const WIDEST: usize = 8;
 /// In bytes.
+#[cfg(target_arch = "x86_64")]
 const PREFETCH_DISTANCE: usize = 1536;
 
 /// Sums over the points. `u` is the time, from -0.5 at the first to 0.5 at the last, and a change is a price less the last.

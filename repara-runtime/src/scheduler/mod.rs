@@ -41,6 +41,7 @@ mod runner;
 
 mod fate;
 
+mod carrier;
 mod driver;
 mod execute;
 #[cfg(feature = "cluster")]

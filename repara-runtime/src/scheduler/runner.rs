@@ -1,30 +1,27 @@
 //! One thread's part in a run: it takes jobs, and waits when there is nothing to take.
 
-#![allow(unsafe_code, reason = "it calls sources whose type it doesn't know")]
-
 use super::board::{Choice, Lease, mark};
-use super::frontier::{Frontier, MOST_LEVELS, Output};
+use super::frontier::MOST_LEVELS;
 use super::job::Job;
 use super::observer::{Activity, Observer};
-use super::program::{Carrier, Consumer, Fed, Maker, Multicast, SourceRef, Step};
+use super::program::{Consumer, Maker, SourceRef};
 use super::run::{OnStop, Run, State};
 use super::shape::{Kind, Shape, Wait};
 use super::shuffle;
-use super::slot::Next;
 use super::staffing::{Goal, Role, Waiter};
 use crate::constants::{SPIN, TICK};
-use crate::pool::{self, Notifier, Pool, heartbeat};
-use crate::sys::stdout;
+use crate::pool::{self, Notifier, Pool};
+use crate::sys::stdout::{self, STALL};
 use crate::sys::sync::{self, Guard};
 use std::cell::Cell;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
 /// A job, with what is needed to time it.
-struct Timed {
-    job: Job,
+pub(super) struct Timed {
+    pub job: Job,
     started: u64,
     /// The runner's `paused` and `made` at the start.
     paused: u64,
@@ -38,11 +35,13 @@ pub(crate) struct Runner<'a> {
     /// For the caller, how a message names each stage.
     name_of: Option<&'a dyn Fn(usize) -> String>,
     /// For each inner level, the batch that this thread is filling. It goes on from one outer item to the next.
-    filling: [Cell<Option<Box<Timed>>>; MOST_LEVELS],
+    pub(super) filling: [Cell<Option<Box<Timed>>>; MOST_LEVELS],
     /// Nanoseconds that it has spent on other jobs, in the scheduler or waiting, which are no part of the outer item's cost.
-    paused: Cell<u64>,
+    pub(super) paused: Cell<u64>,
     /// The inner items that it has made.
-    made: Cell<usize>,
+    pub(super) made: Cell<usize>,
+    /// For the caller: how many items had ended, and since when.
+    progress: Cell<Option<(u64, u64)>>,
     /// The first item of its job whose value waits for a chain's consumer.
     pub(super) held: Cell<Option<(u64, NonNull<dyn Consumer>)>>,
 }
@@ -97,6 +96,7 @@ impl<'a> Runner<'a> {
             filling: Default::default(),
             paused: Cell::new(0),
             made: Cell::new(0),
+            progress: Cell::new(None),
             held: Cell::new(None),
         }
     }
@@ -109,10 +109,28 @@ impl<'a> Runner<'a> {
     /// What the caller does. Returns whether the root has more items after this tick.
     pub fn serve_during(&self, tick: u64) -> bool {
         self.serve_until(&Goal::Tick(tick));
-        !self.run.is_broken() && self.run.state.lock().board.root.as_ref().is_some_and(|root| root.is_open)
+        if self.run.is_broken() {
+            return false;
+        }
+        let state = self.run.state.lock();
+        let (ended, is_open) = (state.board.ended, state.board.root.as_ref().is_some_and(|root| root.is_open));
+        drop(state);
+        self.look_for_stall(ended);
+        is_open
     }
 
-    fn serve_until(&self, goal: &Goal) {
+    /// While the source is open, each tick wakes the caller, so the length of its sleep shows no stall.
+    fn look_for_stall(&self, ended: u64) {
+        let now = sync::now();
+        match self.progress.get() {
+            Some((before, since)) if before == ended && Duration::from_nanos(now - since) < STALL => return,
+            Some((before, _)) if before == ended => self.explain_stall(),
+            _ => {}
+        }
+        self.progress.set(Some((ended, now)));
+    }
+
+    pub(super) fn serve_until(&self, goal: &Goal) {
         self.run.guarded(|| self.run.dispatch(self.serve(self.run.state.lock(), goal)));
     }
 
@@ -268,13 +286,13 @@ impl<'a> Runner<'a> {
     }
 
     /// Hands on the items that this thread has made, of this level and of deeper ones.
-    fn flush(&self, level: usize) {
+    pub(super) fn flush(&self, level: usize) {
         for open in self.filling[level..].iter().filter_map(Cell::take) {
             self.hand_on(*open);
         }
     }
 
-    fn hand_on(&self, open: Timed) {
+    pub(super) fn hand_on(&self, open: Timed) {
         let (state, start) = self.finish(open);
         self.run.dispatch(state);
         self.paused.set(self.paused.get() + sync::now() - start);
@@ -282,7 +300,7 @@ impl<'a> Runner<'a> {
 
     /// Hands on the `full` batch, and works until it should make more of an inner loop's items. Returns `None` if the loop
     /// has been left.
-    fn open(&self, full: Option<Timed>, outer: &Maker, source: SourceRef) -> Option<Box<Timed>> {
+    pub(super) fn open(&self, full: Option<Timed>, outer: &Maker, source: SourceRef) -> Option<Box<Timed>> {
         let (level, away) = (outer.level + 1, self.run.span(Activity::Away));
         let start = sync::now();
         let state = full.map_or_else(|| self.run.state.lock(), |full| self.finish(full).0);
@@ -297,7 +315,7 @@ impl<'a> Runner<'a> {
     }
 
     /// Takes the items that the outermost source has made so far out of its job.
-    fn hand_on_earlier(&self) -> Guard<'a, State> {
+    pub(super) fn hand_on_earlier(&self) -> Guard<'a, State> {
         self.flush(1);
         let mut state = self.run.state.lock();
         let own = state.board.leases.iter().find(|(_, lease)| lease.node == 0 && !lease.is_interrupted);
@@ -308,7 +326,7 @@ impl<'a> Runner<'a> {
     }
 
     /// After the scheduler has panicked: waits until no other thread is in the user's code, at this level or a deeper one.
-    fn outwait_the_others(&self, level: usize) {
+    pub(super) fn outwait_the_others(&self, level: usize) {
         let is_anyone_inside = |state: &State| {
             let others = state
                 .board
@@ -324,108 +342,5 @@ impl<'a> Runner<'a> {
             sync::sleep(Duration::from_nanos(TICK));
         }
         sync::fence(Acquire);
-    }
-}
-
-impl Carrier for Runner<'_> {
-    fn is_left(&self, level: usize) -> bool {
-        self.run.is_left(level)
-    }
-
-    fn frontier(&self) -> Frontier {
-        self.run.frontier()
-    }
-
-    fn output(&self) -> Option<&dyn Output> {
-        self.run.output.get().map(|output| &**output)
-    }
-
-    unsafe fn feed(&self, outer: &Maker, source: SourceRef, tick: u64) -> Fed {
-        let (filling, alarm) = (&self.filling[outer.level + 1], self.run.alarm());
-        let mut fed = Fed { loops_ended: 1, has_made_items: false, has_left: false };
-        let mut next = filling.take().or_else(|| self.open(None, outer, source));
-        while let Some(mut open) = next {
-            let before = open.job.position;
-            // SAFETY: the source makes the level's iterations, and only this thread has it.
-            let may_go_on = unsafe { self.fill(&mut open.job, &*source, Some(outer)) };
-            self.made.set(self.made.get() + open.job.position - before);
-            fed.has_made_items |= open.job.position > before;
-            let loops_ended = std::mem::take(&mut open.job.loops_ended);
-            if may_go_on {
-                filling.set(Some(open));
-            } else if loops_ended == 0 && heartbeat::tick() == tick {
-                next = self.open(Some(*open), outer, source);
-                continue;
-            } else {
-                self.hand_on(*open);
-            }
-            fed.loops_ended = loops_ended;
-            break;
-        }
-        alarm.cancel();
-        Fed { has_left: self.run.is_left(outer.level + 1), ..fed }
-    }
-
-    fn drain(&self, level: usize) {
-        let _away = self.run.span(Activity::Away);
-        self.run.guarded(|| self.flush(level));
-        self.serve_until(&Goal::Drained(level));
-        if self.run.is_broken() {
-            self.outwait_the_others(level);
-        }
-    }
-
-    fn next_number(&self, level: usize) -> u64 {
-        let open = self.filling[level].take();
-        let number = open.as_ref().map(|open| open.job.claim.current_number());
-        self.filling[level].set(open);
-        number.unwrap_or_else(|| self.run.state.lock().board.levels[level].next_number)
-    }
-
-    fn multicast(&self, step: &Step, next: Next, copy: Multicast) {
-        self.run.copies.lock().entry((next.stage(), step.number)).or_default().push((next.lane(), copy));
-    }
-
-    fn is_alone(&self, runs_own_stages: bool) -> bool {
-        let mut is_alone = true;
-        self.run.guarded(|| {
-            let state = self.hand_on_earlier();
-            let state = if runs_own_stages { self.run_own_stages(state) } else { state };
-            is_alone = self.run.is_reached(&state, &Goal::Earlier);
-            self.run.dispatch(state);
-        });
-        is_alone
-    }
-
-    fn wait_until_oldest(&self, level: usize, number: u64) -> bool {
-        let (run, start, _away) = (self.run, sync::now(), self.run.span(Activity::Away));
-        run.guarded(|| {
-            self.flush(level + 1);
-            let mut state = run.state.lock();
-            let is_own = |lease: &Lease| {
-                Arc::ptr_eq(&lease.thread, &self.notifier) && run.shape.nodes[lease.node].level == level
-            };
-            let innermost = state.board.leases.iter().filter(|(_, it)| is_own(it)).max_by_key(|(_, it)| it.node);
-            let (id, &Lease { node, is_interrupted, .. }) = innermost.expect("the item is in a job");
-            (state.board.costs.items_take_turns, state.staff.is_solo) = (true, false);
-            if !is_interrupted {
-                state.board.interrupt(id, Some(usize::MAX));
-            }
-            state.board.release_for_turns(node);
-            run.dispatch(self.serve(state, &Goal::Oldest { node, number }));
-        });
-        self.paused.set(self.paused.get() + sync::now() - start);
-        !run.is_broken() && run.cutoffs[level].load(Relaxed) >= number
-    }
-
-    unsafe fn hold_values(&self, number: u64, consumer: NonNull<dyn Consumer>) {
-        self.run.holds_values.store(true, SeqCst);
-        self.held.set(Some((number, consumer)));
-    }
-
-    fn finish_earlier(&self) {
-        let (start, _away) = (sync::now(), self.run.span(Activity::Away));
-        self.run.guarded(|| self.run.dispatch(self.serve(self.hand_on_earlier(), &Goal::Earlier)));
-        self.paused.set(self.paused.get() + sync::now() - start);
     }
 }

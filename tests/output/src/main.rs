@@ -48,10 +48,10 @@ fn row(n: u64) {
 
 programs! {
     fn a_chain_prints_until_its_consumer_stops() {
-        let source = (0..5000).inspect(|n| if n % 100 == 0 { println!("source {n}") });
-        let found = source
+        let found = (0..5000)
+            .inspect(|n| if n % 100 == 0 { println!("source {n}") })
             .map(#[farm(3)] |n| (n, print!("{n}: ")).0)
-            .filter(|n| { eprint!("between "); n % 3 > 0 })
+            .filter(|n| { print!("between "); n % 3 > 0 })
             .map(#[farm(2)] |n| { print!("again "); (n, work(n)) })
             .inspect(|&(_, value)| report(value))
             .find(|&(n, _)| n > 4000);
@@ -317,6 +317,18 @@ programs! {
         for n in 0..2 {
             #[farm(2, name = "reports")]
             report(n + u64::from(both.wait().is_leader()));
+        }
+    }
+
+    fn a_called_function_prints_under_the_callers_lock_before_the_source_has_ended() {
+        let (_held, both) = (io::stdout().lock(), Barrier::new(2));
+        #[stream]
+        for n in 0_u64.. {
+            #[farm(2, name = "reports")]
+            if n < 2 {
+                report(n + u64::from(both.wait().is_leader()));
+            }
+            std::hint::black_box(n);
         }
     }
 

@@ -12,7 +12,10 @@ type Running = (Child, PipeReader);
 
 fn spawn(mut command: Command, shuffle: Option<&str>) -> Running {
     let (output, into) = std::io::pipe().unwrap();
-    command.env_remove("REPARA_SHUFFLE").envs(shuffle.map(|seed| ("REPARA_SHUFFLE", seed)));
+    command
+        .env_remove("RUST_BACKTRACE")
+        .env_remove("REPARA_SHUFFLE")
+        .envs(shuffle.map(|seed| ("REPARA_SHUFFLE", seed)));
     (command.stdin(Stdio::piped()).stdout(into.try_clone().unwrap()).stderr(into).spawn().unwrap(), output)
 }
 
@@ -59,7 +62,6 @@ macro_rules! same_when_erased {
 
 same_when_erased! {
     a_chain_prints_until_its_consumer_stops 0
-    a_chain_panics_only_where_its_consumer_comes 101
     a_chain_exits_after_the_earlier_values 6
     every_stage_prints_until_a_break 0
     the_last_stage_prints_unseen 0
@@ -74,6 +76,17 @@ same_when_erased! {
     the_caller_holds_the_lock_of_standard_error 0
     a_panic_past_an_exit_calls_no_hook 0
     only_the_earliest_panic_calls_the_hook 101
+}
+
+/// If the calling thread ran the item itself, a note says that the panic is reported late.
+#[test]
+fn a_chain_panics_only_where_its_consumer_comes() {
+    let expected = everything("a_chain_panics_only_where_its_consumer_comes", "erased", None);
+    for shuffle in SHUFFLES {
+        let (text, status) = everything("a_chain_panics_only_where_its_consumer_comes", "annotated", shuffle);
+        let lines = text.split_inclusive('\n').filter(|line| !line.contains("the next panic is reported late"));
+        assert!((lines.collect(), status) == expected && status == Some(101), "{shuffle:?}");
+    }
 }
 
 fn expect(output: &mut dyn Read, text: &str) {
@@ -106,8 +119,14 @@ fn text_that_had_to_wait_shows_while_its_item_is_blocked() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_deadlock_on_the_callers_lock_is_explained() {
+    explains_its_deadlock("a_called_function_prints_under_the_callers_lock");
+    explains_its_deadlock("a_called_function_prints_under_the_callers_lock_before_the_source_has_ended");
+}
+
+#[cfg(target_os = "linux")]
+fn explains_its_deadlock(program: &str) {
     use std::io::BufRead;
-    let (mut child, output) = start("a_called_function_prints_under_the_callers_lock", "annotated", None);
+    let (mut child, output) = start(program, "annotated", None);
     let (done, said) = mpsc::channel();
     let mut lines = std::io::BufReader::new(output).lines().map(Result::unwrap);
     thread::spawn(move || done.send(lines.find(|line| line.starts_with("repara:"))));
