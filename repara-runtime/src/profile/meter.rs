@@ -21,6 +21,8 @@ const SPACING: Duration = Duration::from_micros(200);
 const WORK_FOR_EACH_SHOWN: i64 = 8000;
 /// Inline it costs about 15 ns.
 const INLINE_WORK_FOR_EACH_SHOWN: u64 = 1000;
+/// It may go into debt to show this many in a row. Else it would show only the first items of each short inner loop.
+const LEAST_SHOWN: i64 = 16;
 /// It begins with the credit for this many.
 const FIRST_SHOWN: i64 = 64;
 
@@ -180,7 +182,11 @@ impl Observer for Meters {
 
     fn items_to_show(&self, stage: usize, worker: usize) -> usize {
         let credit = self.workers[stage][worker].credit.load(Relaxed);
-        if self.shows_all { usize::MAX } else { (credit / WORK_FOR_EACH_SHOWN).max(0) as usize }
+        match credit / WORK_FOR_EACH_SHOWN {
+            _ if self.shows_all => usize::MAX,
+            ..=0 => 0,
+            count => count.max(LEAST_SHOWN) as usize,
+        }
     }
 
     fn take(&self, stage: usize, nth: usize, number: u64) {
