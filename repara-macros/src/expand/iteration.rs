@@ -87,7 +87,7 @@ impl Expansion<'_> {
         let (returns, stream) = (self.exits.declare_return(), environment::stream(span));
         let loops = self.exits.around_iteration(level, &quote!(#start #body), first_stage.as_ref());
         let wrapper =
-            if self.console.is_some() { code!(span=> __rt::Printing) } else { quote!(::core::convert::identity) };
+            if self.console.is_some() { code!(span=> __rt::Printing) } else { code!(span=> ::core::convert::identity) };
         code! {span=>
             #wrapper(#[cfg_attr(not(debug_assertions), inline(always))] async {
                 // This makes the block own its input, while it only borrows all else.

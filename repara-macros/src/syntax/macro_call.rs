@@ -122,7 +122,8 @@ pub fn replace_arguments(call: &mut Macro, arguments: &Arguments, tokens: TokenS
         && let Ok(written) = Punctuated::<Expr, Token![,]>::parse_terminated.parse2(written)
     {
         let (condition, written) = (&list[0], &written[0]);
-        call.tokens = quote!(#condition, "{}{}", "assertion failed: ", ::core::stringify!(#written));
+        let text = code!(written=> ::core::stringify!(#written));
+        call.tokens = quote!(#condition, "{}{}", "assertion failed: ", #text);
     }
 }
 
