@@ -179,7 +179,7 @@ same_when_erased! { a_write_that_shows_elsewhere_is_made_just_before_its_value_i
 
         let (sender, all) = mpsc::channel();
         let mut journal = Journal(sender.clone());
-        (0..2000).map(#[farm(2)] |n| { journal.note(work(n)); n }).for_each(|n| sender.send(n).unwrap());
+        (0..2000).map(#[farm(2)] |n| { journal.note(work(n)); n + 1 }).for_each(|n| sender.send(n).unwrap());
         all.try_iter().collect()
     }
 }
