@@ -5,7 +5,9 @@ use crate::syntax::{is_punct, regrouped};
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 
 pub fn report(error: &syn::Error, item: TokenStream) -> TokenStream {
-    TokenStream::from_iter([error.to_compile_error(), erase(item)])
+    // The calls have the user's spans, and in edition 2015 their `::core::` would name a module of the user's crate.
+    let calls = error.to_compile_error().into_iter().filter(|it| !matches!(it.to_string().as_str(), ":" | "core"));
+    calls.chain(erase(item)).collect()
 }
 
 pub fn erase(tokens: TokenStream) -> TokenStream {
@@ -23,4 +25,19 @@ pub fn erase(tokens: TokenStream) -> TokenStream {
 fn is_marker(group: &Group) -> bool {
     group.delimiter() == Delimiter::Bracket
         && matches!(group.stream().into_iter().next(), Some(TokenTree::Ident(name)) if Marker::named(&name).is_some())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_refusal_has_no_path_that_depends_on_the_edition() {
+        let error = syn::Error::new(proc_macro2::Span::call_site(), "core: no");
+        let report = super::report(
+            &error,
+            quote::quote!(
+                fn f() {}
+            ),
+        );
+        assert_eq!(report.to_string(), quote::quote!(compile_error! { "core: no" } fn f() {}).to_string());
+    }
 }

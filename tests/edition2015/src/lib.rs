@@ -38,3 +38,23 @@ fn a_stream_a_map_and_a_chain_compile_and_run() {
     let mut squares = Squares { roots: vec![1, 2, 3], squares: Vec::new() };
     assert_eq!((squares.fill(), squares.squares), (Ok(31), vec![1, 4, 9]));
 }
+
+#[repara::pipeline]
+fn parities(count: u64) -> [u64; 2] {
+    let mut sums = [0; 2];
+    #[stream]
+    for n in 0..count {
+        #[farm(2)]
+        {
+            let square = n.pow(2);
+            assert!(square >= n);
+            sums[(square % 2) as usize] += square;
+        }
+    }
+    sums
+}
+
+#[test]
+fn a_whole_body_asserts_and_writes() {
+    assert_eq!(parities(5), [20, 10]);
+}
