@@ -18,9 +18,7 @@ pub fn of(stream: &Stream, around: &Surroundings) -> Option<Console> {
         Found { is_exit_a_variable: around.find(&Ident::new("exit", Span::call_site())).is_some(), ..Found::default() };
     let from_stage = |first: usize| {
         let (header, mut found) = (stream.header.expr().filter(|_| first == 0), start);
-        // A chain's consumer prints for itself, since it is no part of an iteration.
-        let end = stream.stages.len() - usize::from(stream.attr.chain.is_some());
-        let statements = stream.stages[first..end].iter().flat_map(|stage| &stage.statements);
+        let statements = stream.own_stages()[first..].iter().flat_map(|stage| &stage.statements);
         output::replace(quote!(#header; #(#statements)*), &mut found);
         found
     };

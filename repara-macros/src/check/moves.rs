@@ -9,9 +9,7 @@ use syn::{BinOp, Expr, Result};
 const CONSUMING: &str = "into into_boxed_slice into_bytes into_iter into_keys into_values";
 
 pub fn check(Facts { stream, around, flow, .. }: &Facts, deferred: &mut Deferred) -> Result<()> {
-    // The last stage of a chain stands for its consumer, which is left as it is.
-    let stages = stream.stages.len() - usize::from(stream.attr.chain.is_some());
-    for (at, stage) in stream.stages[..stages].iter().enumerate() {
+    for (at, stage) in stream.own_stages().iter().enumerate() {
         let mut moved = Vec::new();
         names::each(&mut stage.statements.clone(), |expr, scope| {
             if let Expr::Return(syn::ExprReturn { expr: Some(value), .. }) = expr {

@@ -20,7 +20,6 @@ impl Expansion<'_> {
             stage.attr.farm.as_ref().map(|farm| self.route(next, level, farm, keys)).filter(|route| !route.is_empty());
         let route =
             route.map(|route| code!(span=> if let __rt::Some(__lanes) = unsafe { __step.lanes(__to) } { #route }));
-        // With the attribute's own span, an error about what crosses the cut isn't said to come from a macro.
         let wait = code!(stage.attr.at=> .await);
         let [earlier_writes, own_writes] = self.writes_at_cut(next, level);
         let unless_there = (stage.is_merge || !own_writes.is_empty()).then(|| code!(span=> if __stage < #number));

@@ -66,6 +66,11 @@ pub struct Site {
 }
 
 impl Stream {
+    /// All but the last of a chain, which stands for its consumer. That is no part of an iteration, and is left as it is.
+    pub fn own_stages(&self) -> &[Stage] {
+        &self.stages[..self.stages.len() - usize::from(self.attr.chain.is_some())]
+    }
+
     /// If it is another version of a loop, it gets the stages of the `first`.
     pub fn new(expr: Expr, (attr, markers): (StreamAttr, Markers), site: &Site, first: Option<&Self>) -> Result<Self> {
         let Site { function, labels: around, is_in_async } = site;
