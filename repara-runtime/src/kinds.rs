@@ -28,6 +28,7 @@ macro_rules! kinds {
 }
 
 // The groups of kinds that a row of the table may apply to.
+pub trait OfNumbers {}
 pub trait OfData {}
 pub trait OfSimpleIterators {}
 pub trait OfIterators {}
@@ -37,9 +38,9 @@ pub trait WithReaders {}
 
 kinds! {
     /// Numbers, text, paths, collections and their iterators, owned or borrowed. Their methods never wait.
-    Plain: OfData OfSimpleIterators OfIterators WithBorrows;
+    Plain: OfNumbers OfData OfSimpleIterators OfIterators WithBorrows;
     /// Plain data that no `&mut` leads to, or a receiver of std's. What is done to it ends with it.
-    Detached: OfData OfSimpleIterators OfIterators;
+    Detached: OfNumbers OfData OfSimpleIterators OfIterators;
     /// An iterator that runs none of the user's code unless its items have a `Drop`, so any thread may read it well ahead.
     Simple: OfSimpleIterators;
     /// An iterator that leaves the same behind however far it is taken, apart from what its closures do.
@@ -52,6 +53,8 @@ kinds! {
     Input: OfSimpleIterators OfIterators WithClosures WithBorrows WithReaders;
     /// A collection or a string of std's, owned.
     Collection;
+    /// A collection of std's or a number. It takes every item of an iterator that it is made from, or extended by.
+    Insatiable: OfNumbers;
     /// An array, a vector or a boxed slice.
     Sequence;
     /// A collection of plain elements.
@@ -85,9 +88,11 @@ macro_rules! table {
 }
 
 table! {
+    for Kind: OfNumbers {
+        [] f32, [] f64, [] i8, [] i16, [] i32, [] i64, [] i128, [] isize, [] u8, [] u16, [] u32, [] u64, [] u128, [] usize,
+    }
     for Kind: OfData {
-        [] (), [] bool, [] char, [] f32, [] f64, [] i8, [] i16, [] i32, [] i64, [] i128, [] isize,
-        [] u8, [] u16, [] u32, [] u64, [] u128, [] usize, [] std::num::NonZeroUsize, [T: Is<Kind>] std::num::Wrapping<T>,
+        [] (), [] bool, [] char, [] std::num::NonZeroUsize, [T: Is<Kind>] std::num::Wrapping<T>,
         [] str, [] Path, [] OsStr, [] CStr, [] CString, [T] [T],
         [] Duration, [] Instant, [] SystemTime, [] net::IpAddr, [] net::SocketAddr,
         [K, T] Windows<K, T>, [K, T] TimeWindows<K, T>,
@@ -150,6 +155,7 @@ table! {
     Detached { [T] mpsc::Receiver<T> }
     Input { [T] mpsc::TryIter<'_, T> }
     Collection { [T] Box<[T]> }
+    Insatiable { [T: Is<Insatiable>] &mut T }
     Sequence { [T] Vec<T>, [T, const N: usize] [T; N], [T] Box<[T]>, [T, const N: usize] Box<[T; N]> }
     HoldsPlain { [] str, [T: Is<Plain>] [T] }
     HoldsBorrows {
@@ -172,7 +178,7 @@ table! {
 macro_rules! collections {
     ($([$($generics:tt)*] $type:ty => $element:ty),*) => {$(
         table!(for Kind: OfData { [$($generics)*] $type });
-        table!(Collection { [$($generics)*] $type });
+        table!(Collection { [$($generics)*] $type } Insatiable { [$($generics)*] $type });
         impl<$($generics)*> Is<HoldsPlain> for $type where $element: Is<Plain> {}
     )*};
 }

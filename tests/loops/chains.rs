@@ -351,3 +351,15 @@ fn leaking_the_iterator_leaves_no_item_in_flight() {
     let guard = Arc::new(());
     assert_eq!(watched(move || (run(&guard), Arc::strong_count(&guard)).1), 1);
 }
+
+same_when_erased! { a_standard_collection_or_a_number_is_no_exit (&mut (0..500)):
+    fn run(items: &mut impl Iterator<Item = u64>) -> impl std::fmt::Debug {
+        use std::collections::{BTreeMap, BTreeSet};
+        let mut all = Vec::new();
+        all.extend(items.take(100).map(#[farm] |n| n * 3));
+        let set = BTreeSet::from_iter(items.take(100).map(#[farm] |n| n % 7));
+        let map = BTreeMap::from_iter(items.take(100).map(#[farm] |n| (n % 7, n)));
+        let texts: Vec<_> = items.take(100).map(#[farm] |n| n.to_string()).collect();
+        (all, set, map, texts, items.take(50).map(#[farm] |n| n * n).sum::<u64>(), items.next())
+    }
+}

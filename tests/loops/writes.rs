@@ -485,3 +485,22 @@ fn a_panic_in_a_write_ends_the_loop_after_the_earlier_writes() {
         assert!(cells.iter().all(|&cell| cell > 0) && (is_map || cells[0] == cells[299]));
     }
 }
+
+same_when_erased! { a_long_map_of_small_writes_may_change_between_threads_and_the_caller (3) (40_000):
+    fn run(rows: usize) -> (Vec<usize>, Vec<usize>) {
+        let (mut cells, mut streamed) = (vec![1; 61], vec![1; 61]);
+        #[map]
+        for row in 0..rows {
+            for column in 0..9 {
+                let at = row * column % 61;
+                cells[at] = cells[at] * 31 % 1009 + row;
+            }
+        }
+        #[map]
+        for row in (0..rows).filter(|row| row % 3 > 0) {
+            let at = row * row % 61;
+            streamed[at] = streamed[at] * 31 % 1009 + row;
+        }
+        (cells, streamed)
+    }
+}

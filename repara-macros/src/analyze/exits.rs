@@ -1,6 +1,6 @@
 //! The ways out of a loop. A macro that we don't know may hold any.
 
-use super::{Line, Surroundings};
+use super::{Answer, Line, Surroundings};
 use crate::parse::{Stream, chain::Stop, is_stand_in};
 use crate::syntax::{
     Observer, Scope, find_call, has_unknown_macro, has_word, is_among, macro_call, macro_call::Arguments, names,
@@ -41,6 +41,8 @@ pub struct Exit {
     pub line: Line,
     /// As in "the `break`".
     pub name: String,
+    /// Only a chain's consumer leaves that to the types.
+    pub is_possible: Answer,
 }
 
 /// For each stage, the first exit that leads to each place.
@@ -60,12 +62,15 @@ impl Exits {
             std::mem::take(&mut finder.found)
         });
         let mut all: Vec<Vec<Exit>> = each.collect();
-        if let Some((stop, call)) = stream.attr.chain.as_ref().and_then(|chain| chain.stop.as_ref()) {
-            let (leads, name) = match stop {
-                Stop::AtAFailure => (Leads::Failure, format!("a failure that may end the `{call}`")),
-                Stop::Anywhere => (Leads::Onward, format!("an early end of the `{call}`")),
+        if let Some(Stop { call, is_only_at_a_failure, filled }) =
+            stream.attr.chain.as_ref().and_then(|it| it.stop.as_ref())
+        {
+            let (leads, name) = match is_only_at_a_failure {
+                true => (Leads::Failure, format!("a failure that may end the `{call}`")),
+                false => (Leads::Onward, format!("an early end of the `{call}`")),
             };
-            all[stream.stages.len() - 1].push(Exit { leads, name, line: Line(call.span()) });
+            let is_possible = !Answer::any(filled.iter().map(|filled| Answer::points_to("Insatiable", filled)));
+            all[stream.stages.len() - 1].push(Exit { leads, name, line: Line(call.span()), is_possible });
         }
         Self(all)
     }
@@ -84,8 +89,13 @@ impl Exits {
         distinct
     }
 
-    pub fn has_any(&self) -> bool {
-        self.0.iter().flatten().any(|exit| exit.leads != Leads::Process)
+    pub fn may_have_any(&self) -> bool {
+        !matches!(self.has_any(), Answer::Known(false))
+    }
+
+    pub fn has_any(&self) -> Answer {
+        let all = self.0.iter().flatten().filter(|exit| exit.leads != Leads::Process);
+        Answer::any(all.map(|exit| exit.is_possible.clone()))
     }
 }
 
@@ -99,7 +109,7 @@ struct Finder<'a> {
 impl Finder<'_> {
     fn add(&mut self, leads: Leads, name: &str, span: Span) {
         if self.found.iter().all(|other| other.leads != leads) {
-            self.found.push(Exit { leads, name: name.to_owned(), line: Line(span) });
+            self.found.push(Exit { leads, name: name.to_owned(), line: Line(span), is_possible: true.into() });
         }
     }
 

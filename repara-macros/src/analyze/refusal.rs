@@ -3,7 +3,7 @@
 //! A refusal that depends on types is a *deferred check*: code that never runs, and that has a type error with the
 //! message if the answer is yes.
 
-use super::{Answer, Workings};
+use super::{Answer, Exit, Workings};
 use crate::environment;
 use crate::syntax::Place;
 use proc_macro2::{Ident, Span, TokenStream};
@@ -66,6 +66,22 @@ impl Deferred {
             }
         }
         Ok(())
+    }
+
+    /// The same for what is wrong only ahead of this exit.
+    pub fn refuse_ahead_of(
+        &mut self,
+        exit: &Exit,
+        subject: &str,
+        answer: Answer,
+        refusal: impl FnOnce() -> Refusal,
+    ) -> Result<()> {
+        self.refuse(subject, answer & exit.is_possible.clone(), refusal)
+    }
+
+    /// The same answer, for a check in the loop's body, which must not name what the answer does.
+    pub fn ask_before(&mut self, answer: Answer) -> Answer {
+        if let Answer::Open(_) = answer { Answer::asked(self.infer(Inferred::Answer(answer))) } else { answer }
     }
 
     pub fn has_refused(&self, subject: &str) -> Answer {

@@ -21,7 +21,7 @@ pub fn check(Facts { stream, around, exits, buffers, .. }: &Facts, deferred: &mu
         let exit = exits.after(stream, 0).into_iter().find(|exit| found.is_used_after(&exit.leads));
         if let Some(exit) = exit.filter(|_| !stream.ahead().has(&found.place)) {
             let refusal = || Refusal { advice: again.advice, ..changes::refusal(&found.place, &found.place, exit) };
-            deferred.refuse(&subject, is_seen_again.clone(), refusal)?;
+            deferred.refuse_ahead_of(exit, &subject, is_seen_again.clone(), refusal)?;
         }
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! A farm's writes are made later. So nothing else in the loop may use those variables, and something must be left to farm.
 
-use crate::analyze::{Deferred, Facts, Known, Leads, Line, Outer, Refusal, buffers, writes::Written};
-use crate::syntax::{Place, is_among};
+use crate::analyze::{Deferred, Facts, Known, Leads, Line, Refusal, buffers, writes::Written};
+use crate::syntax::{How, Place, Use, is_among};
 use syn::Result;
 
 pub fn check(facts: &Facts, deferred: &mut Deferred) -> Result<()> {
@@ -14,23 +14,34 @@ pub fn check(facts: &Facts, deferred: &mut Deferred) -> Result<()> {
         }
         let has_reductions = facts.stream.stages[at].attr.farm.as_ref().is_some_and(|farm| farm.reduces);
         let place = &writes.variables[0].place;
-        deferred
-            .refuse(place.name(), writes.changes_any() & !(writes.has_work || has_reductions), || no_work(place))?;
+        deferred.refuse(place.name(), writes.changes_any() & !(writes.has_work || has_reductions), || {
+            no_work(facts, at, place)
+        })?;
     }
     Ok(())
+}
+
+/// What to write for a variable that may be only scratch space. Nothing uses it after the loop, so no result is lost.
+fn advice_for_scratch(facts: &Facts, at: usize, place: &Place) -> Option<String> {
+    let found = facts.around.locate(place).filter(|it| it.value().is_some() && !it.is_used_after(&Leads::Onward))?;
+    let declared = found.declaration().filter(|it| it.known != Known::MutableReference)?;
+    if buffers::is_refilled(place.variable()?, &facts.stream.stages[at].statements) {
+        return Some(format!("each item refills it, so write `private({place})`"));
+    }
+    let Use { how, context, .. } = facts.flow.outer(at).find(|used| used.place == *place)?;
+    (declared.is_collection && *how == How::Written && !context.is_element && !context.is_output).then(|| {
+        format!(
+            "if the call that is lent `{place}` refills it for each item, write `private({place})`. \
+             Otherwise keep all its uses in one sequential stage"
+        )
+    })
 }
 
 /// What to write for a variable that a farm both changes and reads.
 pub fn advice(facts: &Facts, at: usize, place: &Place) -> String {
     let (stream, mut uses) = (facts.stream, facts.flow.outer(at).filter(|used| used.place == *place));
-    let is_refilled = place.variable().is_some_and(|name| buffers::is_refilled(name, &stream.stages[at].statements));
-    let is_scratch = |found: Outer| {
-        let is_own =
-            found.value().is_some() && found.declaration().is_some_and(|it| it.known != Known::MutableReference);
-        is_own && !found.is_used_after(&Leads::Onward)
-    };
-    if is_refilled && facts.around.locate(place).is_some_and(is_scratch) {
-        format!("each item refills it, so write `private({place})`")
+    if let Some(advice) = advice_for_scratch(facts, at, place) {
+        advice
     } else if uses.clone().any(|used| used.context.is_element) {
         format!(
             "keep the new value in a variable, and write it in one statement, as in `{place}[i] = value;`. \
@@ -59,9 +70,10 @@ fn needs_a_value(facts: &Facts, at: usize, place: &Place, used: &Place) -> Refus
     Refusal { message, advice, from: read.0, to: read.0 }
 }
 
-fn no_work(place: &Place) -> Refusal {
+fn no_work(facts: &Facts, stage: usize, place: &Place) -> Refusal {
     let at = Line(place.root.span());
-    refusal!(at at, "`{place}` is changed one item at a time, which leaves the workers nothing to do";
+    let refusal = refusal!(at at, "`{place}` is changed one item at a time, which leaves the workers nothing to do";
         "give them the costly work too, or remove the attribute. If that work is inside a call that changes `{place}`, \
-        split the call in two, as in `{place}.store(compute(item))`")
+        split the call in two, as in `{place}.store(compute(item))`");
+    Refusal { advice: advice_for_scratch(facts, stage, place).unwrap_or(refusal.advice), ..refusal }
 }

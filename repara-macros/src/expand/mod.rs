@@ -17,7 +17,7 @@ pub mod unaliased;
 mod writes;
 
 use crate::analyze::{
-    Deferred, Flow, Inferred, Segment, Surroundings, buffers::Buffer, console::Console, loans::Loan, refusal,
+    Answer, Deferred, Flow, Inferred, Segment, Surroundings, buffers::Buffer, console::Console, loans::Loan, refusal,
 };
 use crate::environment;
 use crate::parse::{Header, Stream};
@@ -44,7 +44,7 @@ pub struct Expansion<'a> {
     pub channels: Channels,
     pub exits: Exits<'a>,
     /// It may be left before its header ends.
-    pub has_exit: bool,
+    pub has_exit: Answer,
     /// That of the loop's attribute.
     pub span: Span,
 }
@@ -194,12 +194,10 @@ impl Expansion<'_> {
         };
         let (unaliased, variables) = (self.declare_unaliased(), environment::unaliased(None, span));
         let ([turns, body], mut around) = (self.in_turns(body), Around::default());
-        let (targets, Around { declarations, borrows, end, .. }) = (self.declare_targets(&mut around), around);
+        let (targets, Around { declarations, borrows, end, parts, .. }) = (self.declare_targets(&mut around), around);
         let body = code!(span=> #[allow(unused_variables)] let #names = __locals; #enter #body);
-        let piece = self.closure(1, &code!(span=> #[allow(unused_variables)] __table, _), &body);
-        let body = code!(span=> __rt::Variables::shared(#variables, (), #piece));
-        let (work, environment) =
-            (self.closure(1, &code!(span=> __item, __number, __locals), &body), environment::name(0));
+        let parameters = code!(span=> __item, #[allow(unused_variables)] (__number, __table), __locals);
+        let (work, environment) = (self.closure(1, &parameters, &body), environment::name(0));
         let (inferred, checks) = (self.inferred(), refusal::checks(&self.deferred.checks));
         code! {span=>
             #console
@@ -208,7 +206,9 @@ impl Expansion<'_> {
             #borrows
             #turns
             let #environment = unsafe { __rt::Environment::new(((), (), (), (), (), #inferred, #unaliased, #targets)) };
-            let __exit = __rt::map(&__SITE, &__setup, (&&__rt::Witness::of(&__items)).__cutter()(__items), __locals, #work);
+            let __writes = (__is_changed, &[#(#parts),*][..]);
+            let __outer = unsafe { __rt::Outer::new(__locals, #variables, __writes) };
+            let __exit = __rt::map(&__SITE, &__setup, (&&__rt::Witness::of(&__items)).__cutter()(__items), __outer, #work);
             #checks
             #end
             __exit.map_or(__rt::Jump::Break(()), #bring_home)

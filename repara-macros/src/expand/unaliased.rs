@@ -89,14 +89,21 @@ pub fn find(
 }
 
 impl Expansion<'_> {
-    /// How many of the outermost loop's loans are in the table. They come after the shared variables.
-    fn loans_in_table(&self) -> usize {
-        if has_table(self.stream) { self.loans.len().min(MOST_VARIABLES - self.shared.len()) } else { 0 }
+    /// The entry of the `nth` variable that is lent: first to the outermost loop's stages, and then for the farms' writes.
+    pub fn entry_of_loan(&self, nth: usize) -> Option<usize> {
+        Some(self.shared.len() + nth).filter(|&entry| entry < MOST_VARIABLES && has_table(self.stream))
     }
 
-    /// The entry that the `nth` loan has, if any.
-    pub fn entry_of_loan(&self, nth: usize) -> Option<usize> {
-        (nth < self.loans_in_table()).then_some(self.shared.len() + nth)
+    /// The tuple of the variables of the `nth` farm that has writes.
+    pub fn written_through(&self, table: &TokenStream, nth: usize) -> TokenStream {
+        let first = self.loans.len() + self.writes[..nth].iter().map(|it| it.writes.variables.len()).sum::<usize>();
+        let each = (0..self.writes[nth].writes.variables.len()).map(|own| {
+            let (target, index) = (environment::target(nth, self.span), syn::Index::from(own));
+            let variable = code!(self.span=> #target.variables.#index);
+            self.entry_of_loan(first + own)
+                .map_or(variable.clone(), |entry| code!(self.span=> #table.get(#entry, #variable)))
+        });
+        quote!((#(#each,)*))
     }
 
     /// The tuple for the environment.
@@ -105,8 +112,10 @@ impl Expansion<'_> {
             true => quote!(#place),
             false => code!(place.root=> &#place),
         });
-        let lent = (0..self.loans_in_table()).map(|nth| super::lend::name(0, nth, self.span));
-        let mut all = Vec::from_iter(shared.chain(lent.map(|lent| quote!(#lent))));
+        let lent = (0..self.loans.len()).map(|nth| super::lend::name(0, nth, self.span));
+        let written = self.writes.iter().flat_map(|farm| (0..farm.writes.variables.len()).map(|nth| farm.loan(nth)));
+        let lent = lent.chain(written).zip(0..).filter(|&(_, nth)| self.entry_of_loan(nth).is_some());
+        let mut all = Vec::from_iter(shared.chain(lent.map(|(lent, _)| quote!(#lent))));
         all.resize(if all.is_empty() { 0 } else { MOST_VARIABLES }, quote!(()));
         quote!((#(#all,)*))
     }

@@ -6,7 +6,7 @@ use crate::analyze::Answer;
 use crate::analyze::writes::Written;
 use crate::environment;
 use crate::rewrite::writes::Deferring;
-use crate::syntax::{hidden, local};
+use crate::syntax::hidden;
 use proc_macro2::TokenStream;
 use quote::quote;
 
@@ -38,8 +38,7 @@ impl Expansion<'_> {
             let is_in_farm_at_home = self.stream.stages[self.stream.position(writes.farm)].awaits;
             let mut loans = Vec::new();
             for (nth, Written { place, is_open, .. }) in writes.variables.iter().enumerate() {
-                let (name, mode) =
-                    (local(&format!("__written{}_{nth}", writes.farm), place.root.span()), writes.mode(nth));
+                let (name, mode) = (farm.loan(nth), writes.mode(nth));
                 let is_reborrowed = place.variable().and_then(|it| self.around.find(it)).is_some_and(|it| !it.1.is_mut);
                 let loan =
                     lend::Terms { place, mode: quote!(#mode), is_reborrowed, may_change: true, may_read: *is_open };
@@ -88,7 +87,10 @@ impl Expansion<'_> {
     pub fn frame_writes(&self, level: usize, frame: &mut Frame) {
         for (nth, farm) in self.writes_of_level(level) {
             let (own, target) = (farm.name("writes"), environment::target(nth, self.span));
-            frame.before.extend(code!(self.span=> let mut #own = unsafe { __rt::Writes::new(#target, __step) };));
+            let variables = self.written_through(&code!(self.span=> __step.table()), nth);
+            frame
+                .before
+                .extend(code!(self.span=> let mut #own = unsafe { __rt::Writes::new(#target, #variables, __step) };));
             frame.after.extend(self.go_and_write(farm));
         }
     }
@@ -125,14 +127,14 @@ impl Expansion<'_> {
 
     /// Puts a piece of a `#[map]` in its place among the others. Also returns what comes before the loop.
     pub fn in_turns(&self, piece: TokenStream) -> [TokenStream; 2] {
-        let Some(farm) = self.writes.first() else { return [quote!(), piece] };
+        let Some(farm) = self.writes.first() else { return [code!(self.span=> let __is_changed = __rt::No;), piece] };
         let (span, own, target) = (self.span, farm.name("writes"), environment::target(0, self.span));
-        let is_changed = farm.writes.changes_any();
+        let (is_changed, variables) = (farm.writes.changes_any(), self.written_through(&code!(span=> __table), 0));
         let returned =
             if farm.writes.may_fail { self.exits.ways_back().0 } else { code!(span=> |__never| match __never {}) };
         let piece = code! {span=>
-            let __piece = #target.for_piece(#[cfg_attr(not(debug_assertions), inline(always))] |#own| { #piece });
-            unsafe { __turns.run((#target, __rt::is_yes(__is_changed)), __number, #returned, __piece) }
+            let __piece = #target.for_piece(#[cfg_attr(not(debug_assertions), inline(always))] |#own, __is_alone| { #piece });
+            unsafe { __turns.run((#target, #variables, __rt::is_yes(__is_changed)), __number, #returned, __piece) }
         };
         [code!(span=> let (__turns, __is_changed) = (__rt::Turns::default(), #is_changed);), piece]
     }

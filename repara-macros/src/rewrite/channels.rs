@@ -29,7 +29,7 @@ pub fn watch(stream: &mut Stream, Facts { around, flow, exits, .. }: &Facts) -> 
             watcher.found.is_polled = channels::polls(around, items);
             watcher.found.are_watched = watcher.found.is_polled;
             if !watcher.awaits {
-                watcher.found.are_watched |= exits.has_any() && end_search(items);
+                watcher.found.are_watched |= exits.may_have_any() && end_search(items);
                 let is_read_ahead = ahead.is_anything || Uses::of(items).iter().any(|used| ahead.has(&used.place));
                 let is_hidden = matches!(**items, Expr::Path(_) | Expr::Call(_) | Expr::Try(_));
                 let is_chain = watch_lines(items, is_urgent && !is_read_ahead);

@@ -39,7 +39,7 @@ pub fn all(stream: &mut Stream, facts: &Facts, checked: &mut Checked, nth: usize
     // These add stages, after which the facts' numbers no longer fit.
     writes::add_stages(stream, &writes);
     on_the_fly::hoist_pushes(stream);
-    let totals = totals::take(stream, facts.exits.has_any());
+    let totals = totals::take(stream, facts.exits.may_have_any());
     cluster::note_what_is_sent(stream, facts.around);
     Ok(Rewritten { late_exits, channels, totals, writes })
 }

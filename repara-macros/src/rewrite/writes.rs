@@ -41,6 +41,11 @@ impl Deferring {
         local(&format!("__{stem}{}", self.writes.farm), Span::call_site())
     }
 
+    /// The loan of its `nth` variable.
+    pub fn loan(&self, nth: usize) -> Ident {
+        local(&format!("__written{}_{nth}", self.writes.farm), self.writes.variables[nth].place.root.span())
+    }
+
     /// The stage that gives the items their turns.
     pub fn stage(&self, stream: &Stream) -> usize {
         stream.position(self.writes.farm) + 1
@@ -160,8 +165,13 @@ impl Rewriter<'_> {
             deferred = code!(span=> #probe match #ty.check(#value) { mut #name => { #deferred } };);
         }
         let types = parts.operands.iter().map(witness);
+        // Inline this is a constant, so the compiler leaves only the plain statement. A closure that borrowed the step would hide that.
+        let is_alone = match self.is_map {
+            true => Some(code!(span=> __is_alone ||)),
+            false => (!scope.in_closure).then(|| code!(span=> __step.is_surely_inline() ||)),
+        };
         parsed! {span=> {
-            if !__rt::is_yes(#is_changed) || #own.has_turn() {
+            if !__rt::is_yes(#is_changed) || #is_alone #own.has_turn() {
                 #at_once
             } else {
                 // The statement has its warnings once already.

@@ -247,7 +247,8 @@ impl<'a> Call<'a> {
     fn progress(&self, timed: &Timed) -> Progress {
         let counts = self.levels.each_ref().map(|level| level.inline_items.load(Relaxed));
         let shared = timed.run.get().map(|run| run.progress()).unwrap_or_default();
-        Progress { outer_inline: counts[0], inline: counts.iter().sum(), shared }
+        let writes = self.parts.iter().map(|part| part.part.repeated_writes()).sum();
+        Progress { outer_inline: counts[0], inline: counts.iter().sum(), shared, writes }
     }
 
     /// Splits or merges what the level's farms keep. It does so only when the level changes its way, and has no item in flight.

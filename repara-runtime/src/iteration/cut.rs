@@ -150,7 +150,7 @@ impl Here {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn is_surely_inline(self) -> bool {
+    pub fn is_surely_inline(self) -> bool {
         self.is_surely_inline
     }
 

@@ -78,6 +78,15 @@ impl Site {
         self.has_had_threads.store(true, Relaxed);
     }
 
+    /// For a `#[map]`, which paces itself. Returns how it is to go on, unless another thread is recording.
+    pub(crate) fn record(&self, ran: Mode, sample: Sample, width: usize, is_nested: bool) -> Option<Mode> {
+        let mut tuner = self.memory(is_nested).tuner.try_lock()?;
+        if sample.items > 0 {
+            tuner.record(ran, sample, width);
+        }
+        Some(tuner.mode())
+    }
+
     #[inline]
     pub(super) fn memory(&self, is_nested: bool) -> &Memory {
         &self.memories[usize::from(is_nested)]
@@ -92,6 +101,8 @@ pub(super) struct Progress {
     pub inline: u64,
     /// As in [`Run::progress`].
     pub shared: (u64, u64),
+    /// As in [`Sample::writes`].
+    pub writes: u64,
 }
 
 /// The nanoseconds that one inline item took in the source, and after it.
@@ -210,7 +221,7 @@ impl Pace {
             let cost = work.filter(|_| !self.is_inline).unwrap_or(time) as f64 / items as f64;
             context.memory.item_cost.store(cost.to_bits(), Relaxed);
         }
-        let sample = Sample { items, time, work, calls };
+        let sample = Sample { items, time, work, calls, writes: progress.writes - before.writes };
         tuner.record(self.mode, sample, context.run.map_or(1, |run| run.width()));
     }
 }

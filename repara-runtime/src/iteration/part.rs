@@ -32,6 +32,11 @@ pub(crate) trait FarmPart {
     fn proxies(&self) -> Option<&dyn Proxies> {
         None
     }
+
+    /// How many writes the items have held back in their inner loops, so far.
+    fn repeated_writes(&self) -> u64 {
+        0
+    }
 }
 
 /// A thread for each host of a cluster farm. This is all that a loop knows of the cluster.

@@ -292,12 +292,12 @@ pub(super) unsafe fn run_inline<I: Header, S>(
         let sure = items.least_left().min(stride as usize) as u64;
         let stride = if sure > 0 { sure } else { stride };
         for done in 0..stride {
-            // SAFETY: there is no poll that the header could look at.
-            let Some(value) = (unsafe { items.next_item(None) }) else {
-                // SAFETY: it had an item for each round otherwise. The loop then has one exit fewer.
-                unsafe { std::hint::assert_unchecked(sure == 0) };
-                return (Ending::OF_ITEMS, count + done, items, so_far);
+            // SAFETY: there is no poll that the header could look at, and it has the items that are sure. The compiler makes a
+            // loop of its own for those, with one exit fewer.
+            let value = unsafe {
+                if sure > 0 { Some(items.next_item(None).unwrap_unchecked()) } else { items.next_item(None) }
             };
+            let Some(value) = value else { return (Ending::OF_ITEMS, count + done, items, so_far) };
             let ending;
             (so_far, ending) = run(so_far, value);
             if let Some(ending) = ending {

@@ -12,7 +12,7 @@ use crate::scheduler::{Carrier, Frontier};
 use crate::sys::sync::Lock;
 use crate::sys::unwind::{Cleanup, catch};
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// The ledger asks the scheduler for its frontier once in this many updates.
 const BETWEEN_LOOKS: usize = 64;
@@ -22,6 +22,12 @@ pub trait Pending: Sized {
     fn empty() -> Self;
 
     fn is_empty(&self) -> bool;
+
+    /// How many of them come from an inner loop.
+    #[inline]
+    fn repeated(&self) -> usize {
+        0
+    }
 }
 
 /// `V` is the variables, and `X` what the function returns if an update fails.
@@ -49,6 +55,7 @@ pub struct Target<V, P, X> {
     waiting: Lock<Waiting<P, X>>,
     /// The number of the ledger's first update. It is stored after the ones before that have been applied.
     first_waiting: AtomicU64,
+    repeated: AtomicU64,
 }
 
 impl<V, P, X> Target<V, P, X> {
@@ -58,7 +65,8 @@ impl<V, P, X> Target<V, P, X> {
         P: Apply<V, X>,
     {
         let waiting = Waiting { ledger: Ledger::new(), next_look: BETWEEN_LOOKS, failure: None, has_failed: false };
-        Self { variables, apply: P::apply, waiting: Lock::new(waiting), first_waiting: AtomicU64::new(u64::MAX) }
+        let (first_waiting, repeated) = (u64::MAX.into(), 0.into());
+        Self { variables, apply: P::apply, waiting: Lock::new(waiting), first_waiting, repeated }
     }
 
     pub fn part(&self) -> Part<'_> {
@@ -74,6 +82,13 @@ impl<V, P, X> Target<V, P, X> {
     pub(super) fn fail(&self, failure: X) {
         let mut waiting = self.waiting.lock();
         (waiting.failure, waiting.has_failed) = (Some(failure), true);
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn count(&self, updates: &impl Pending) {
+        if let repeated @ 1.. = updates.repeated() {
+            self.repeated.fetch_add(repeated as u64, Relaxed);
+        }
     }
 
     fn with_ledger(&self, change: impl FnOnce(&mut Waiting<P, X>)) {
@@ -109,6 +124,10 @@ impl<V, P, X> FarmPart for Target<V, P, X> {
 
     unsafe fn merge(&self, _: &mut Cleanup) {}
 
+    fn repeated_writes(&self) -> u64 {
+        self.repeated.load(Relaxed)
+    }
+
     unsafe fn catch_up(&self, frontier: &Frontier) {
         // SAFETY: the items before the frontier have ended.
         self.with_ledger(|waiting| unsafe { self.apply_all(waiting, |ledger| ledger.take_due(frontier)) });
@@ -140,6 +159,7 @@ impl<'a, V, P: Pending, X> Updates<'a, V, P, X> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn take(&mut self) -> P {
+        self.target.count(&self.pending);
         std::mem::replace(&mut self.pending, P::empty())
     }
 

@@ -4,6 +4,7 @@ use super::chain::{Links, Way};
 use super::stream;
 use crate::kinds::{Input, Is, Reading, Ready};
 use crate::pool::heartbeat;
+use std::any::type_name;
 use std::marker::PhantomData;
 
 /// How many values a chain over an `I` will have.
@@ -125,6 +126,17 @@ impl<C: Links, I> Iterator for Values<'_, C, I> {
     fn size_hint(&self) -> (usize, Option<usize>) {
         let less_given = |count: usize| count.saturating_sub(self.given);
         (less_given(self.expected.least), self.expected.most.map(less_given))
+    }
+
+    /// A vector is filled by `fold`, since its own way asks for one value at a time. It takes the whole of another vector as it is.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn collect<B: FromIterator<C::Item>>(self) -> B {
+        if type_name::<B>() != type_name::<Vec<C::Item>>() {
+            return B::from_iter(self);
+        }
+        let mut all = Vec::with_capacity(self.size_hint().0);
+        self.for_each(|value| all.push(value));
+        B::from_iter(all)
     }
 
     /// Inline, it is one loop, which the compiler can vectorize.

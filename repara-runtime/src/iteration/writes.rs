@@ -67,7 +67,7 @@ applies! {
 }
 
 macro_rules! pending {
-    ($([$($generics:tt)*] $type:ty: $empty:expr, |$own:pat_param| $is_empty:expr;)*) => {$(
+    ($([$($generics:tt)*] $type:ty: $empty:expr, |$own:pat_param| $is_empty:expr, $repeated:expr;)*) => {$(
         impl<$($generics)*> Pending for $type {
             #[cfg_attr(not(debug_assertions), inline(always))]
             fn empty() -> Self {
@@ -79,15 +79,22 @@ macro_rules! pending {
                 let $own = self;
                 $is_empty
             }
+
+            #[cfg_attr(not(debug_assertions), inline(always))]
+            #[allow(unused_variables, reason = "some have none")]
+            fn repeated(&self) -> usize {
+                let $own = self;
+                $repeated
+            }
         }
     )*};
 }
 
 pending! {
-    [] (): Default::default(), |()| true;
-    [A: Pending, B: Pending] (A, B): (A::empty(), B::empty()), |(first, rest)| first.is_empty() && rest.is_empty();
-    [A] Option<A>: None, |write| write.is_none();
-    [A] Vec<A>: Vec::new(), |writes| writes[..].is_empty();
+    [] (): Default::default(), |()| true, 0;
+    [A: Pending, B: Pending] (A, B): (A::empty(), B::empty()), |(first, rest)| first.is_empty() && rest.is_empty(), first.repeated() + rest.repeated();
+    [A] Option<A>: None, |write| write.is_none(), 0;
+    [A] Vec<A>: Vec::new(), |writes| writes[..].is_empty(), writes.len();
 }
 
 /// What an item asks for its turn: its poll in a stream, or a map's `Turns`.
@@ -124,30 +131,38 @@ enum Turn {
 /// One item's writes in one farm.
 pub struct Writes<'a, V, P: Pending, X> {
     updates: Updates<'a, V, P, X>,
+    /// The target's, as the `unaliased` table has them.
+    variables: V,
     bytes: usize,
     turn: Turn,
     /// It waits here if it came to light in one of the user's closures, which can't return it.
     failure: Option<X>,
 }
 
+// SAFETY: its variables are those of its updates.
+unsafe impl<V, P: Pending + Send, X: Send> Send for Writes<'_, V, P, X> {}
+
 impl<'a, V, P: Pending, X> Writes<'a, V, P, X> {
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn new(target: &'a Target<V, P, X>, here: Here) -> Self {
+    pub unsafe fn new(target: &'a Target<V, P, X>, variables: V, here: Here) -> Self {
         // SAFETY: this is the poll.
-        Self::at(target, unsafe { here.spot() })
+        Self::at(target, variables, unsafe { here.spot() })
     }
 
     /// An item with no spot is the oldest already.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn at(target: &'a Target<V, P, X>, spot: Option<Spot>) -> Self {
+    pub(crate) fn at(target: &'a Target<V, P, X>, variables: V, spot: Option<Spot>) -> Self {
         let turn = if spot.is_some() { Turn::ToCome } else { Turn::Taken };
-        Self { updates: Updates { pending: P::empty(), target, spot }, bytes: 0, turn, failure: None }
+        Self { updates: Updates { pending: P::empty(), target, spot }, variables, bytes: 0, turn, failure: None }
     }
 
     /// They may be changed only with the turn.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn variables(&self) -> &'a V {
-        &self.updates.target.variables
+    pub fn variables(&self) -> V
+    where
+        V: Copy,
+    {
+        self.variables
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]

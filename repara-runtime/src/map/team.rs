@@ -32,12 +32,12 @@ struct Team {
     pool: Arc<Pool>,
 }
 
-/// Runs `work` as worker 0, and as each further one for which a helper comes in time. `work` doesn't panic.
+/// Runs `own` here, and `work` as each worker from 1 on for which a helper comes in time. Neither panics.
 pub(crate) fn share(
     pool: &Arc<Pool>,
     (workers, urgency): (usize, Urgency),
     needs: Needs,
-    work: Work,
+    (own, work): (impl FnOnce(), Work),
     name_of: &dyn Fn(usize) -> String,
 ) {
     // SAFETY: it is taken away below, and this function then waits for those that have it.
@@ -45,7 +45,7 @@ pub(crate) fn share(
     let members = Lock::new(Members { work: Some(shared), called: 1, joined: Vec::new(), inside: 0 });
     let team =
         Arc::new(Team { members, caller: Notifier::of_this_thread(), workers, urgency, needs, pool: pool.clone() });
-    team.work_as(0, work);
+    team.work(own);
     loop {
         team.caller.reset();
         let mut members = team.members.lock();
@@ -65,7 +65,7 @@ pub(crate) fn share(
 
 impl Team {
     /// Each member calls two more, so that many are soon at work, and none spends long on waking the others.
-    fn work_as(self: &Arc<Self>, worker: usize, work: Work) {
+    fn work(self: &Arc<Self>, work: impl FnOnce()) {
         for _ in 0..2 {
             let mut members = self.members.lock();
             if members.called < self.workers
@@ -78,7 +78,7 @@ impl Team {
             }
         }
         let _nested = pool::nest();
-        work(worker);
+        work();
     }
 }
 
@@ -90,7 +90,7 @@ impl Job for Team {
         let worker = members.joined.len();
         members.inside += 1;
         drop(members);
-        self.work_as(worker, work);
+        self.work(|| work(worker));
         let mut members = self.members.lock();
         members.inside -= 1;
         if members.inside == 0 && members.work.is_none() {

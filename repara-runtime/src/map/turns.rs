@@ -47,25 +47,29 @@ impl Turns {
         !progress.is_over
     }
 
-    /// Runs one piece. A write of any piece that fails meanwhile becomes this one's exit, by `returned`.
+    /// Runs one piece, which is told if it is alone. A write of any piece that fails meanwhile becomes this one's exit, by `returned`.
     ///
     /// # Safety
-    /// The pieces are numbered from 0, and all have the same target. Unless it `is_changed`, they only read it.
+    /// Those that run side by side are numbered from 0, and all have the same target, whose `variables` these are. Unless it
+    /// `is_changed`, they only read it.
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn run<V, P: Pending, X, E>(
         &self,
-        (target, is_changed): (&Target<V, P, X>, bool),
-        number: u64,
+        (target, variables, is_changed): (&Target<V, P, X>, V, bool),
+        number: Option<u64>,
         returned: impl FnOnce(X) -> E,
-        piece: impl FnOnce(&mut Writes<V, P, X>) -> Flow<(), E>,
+        piece: impl FnOnce(&mut Writes<V, P, X>, bool) -> Flow<(), E>,
     ) -> Flow<(), E> {
+        let Some(number) = number.filter(|_| is_changed) else {
+            return piece(&mut Writes::at(target, variables, None), true);
+        };
         let spot = Spot { level: 0, number };
         // SAFETY: the spot is this piece's.
-        let mut writes = Writes::at(target, (is_changed && !unsafe { self.is_oldest(spot) }).then_some(spot));
-        let flow = catch(|| piece(&mut writes));
+        let mut writes = Writes::at(target, variables, (!unsafe { self.is_oldest(spot) }).then_some(spot));
+        let flow = catch(|| piece(&mut writes, false));
         let (bytes, has_left) = (writes.bytes(), writes.is_lost() || matches!(flow, Ok(Flow::Stop(_)) | Err(_)));
         drop(writes);
-        if is_changed && let Some(failure) = self.end(target, number, (bytes, has_left)) {
+        if let Some(failure) = self.end(target, number, (bytes, has_left)) {
             return Flow::Stop(returned(failure));
         }
         flow.unwrap_or_else(|payload| resume_unwind(payload))
@@ -102,7 +106,7 @@ impl Turns {
 impl<V, P: Pending, X> Target<V, P, X> {
     /// Gives the closure that runs a piece its types.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn for_piece<E, F: FnOnce(&mut Writes<V, P, X>) -> Flow<(), E>>(&self, piece: F) -> F {
+    pub fn for_piece<E, F: FnOnce(&mut Writes<V, P, X>, bool) -> Flow<(), E>>(&self, piece: F) -> F {
         piece
     }
 }

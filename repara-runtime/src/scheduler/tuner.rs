@@ -23,6 +23,8 @@ pub(crate) struct Sample {
     pub work: Option<u64>,
     /// How many calls have ended in it.
     pub calls: u64,
+    /// The writes that its items have held back in their inner loops.
+    pub writes: u64,
 }
 
 struct Epoch {
@@ -53,6 +55,8 @@ pub(crate) struct Tuner {
     /// The last time that it was known, the stages took under a tenth of the time, or threads made no difference.
     is_source_slow: bool,
     has_judged: bool,
+    /// For an item on threads, and at least 1. Holding a write back costs about as much as passing an item on.
+    writes: f64,
 }
 
 impl Tuner {
@@ -61,7 +65,7 @@ impl Tuner {
         winner: Mode::Shared,
         is_on_trial: false,
         is_warming_up: true,
-        sum: Sample { items: 0, time: 0, work: None, calls: 0 },
+        sum: Sample { items: 0, time: 0, work: None, calls: 0, writes: 0 },
         overhead: 0,
         costs: [f64::MAX; 2],
         cost_at_verdict: 0.0,
@@ -71,6 +75,7 @@ impl Tuner {
         backoff: GROWTH as u64,
         is_source_slow: false,
         has_judged: false,
+        writes: 1.0,
     };
 
     pub fn mode(&self) -> Mode {
@@ -103,11 +108,15 @@ impl Tuner {
         let Sample { items, time, calls, .. } = self.sum;
         let work = self.sum.work.unwrap_or(0) + work;
         let (items, time, calls) = (items + sample.items, time + sample.time, calls + sample.calls);
-        self.sum = Sample { items, time, work: Some(work), calls };
+        let writes = self.sum.writes + sample.writes;
+        self.sum = Sample { items, time, work: Some(work), calls, writes };
         let least = if ran == Mode::Alone || sample.calls > 0 { 1 } else { 2 * width as u64 };
         // A stretch is timed from one tick to the next, and a shorter one is mostly the ramp at its start.
         if time as f64 * MARGIN >= TICK as f64 && items >= least {
             self.sum = Sample::default();
+            if ran == Mode::Shared {
+                self.writes = (writes as f64 / items as f64).max(1.0);
+            }
             let (cost, work) = (time as f64 / items as f64, work as f64 / items as f64);
             self.end_epoch(&Epoch { cost, time, work, is_of_short_calls: time < calls * WAKE_UP });
         }
@@ -127,7 +136,7 @@ impl Tuner {
         let ran = self.mode();
         self.age += epoch.time;
         let was_source_slow = std::mem::replace(&mut self.is_source_slow, epoch.work < epoch.cost * SLOW_SOURCE);
-        if epoch.work >= BATCH_TIME as f64 {
+        if epoch.work / self.writes >= BATCH_TIME as f64 {
             self.settle(Mode::Shared, epoch.cost, 0);
         } else if self.is_source_slow && ran == Mode::Shared {
             // One such epoch may be a source that has lost its core for a while.
@@ -153,7 +162,7 @@ impl Tuner {
             Mode::Alone => (self.is_source_slow, self.cost() > CHANGE * self.cost_at_verdict && !is_rising),
             // The stages overlap, and take too long for the scheduler's own work to account for that.
             Mode::Shared => (
-                epoch.work > (CHANGE.sqrt() * epoch.cost).max(SYSTEM_CALL),
+                epoch.work > (CHANGE.sqrt() * epoch.cost).max(SYSTEM_CALL * self.writes),
                 self.cost() * CHANGE < self.cost_at_verdict,
             ),
         };
@@ -279,9 +288,21 @@ mod tests {
             let mode = tuner.mode();
             let work = (mode == Mode::Shared).then_some(130_000);
             on_threads += u32::from(mode == Mode::Shared);
-            tuner.record(mode, Sample { items: 200, time: 1_000_000, work, calls: 0 }, 4);
+            tuner.record(mode, Sample { items: 200, time: 1_000_000, work, ..Sample::default() }, 4);
         }
         assert!(on_threads < 30, "{on_threads} ms");
+    }
+
+    #[test]
+    fn a_long_item_of_many_small_writes_runs_alone_if_that_is_faster() {
+        let (mut tuner, mut on_threads) = (Tuner::NEW, 0);
+        for _stretch in 0..1000 {
+            let mode = tuner.mode();
+            let (time, writes) = if mode == Mode::Shared { (8_000_000, 800_000) } else { (2_000_000, 0) };
+            on_threads += u32::from(mode == Mode::Shared);
+            tuner.record(mode, Sample { items: 8, time, work: Some(time), calls: 0, writes }, 4);
+        }
+        assert!(on_threads < 30, "{on_threads} of 1,000");
     }
 
     #[test]

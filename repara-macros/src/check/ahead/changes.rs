@@ -40,7 +40,8 @@ impl Rules<'_> {
                     true => found.is_used_after(&exit.leads).into(),
                     false => self.lives.outlives(&found, &trace(used, exit, true), "Detached Shared"),
                 };
-                self.deferred.refuse(place.name(), is_changed & outlives, || refusal(place, place, exit))?;
+                self.deferred
+                    .refuse_ahead_of(exit, place.name(), is_changed & outlives, || refusal(place, place, exit))?;
             }
         }
         Ok(())
@@ -61,7 +62,7 @@ impl Rules<'_> {
                 // A macro may have declared it.
                 if around.locate(place).is_none() && how.seems_to_change() && !self.ahead.has(place) {
                     let is_changed = self.deferred.is_changed(place);
-                    self.deferred.refuse(place.name(), is_changed, || refusal(place, place, first))?;
+                    self.deferred.refuse_ahead_of(first, place.name(), is_changed, || refusal(place, place, first))?;
                 }
                 continue;
             };
@@ -93,7 +94,7 @@ impl Rules<'_> {
                     false => outlives("Detached Shared") | is_shown.clone(),
                 };
                 let answer = by_borrow.clone() & lasts | by_sharing.clone() & outlives("Detached");
-                self.deferred.refuse(place.name(), answer, || refusal(place, place, exit))?;
+                self.deferred.refuse_ahead_of(exit, place.name(), answer, || refusal(place, place, exit))?;
             }
         }
         self.changes_of_elements(at, exits)
@@ -126,7 +127,8 @@ impl Rules<'_> {
                     let outlives =
                         holds_borrows.clone() | self.lives.outlives(&lender, &trace(&lent, exit, false), "Collection");
                     let answer = is_changed.clone() & may_lend.clone() & outlives;
-                    self.deferred.refuse(lender.place.name(), answer, || refusal(&lender.place, place, exit))?;
+                    self.deferred
+                        .refuse_ahead_of(exit, lender.place.name(), answer, || refusal(&lender.place, place, exit))?;
                 }
             }
         }

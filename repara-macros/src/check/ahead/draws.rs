@@ -83,7 +83,7 @@ impl Rules<'_> {
             let harmless = if exit.leads.is_error() { "Reading" } else { "Ready" };
             let outlives = self.lives.outlives(&found, &trace(used, exit, true), "Detached") & !is_used_up.clone();
             let answer = is_drawn.clone() & is_for_each_item(&found, part, harmless) & outlives;
-            self.deferred.refuse(place.name(), answer, || lost(used, exit))?;
+            self.deferred.refuse_ahead_of(exit, place.name(), answer, || lost(used, exit))?;
         }
         // An exit cancels an `.await`.
         let Some(exit) =
@@ -93,8 +93,9 @@ impl Rules<'_> {
         };
         let may_block = (self.lives.may_block(&found) | used.context.is_element) & !self.is_watched(&found, used, part);
         let answer = is_drawn & is_for_each_item(&found, part, "Input") & may_block;
-        self.deferred
-            .refuse(place.name(), answer, || waits(&format!("`{place}`"), place, Line(place.root.span()), exit))
+        self.deferred.refuse_ahead_of(exit, place.name(), answer, || {
+            waits(&format!("`{place}`"), place, Line(place.root.span()), exit)
+        })
     }
 
     /// The same rules for standard input, and for an iterator that no variable stands for.
@@ -102,13 +103,14 @@ impl Rules<'_> {
         let (Facts { stream, around, flow, .. }, false) = (self.facts, self.ahead.is_anything) else { return Ok(()) };
         let ending = exits.iter().find(|exit| exit.leads.is_no_failure());
         let reads = |at: usize| stream.stages[at].statements.iter().find_map(|it| find_call(it, "stdin")).map(Line);
-        let later = (1..stream.stages.len()).find_map(reads).map(|to| (to, "the later stage that reads it"));
+        let later =
+            (1..stream.stages.len()).find_map(reads).map(|to| (to, "the later stage that reads it", true.into()));
         if let Some(from) = find_call(&stream.header.expr(), "stdin").map(Line).or(reads(0))
-            && let Some((to, name)) = later.or(ending.map(|exit| (exit.line, &*exit.name)))
+            && let Some((to, name, is_lost)) = later.or(ending.map(|it| (it.line, &*it.name, it.is_possible.clone())))
         {
-            return Err(refusal!(from to, "standard input would lose what the source reads from it{from} ahead of {name}{to}";
+            self.deferred.refuse("", is_lost, || refusal!(from to, "standard input would lose what the source reads from it{from} ahead of {name}{to}";
                 "test for the exit and do all the reading before the first stage. If the rest of the input doesn't matter, \
-                 say so with `ahead(..)`, with two dots, in the loop's attribute").into());
+                 say so with `ahead(..)`, with two dots, in the loop's attribute"))?;
         }
         let (Header::For { items, .. }, Some(exit)) = (&stream.header, ending) else { return Ok(()) };
         let is_settled = flow.header.iter().filter_map(|used| {
@@ -116,7 +118,8 @@ impl Rules<'_> {
             Some(self.deferred.has_refused(used.place.name()) | is_watched | self.subject(used).is_none())
         });
         let answer = !iterator_is("Input") & !Answer::any(is_settled);
-        self.deferred.refuse("", answer, || waits("the header's iterator", &"..", Line(items.span()), exit))
+        self.deferred
+            .refuse_ahead_of(exit, "", answer, || waits("the header's iterator", &"..", Line(items.span()), exit))
     }
 }
 

@@ -41,6 +41,7 @@ pub fn check(expr: &Expr, scope: &Scope, exit: &Exit, facts: &Facts, deferred: &
     }
     let in_closures = closures.into_iter().filter_map(|body| check(body, scope, exit, facts, deferred));
     let answer = !is_harmless | is_lasting | Answer::any(in_closures.map(|(answer, _)| answer));
+    let answer = answer & deferred.ask_before(exit.is_possible.clone());
     let named = receiver.filter(|it| scope.is_free(&it.root) && around.locate(it).is_some());
     (!matches!(answer, Answer::Known(false))).then(|| (answer, refuse(call, named, exit)))
 }
