@@ -4,11 +4,11 @@
 mod peers;
 mod table;
 
-use hft_example::demo::SETTINGS;
 use hft_example::feed::{Moment, Ready};
+use hft_example::forecast::SETTINGS;
 use hft_example::generate::{Distribution, Generator, SYMBOLS};
 use hft_example::job::{Job, Variant};
-use hft_example::store::{Row, Store};
+use hft_example::store::{Line, Store};
 use hft_example::tick::Point;
 use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 use std::alloc::System;
@@ -83,7 +83,7 @@ fn beside_the_peers() {
 struct Peak(f64);
 
 impl Store for Peak {
-    fn write(&mut self, _: Row, _: Moment) -> anyhow::Result<()> {
+    fn write(&mut self, _: Line, _: Moment) -> anyhow::Result<()> {
         self.0 = self.0.max(bytes_in_use());
         Ok(())
     }
@@ -102,7 +102,7 @@ fn main() {
     row("steady state", "peak heap over that of a tenth of the stream", long[1] / short[1], Target::AtMost(1.25));
 
     let (before, mut peak) = (bytes_in_use(), Peak(0.0));
-    let mut feed = Ready::new(Generator::new(SYMBOLS, Distribution::Uniform, 1).take(SYMBOLS * SETTINGS.window * 2));
+    let mut feed = Ready(Generator::new(SYMBOLS, Distribution::Uniform, 1).take(SYMBOLS * SETTINGS.window * 2));
     Job::new(SETTINGS).run(Variant::Hash, 2, &mut feed, &mut peak).unwrap();
     let contents = (SYMBOLS * SETTINGS.window * size_of::<Point>()) as f64;
     row(

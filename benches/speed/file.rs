@@ -3,7 +3,7 @@
 use crate::race::{Race, timed};
 use crate::table::{Target, row};
 use criterion::Criterion;
-use hft_example::demo::SETTINGS;
+use hft_example::forecast::SETTINGS;
 use hft_example::forecast::Settings;
 use hft_example::generate::{self, Distribution, Generator};
 use hft_example::input::{Input, InputOptions};
@@ -23,7 +23,7 @@ fn lap(file: &Path, variant: Variant, window: usize) -> (Vec<Row>, f64) {
         let (mut input, _) = Input::open(&[file.to_owned()], &InputOptions::default(), &Stop::default()).unwrap();
         job.run(variant, 0, &mut input, &mut rows).unwrap();
     });
-    assert_eq!(job.filter.counts.quotes, QUOTES as u64);
+    assert_eq!(job.book.prices.filter.counts.quotes, QUOTES as u64);
     rows.sort_by_key(|row| row.forecast.symbol);
     (rows, seconds / QUOTES as f64)
 }

@@ -5,9 +5,9 @@ use crate::race::{Race, timed};
 use crate::table::{Target, row};
 use crate::work::CORES;
 use criterion::Criterion;
-use hft_example::demo::SETTINGS;
 use hft_example::feed::Ready;
 use hft_example::filter::Filter;
+use hft_example::forecast::SETTINGS;
 use hft_example::generate::{Distribution, Generator, SYMBOLS};
 use hft_example::job::{Job, Variant};
 use hft_example::store::Row;
@@ -42,10 +42,10 @@ impl Runner {
 
 /// The loop that one would write on the levenberg-marquardt crate, with the same filter and windows.
 fn plain_loop(Runner { job, feed }: &mut Runner, quotes: usize) -> Vec<f64> {
-    let (filter, mut forecasts): (&mut Filter, _) = (&mut job.filter, Vec::new());
+    let (filter, mut forecasts): (&mut Filter, _) = (&mut job.book.prices.filter, Vec::new());
     for tick in feed.take(quotes) {
         let Some(Tick::Quote(quote)) = filter.check(tick) else { continue };
-        let Some(window) = job.windows.push(quote.symbol, quote.point) else { continue };
+        let Some(window) = job.book.windows.push(quote.symbol, quote.point) else { continue };
         let (first, last) = (window[0], window[window.len() - 1]);
         let times: Vec<f64> =
             window.iter().map(|point| (point.time - first.time) as f64 / (last.time - first.time) as f64).collect();
@@ -94,9 +94,7 @@ pub fn variants(criterion: &mut Criterion) {
             race.enter("plain loop", move || {
                 let (forecasts, seconds) = timed(|| plain_loop(&mut plain, LAP / 60));
                 let mut rows = Vec::new();
-                ours.job
-                    .run(Variant::Sequential, 0, &mut Ready::new(ours.feed.by_ref().take(LAP / 60)), &mut rows)
-                    .unwrap();
+                ours.job.run(Variant::Sequential, 0, &mut Ready(ours.feed.by_ref().take(LAP / 60)), &mut rows).unwrap();
                 let prices = rows.iter().flat_map(|row| [row.forecast.bid.price, row.forecast.ask.price]).flatten();
                 assert!(
                     forecasts.len() == 2 * rows.len()

@@ -11,6 +11,7 @@ use std::{hint, thread};
 
 const SYMBOLS: Keys = Keys::Even(2836);
 const SLIDE: u64 = 25;
+const GROUPS: u64 = 64;
 const WORDS_IN_A_LINE: u64 = 10;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -20,13 +21,15 @@ enum Kind {
     /// A source on the caller that hands on one item in `SLIDE`, as windows do, a farm and a sink.
     Windows,
     /// A sequential stage, a farm by key that hands on one item in `SLIDE`, and a sink.
-    Keyed(Header),
+    Keyed,
+    /// A source and a farm for whole blocks, an inner loop over each one's groups of ticks, a farm by key, and a sink.
+    Blocks,
     /// An inner loop over a line's words, and a farm by key.
     Words,
 }
 
 /// The plain loop's nanoseconds for an item that reaches each part: the header, the first statements, the farm, what the
-/// farm does for a whole window, and the sink.
+/// farm does for a whole window, and the sink. For blocks the third and the last are for a group, and the fourth is a block's sorting.
 type Times = [f64; 5];
 
 /// The times are rounded from profiles of the real loops.
@@ -34,14 +37,15 @@ const SHAPES: [(&str, Kind, Times); 8] = [
     ("farm of 60 ns", Kind::Carried(Header::Plain), [0.0, 0.0, 60.0, 0.0, 0.0]),
     ("farm of 1 µs", Kind::Carried(Header::Plain), [0.0, 0.0, 1e3, 0.0, 0.0]),
     ("JSON Lines", Kind::Carried(Header::Lines), [30.0, 30.0, 400.0, 0.0, 35.0]),
-    ("moving averages", Kind::Keyed(Header::Plain), [0.0, 12.0, 30.0, 600.0, 0.0]),
+    ("moving averages", Kind::Keyed, [0.0, 12.0, 30.0, 600.0, 0.0]),
     ("word count", Kind::Words, [15.0, 12.0, 26.0, 0.0, 0.0]),
     ("hot key", Kind::Windows, [0.0, 15.0, 2900.0, 0.0, 0.0]),
     ("forecasts, otf", Kind::Windows, [0.0, 75.0, 2400.0, 0.0, 100.0]),
-    ("forecasts, hash", Kind::Keyed(Header::Opaque), [0.0, 35.0, 40.0, 2400.0, 100.0]),
+    ("forecasts from CSV, hash", Kind::Blocks, [12e3, 175e3, 2600.0, 17e3, 150.0]),
 ];
 
 fn model(kind: Kind, [reading, first, farm, window, sink]: Times) -> Loop {
+    let parse = Stage::new(Workers::Any, first + window);
     let [nothing, first, sink] = [0.0, first, sink].map(|work| Stage::new(Workers::One, work));
     let keyed = Stage { passes_one_in: SLIDE, work_if_passed: window, ..Stage::new(Workers::ByKey(SYMBOLS), farm) };
     let (header, stages) = match kind {
@@ -49,17 +53,25 @@ fn model(kind: Kind, [reading, first, farm, window, sink]: Times) -> Loop {
         Kind::Windows => {
             (Header::Opaque, vec![Stage { passes_one_in: SLIDE, ..first }, Stage::new(Workers::Any, farm), sink])
         }
-        Kind::Keyed(Header::Opaque) => (Header::Opaque, vec![first, keyed, sink]),
-        Kind::Keyed(header) => (header, vec![nothing, first, keyed, sink]),
+        Kind::Keyed => (Header::Plain, vec![nothing, first, keyed, sink]),
+        Kind::Blocks => {
+            (Header::Opaque, vec![nothing, parse, nothing, Stage::new(Workers::ByKey(Keys::Even(GROUPS)), farm), sink])
+        }
         Kind::Words => (Header::Plain, vec![first, Stage::new(Workers::ByKey(Keys::Zipf(50_000)), farm)]),
     };
-    Loop { header, reading, inner_items: (kind == Kind::Words).then_some(WORDS_IN_A_LINE), stages, bytes: 64 }
+    let (inner, bytes) = match kind {
+        Kind::Words => (Some((0, WORDS_IN_A_LINE)), 64),
+        // A group's ticks go with it.
+        Kind::Blocks => (Some((2, GROUPS)), 1280),
+        _ => (None, 64),
+    };
+    Loop { header, reading, inner, stages, bytes }
 }
 
-/// The same shape as a real loop of synthetic work, whose header takes no time. Each part waits for the one before, as real
+/// The same shape as a real loop of synthetic work. Each part waits for the one before, as real
 /// work does.
 #[repara::pipeline]
-fn run(kind: Kind, [_, first, farm, window, sink]: [Work; 5], lines: &[&str], options: &Options) -> u64 {
+fn run(kind: Kind, [reading, first, farm, window, sink]: [Work; 5], lines: &[&str], options: &Options) -> u64 {
     let (mut sum, items) = (0, lines.len() as u64);
     let keyed = |item: u64, made| match hint::black_box(farm.on(made)) {
         stored if item.is_multiple_of(SLIDE) => Some(window.on(stored)),
@@ -88,17 +100,22 @@ fn run(kind: Kind, [_, first, farm, window, sink]: [Work; 5], lines: &[&str], op
                 fold(&mut sum, sink.on(result));
             }
         }
-        Kind::Keyed(Header::Opaque) =>
+        Kind::Blocks =>
         {
             #[stream(with = options)]
             for item in 0..items {
-                let made = first.on(item);
-                #[farm(CORES, hash(SYMBOLS.key(item)))]
-                let Some(result) = keyed(item, made) else { continue };
-                fold(&mut sum, sink.on(result));
+                let block = reading.on(item);
+                #[farm(CORES)]
+                let parsed = window.on(first.on(block));
+                #[stream(flatten)]
+                for group in 0..GROUPS {
+                    #[farm(CORES, hash(group))]
+                    let result = farm.on(parsed ^ group);
+                    fold(&mut sum, sink.on(result));
+                }
             }
         }
-        Kind::Keyed(_) =>
+        Kind::Keyed =>
         {
             #[stream(with = options)]
             for item in 0..items {
@@ -154,7 +171,7 @@ fn measure(lines: &[&str]) -> Costs {
     let poll = without_work(Kind::Carried(Header::Plain)) / 2.0;
     Costs {
         poll,
-        hashing: (without_work(Kind::Keyed(Header::Opaque)) - 2.0 * poll).max(0.0),
+        hashing: (without_work(Kind::Keyed) - 3.0 * poll).max(0.0),
         turn: None,
         wake_up: of_five(&|| exchange(500, thread::park, thread::Thread::unpark)),
         line: of_five(&|| exchange(20_000, hint::spin_loop, |_| {})),
@@ -190,7 +207,7 @@ pub fn many_cores(criterion: &mut Criterion) {
         report(name, &model(kind, times), &costs);
     }
     let stages = vec![Stage::new(Workers::One, 65.0); 6];
-    report("six kernels", &Loop { header: Header::Opaque, reading: 0.0, inner_items: None, stages, bytes: 64 }, &costs);
+    report("six kernels", &Loop { header: Header::Opaque, reading: 0.0, inner: None, stages, bytes: 64 }, &costs);
 }
 
 fn report(name: &str, model: &Loop, costs: &Costs) {

@@ -1,7 +1,6 @@
 //! What the commands' arguments have in common.
 
-use crate::demo::SETTINGS;
-use crate::forecast::Settings;
+use crate::forecast::{SETTINGS, Settings};
 use crate::generate::{self, Distribution, Generator};
 use crate::models::Model;
 use anyhow::{Result, bail, ensure};

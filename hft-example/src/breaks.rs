@@ -1,7 +1,8 @@
 //! Finds where a window stops being one stretch of trading. One curve through both parts would describe neither.
 
 use crate::price_level::is_near;
-use crate::tick::{Point, Time};
+use crate::tick::{JITTER, Point, Time};
+use std::cmp::Ordering;
 
 const MINUTE: Time = 60_000_000_000;
 /// A halt of a US stock lasts 5 minutes.
@@ -25,8 +26,12 @@ pub fn find(points: &[Point]) -> (usize, Time) {
         (count, sum) = (count + 1, sum + gap as f64);
         is_rare && BREAKS.iter().any(|&(length, times)| gap >= length && gap as f64 > times * mean)
     });
-    let is_break = |gap: Time| shortest_break.is_some_and(|shortest| gap >= shortest);
-    let stretches = || points.chunk_by(|one, next| !is_break((next.time - one.time).abs()));
+    let steps = |order| points.windows(2).filter(|pair| pair[1].time.cmp(&pair[0].time) == order).count();
+    let runs_backwards = steps(Ordering::Less) > 1 + 2 * steps(Ordering::Greater);
+    let is_break = |step: Time| {
+        step < if runs_backwards { 0 } else { -JITTER } || shortest_break.is_some_and(|shortest| step >= shortest)
+    };
+    let stretches = || points.chunk_by(|one, next| !is_break(next.time - one.time));
     let span = |stretch: &[Point]| {
         let times = || stretch.iter().map(|point| point.time);
         times().fold(0, Time::max) - times().fold(Time::MAX, Time::min)

@@ -1,25 +1,14 @@
 //! Runs all five variants on one generated feed, checks that they agree, and compares their speed.
 
-use crate::forecast::Settings;
+use crate::forecast::SETTINGS;
 use crate::generate::{Distribution, Generator, RATE, SYMBOLS};
-use crate::job::{Job, Variant};
-use crate::models::Model;
+use crate::job::{Job, Variant, cores};
 use crate::store::Row;
 use crate::timing;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use hdrhistogram::Histogram;
 use std::io::Write;
-use std::{thread, time::Duration};
-
-pub const SETTINGS: Settings = Settings {
-    window: 1000,
-    slide: 25,
-    model: Model::Parabola,
-    horizon: None,
-    vwap_window: 100,
-    simulated_work: Duration::ZERO,
-};
 
 /// Once the windows are full, some quotes are timed at full speed, and then some arrive on schedule.
 pub struct Script {
@@ -38,7 +27,7 @@ struct Measured {
 
 pub fn run(script: &Script, mut out: impl Write) -> Result<()> {
     let Script { symbols, timed, .. } = script;
-    let workers = thread::available_parallelism()?.get();
+    let workers = cores();
     writeln!(
         out,
         "Forecasting {symbols} symbols, window {}, slide {}, with {workers} workers.",

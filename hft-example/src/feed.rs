@@ -1,13 +1,17 @@
 //! Where ticks come from: blocks that are cheap to receive, and can be parsed side by side.
 
+use crate::group::{Group, Grouping};
 use crate::tick::{RawTick, Time};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use repara::Options;
 use std::collections::VecDeque;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-pub trait Feed {
+/// About as many as a block of a file has.
+pub const BLOCK_TICKS: usize = 2048;
+
+pub trait Feed: Send {
     type Block: Block;
 
     /// The next block, with when it came. `None` is the end.
@@ -20,14 +24,28 @@ pub trait Feed {
 }
 
 pub trait Block: Send {
-    type Ticks: Iterator<Item = RawTick> + Send;
-
-    fn parse(self) -> Batch<Self::Ticks>;
+    fn parse(self) -> Batch;
 }
 
-pub struct Batch<I> {
-    pub ticks: I,
+pub struct Batch {
+    pub ticks: Vec<RawTick>,
+    /// Ticks that have been taken out and sorted.
+    pub groups: Vec<(Group, Vec<RawTick>)>,
     pub remarks: Remarks,
+}
+
+impl Batch {
+    pub fn new(ticks: Vec<RawTick>, remarks: Remarks) -> Self {
+        Self { ticks, groups: Vec::new(), remarks }
+    }
+
+    /// Sorts the ticks, unless they must first be completed in order, or `is_merged` with a second file.
+    pub fn into_groups(self, grouping: Grouping, is_merged: bool) -> Self {
+        if is_merged || self.remarks.dependence.is_some() {
+            return self;
+        }
+        Self { groups: grouping.sort(&self.ticks), ticks: Vec::new(), ..self }
+    }
 }
 
 /// What there is to know of a batch beside its ticks.
@@ -64,7 +82,7 @@ impl Dependence {
 }
 
 /// Good rows that have a price, but no trade that counts.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, derive_more::AddAssign)]
 pub struct LeftOut {
     /// Cancelled trades, and the records of cancellations and corrections.
     pub cancelled: u64,
@@ -74,11 +92,32 @@ pub struct LeftOut {
 }
 
 impl LeftOut {
-    pub fn add(&mut self, later: Self) {
-        self.cancelled += later.cancelled;
-        self.auction_repeats += later.auction_repeats;
-        self.last_sales += later.last_sales;
-        self.other_types += later.other_types;
+    /// How many there are of each kind that has any.
+    pub fn causes(self) -> impl Iterator<Item = String> {
+        let causes = [
+            (self.cancelled, "cancelled trades and records of corrections"),
+            (self.auction_repeats, "repeats of an auction's price"),
+            (self.last_sales, "repeats of the last sale"),
+            (self.other_types, "rows of other types"),
+        ];
+        causes.into_iter().filter(|&(count, _)| count > 0).map(|(count, what)| format!("{count} {what}"))
+    }
+
+    /// For a file that has given no trade. `option` names its columns.
+    pub fn refuse_all(self, name: &str, option: &str) -> Result<()> {
+        let roles = [
+            (self.cancelled, "correction=_,cancelled=_"),
+            (self.auction_repeats, "condition=_"),
+            (self.other_types, "type=_"),
+        ];
+        let roles = Vec::from_iter(roles.into_iter().filter(|&(count, _)| count > 0).map(|(_, role)| role)).join(",");
+        let causes = Vec::from_iter(self.causes()).join(", ");
+        ensure!(
+            roles.is_empty(),
+            "every trade of {name} is left out: {causes}. If each of those rows is a trade that counts, add {roles} to {option}; \
+             to do without trades, leave their file out, or give --columns price=_"
+        );
+        Ok(())
     }
 }
 
@@ -111,29 +150,21 @@ impl Moment {
     }
 }
 
-/// Ticks that need no parsing. They are one block, however many there are.
-pub struct Ready<I>(Option<I>);
-
-impl<I> Ready<I> {
-    pub fn new(ticks: I) -> Self {
-        Self(Some(ticks))
-    }
-}
-
-pub struct Parsed<I>(I);
+/// Ticks that need no parsing.
+pub struct Ready<I>(pub I);
 
 impl<I: Iterator<Item = RawTick> + Send> Feed for Ready<I> {
-    type Block = Parsed<I>;
+    type Block = Vec<RawTick>;
 
-    fn receive(&mut self) -> Result<Option<(Parsed<I>, Moment)>> {
-        Ok(self.0.take().map(|ticks| (Parsed(ticks), Moment::now())))
+    fn receive(&mut self) -> Result<Option<(Vec<RawTick>, Moment)>> {
+        let mut ticks = Vec::with_capacity(BLOCK_TICKS);
+        ticks.extend(self.0.by_ref().take(BLOCK_TICKS));
+        Ok((!ticks.is_empty()).then(|| (ticks, Moment::now())))
     }
 }
 
-impl<I: Iterator<Item = RawTick> + Send> Block for Parsed<I> {
-    type Ticks = I;
-
-    fn parse(self) -> Batch<I> {
-        Batch { ticks: self.0, remarks: Remarks::default() }
+impl Block for Vec<RawTick> {
+    fn parse(self) -> Batch {
+        Batch::new(self, Remarks::default())
     }
 }

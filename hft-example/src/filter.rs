@@ -1,13 +1,16 @@
 //! Drops unusable prices, each side of a quote on its own, and counts what is odd.
 
+use crate::group::{BySymbol, Group};
 use crate::price_level::{Level, Market, is_possible};
 use crate::tick::{Point, Quote, RawQuote, RawTick, RawTrade, Tick, Time, Trade};
+use derive_more::AddAssign;
+use serde::{Deserialize, Serialize};
 use std::mem;
 use std::ops::RangeInclusive;
 
 const POSSIBLE_SIZES: RangeInclusive<f64> = 1e-18..=1e18;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, AddAssign, Serialize, Deserialize)]
 pub struct Dropped {
     pub missing: u64,
     pub zero: u64,
@@ -15,14 +18,16 @@ pub struct Dropped {
     pub absurd: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, AddAssign, Serialize, Deserialize)]
 pub struct Counts {
     pub quotes: u64,
     /// Quotes of which neither side was usable.
     pub quotes_dropped: u64,
     pub bids: Dropped,
     pub asks: Dropped,
-    /// Quotes whose bid is above their ask. They are kept.
+    /// Quotes that are crossed as an auction's are.
+    pub auctions: u64,
+    /// Other quotes whose bid is above their ask. They are kept.
     pub crossed: u64,
     pub trades: u64,
     pub trades_without_price: u64,
@@ -33,7 +38,7 @@ pub struct Counts {
 }
 
 /// The earliest and the latest of some times.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span {
     pub first: Time,
     pub last: Time,
@@ -52,18 +57,17 @@ impl Span {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Filter {
     pub counts: Counts,
     pub quoted: Span,
     pub traded: Span,
-    /// Both by the symbol's number.
-    quotes: Vec<LatestQuote>,
-    trades: Vec<(Level, Time)>,
+    quotes: BySymbol<LatestQuote>,
+    trades: BySymbol<(Level, Time)>,
 }
 
 /// One cache line.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 #[repr(align(64))]
 struct LatestQuote {
     market: Market,
@@ -71,6 +75,22 @@ struct LatestQuote {
 }
 
 impl Filter {
+    pub fn has(&self, group: Group) -> bool {
+        self.quotes.has(group)
+    }
+
+    pub fn move_group(&mut self, group: Group, to: &mut Self) {
+        self.quotes.move_group(group, &mut to.quotes);
+        self.trades.move_group(group, &mut to.trades);
+    }
+
+    pub fn move_counts(&mut self, to: &mut Self) {
+        to.counts += mem::take(&mut self.counts);
+        for (own, other) in [(&mut self.quoted, &mut to.quoted), (&mut self.traded, &mut to.traded)] {
+            *other = Span { first: own.first.min(other.first), last: own.last.max(other.last) };
+        }
+    }
+
     #[inline(always)]
     pub fn check(&mut self, tick: RawTick) -> Option<Tick> {
         match tick {
@@ -80,7 +100,7 @@ impl Filter {
     }
 
     fn trade(&mut self, RawTrade { symbol, time, price, size }: RawTrade) -> Option<Trade> {
-        let ((level, latest), market) = (symbol.entry(&mut self.trades), &symbol.entry(&mut self.quotes).market);
+        let ((level, latest), market) = (self.trades.entry(symbol), &self.quotes.entry(symbol).market);
         self.counts.trades += 1;
         self.counts.backwards += u64::from(time < mem::replace(latest, time));
         self.traded.include(time);
@@ -99,15 +119,21 @@ impl Filter {
 
     #[inline(always)]
     pub fn quote(&mut self, raw: RawQuote) -> Option<Quote> {
-        let latest = raw.symbol.entry(&mut self.quotes);
+        let latest = self.quotes.entry(raw.symbol);
         self.counts.quotes += 1;
         self.counts.backwards += u64::from(raw.time < mem::replace(&mut latest.time, raw.time));
         self.quoted.include(raw.time);
-        let [bid, ask] = latest.market.judge_quote([raw.bid, raw.ask].map(|price| price.unwrap_or(f64::NAN)));
-        if bid.is_nan() {
+        let quoted = [raw.bid, raw.ask].map(|price| price.unwrap_or(f64::NAN));
+        let auction = if quoted[0] > quoted[1] { latest.market.rest_of_an_auction(quoted[0], quoted[1]) } else { None };
+        let [bid, ask] = match auction {
+            Some(rest) => rest,
+            None => latest.market.judge_quote(quoted),
+        };
+        self.counts.auctions += u64::from(auction.is_some());
+        if bid.is_nan() && auction.is_none() {
             self.counts.bids.count(raw.bid);
         }
-        if ask.is_nan() {
+        if ask.is_nan() && auction.is_none() {
             self.counts.asks.count(raw.ask);
         }
         if bid.is_nan() && ask.is_nan() {

@@ -27,6 +27,15 @@ pub struct Settings {
     pub simulated_work: Duration,
 }
 
+pub const SETTINGS: Settings = Settings {
+    window: 1000,
+    slide: 25,
+    model: Model::Parabola,
+    horizon: None,
+    vwap_window: 100,
+    simulated_work: Duration::ZERO,
+};
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Forecast {
     pub symbol: Symbol,

@@ -2,10 +2,7 @@
 
 use crate::feed::{Dependence, LeftOut};
 use crate::symbol::Symbol;
-use crate::tick::{RawQuote, RawTick, RawTrade, Tick, Time};
-
-/// A time that goes back by less is only a little out of order.
-const JITTER: Time = 60_000_000_000;
+use crate::tick::{JITTER, RawQuote, RawTick, RawTrade, Tick, Time};
 
 #[derive(Default)]
 pub struct History {

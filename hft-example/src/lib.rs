@@ -3,7 +3,9 @@
 #![allow(missing_docs)]
 
 pub mod arguments;
+pub mod book;
 pub mod breaks;
+pub mod database;
 pub mod demo;
 pub mod destination;
 pub mod experiment;
@@ -11,6 +13,7 @@ pub mod feed;
 pub mod filter;
 pub mod forecast;
 pub mod generate;
+pub mod group;
 pub mod history;
 pub mod input;
 pub mod interrupt;

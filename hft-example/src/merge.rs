@@ -1,6 +1,7 @@
 //! Makes one stream of the batches and of a second file's trades, and does what needs them in order.
 
-use crate::feed::{Batch, LeftOut, Remarks, Skipped};
+use crate::feed::{BLOCK_TICKS, Batch, LeftOut, Remarks, Skipped};
+use crate::group::{Group, Grouping};
 use crate::history::History;
 use crate::symbol::Symbol;
 use crate::tick::{RawQuote, RawTick, Tick};
@@ -25,22 +26,40 @@ impl Merge {
         Self { trades: Some(trades), skipped: self.skipped, left_out: self.left_out, ..Self::default() }
     }
 
-    pub fn ticks<I>(&mut self, Batch { ticks, mut remarks }: Batch<I>) -> Ticks<'_, I> {
+    pub fn ticks(&mut self, Batch { ticks, mut remarks, .. }: Batch) -> Ticks<'_> {
         self.skipped.add(std::mem::take(&mut remarks.skipped));
-        self.left_out.add(remarks.left_out);
-        Ticks { merge: self, ticks, remarks, held: None }
+        self.left_out += remarks.left_out;
+        Ticks { merge: self, ticks: ticks.into_iter(), remarks, held: None }
+    }
+
+    /// The same ticks, with those of a group together.
+    pub fn groups(
+        &mut self,
+        mut batch: Batch,
+        grouping: Grouping,
+    ) -> impl Iterator<Item = Result<(Group, Vec<RawTick>)>> {
+        let (mut sorted, mut ticks) = (std::mem::take(&mut batch.groups).into_iter(), self.ticks(batch));
+        let mut error = None;
+        std::iter::from_fn(move || {
+            if sorted.len() == 0 && error.is_none() {
+                let some = ticks.by_ref().take(BLOCK_TICKS).map_while(|tick| tick.map_err(|it| error = Some(it)).ok());
+                let some = Vec::from_iter(some);
+                sorted = if some.is_empty() { Vec::new() } else { grouping.sort(&some) }.into_iter();
+            }
+            sorted.next().map(Ok).or_else(|| error.take().map(Err))
+        })
     }
 }
 
-pub struct Ticks<'a, I> {
+pub struct Ticks<'a> {
     merge: &'a mut Merge,
-    ticks: I,
+    ticks: std::vec::IntoIter<RawTick>,
     remarks: Remarks,
     /// A quote that waits for its symbol's earlier trades.
     held: Option<RawQuote>,
 }
 
-impl<I: Iterator<Item = RawTick>> Iterator for Ticks<'_, I> {
+impl Iterator for Ticks<'_> {
     type Item = Result<RawTick>;
 
     #[inline(always)]
@@ -52,7 +71,7 @@ impl<I: Iterator<Item = RawTick>> Iterator for Ticks<'_, I> {
     }
 }
 
-impl<I: Iterator<Item = RawTick>> Ticks<'_, I> {
+impl Ticks<'_> {
     #[inline(always)]
     fn next_of_first(&mut self) -> Option<RawTick> {
         let Some(dependence) = &mut self.remarks.dependence else { return self.ticks.next() };
@@ -79,7 +98,8 @@ impl<I: Iterator<Item = RawTick>> Ticks<'_, I> {
                 (Some(trade), _) => Ok(Some(Tick::Trade(trade))),
                 (None, Some((quoted, false))) if let Some(traded) = trades.symbols().next() => bail!(
                     "the quotes and the trades share no symbol, so there is no VWAP: the quotes begin with {quoted:?}, \
-                     and the trades have {traded:?}. A file with no such column takes its symbol from --symbol"
+                     and the trades have {traded:?}. If a file has its symbols in a column of another name, give symbol=NAME in \
+                     --columns or --trades-columns. A file of one instrument takes its symbol from --symbol"
                 ),
                 (None, _) => Ok(None),
             },

@@ -3,6 +3,7 @@
 //! A price is believed if it is near the symbol's last bid or ask. Others are far off, until enough of them in a row
 //! agree: then the price has really moved, or the earlier one was the bad one. NaN stands for no price.
 
+use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
 
 /// No instrument trades outside this, on either side of zero.
@@ -13,6 +14,10 @@ const JUMP: f64 = 3.0;
 const SPREADS: f32 = 10.0;
 /// Nobody means to trade on a quote whose ask is this many times its bid, such as 0.01 and 199,999.99.
 const STUB: f64 = 100.0;
+/// An auction's bid is above its ask by more than this many of the symbol's usual spreads.
+const AUCTION_SPREADS: f64 = 5.0;
+/// The same as a share of the price, for a symbol that has shown no spread yet.
+const AUCTION_SHARE: f64 = 0.005;
 /// Far-off prices must outnumber the believed ones, which count up to this.
 const MOST_VOTES: u8 = 4;
 
@@ -32,7 +37,7 @@ fn is_placeholder(price: f64) -> bool {
 }
 
 /// What is believed of a symbol's bids, asks or trades.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Level {
     price: f64,
     /// The latest far-off price, and how many in a row have agreed with it.
@@ -67,10 +72,13 @@ impl Level {
 }
 
 /// What is believed of a symbol's quotes.
+#[derive(Serialize, Deserialize)]
 pub struct Market {
     sides: [Level; 2],
     /// The narrowest spread so far, or infinity.
     spread: f32,
+    /// It follows the recent spreads, and is infinite until there is one.
+    usual_spread: f32,
     /// How far both sides moved together with the last quote. Below zero if they moved apart.
     step: f32,
     /// A price below zero has been believed.
@@ -79,7 +87,13 @@ pub struct Market {
 
 impl Default for Market {
     fn default() -> Self {
-        Self { sides: Default::default(), spread: f32::INFINITY, step: 0.0, is_signed: false }
+        Self {
+            sides: Default::default(),
+            spread: f32::INFINITY,
+            usual_spread: f32::INFINITY,
+            step: 0.0,
+            is_signed: false,
+        }
     }
 }
 
@@ -103,9 +117,25 @@ impl Market {
         let [bid_step, ask_step] = [bid - self.sides[0].price, ask - self.sides[1].price];
         self.step = (((bid_step + ask_step).abs() - (bid_step - ask_step).abs()) / 2.0) as f32;
         let spread = (ask - bid) as f32;
-        if spread > 0.0 && spread < self.spread {
-            self.spread = spread;
+        if spread > 0.0 {
+            let least = |one: f32, other: f32| if one < other { one } else { other };
+            // It falls by up to half at a time, and rises slowly, so wide quotes before the open don't hide an auction.
+            let fallen = if self.usual_spread.is_finite() { self.usual_spread / 2.0 } else { 0.0 };
+            self.usual_spread = least(-least(-spread, -fallen), self.usual_spread * 1.25);
+            self.spread = least(spread, self.spread);
         }
+    }
+
+    /// In an auction, orders pile up on both sides of the price. Of such a quote, only a side that has stayed where it was is
+    /// believed. `None` if it is only a little crossed, or if a side is no price at all.
+    #[cold]
+    pub fn rest_of_an_auction(&self, bid: f64, ask: f64) -> Option<[f64; 2]> {
+        let usual = Some(f64::from(self.usual_spread)).filter(|spread| spread.is_finite());
+        let reach = usual.map_or(AUCTION_SHARE * bid.abs(), |usual| AUCTION_SPREADS * usual);
+        let stayed = |price: f64, side: &Level| if (price - side.price).abs() <= reach { price } else { f64::NAN };
+        let is_auction = bid - ask > reach && (1.0 / STUB..STUB).contains(&(bid / ask));
+        let rest = [stayed(bid, &self.sides[0]), stayed(ask, &self.sides[1])];
+        is_auction.then_some(if rest[0] > rest[1] { [f64::NAN; 2] } else { rest })
     }
 
     #[inline(never)]

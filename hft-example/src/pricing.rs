@@ -1,9 +1,11 @@
 //! Each symbol's fair price: the volume-weighted average of its last trades.
 
+use crate::group::{BySymbol, Group};
 use crate::tick::{Quote, Tick, Trade};
+use serde::{Deserialize, Serialize};
 
 /// A price, or none before the first trade. It travels with every quote, so NaN stands for none.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Vwap(f64);
 
 impl Vwap {
@@ -24,26 +26,33 @@ impl PartialEq for Vwap {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Pricing {
     window: usize,
-    /// Both by the symbol's number. Quotes read only the first, which stays in the cache.
-    prices: Vec<Vwap>,
-    trades: Vec<Trades>,
+    /// Quotes read only the first, which stays in the cache.
+    prices: BySymbol<Vwap>,
+    trades: BySymbol<Trades>,
 }
 
 impl Pricing {
     pub fn new(window: usize) -> Self {
-        Self { window, prices: Vec::new(), trades: Vec::new() }
+        Self { window, prices: BySymbol::default(), trades: BySymbol::default() }
+    }
+
+    pub fn empty(&self) -> Self {
+        Self::new(self.window)
+    }
+
+    pub fn move_group(&mut self, group: Group, to: &mut Self) {
+        self.prices.move_group(group, &mut to.prices);
+        self.trades.move_group(group, &mut to.trades);
     }
 
     /// Keeps a trade, and lets a quote go on with its symbol's fair price.
     #[inline(always)]
     pub fn split(&mut self, tick: Tick) -> Option<(Quote, Vwap)> {
         match tick {
-            Tick::Quote(quote) => {
-                let vwap = self.prices.get(quote.symbol.number()).copied().unwrap_or_default();
-                Some((quote, vwap))
-            }
+            Tick::Quote(quote) => Some((quote, *self.prices.entry(quote.symbol))),
             Tick::Trade(trade) => {
                 self.add(trade);
                 None
@@ -52,16 +61,16 @@ impl Pricing {
     }
 
     fn add(&mut self, Trade { symbol, price, size, outvotes_earlier }: Trade) {
-        let trades = symbol.entry(&mut self.trades);
+        let trades = self.trades.entry(symbol);
         if outvotes_earlier {
             *trades = Trades::default();
         }
         let sums = trades.add(Sums { value: price * size, size }, self.window);
-        *symbol.entry(&mut self.prices) = Vwap(sums.value / sums.size);
+        *self.prices.entry(symbol) = Vwap(sums.value / sums.size);
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Sums {
     value: f64,
     size: f64,
@@ -74,7 +83,7 @@ impl Sums {
 }
 
 /// A sliding sum that never subtracts, so that a huge trade leaves no rounding error behind when it expires.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Trades {
     /// From newer to older, each summed with those before it.
     older: Vec<Sums>,

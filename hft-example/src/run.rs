@@ -1,13 +1,13 @@
 //! `hft-example run`.
 
 use crate::arguments::{self, duration, names_of, up_to};
-use crate::demo::SETTINGS;
+use crate::database::{Database, Description, Ending, Recording};
 use crate::feed::Moment;
-use crate::forecast::Settings;
+use crate::forecast::{Forecast, SETTINGS, Settings};
 use crate::input::{Input, InputOptions};
 use crate::job::{Job, Variant};
-use crate::store::database::{Database, Description, Ending, Recording};
-use crate::store::{CsvStore, Row, Store};
+use crate::pricing::Vwap;
+use crate::store::{self, CsvStore, Line, Row, Store};
 use crate::summary::{Summary, Written};
 use crate::{destination, interrupt, net, overwrite, symbol};
 use anyhow::{Context, Result, ensure};
@@ -63,11 +63,16 @@ impl Outputs {
 }
 
 impl Store for Outputs {
-    fn write(&mut self, row: Row, received: Moment) -> Result<()> {
-        self.recording.iter_mut().try_for_each(|recording| recording.write(row.clone(), received))?;
+    fn line(forecast: Forecast, vwap: Vwap) -> Line {
+        let row = Row { forecast, vwap };
+        Line { figures: store::figures(&row), row }
+    }
+
+    fn write(&mut self, line: Line, received: Moment) -> Result<()> {
+        self.recording.iter_mut().try_for_each(|recording| recording.write(line.row.clone(), received))?;
         self.written.forecasts += 1;
-        self.written.with_vwap += u64::from(row.vwap.get().is_some());
-        self.csv.write(row, received)
+        self.written.with_vwap += u64::from(line.row.vwap.get().is_some());
+        self.csv.write(&line)
     }
 }
 
@@ -121,6 +126,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     );
     drop(input);
     let summary = Summary { job: &job, written: outputs.written, elapsed, zones: &zones, notes: &notes };
+    let ran = ran.and_then(|()| if interrupt::has_come() { Ok(()) } else { summary.require_a_trade() });
     let is_cut_off = ran.as_ref().is_err_and(destination::is_closed_pipe);
     let ending = match &ran {
         Err(error) if !is_cut_off => Ending::Failed(format!("{error:#}")),

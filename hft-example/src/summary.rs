@@ -1,6 +1,6 @@
 //! What a run tells on standard error.
 
-use crate::feed::LeftOut;
+use crate::book::{Book, Prices};
 use crate::filter::{Counts, Dropped, Span};
 use crate::job::Job;
 use crate::tick::timestamp;
@@ -25,8 +25,8 @@ pub struct Written {
 
 impl fmt::Display for Summary<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Job { filter, merge, windows, .. } = self.job;
-        let Counts { quotes, quotes_dropped, bids, asks, crossed, trades, backwards, .. } = filter.counts;
+        let Job { merge, book: Book { prices: Prices { filter, .. }, windows, .. }, .. } = self.job;
+        let Counts { quotes, quotes_dropped, bids, asks, auctions, crossed, trades, backwards, .. } = filter.counts;
         writeln!(f, "read       {quotes} quotes and {trades} trades")?;
         if quotes > 0 {
             writeln!(f, "quoted     {}", filter.quoted)?;
@@ -46,16 +46,8 @@ impl fmt::Display for Summary<'_> {
                 "           trades: {trades_without_price} with no usable price, {trades_without_size} with no volume, {trades_far_off} far off"
             )?;
         }
-        let LeftOut { cancelled, auction_repeats, last_sales, other_types } = merge.left_out;
-        let left_out = [
-            (cancelled, "cancelled trades and records of corrections"),
-            (auction_repeats, "repeats of an auction's price"),
-            (last_sales, "repeats of the last sale"),
-            (other_types, "rows of other types"),
-        ];
-        for (count, what) in left_out.into_iter().filter(|&(count, _)| count > 0) {
-            writeln!(f, "left out   {count} {what}")?;
-        }
+        let auctions = (auctions > 0).then(|| format!("{auctions} quotes that are crossed as in an auction"));
+        auctions.into_iter().chain(merge.left_out.causes()).try_for_each(|cause| writeln!(f, "left out   {cause}"))?;
         if crossed + backwards > 0 {
             writeln!(f, "kept       {crossed} crossed quotes, and {backwards} ticks whose time goes backwards")?;
         }
@@ -76,7 +68,7 @@ impl fmt::Display for Span {
 impl Summary<'_> {
     /// By the names that the database keeps them under.
     pub fn counts(&self) -> Vec<(String, u64)> {
-        let (Job { merge, windows, .. }, counts) = (self.job, self.job.filter.counts);
+        let (Job { merge, book: Book { windows, .. }, .. }, counts) = (self.job, self.job.book.prices.filter.counts);
         let sides = [("bids", counts.bids), ("asks", counts.asks)].into_iter().flat_map(|(side, dropped)| {
             let Dropped { missing, zero, non_finite, absurd } = dropped;
             [("missing", missing), ("zero", zero), ("non_finite", non_finite), ("absurd", absurd)]
@@ -98,6 +90,7 @@ impl Summary<'_> {
             ("last_sales_left_out", merge.left_out.last_sales),
             ("other_rows_left_out", merge.left_out.other_types),
             ("trades_ignored", merge.trades_ignored),
+            ("auction_quotes_left_out", counts.auctions),
             ("crossed", counts.crossed),
             ("backwards", counts.backwards),
         ];
@@ -105,7 +98,7 @@ impl Summary<'_> {
     }
 
     fn warnings(&self) -> Vec<String> {
-        let Job { filter, merge, .. } = self.job;
+        let (filter, merge) = (&self.job.book.prices.filter, &self.job.merge);
         let (quoted, traded, has_both) =
             (filter.quoted, filter.traded, filter.counts.quotes.min(filter.counts.trades) > 0);
         let are_apart =
@@ -127,9 +120,29 @@ impl Summary<'_> {
         warnings.into_iter().flatten().collect()
     }
 
+    /// An error if there were trades, and the VWAP has none of them.
+    pub fn require_a_trade(&self) -> anyhow::Result<()> {
+        let (
+            Counts {
+                trades,
+                trades_without_price: unpriced,
+                trades_without_size: sizeless,
+                trades_far_off: far_off,
+                ..
+            },
+            merge,
+        ) = (self.job.book.prices.filter.counts, &self.job.merge);
+        anyhow::ensure!(
+            merge.trades.is_none() || trades == 0 || trades > unpriced + sizeless + far_off,
+            "every trade of --trades is dropped: {unpriced} have no usable price, {sizeless} have no volume, and {far_off} are far \
+             off the quotes. See that the files are of the same instruments, and name price= and size= in --trades-columns"
+        );
+        if trades == 0 && merge.trades.is_none() { merge.left_out.refuse_all("the input", "--columns") } else { Ok(()) }
+    }
+
     /// What to try, if no window ever filled.
     pub fn advice(&self) -> Option<String> {
-        let Some(busiest) = self.job.windows.counts().map(|(_, count)| count).max() else {
+        let Some(busiest) = self.job.book.windows.counts().map(|(_, count)| count).max() else {
             return Some("No window ever filled: there was no usable quote.".to_owned());
         };
         let (size, window) = ((busiest / 4).max(3).min(busiest), self.job.settings.window);

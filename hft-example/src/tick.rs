@@ -4,8 +4,11 @@ use serde::{Deserialize, Serialize};
 /// Nanoseconds since 1970, UTC. Never negative, so a difference can't overflow.
 pub type Time = i64;
 
+/// A time that goes back by less is only a little out of order.
+pub const JITTER: Time = 60_000_000_000;
+
 /// A quote as it was received.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RawQuote {
     pub symbol: Symbol,
     pub time: Time,
@@ -37,7 +40,7 @@ impl Point {
 }
 
 /// A trade as it was received.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RawTrade {
     pub symbol: Symbol,
     pub time: Time,
@@ -54,7 +57,7 @@ pub struct Trade {
     pub outvotes_earlier: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Tick<Q = Quote, T = Trade> {
     Quote(Q),
     Trade(T),
@@ -63,6 +66,12 @@ pub enum Tick<Q = Quote, T = Trade> {
 pub type RawTick = Tick<RawQuote, RawTrade>;
 
 impl RawTick {
+    #[inline]
+    pub fn symbol(&self) -> Symbol {
+        let (Self::Quote(RawQuote { symbol, .. }) | Self::Trade(RawTrade { symbol, .. })) = self;
+        *symbol
+    }
+
     #[inline]
     pub fn time(&self) -> Time {
         let (Self::Quote(RawQuote { time, .. }) | Self::Trade(RawTrade { time, .. })) = self;

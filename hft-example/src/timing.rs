@@ -1,12 +1,13 @@
 //! Runs the job against the clock, at full speed or with quotes that arrive on schedule.
 
-use crate::feed::{Moment, Ready};
+use crate::feed::{BLOCK_TICKS, Feed, Moment, Ready};
 use crate::generate::Generator;
 use crate::job::{Job, Variant};
-use crate::store::{Row, Store};
+use crate::store::{Line, Row, Store};
 use crate::tick::{RawTick, Time};
 use anyhow::Result;
 use hdrhistogram::Histogram;
+use std::iter::Peekable;
 use std::sync::OnceLock;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -18,8 +19,8 @@ pub fn fill(job: &mut Job, feed: &mut Generator) {
     let full = window * 3 / 2;
     for round in 0..full + slide {
         for symbol in (0..feed.symbols()).filter(|symbol| round < full + symbol % slide) {
-            if let Some(quote) = job.filter.quote(feed.quote(symbol)) {
-                job.windows.push(quote.symbol, quote.point);
+            if let Some(quote) = job.book.prices.filter.quote(feed.quote(symbol)) {
+                job.book.windows.push(quote.symbol, quote.point);
             }
         }
     }
@@ -84,19 +85,13 @@ impl Schedule {
         Duration::from_nanos(((time - self.start.wait().1).max(0) as f64 / self.speed) as u64)
     }
 
-    /// Returns when the quote was due, which is never before the one before it was.
-    #[inline(never)]
-    fn wait_for(&self, time: Time, earlier: Duration) -> Duration {
-        let &(start, _) = self.start.get_or_init(|| (Instant::now(), time));
-        let due = earlier.max(self.due(time));
-        if self.speed.is_finite() {
-            repara::profile::wait_until_with(start + due, || {
-                while let Some(left) = due.checked_sub(self.elapsed()) {
-                    wait(left);
-                }
-            });
-        }
-        due
+    fn wait_for(&self, time: Time) {
+        let (&(start, _), due) = (self.start.get_or_init(|| (Instant::now(), time)), self.due(time));
+        repara::profile::wait_until_with(start + due, || {
+            while let Some(left) = due.checked_sub(self.elapsed()) {
+                wait(left);
+            }
+        });
     }
 
     fn elapsed(&self) -> Duration {
@@ -104,34 +99,36 @@ impl Schedule {
     }
 }
 
-/// Gives each quote when it is due. The standard adaptors would be calls, whose result waits for the job's last cache miss.
-struct Paced<'a, I> {
-    quotes: I,
+/// Gives the quotes that are due, as soon as there is one.
+struct Paced<'a, I: Iterator> {
+    quotes: Ready<Peekable<I>>,
     schedule: &'a Schedule,
-    due: Duration,
-    ended: &'a mut Duration,
+    ended: Duration,
 }
 
-impl<I: Iterator<Item = RawTick>> Iterator for Paced<'_, I> {
-    type Item = RawTick;
+impl<I: Iterator<Item = RawTick> + Send> Feed for Paced<'_, I> {
+    type Block = Vec<RawTick>;
 
-    #[inline(always)]
-    fn next(&mut self) -> Option<RawTick> {
-        let Some(quote) = self.quotes.next() else {
-            *self.ended = self.schedule.elapsed();
-            return None;
-        };
-        if self.schedule.speed.is_finite() || self.schedule.start.get().is_none() {
-            self.due = self.schedule.wait_for(quote.time(), self.due);
+    fn receive(&mut self) -> Result<Option<(Vec<RawTick>, Moment)>> {
+        let schedule = self.schedule;
+        if schedule.speed.is_infinite() {
+            let block = self.quotes.receive()?;
+            block.iter().for_each(|(ticks, _)| _ = schedule.start.get_or_init(|| (Instant::now(), ticks[0].time())));
+            self.ended = schedule.elapsed();
+            return Ok(block);
         }
-        Some(quote)
+        let Some(first) = self.quotes.0.next() else { return Ok(None) };
+        schedule.wait_for(first.time());
+        self.ended = schedule.elapsed();
+        let due = std::iter::from_fn(|| self.quotes.0.next_if(|quote| schedule.due(quote.time()) <= self.ended));
+        Ok(Some(([first].into_iter().chain(due).take(BLOCK_TICKS).collect(), Moment::now())))
     }
 }
 
 struct Clocked<'a>(&'a Schedule, Vec<Arrival>);
 
 impl Store for Clocked<'_> {
-    fn write(&mut self, row: Row, _: Moment) -> Result<()> {
+    fn write(&mut self, Line { row, .. }: Line, _: Moment) -> Result<()> {
         self.1.push(Arrival { due: self.0.due(row.forecast.time), came: self.0.elapsed(), row });
         Ok(())
     }
@@ -146,10 +143,12 @@ pub fn run(
     speed: Option<f64>,
 ) -> Result<Run> {
     let schedule = Schedule { start: OnceLock::new(), speed: speed.unwrap_or(f64::INFINITY) };
-    let (mut store, mut last_quote) = (Clocked(&schedule, Vec::new()), Duration::ZERO);
-    let paced = Paced { quotes, schedule: &schedule, due: Duration::ZERO, ended: &mut last_quote };
-    job.run(variant, workers, &mut Ready::new(paced), &mut store)?;
-    Ok(Run { arrivals: store.1, last_quote })
+    // Growing it would stall the last stage for many milliseconds.
+    let expected = quotes.size_hint().1.map_or(0, |quotes| quotes / job.settings.slide * 9 / 8);
+    let mut store = Clocked(&schedule, Vec::with_capacity(expected.min(1 << 22)));
+    let mut paced = Paced { quotes: Ready(quotes.peekable()), schedule: &schedule, ended: Duration::ZERO };
+    job.run(variant, workers, &mut paced, &mut store)?;
+    Ok(Run { arrivals: store.1, last_quote: paced.ended })
 }
 
 /// A sleep overshoots, so the last stretch is spent yielding.

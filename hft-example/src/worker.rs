@@ -1,7 +1,7 @@
 //! `hft-example worker`.
 
 use crate::arguments::harmless;
-use crate::demo::SETTINGS;
+use crate::forecast::SETTINGS;
 use crate::input::Input;
 use crate::job::{Job, Variant};
 use crate::net;

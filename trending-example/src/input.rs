@@ -175,6 +175,12 @@ fn instant(text: &str) -> Result<Duration> {
             let places = 9 - 3 * (count.max(1).ilog10().saturating_sub(8) / 3).min(3) as usize;
             Timestamp::from_nanosecond(format!("{count}{fraction:0<places$.places$}").parse::<i64>().ok()?.into()).ok()
         });
+    // A spreadsheet's number of the day has 5 digits, and a date such as 20170827 has 8.
+    let is_doubtful = epoch.is_some() && matches!(whole.len(), 5 | 8);
+    ensure!(
+        !is_doubtful,
+        "as a count since 1970, {text:.60} is before 1978: if it is a date or a spreadsheet's number of the day, write it as 2017-08-27T00:05:34Z"
+    );
     let civil = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok().filter(|_| text.contains(':'))?).ok();
     let time = epoch
         .or_else(|| text.parse().ok())

@@ -134,6 +134,8 @@ fn bad_input_names_its_cause_and_its_place() {
         ("time,text\n1,\"a\nb\"\n01/02/2024 10:00,c", "standard input: line 4: \"01/02/2024 10:00\" is not a time"),
         ("time,text,id\r1,#a,2\r", "lines end in a carriage return alone"),
         ("t\0i\0m\0e\0,\0t\0e\0x\0t\0\n\0", "line 1: the text is not UTF-8"),
+        ("time,text\n46037.6042824074,#a", "line 2: as a count since 1970, 46037.6042824074 is before 1978"),
+        ("{\"time\": 20170827, \"text\": \"\"}", "20170827 is before 1978"),
         ("time,text\n1,a,b", "line 2: the row has 3 fields"),
         ("time,text\n1,\"a\n2,b\n", "line 2: a quote is opened and never closed"),
         ("{\"time\": 1, \"text\": \"\"}\n{\"time\": 2}", "line 2: there is no `text`"),

@@ -1,6 +1,6 @@
 use super::{Findings, Table, cores, plot, progress, with_full_windows};
 use crate::arguments::{trial_time, up_to};
-use crate::demo::SETTINGS;
+use crate::forecast::SETTINGS;
 use crate::generate::{Distribution, RATE, SYMBOLS};
 use crate::job::Variant;
 use crate::timing::{self, Arrival};

@@ -10,7 +10,7 @@ mod table;
 use crate::arguments::name_of;
 use crate::forecast::Settings;
 use crate::generate::{Distribution, Generator};
-use crate::job::{Job, Variant};
+use crate::job::{Job, Variant, cores};
 use crate::timing;
 use anyhow::{Context, Result};
 use clap::Subcommand;
@@ -78,8 +78,4 @@ fn with_full_windows(settings: Settings, symbols: usize, distribution: Distribut
     let (mut job, mut feed) = (Job::new(settings), Generator::new(symbols, distribution, 1));
     timing::fill(&mut job, &mut feed);
     (job, feed)
-}
-
-fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
 }

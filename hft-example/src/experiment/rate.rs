@@ -1,7 +1,6 @@
 use super::{DISTRIBUTIONS, Findings, Table, cores, plot, progress, with_full_windows};
 use crate::arguments::{trial_time, up_to};
-use crate::demo::SETTINGS;
-use crate::forecast::Settings;
+use crate::forecast::{SETTINGS, Settings};
 use crate::generate::{Generator, RATE, SYMBOLS};
 use crate::job::{Job, Variant};
 use crate::timing;

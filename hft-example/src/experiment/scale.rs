@@ -1,7 +1,6 @@
 use super::{DISTRIBUTIONS, FARMS, Findings, Table, plot, progress, with_full_windows};
 use crate::arguments::{trial_time, up_to};
-use crate::demo::SETTINGS;
-use crate::forecast::Settings;
+use crate::forecast::{SETTINGS, Settings};
 use crate::generate::SYMBOLS;
 use crate::job::Variant;
 use crate::timing;

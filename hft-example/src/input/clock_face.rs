@@ -16,6 +16,8 @@ pub struct Stamp {
 
 /// The date and the time of day. Either may be empty.
 pub fn split(text: &str) -> (&str, &str) {
+    // That is how kdb+ writes the time since midnight.
+    let text = text.strip_prefix("0D").unwrap_or(text);
     if let Some((date, time)) = text.split_once(' ')
         && with_spaced_fraction(time).is_some()
     {

@@ -76,7 +76,7 @@ pub fn known_names(header: &[String], given: &[(Role, String)]) -> usize {
     header.iter().filter(|name| names::role_of(name).is_some() || is_given(name)).count()
 }
 
-fn named(header: &[String], wanted: &str) -> Option<usize> {
+pub fn named(header: &[String], wanted: &str) -> Option<usize> {
     let exact = header.iter().position(|name| name == wanted);
     exact.or_else(|| header.iter().position(|name| names::plain(name) == names::plain(wanted)))
 }
@@ -134,6 +134,11 @@ impl Columns {
         } else if columns[Role::Right].is_none() && sample.any(columns[Role::Type], "c p call put ce pe") {
             columns.0.swap(Role::Right as usize, Role::Type as usize);
         }
+        // Numbers for types mean what each vendor likes, and the user has said which prices are trades.
+        let is_numbered = sample.values(columns[Role::Type]).all(|kind| kind.parse::<u8>().is_ok());
+        if is_numbered && given.settles(Role::Price) && !given.settles(Role::Type) {
+            columns[Role::Type] = None;
+        }
         if let Some(level) = columns[Role::Level].filter(|&level| sample.varies(level)) {
             bail!(
                 "column {} puts several levels of the order book in one series: keep only the rows of the best, \
@@ -144,7 +149,7 @@ impl Columns {
         Ok(columns)
     }
 
-    fn has(&self, column: usize) -> bool {
+    pub fn has(&self, column: usize) -> bool {
         self.0.contains(&Some(column))
     }
 

@@ -152,7 +152,8 @@ impl Start {
                             names.len()
                         ),
                         Given::Some(_) => bail!(
-                            "{name} has no header with names such as time, {usual}: it begins {first}. Name the columns, as in {option} {example}"
+                            "{name} has no header, or its names are unknown: it begins {first}. Say which columns have the time, {usual}, \
+                             and any symbol: by role, as in {option} time=NAME,symbol=NAME,.., or all in order, as in {option} {example}"
                         ),
                     }
                 }

@@ -4,14 +4,15 @@ use super::columns::{Columns, Given};
 use super::header::Start;
 use super::kinds::{Evidence, Prices};
 use super::names::Role;
+use super::nights::Nights;
 use super::number::Numbers;
 use super::options::{Holds, InputOptions};
 use super::rows::Dialect;
 use super::sample::Sample;
-use super::shown;
 use super::text::Text;
 use super::timekeeping::Timekeeping;
 use super::vendors::{self, Vendor};
+use super::{series, shown};
 use crate::symbol::Symbol;
 use anyhow::{Context, Result, bail, ensure};
 use std::path::Path;
@@ -28,6 +29,7 @@ pub struct Layout {
     /// Of a file that has no such column. It is for the caller to settle.
     pub symbol: Option<Symbol>,
     pub timekeeping: Timekeeping,
+    pub nights: Option<Nights>,
     pub numbers: Numbers,
     pub prices: Prices,
     pub skips_bad_rows: bool,
@@ -54,6 +56,9 @@ impl Layout {
 
         let mut notes = notes_on_trades(&name, &evidence, &columns, prices)?;
         let timekeeping = Timekeeping::find(&name, path, &evidence, &columns, options, &mut notes)?;
+        series::refuse_hidden_symbols(&name, &evidence, &columns)?;
+        series::refuse_disorder(&name, &evidence, &columns, &timekeeping)?;
+        let nights = Nights::find(&header, &columns).filter(|_| vendor.has_nights);
         let named = header.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         let first_width = rows.first().map(|row| row.fields.len());
         let other_width = first_width.filter(|&width| width >= named && columns.are_within(width));
@@ -67,6 +72,7 @@ impl Layout {
             columns,
             symbol: None,
             timekeeping,
+            nights,
             numbers,
             prices,
             skips_bad_rows: options.skip_bad_rows,

@@ -12,11 +12,13 @@ mod header;
 mod kinds;
 mod layout;
 mod names;
+mod nights;
 mod number;
 mod options;
 mod parse;
 mod rows;
 mod sample;
+mod series;
 mod source;
 mod symbols;
 mod text;
@@ -77,6 +79,8 @@ impl Input {
         let (mut quotes, mut trades) = (open(paths, Holds::Quotes)?, open(&options.trades, Holds::Trades)?);
         together::settle_zones(&mut quotes, &mut trades)?;
         let mut notes = together::settle_symbols(&mut quotes, &mut trades, options)?;
+        let is_unused = options.zone.is_some() && quotes.iter().all(|file| file.layout().is_none());
+        notes.extend(is_unused.then(|| "--zone is not applied to a feed, whose times are in UTC".to_owned()));
         let zones = together::zones(quotes.iter().chain(&trades));
         let mut trades = Self::new(trades, stop);
         let (mut merge, mut by_name) = (Merge::default(), together::notes_on_names(&quotes, options));
@@ -84,6 +88,7 @@ impl Input {
             let file = trades.read_trades(&mut merge)?;
             if file.symbols().next().is_none() {
                 let name = name_of(first);
+                merge.left_out.refuse_all(&name, "--trades-columns")?;
                 notes.push(format!(
                     "{name} gave no trades: see its price, type and action columns, and --trades-columns"
                 ));

@@ -47,7 +47,7 @@ pub const NAMES: [(Role, &str, &str); 23] = [
         Role::Time,
         "time",
         "time timestamp timeg > datetime timem gmttime utctime timeutc utc siptimestamp tsrecv transactiontime transacttime \
-         > timel localtime participanttimestamp tsevent eventtime ts > localtimestamp > updatetime",
+         > timel localtime participanttimestamp tsevent eventtime ts > localtimestamp > updatetime ratedatetime",
     ),
     (Role::Date, "date", "date dateg > datel tradedate > actionday > tradingday"),
     (Role::Millis, "millis", "millis millisecond milliseconds millisec msec msecs ms updatemillisec"),
@@ -57,7 +57,7 @@ pub const NAMES: [(Role, &str, &str); 23] = [
     (
         Role::Symbol,
         "symbol",
-        "symbol ric > ticker symroot sym > instrument pair > instrumentid > underlyingsymbol root",
+        "symbol ric > ticker symroot sym > instrument pair currencypair > instrumentid > underlyingsymbol root",
     ),
     (Role::Suffix, "suffix", "suffix symsuffix"),
     (Role::Expiry, "expiry", "expiry expiration expirationdate expirydate expiredate expdate exdate > maturity tenor"),
@@ -67,14 +67,14 @@ pub const NAMES: [(Role, &str, &str); 23] = [
         Role::Bid,
         "bid",
         "nbb nbbobid nbbobidprice nationalbestbid nationalbestbidprice > bestbid bestbidprice > bid bidprice \
-         > bidpx bidpx00 bids0price pricebid bidprice1 bid1 > bb",
+         > bidpx bidpx00 bids0price pricebid bidprice1 bid1 ratebid > bb",
     ),
     (
         Role::Ask,
         "ask",
         "nbo nbboask nbbooffer nbboaskprice nationalbestask nationalbestoffer nationalbestofferprice \
          > bestask bestaskprice bestoffer bestofferprice bestofr > ask askprice \
-         > offer offerprice ofr askpx askpx00 asks0price priceask askprice1 ask1 > bo",
+         > offer offerprice ofr askpx askpx00 asks0price priceask askprice1 ask1 rateask > bo",
     ),
     (Role::Level, "level", "level booklevel pricelevel"),
     (Role::Price, "price", "price tradeprice > last lastprice > lasttradeprice lasttradedprice ltp > value"),

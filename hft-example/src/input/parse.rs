@@ -13,7 +13,7 @@ use super::text::Lines;
 use super::time::Clock;
 use super::timekeeping::Basis;
 use super::zone::{self, Converter};
-use super::{Problem, shown};
+use super::{Problem, nights, shown};
 use crate::feed::{Dependence, LeftOut, Remarks};
 use crate::symbol::{self, Symbol};
 use crate::tick::{RawQuote, RawTick, RawTrade, Tick, Time};
@@ -28,7 +28,8 @@ const TRADE_BITS: u32 = 0b111_1000;
 const PARTS_OF_SECONDS: [Role; 3] = [Role::Millis, Role::Micros, Role::Nanos];
 
 thread_local! {
-    static KNOWN: RefCell<Known> = RefCell::default();
+    /// Ticks are made here, and copied out at once. Memory that another core has read would stall the parser at each store.
+    static KEPT: RefCell<(Known, Vec<RawTick>)> = RefCell::default();
 }
 
 enum Fault {
@@ -38,11 +39,11 @@ enum Fault {
 }
 
 pub fn lines(lines: &Lines, layout: &Layout) -> (Vec<RawTick>, Remarks) {
-    let mut ticks = Vec::with_capacity(layout.dialect.lines_in(&lines.text) as usize);
     let mut remarks = Remarks::default();
-    KNOWN.with_borrow_mut(|known| {
+    KEPT.with_borrow_mut(|(known, ticks)| {
+        ticks.clear();
         let mut parser = Parser::new(layout, known);
-        let _ = layout.dialect.split(&lines.text, |row| match parser.row(&row, &mut ticks) {
+        let _ = layout.dialect.split(&lines.text, |row| match parser.row(&row, ticks) {
             Ok(()) => Continue(()),
             Err(_) if holds_no_tick(&row, layout) => Continue(()),
             Err(fault) if layout.skips_bad_rows && !matches!(fault, Fault::Field(_, symbol::TOO_MANY)) => {
@@ -60,8 +61,8 @@ pub fn lines(lines: &Lines, layout: &Layout) -> (Vec<RawTick>, Remarks) {
         });
         remarks.left_out = parser.left_out;
         remarks.dependence = parser.dependence();
-    });
-    (ticks, remarks)
+        (ticks.clone(), remarks)
+    })
 }
 
 /// A blank row, the header again where files were joined, or NYSE's last line.
@@ -273,8 +274,15 @@ impl<'a> Parser<'a> {
     fn time(&mut self, row: &Row) -> Result<(Time, Option<Time>), Fault> {
         let columns = &self.layout.columns;
         let column = columns[Role::Time].expect("a layout has a time");
-        let day = read(row, columns[Role::Date], |text| self.clock.day(as_text(text)?))?;
-        let stamp = self.clock.time(day, row.field(column)).map_err(|problem| Fault::Field(column, problem))?;
+        let (date, is_trading_day) =
+            self.layout.nights.as_ref().map_or((columns[Role::Date], false), |it| it.date_of(row));
+        let day = read(row, date, |text| self.clock.day(as_text(text)?))?;
+        let mut stamp = self.clock.time(day, row.field(column)).map_err(|problem| Fault::Field(column, problem))?;
+        if let Some(day) =
+            day.filter(|_| is_trading_day && stamp.is_local && row.field(column).len() <= "23:59:59.999".len())
+        {
+            stamp.time += nights::calendar_day(day, stamp.time - day) - day;
+        }
         let time = if self.has_parts_of_seconds { self.with_parts_of_seconds(row, stamp.time)? } else { stamp.time };
         if !stamp.is_local {
             return Ok((time, None));

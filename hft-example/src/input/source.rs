@@ -130,13 +130,11 @@ impl Source {
 }
 
 impl feed::Block for Block {
-    type Ticks = std::vec::IntoIter<RawTick>;
-
-    fn parse(self) -> Batch<std::vec::IntoIter<RawTick>> {
+    fn parse(self) -> Batch {
         let (ticks, remarks) = match self {
             Self::Lines(lines, layout) => parse::lines(&lines, &layout),
             Self::Ticks(ticks, remarks) => (ticks, remarks),
         };
-        Batch { ticks: ticks.into_iter(), remarks }
+        Batch::new(ticks, remarks)
     }
 }

@@ -52,22 +52,20 @@ impl Text {
                 .with_context(|| format!("cannot read {}", self.name));
         }
         let text = &mut self.pending.text;
-        let wanted = text.len() + if self.is_live { 1 } else { BLOCK };
-        while text.len() < wanted && self.end.is_none() {
-            match self.reader.fill_buf() {
-                Ok([]) => {
-                    // The last row needn't end its line, and both kinds of line end are trimmed.
-                    text.extend(b"\r\n");
-                    self.end = Some(Ok(()));
-                }
-                Ok(bytes) => {
-                    let length = bytes.len();
-                    text.extend_from_slice(bytes);
-                    self.reader.consume(length);
-                }
-                Err(error) => self.end = Some(Err(error)),
-            }
+        let (start, reader) = (text.len(), &mut self.reader);
+        let read = if self.is_live {
+            reader.fill_buf().map(|bytes| text.extend(bytes)).map(|()| reader.consume(text.len() - start))
+        } else {
+            // A file needs no copy through the buffer.
+            text.reserve(BLOCK);
+            reader.get_mut().take(BLOCK as u64).read_to_end(text).map(drop)
+        };
+        if read.is_ok() && text.len() == start {
+            // The last row needn't end its line, and both kinds of line end are trimmed.
+            text.extend(b"\r\n");
+            self.end = Some(Ok(()));
         }
+        self.end = read.err().map(Err).or(self.end.take());
         Ok(true)
     }
 

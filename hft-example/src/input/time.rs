@@ -13,7 +13,7 @@ const NOT_A_TIME: Problem =
 const NOT_ON_THE_DATE: Problem = "is neither a time of day, such as 14:30:00.25, nor an instant on the row's date: if it counts from midnight, give --time-unit";
 
 /// 1978. Read as a count since 1970, a time of day in digits is earlier: 235959999 is in 1977.
-const EARLIEST_GUESS: Time = 252_460_800 * SECOND;
+pub const EARLIEST_GUESS: Time = 252_460_800 * SECOND;
 /// 2100.
 const LATEST_GUESS: Time = 4_102_444_800 * SECOND;
 /// Vendors change their unit now and then. A count in another unit is believed if it lands this near to the others.
@@ -56,6 +56,8 @@ pub struct Times {
     order: Option<DateOrder>,
     /// For times of day that have no date beside them.
     pub day: Option<Time>,
+    /// A count is since 1970 on the clock of the file's zone.
+    pub has_local_counts: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -116,7 +118,7 @@ impl Times {
                 Digits::Sized(unit, count(counts.find(|&count| unit_by_size(count) == unit), b"", unit).unwrap_or(0))
             }
         };
-        Self { digits, order, day }
+        Self { digits, order, day, has_local_counts: false }
     }
 
     pub fn order_shown(sample: &[(Option<&str>, &str)]) -> Option<DateOrder> {
@@ -176,7 +178,7 @@ impl Clock {
             && let Ok(whole) = atoi_simd::parse_pos::<u64, false>(text)
             && unit_by_size(whole) == unit
         {
-            return count(Some(whole), b"", unit).map(|time| Stamp { time, is_local: false });
+            return count(Some(whole), b"", unit).map(|time| Stamp { time, is_local: self.times.has_local_counts });
         }
         self.in_any_form(date, text)
     }
@@ -184,7 +186,8 @@ impl Clock {
     #[inline(never)]
     fn in_any_form(&mut self, date: Option<Time>, text: &[u8]) -> Result<Stamp, Problem> {
         let day = date.or(self.times.day).unwrap_or(0);
-        let (local, absolute) = (|time| Stamp { time, is_local: true }, |time| Stamp { time, is_local: false });
+        let is_local = self.times.has_local_counts;
+        let (local, counted) = (|time| Stamp { time, is_local: true }, |time| Stamp { time, is_local });
         let stamp = match (number(text), self.times.digits) {
             (Some((digits, fraction)), Digits::Clock(width)) => {
                 let time =
@@ -196,7 +199,7 @@ impl Clock {
             }
             (Some((digits, fraction)), Digits::Given(unit)) => match count(value(digits), fraction, unit)? {
                 since_midnight @ ..=DAY => return on(day, local(since_midnight)),
-                instant => absolute(instant),
+                instant => counted(instant),
             },
             (Some((digits, fraction)), expected) => {
                 let whole = value(digits);
@@ -211,7 +214,7 @@ impl Clock {
                         "is far from the other times, in any unit that its size allows: if it is right, give --time-unit",
                     );
                 }
-                absolute(time?)
+                counted(time?)
             }
             (None, _) => {
                 let text = str::from_utf8(text).map_err(|_| NOT_A_TIME)?;

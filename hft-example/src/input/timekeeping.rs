@@ -5,7 +5,7 @@ use super::columns::Columns;
 use super::kinds::Evidence;
 use super::names::Role;
 use super::options::{Holds, InputOptions};
-use super::time::{Hints, Times};
+use super::time::{Clock, EARLIEST_GUESS, Hints, Times};
 use super::zone::{self, Converter};
 use super::{date, shown};
 use crate::tick::Time;
@@ -45,7 +45,8 @@ impl Timekeeping {
     ) -> Result<Self> {
         let sample = evidence.sample.times(columns[Role::Date], columns[Role::Time]);
         let mut times = learn(&sample, evidence, options);
-        notes.extend(doubts(name, &sample, times, evidence.holds)?);
+        times.has_local_counts = evidence.vendor.has_local_counts;
+        notes.extend(doubts(name, &sample, times, evidence, columns)?);
         if times.day.is_none() && sample.iter().any(|&(date, time)| date.is_none() && times.is_time_of_day(time)) {
             times.day = date::in_name(&path.file_name().unwrap_or_default().to_string_lossy());
             if times.day.is_none() {
@@ -58,6 +59,12 @@ impl Timekeeping {
             Err(_) if first.is_some_and(|first| !first.is_local) => (TimeZone::UTC, Basis::Assumed),
             found => found?,
         };
+        let is_given = options.zone.is_some() || options.trades_zone.is_some();
+        if is_given && first.is_some_and(|first| !first.is_local) {
+            notes.push(format!(
+                "{name} has times that count from 1970 or have an offset, so --zone is not applied to it"
+            ));
+        }
         Ok(Self { times, zone, basis, first })
     }
 
@@ -67,7 +74,9 @@ impl Timekeeping {
             _ if !self.is_local() => "UTC, since the times count from 1970 or have an offset".to_owned(),
             Basis::Said(why) => format!("{}, {why}", zone::name_of(&self.zone)),
             Basis::Rows(_, title) => format!("each row's own, as column {title} says"),
-            Basis::Assumed => format!("UTC, since none is named: see {}", holds.option("zone")),
+            Basis::Assumed => {
+                format!("UTC, since none is named: see {}. The file's own zone isn't known", holds.option("zone"))
+            }
         }
     }
 
@@ -114,18 +123,40 @@ fn learn(sample: &[(Option<&str>, &str)], Evidence { vendor, holds, .. }: &Evide
 }
 
 /// An error if the times are most likely misread, and a note if they may be.
-fn doubts(name: &str, sample: &[(Option<&str>, &str)], times: Times, holds: Holds) -> Result<Option<String>> {
-    let (columns, unit) = (holds.option("columns"), holds.option("time-unit"));
+fn doubts(
+    name: &str,
+    sample: &[(Option<&str>, &str)],
+    times: Times,
+    evidence: &Evidence,
+    found: &Columns,
+) -> Result<Option<String>> {
+    let (columns, unit) = (evidence.holds.option("columns"), evidence.holds.option("time-unit"));
     let undated = || sample.iter().filter(|(date, _)| date.is_none()).map(|&(_, time)| time);
     let doubtful: Vec<_> = undated().filter_map(|time| Some((time, times.doubtful_digits(time)?))).collect();
     if 2 * doubtful.len() > sample.len() {
         let (first, digits) = doubtful[0];
+        let is_time = |text: &str| {
+            Clock::new(Times::default())
+                .time(None, text.as_bytes())
+                .is_ok_and(|it| it.is_local || it.time > EARLIEST_GUESS)
+        };
+        let has_times = |&column: &usize| !found.has(column) && evidence.sample.values(Some(column)).all(is_time);
+        let (other, own) = ((0..evidence.sample.header.len()).find(has_times), found[Role::Time].unwrap_or(0) + 1);
+        let advice = match (other, date::parse(first, None).is_ok()) {
+            (Some(other), false) => format!("column {} seems to hold the times: add time={0} to {columns}", other + 1),
+            (_, true) => {
+                format!("it seems to be a date: add date={own},time=NAME to {columns}, for the column of times")
+            }
+            (None, false) => format!(
+                "give {unit} clock for HHMMSS, or s, ms, us or ns for a count, but only if that is what it is. A spreadsheet's \
+                 number of the day must be saved as 2026-01-05 14:30:00.25. For another column, give {columns} time=NAME"
+            ),
+        };
         // Shorter numbers are no clock or date, but may well count the rows of a made-up file.
+        let first = shown(first.as_bytes());
         ensure!(
-            digits < 5,
-            "{name}: as a count since 1970, the time {} is before 1978: give {unit} clock for HHMMSS, or s, ms, us or ns for a count. \
-             If it is a date, write it as 2026-01-05, or name the column of times, as in {columns} time=NAME",
-            shown(first.as_bytes())
+            digits < 5 && other.is_none(),
+            "{name}: as a count since 1970, the time {first} is before 1978: {advice}"
         );
         return Ok(Some(format!("{name} has times so small that they fall in 1970: see {unit} and --date")));
     }
@@ -153,9 +184,10 @@ fn zone_of(name: &str, evidence: &Evidence, columns: &Columns, options: &InputOp
     }
     match (columns[Role::Zone], vendor.zone, &options.zone) {
         (Some(column), ..) => Ok((TimeZone::UTC, Basis::Rows(column, title(column)))),
-        (_, Some(zone), _) => {
-            said(&zone::parse(zone).expect("the vendors' zones exist"), format!("as {} files are", vendor.name))
-        }
+        (_, Some(zone), _) => said(
+            &zone::parse(zone).expect("the vendors' zones exist"),
+            format!("as {} files are{}", vendor.name, vendor.doubt),
+        ),
         (.., Some(zone)) => said(zone, "as --zone says".to_owned()),
         _ => Ok((TimeZone::UTC, Basis::Assumed)),
     }

@@ -13,6 +13,12 @@ pub struct Vendor {
     pub columns: &'static [(Role, &'static str)],
     /// Of its times that have no offset.
     pub zone: Option<&'static str>,
+    /// What the summary adds to that.
+    pub doubt: &'static str,
+    /// Its counts since 1970 are on that zone's clock.
+    pub has_local_counts: bool,
+    /// See `nights`.
+    pub has_nights: bool,
     /// Times are `HHMMSS` and a fraction, with nothing between.
     pub has_clock_digits: bool,
     /// Prices may be whole numbers of billionths.
@@ -41,6 +47,9 @@ const UNKNOWN: Vendor = Vendor {
     shapes: &[],
     columns: &[],
     zone: None,
+    doubt: "",
+    has_local_counts: false,
+    has_nights: false,
     has_clock_digits: false,
     has_billionths: false,
     repeats_last_sale: false,
@@ -49,7 +58,7 @@ const UNKNOWN: Vendor = Vendor {
 };
 
 static VENDORS: [Vendor; 12] = [
-    // Source: NYSE, Daily TAQ Client Specification.
+    // Source: the files of KxSystems/taq, whose first quotes are at 03:59 and whose opening trades are at 09:30:00.
     Vendor {
         name: "NYSE Daily TAQ",
         signs: "source_of_quote source_of_trade trade_correction_indicator best_offer_price+national_bbo_ind",
@@ -58,7 +67,7 @@ static VENDORS: [Vendor; 12] = [
         conditions: TAPE,
         ..UNKNOWN
     },
-    // Source: WRDS, the variable descriptions of the TAQ Millisecond and TAQ Monthly tables.
+    // Source: the README of GabboCg/nbbo, and taq.csv of dolphindb/Tutorials_EN, which is busiest from 9:30 on.
     Vendor {
         name: "WRDS TAQ",
         signs: "time_m sym_root ofr+bidsiz ofr+mode bb+bo g127 corr+cond",
@@ -66,26 +75,46 @@ static VENDORS: [Vendor; 12] = [
         conditions: TAPE,
         ..UNKNOWN
     },
-    // Source: the CTS and UTP output specifications, whose codes these columns hold.
+    // Source: the trades of KxSystems/taq, where a `Q` repeats the price and the size of the opening trade.
     Vendor { name: "the consolidated tape", signs: "sale_condition tr_scond", conditions: TAPE, ..UNKNOWN },
-    // Source: Polygon, Conditions and Indicators.
+    // Source: a flat file in polygon-io/issues 292. The codes are as its clients list them, and not from its own table.
     Vendor { name: "Polygon", signs: "sip_timestamp", conditions: Conditions::Codes("15 16 38"), ..UNKNOWN },
-    // Source: Databento, Schemas and data formats.
+    // Source: databento.com/docs/schemas/mbp-1.
     Vendor { name: "Databento", signs: "rtype bid_px_00", has_billionths: true, repeats_last_sale: true, ..UNKNOWN },
-    // Source: MQL5 Reference, MqlTick. Times are the broker's, in a zone that the file doesn't name.
-    Vendor { name: "MetaTrader 5", signs: "<flags> time_msc+flags", columns: &[(Role::Changes, "flags")], ..UNKNOWN },
-    // Source: CTP API, CThostFtdcDepthMarketDataField.
-    Vendor { name: "CTP", signs: "updatemillisec", columns: &[(Role::TotalVolume, "volume")], ..UNKNOWN },
-    // Source: HistData, Data Files: Detailed Specification. It keeps New York's winter time all year.
-    Vendor { name: "HistData", shapes: &[("tnnn", "time,bid,ask,_")], zone: Some("-05:00"), ..UNKNOWN },
-    // Source: NinjaTrader 8 Help Guide, Importing and Exporting historical data.
+    // Source: mql5.com/en/docs/series/copyticks, and the MQL5 book on `MqlTick`. Neither names the broker's zone.
+    Vendor {
+        name: "MetaTrader 5",
+        signs: "<flags> time_msc",
+        columns: &[(Role::Changes, "flags")],
+        has_local_counts: true,
+        ..UNKNOWN
+    },
+    // Source: ctp_gateway.py of vnpy/vnpy_ctp, and for each exchange's dates toymoban.com/news/detail-856224.html.
+    Vendor {
+        name: "CTP",
+        signs: "updatemillisec",
+        columns: &[(Role::TotalVolume, "volume"), (Role::Date, "tradingday")],
+        zone: Some("Asia/Shanghai"),
+        has_nights: true,
+        ..UNKNOWN
+    },
+    // Source: DAT_ASCII_GRXEUR_M1_201803.csv of FutureSharks/financial-data. From 13 March the DAX opens at 03:00, which is
+    // summer time in New York, though the vendor says that it keeps none. Users find Europe's dates in later files.
+    Vendor {
+        name: "HistData",
+        shapes: &[("tnnn", "time,bid,ask,_")],
+        zone: NEW_YORK,
+        doubt: "; it isn't known for the weeks in which only America has summer time",
+        ..UNKNOWN
+    },
+    // Source: NinjaTrader 8 Help Guide, Importing, which says that exports are always in UTC.
     Vendor {
         name: "NinjaTrader",
         shapes: &[("fnnnn", "time,price,bid,ask,size"), ("fnn", "time,price,size")],
         zone: Some("UTC"),
         ..UNKNOWN
     },
-    // Source: Binance, binance-public-data. The shapes are of single and of aggregated trades.
+    // Source: the README of binance/binance-public-data. The shapes are of single and of aggregated trades.
     Vendor {
         name: "Binance spot",
         shapes: &[("nnnnnbb", "_,price,size,_,time,_,_"), ("nnnnnnbb", "_,price,size,_,_,time,_,_")],
@@ -96,7 +125,7 @@ static VENDORS: [Vendor; 12] = [
         shapes: &[("nnnnnb", "_,price,size,_,time,_"), ("nnnnnnb", "_,price,size,_,_,time,_")],
         ..UNKNOWN
     },
-    // Source: Refinitiv Tick History, Time and Sales. `Acc. Volume` stands beside each trade's own.
+    // Source: TradesAndQuotes.csv of IBMStreams/samples, whose own VWAP takes `Volume` for each trade's size.
     Vendor { name: "Reuters", signs: "#ric", columns: &[(Role::Size, "volume")], ..UNKNOWN },
 ];
 

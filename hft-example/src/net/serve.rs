@@ -81,7 +81,7 @@ pub fn run(args: &Args) -> Result<()> {
                 }),
                 None => {
                     let ticks = generator.clone().until(args.quotes.unwrap_or(usize::MAX));
-                    serve(args, &mut Ready::new(ticks), &mut Merge::default(), client)
+                    serve(args, &mut Ready(ticks), &mut Merge::default(), client)
                 }
             };
         match served {

@@ -6,7 +6,7 @@ mod read;
 mod score;
 
 use crate::arguments::name_of;
-use crate::store::schema;
+use crate::database::schema;
 use crate::{destination, overwrite};
 use anyhow::{Context, Result, ensure};
 use rusqlite::Connection;

@@ -1,19 +1,18 @@
 //! Where results go.
 
 mod csv;
-pub mod database;
-pub mod schema;
 
-pub use csv::CsvStore;
+pub use csv::{CsvStore, figures};
 
 use crate::feed::Moment;
 use crate::forecast::Forecast;
 use crate::pricing::Vwap;
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use std::fmt::{self, Display};
 
 /// A forecast, joined with its symbol's fair price as of the window's last quote.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Row {
     pub forecast: Forecast,
     pub vwap: Vwap,
@@ -33,14 +32,27 @@ impl Row {
     }
 }
 
+/// A row that is ready to be written.
+#[derive(Serialize, Deserialize)]
+pub struct Line {
+    pub row: Row,
+    /// Its fields after the symbol, if the store wants them as text.
+    pub figures: String,
+}
+
 pub trait Store: Send {
+    /// Does the part of the writing that any worker can.
+    fn line(forecast: Forecast, vwap: Vwap) -> Line {
+        Line { row: Row { forecast, vwap }, figures: String::new() }
+    }
+
     /// `received` is when the window's last quote came in.
-    fn write(&mut self, row: Row, received: Moment) -> Result<()>;
+    fn write(&mut self, line: Line, received: Moment) -> Result<()>;
 }
 
 impl Store for Vec<Row> {
-    fn write(&mut self, row: Row, _: Moment) -> Result<()> {
-        self.push(row);
+    fn write(&mut self, line: Line, _: Moment) -> Result<()> {
+        self.push(line.row);
         Ok(())
     }
 }

@@ -49,8 +49,9 @@ fn the_horizon_counts_from_the_last_quote() {
     assert_near(forecast("--horizon 0s", &rows), curve(40.0), "ok");
     assert_near(forecast("--horizon 1500ms", &rows), curve(41.5), "ok");
     assert_near(forecast("--slide 10", &rows), curve(40.0 + 40.0 * 10.0 / 41.0), "ok");
-    let backwards: Vec<_> = rows.into_iter().rev().collect();
-    assert_near(forecast("--horizon 2s", &backwards), curve(2.0), "ok");
+    let mut late_last = rows;
+    late_last.swap(39, 40);
+    assert_near(forecast("--horizon 2s", &late_last), curve(41.0), "ok");
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod input;
 mod join;
 mod live;
 mod misreads;
+mod order;
 mod real_data;
 mod reference;
 mod report;

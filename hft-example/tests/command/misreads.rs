@@ -51,9 +51,10 @@ fn no_output_replaces_another_database_or_the_input_of_a_recorded_run() {
 fn digits_are_not_guessed_to_be_in_the_seventies() {
     let at =
         |time: &str, options: &str| run(&format!("{EACH} {options}"), format!("time,symbol,bid,ask\n{time},A,1,2"));
-    for time in ["093000", "093000123", "143000123", "34200.1", "45293.39583", "20240102"] {
+    for time in ["093000", "093000123", "143000123", "34200.1", "45293.39583"] {
         at(time, "").fails_with("give --time-unit");
     }
+    at("20240102", "").fails_with("it seems to be a date");
     for (time, unit) in [("093000", ""), ("093000000", ""), ("34200", "--time-unit s")] {
         assert_eq!(at(time, &format!("--date 2024-01-02 {unit}")).rows()[0][2], "2024-01-02T09:30:00Z");
     }

@@ -67,3 +67,34 @@ fn the_busiest_symbols_are_charted_unless_others_are_chosen() {
     folder.run("report missing.db").fails_with("there is no such database");
     assert!(!folder.path("missing.db").exists() && !folder.path("report.html").exists());
 }
+
+#[cfg(unix)]
+#[test]
+fn a_database_in_a_read_only_folder_is_reported() {
+    use std::fs::{self, Permissions};
+    use std::os::unix::fs::{MetadataExt, PermissionsExt};
+    use std::os::unix::process::CommandExt;
+    let folder = Folder::new();
+    assert!(
+        folder.write("in.csv", "time,symbol,bid,ask\n0,A,1,2\n").run("run in.csv --window 1 --db 5%?.db").succeeded
+    );
+    let expected = folder.run("report 5%?.db -o -").out;
+    // Another user may not reach the build's folder. A copy that this process wrote could be busy in another test's child.
+    assert!(
+        std::process::Command::new("cp")
+            .arg(env!("CARGO_BIN_EXE_hft-example"))
+            .arg(folder.path("program"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    let mut command = std::process::Command::new(folder.path("program"));
+    // Permissions don't bind root.
+    if folder.path("in.csv").metadata().unwrap().uid() == 0 {
+        command.uid(65_534);
+    }
+    fs::set_permissions(folder.path("."), Permissions::from_mode(0o555)).unwrap();
+    let outcome = crate::support::finish(command.args(["report", "5%?.db", "-o", "-"]).current_dir(folder.path(".")));
+    fs::set_permissions(folder.path("."), Permissions::from_mode(0o755)).unwrap();
+    assert!(outcome.out == expected && expected.contains("<html"), "{}", outcome.said);
+}

@@ -83,7 +83,7 @@ const EXPORTS: [(&str, &str, &str); 19] = [
     (
         "CTP",
         "TradingDay,InstrumentID,LastPrice,Volume,UpdateTime,UpdateMillisec,BidPrice1,AskPrice1,ActionDay\n\
-         20240202,X A,1.2,500,14:30:00,0,0.75,1.5,20240201\n20240202,X A,1.25,501,14:30:01,250,0.75,1.5,20240201\n",
+         20240202,X A,1.2,500,22:30:00,0,0.75,1.5,20240201\n20240202,X A,1.25,501,22:30:01,250,0.75,1.5,20240201\n",
         "",
     ),
     ("NinjaTrader", "20240201 143001 2500000;1.25;0.75;1.5;2\n", ""),

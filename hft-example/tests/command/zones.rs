@@ -75,3 +75,45 @@ fn quotes_never_see_the_trades_of_later_hours() {
     assert_eq!(with("14:31Z", "--trades-zone UTC").rows()[0][6], "11");
     with("16:00", "").fails_with("q.csv names no time zone, and t.csv is in America/New_York: give --zone");
 }
+
+#[test]
+fn the_option_is_applied_to_a_brokers_counts_and_is_never_ignored_in_silence() {
+    let broker = "time,bid,ask,time_msc,flags\n1720015200,1.1,1.2,1720015200250,6\n";
+    let time = |options: &str, file: &str| {
+        let outcome = crate::support::run(&format!("run - --symbol A --window 1 {options}"), file);
+        (outcome.rows()[0][2].to_owned(), outcome.said)
+    };
+    assert_eq!(time("--zone EET", broker).0, "2024-07-03T11:00:00.25Z");
+    assert!(time("", broker).1.contains("zone isn't known"));
+    let (counted, said) = time("--zone EET", "time,bid,ask\n1720015200,1.1,1.2\n");
+    assert!(counted == "2024-07-03T14:00:00Z" && said.contains("--zone is not applied"), "{said}");
+    assert_eq!(time("", "20180709 093000000,1.1,1.2,0\n").0, "2018-07-09T13:30:00Z");
+    assert_eq!(time("", "date,time,bid,ask\n2026.01.05,0D14:30:00.5,1.1,1.2\n").0, "2026-01-05T14:30:00.5Z");
+}
+
+#[test]
+fn each_exchanges_nights_fall_on_the_calendars_day() {
+    // 5 February 2024 is a Monday.
+    for (row, expected) in [
+        ("20240205,m2405,DCE,21:30:00,20240205", "02T13:30"),
+        ("20240205,m2405,,21:30:00,20240205", "02T13:30"),
+        ("20240206,m2405,DCE,21:30:00,20240206", "05T13:30"),
+        ("20240205,m2405,DCE,09:30:00,20240205", "05T01:30"),
+        ("20240205,au2406,SHFE,21:30:00,20240202", "02T13:30"),
+        ("20240205,au2406,SHFE,01:30:00,20240203", "02T17:30"),
+        ("20240205,au2406,SHFE,01:30:00,", "02T17:30"),
+        ("20240206,au2406,SHFE,01:30:00,20240206", "05T17:30"),
+        ("20240207,au2406,,01:30:00,", "06T17:30"),
+        ("20240202,SR405,CZCE,21:30:00,20240202", "02T13:30"),
+        ("20240202,SR405,,21:30:00,", "02T13:30"),
+    ] {
+        let file = format!(
+            "TradingDay,InstrumentID,ExchangeID,UpdateTime,ActionDay,UpdateMillisec,BidPrice1,AskPrice1\n{row},0,1,2\n"
+        );
+        assert_eq!(
+            crate::support::run("run - --window 1", file).rows()[0][2],
+            format!("2024-02-{expected}:00Z"),
+            "{row}"
+        );
+    }
+}

@@ -1,8 +1,8 @@
 //! A farm's writes are made later. So nothing else in the loop may use those variables, and something must be left to farm.
 
 use crate::analyze::{Deferred, Facts, Known, Leads, Line, Refusal, buffers, writes::Written};
-use crate::syntax::{How, Place, Use, is_among};
-use syn::Result;
+use crate::syntax::{How, Place, Scope, Use, is_among, names};
+use syn::{Expr, Result};
 
 pub fn check(facts: &Facts, deferred: &mut Deferred) -> Result<()> {
     for writes in &facts.writes {
@@ -23,9 +23,18 @@ pub fn check(facts: &Facts, deferred: &mut Deferred) -> Result<()> {
 
 /// What to write for a variable that may be only scratch space. Nothing uses it after the loop, so no result is lost.
 fn advice_for_scratch(facts: &Facts, at: usize, place: &Place) -> Option<String> {
-    let found = facts.around.locate(place).filter(|it| it.value().is_some() && !it.is_used_after(&Leads::Onward))?;
+    let (whole, statements) = (Place::from(place.root.clone()), &facts.stream.stages[at].statements);
+    let found = facts.around.locate(&whole).filter(|it| it.value().is_some() && !it.is_used_after(&Leads::Onward))?;
     let declared = found.declaration().filter(|it| it.known != Known::MutableReference)?;
-    if buffers::is_refilled(place.variable()?, &facts.stream.stages[at].statements) {
+    if !place.is_variable() {
+        let sets =
+            |it: &mut Expr, _: &Scope| matches!(it, Expr::Assign(it) if Place::of(&it.left)? == *place).then_some(());
+        let advice = format!(
+            "if each item sets `{place}` before it uses `{whole}`, write `private({whole})`. Otherwise keep all its uses in one sequential stage"
+        );
+        return names::find(statements, sets).map(|()| advice);
+    }
+    if buffers::is_refilled(&place.root, statements) {
         return Some(format!("each item refills it, so write `private({place})`"));
     }
     let Use { how, context, .. } = facts.flow.outer(at).find(|used| used.place == *place)?;
@@ -60,6 +69,7 @@ fn needs_a_value(facts: &Facts, at: usize, place: &Place, used: &Place) -> Refus
     let (changed, read) = (Line(place.root.span()), Line(used.root.span()));
     let advice = match place.holds(used) {
         true => advice(facts, at, place),
+        false if let Some(advice) = advice_for_scratch(facts, at, place) => advice,
         false => format!(
             "if that use doesn't need `{place}`, give it only the fields that it does, as in `helper(&{used}.settings, item)`"
         ),

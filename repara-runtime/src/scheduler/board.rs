@@ -171,6 +171,7 @@ impl Board {
         }
         let size = self.shuffle.as_mut().map_or(self.costs.job_size(node), Shuffle::batch_size);
         let queue = &mut self.queues[node];
+        queue.keeper = mark(thread);
         let worker = match own.shape.routing {
             Routing::RoundRobin | Routing::Directed => lane,
             Routing::OnDemand | Routing::Hash => worker.or_else(|| queue.free_workers.pop()).expect("a worker is free"),

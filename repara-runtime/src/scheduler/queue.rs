@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code, reason = "it knows when a batch's labels may be read")]
 
-use super::batch::{Batch, Batches, Share, Ticket};
+use super::batch::{Batch, Batches, Share, ThreadMark, Ticket};
 use super::collector::{Collector, Order};
 use super::emitter::Emitter;
 use super::shape::{Kind, Node, Place};
@@ -17,6 +17,8 @@ pub(super) struct StageQueue {
     /// A stack, so that a thread usually gets the worker whose values are in its cache.
     pub free_workers: Vec<usize>,
     pub jobs: usize,
+    /// The thread that began its last job.
+    pub keeper: ThreadMark,
     pub finished_jobs: u64,
     issued: Ticket,
     /// The items that a cluster's hosts have, each with the number of its copies there, and the most that they have had.
@@ -37,6 +39,7 @@ impl StageQueue {
             emitter: shape.has_lanes().then(|| Emitter::new(shape.routing, shape.lanes)),
             free_workers: (0..if shape.place == Place::Remote { 0 } else { shape.workers }).rev().collect(),
             jobs: 0,
+            keeper: 0,
             finished_jobs: 0,
             issued: 0,
             away: BTreeMap::new(),

@@ -133,6 +133,14 @@ impl Roster<'_> {
             let half_full = || board.costs.feeders(at - 1, at).min(board.shape.cores()).max(QUEUE_DEPTH);
             let rank = match offer.is_own {
                 _ if is_duty => Rank::Duty,
+                // It is the source of its inner loop, and a source's variables stay in one core's cache.
+                _ if node.has_inner_loop && node.shape.workers == 1 => {
+                    if board.queues[at].keeper == thread {
+                        Rank::Supply
+                    } else {
+                        Rank::EndOfOther
+                    }
+                }
                 true if node.kind == Kind::Emitter => Rank::Duty,
                 true => Rank::Own,
                 // A last stage that waited for each batch's own thread would fall behind, until it held them all up.

@@ -141,7 +141,7 @@ impl Tuner {
         } else if self.is_source_slow && ran == Mode::Shared {
             // One such epoch may be a source that has lost its core for a while.
             if was_source_slow {
-                self.settle(Mode::Alone, epoch.cost, 0);
+                self.settle(Mode::Alone, epoch.cost, MOST_BACKOFF * TICK);
             }
         } else if self.is_on_trial {
             self.judge(epoch);
@@ -157,14 +157,13 @@ impl Tuner {
     fn is_trial_due(&self, epoch: &Epoch) -> bool {
         // While the cost is still rising, a trial would be held against a figure that is past.
         let is_rising = self.costs[0] > CHANGE.sqrt() * self.costs[1];
-        let (is_certain, has_changed) = match self.winner {
+        let has_changed =
+            self.cost() * CHANGE < self.cost_at_verdict || self.cost() > CHANGE * self.cost_at_verdict && !is_rising;
+        let is_certain = match self.winner {
             Mode::Alone if self.cost() < CHEAP || epoch.is_of_short_calls => return false,
-            Mode::Alone => (self.is_source_slow, self.cost() > CHANGE * self.cost_at_verdict && !is_rising),
+            Mode::Alone => self.is_source_slow,
             // The stages overlap, and take too long for the scheduler's own work to account for that.
-            Mode::Shared => (
-                epoch.work > (CHANGE.sqrt() * epoch.cost).max(SYSTEM_CALL * self.writes),
-                self.cost() * CHANGE < self.cost_at_verdict,
-            ),
+            Mode::Shared => epoch.work > (CHANGE.sqrt() * epoch.cost).max(SYSTEM_CALL * self.writes),
         };
         match is_certain {
             // Threads that spin on one lock look as if they overlapped too, so the first trial comes sooner.
@@ -183,7 +182,8 @@ impl Tuner {
         };
         self.has_judged = true;
         // If the two ways tie while the stages are mostly idle, the source's input sets the pace.
-        self.is_source_slow |= (shared / alone - 1.0).abs() < 1.0 / THRIFT && trial.work < trial.cost / 2.0;
+        let is_paced = shared.max(alone) < MARGIN * shared.min(alone) && trial.work < trial.cost / 2.0;
+        self.is_source_slow |= is_paced;
         let winner = if shared * MARGIN < alone { Mode::Shared } else { Mode::Alone };
         if winner == self.winner {
             // The switch back will cost about what the switch here did.
@@ -191,7 +191,7 @@ impl Tuner {
             // Threads may have lost to a hiccup of the machine, so they wait no longer than the loop has run so far.
             let longest = if winner == Mode::Alone { self.age.max(THRIFT as u64 * TICK) } else { u64::MAX };
             let thrifty = longest.min((THRIFT * lost) as u64);
-            self.backoff = MOST_BACKOFF.min(2 * self.backoff);
+            self.backoff = if is_paced { MOST_BACKOFF } else { MOST_BACKOFF.min(2 * self.backoff) };
             self.settle(winner, self.cost(), thrifty.max(self.backoff * trial.time));
         } else {
             // One measurement may have been noise, so a new winner is soon tried again.
@@ -291,6 +291,20 @@ mod tests {
             tuner.record(mode, Sample { items: 200, time: 1_000_000, work, ..Sample::default() }, 4);
         }
         assert!(on_threads < 30, "{on_threads} ms");
+    }
+
+    #[test]
+    fn a_slow_source_that_looks_quicker_alone_is_seldom_tried_until_it_is_quick() {
+        let (mut tuner, mut on_threads) = (Tuner::NEW, 0);
+        for _millisecond in 0..2000 {
+            let mode = tuner.mode();
+            let work = Some(if mode == Mode::Shared { 80_000 } else { 150_000 });
+            on_threads += u32::from(mode == Mode::Shared);
+            tuner.record(mode, Sample { items: 200, time: 1_000_000, work, ..Sample::default() }, 4);
+        }
+        assert!(on_threads < 20, "{on_threads} ms");
+        let share = efficiency(&mut tuner, Costs(500.0, 260.0, 480.0), 100_000_000);
+        assert!(share > 0.9, "{share}");
     }
 
     #[test]

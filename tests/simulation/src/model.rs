@@ -81,8 +81,9 @@ pub struct Loop {
     pub header: Header,
     /// The time that the header takes for an item of the outer loop, in the source's turn.
     pub reading: f64,
-    /// If there is an inner loop in the source, its items for each outer one. The stages are then those items'.
-    pub inner_items: Option<u64>,
+    /// If there is an inner loop: the sequential stage that it stands in, and its items for each outer one. That stage and the
+    /// later ones are then those items'.
+    pub inner: Option<(usize, u64)>,
     /// The first is the source's statements.
     pub stages: Vec<Stage>,
     /// Of an item's variables.
@@ -92,8 +93,8 @@ pub struct Loop {
 impl Loop {
     /// Each stage's time for an outer item, with what it `takes` for each item that reaches it, and for each that it hands on.
     fn shares(&self, takes: impl Fn(usize) -> [f64; 2]) -> impl Iterator<Item = f64> {
-        let items = self.inner_items.unwrap_or(1) as f64;
-        self.stages.iter().enumerate().scan(items, move |reaching, (at, stage)| {
+        self.stages.iter().enumerate().scan(1.0, move |reaching, (at, stage)| {
+            *reaching *= self.inner.filter(|&(own, _)| own == at).map_or(1.0, |(_, items)| items as f64);
             let (passing, [to_take, to_hand_on]) = (*reaching / stage.passes_one_in as f64, takes(at));
             let time = *reaching * (stage.work + to_take) + passing * (stage.work_if_passed + to_hand_on);
             *reaching = passing;

@@ -51,8 +51,12 @@ impl<'a> Iterations<'a> {
         // SAFETY: the slot has room for an item.
         unsafe { ((*item).nth, (*item).holder) = (nth, machine::current()) };
         machine::spend(machine::costs().poll);
-        let Some(inner) = self.inner else { return self.run(0, nth, step) };
-        let items = Items { of: inner, left: self.model.inner_items.unwrap_or(0).into(), reading: 0.0 };
+        let first = self.model.inner.filter(|_| self.inner.is_none()).map_or(0, |(stage, _)| stage);
+        self.run(first as u8, nth, step);
+    }
+
+    fn feed(inner: &Self, count: u64, step: &mut Step) {
+        let items = Items { of: inner, left: count.into(), reading: 0.0 };
         let carrier = step.carrier.expect("it is on threads");
         let maker = Maker { carrier, level: 0, number: step.number, worker: step.worker };
         // SAFETY: the header outlives the call.
@@ -70,6 +74,9 @@ impl<'a> Iterations<'a> {
                     step.next = step.next.in_lane(Key::of(&keys.key(nth).to_le_bytes()).owner(lanes));
                 }
                 return;
+            }
+            if let Some((inner, (_, count))) = self.inner.zip(self.model.inner.filter(|it| it.0 == usize::from(at))) {
+                return Self::feed(inner, count, step);
             }
             machine::spend(stage.work);
             if !nth.is_multiple_of(stage.passes_one_in) {
@@ -145,7 +152,8 @@ impl Loop {
             let sequential = StageShape::sequential(if is_at_home { Place::Caller } else { Place::Pool });
             let order = if at + 1 == self.stages.len() { Order::Any } else { Order::Total };
             match stage.workers {
-                _ if at == 0 => StageShape { inner_loops: self.inner_items.iter().count(), ..sequential },
+                _ if self.inner.is_some_and(|(own, _)| own == at) => StageShape { inner_loops: 1, ..sequential },
+                _ if at == 0 => sequential,
                 Workers::One => sequential,
                 Workers::Any => StageShape { workers: cores, lanes: 1, order, ..sequential },
                 Workers::ByKey(_) => {
@@ -166,7 +174,7 @@ impl Loop {
         let model = self.clone();
         let time = machine::run(*costs, move || {
             let inner = Iterations::new(&model, None);
-            let outer = Iterations::new(&model, model.inner_items.map(|_| &inner));
+            let outer = Iterations::new(&model, model.inner.map(|_| &inner));
             let header = Items { of: &outer, left: items.into(), reading: model.reading };
             let pool = Pool::new();
             pool.heartbeat.start();
@@ -179,7 +187,10 @@ impl Loop {
             }
             caller.drain(0);
             run.close(&mut Cleanup::default());
-            assert_eq!([outer.ended.get(), inner.ended.get()], [items, items * model.inner_items.unwrap_or(0)]);
+            assert_eq!(
+                [outer.ended.get(), inner.ended.get()],
+                [items, items * model.inner.map_or(0, |(_, count)| count)]
+            );
         });
         items as f64 * self.plain() / time as f64
     }

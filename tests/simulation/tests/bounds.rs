@@ -16,7 +16,7 @@ fn loops_come_near_their_bounds_on_32_cores() {
         (Header::Lines, vec![source, Stage::new(Workers::Any, 1790.0), Stage::new(Workers::One, 200.0)], 10.0),
     ];
     for (header, stages, ideal) in loops {
-        let model = Loop { header, reading: 0.0, inner_items: None, stages, bytes: 64 };
+        let model = Loop { header, reading: 0.0, inner: None, stages, bytes: 64 };
         let bound = model.bound(32, &COSTS);
         let speed_up = model.speed_up((6e7 * bound / model.plain()) as u64, 32, &COSTS);
         assert!((0.96 * ideal..=ideal).contains(&bound), "a bound of {bound} for {ideal}");

@@ -14,4 +14,15 @@ fn run() -> usize {
     count
 }
 
+#[repara::pipeline]
+fn sets_a_field(out: &mut Vec<u64>) {
+    let mut range = 1..1;
+    #[map]
+    for n in 0..100 {
+        range.end = n;
+        let sum = Iterator::sum(Clone::clone(&range));
+        out.push(sum);
+    }
+}
+
 fn main() {}

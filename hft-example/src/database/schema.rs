@@ -76,7 +76,18 @@ pub fn open_to_write(path: &Path) -> Result<Connection> {
 
 pub fn open_to_read(path: &Path) -> Result<Connection> {
     path.metadata().context("there is no such database")?;
-    let connection = connect(path, OpenFlags::empty())?;
+    let mut connection = connect(path, OpenFlags::empty())?;
+    // A reader makes a log beside the file. Where it can't, and there is none, the file holds all and has no writer.
+    let found =
+        version(&connection).err().and_then(|error| error.downcast::<rusqlite::Error>().ok()?.sqlite_error_code());
+    let whole = std::path::absolute(path)?.to_string_lossy().into_owned();
+    if matches!(found, Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen))
+        && !Path::new(&format!("{whole}-wal")).exists()
+    {
+        let address = format!("file:{}?immutable=1", whole.replace('%', "%25").replace('?', "%3f").replace('#', "%23"));
+        connection =
+            Connection::open_with_flags(address, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)?;
+    }
     connection.pragma_update(None, "query_only", true)?;
     ensure!(version(&connection)? > 0, NOT_OURS);
     Ok(connection)

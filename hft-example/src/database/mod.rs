@@ -1,13 +1,15 @@
 //! Adds a run to a results database. A thread gathers rows for a moment and commits them together, so they are stored
 //! soon even if no more come.
 
-use super::{Row, Store, schema};
+pub mod schema;
+
 use crate::arguments::{name_of, word_for};
 use crate::feed::Moment;
 use crate::forecast::{Forecast, Settings};
 use crate::job::Variant;
 use crate::quoted::{Candle, Quoted};
 use crate::stop::Stop;
+use crate::store::Row;
 use crate::summary::Summary;
 use anyhow::{Context, Result, anyhow};
 use crossbeam_channel::{Receiver, Sender, bounded};
@@ -90,14 +92,12 @@ fn nanoseconds(duration: Duration) -> i64 {
     duration.as_nanos().try_into().unwrap_or(i64::MAX)
 }
 
-impl Store for Recording {
+impl Recording {
     /// The cause of a failure comes from `end`.
-    fn write(&mut self, row: Row, received: Moment) -> Result<()> {
+    pub fn write(&mut self, row: Row, received: Moment) -> Result<()> {
         self.rows.send((row, received.elapsed())).map_err(|_| anyhow!("the database has failed"))
     }
-}
 
-impl Recording {
     /// Commits the last rows, and then how the run ended.
     pub fn end(self, ending: &Ending, summary: &Summary) -> Result<()> {
         drop((self.rows, self.open));
