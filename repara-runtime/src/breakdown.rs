@@ -3,8 +3,9 @@
 use crate::builder::Flow;
 use crate::error::ErrorKind;
 use crate::iteration::Site;
+use crate::iteration::answers::No;
 use crate::iteration::exits::Witness;
-use crate::map::{CutsIntoItems, Pieces};
+use crate::map::{CutsIntoItems, Outer, Pieces};
 use crate::scheduler::{Frontier, Order, Output, Position, Routing};
 use crate::setup::{Setup, Stage};
 use std::sync::atomic::{AtomicIsize, Ordering::SeqCst};
@@ -40,7 +41,10 @@ fn run() -> (Option<ErrorKind>, isize) {
     let stages = [Stage::SOURCE, Stage::farm("farm", 3, Routing::OnDemand, Order::Total, false)];
     let mut setup = Setup::new("run", 0, &stages, None);
     setup.output = Some(|_| Arc::new(Failing));
-    let outcome = Witness::NEW.__cutter()(0_u64..).run(&site, &setup, (), |_, _, ()| {
+    #[allow(unsafe_code)]
+    // SAFETY: there are no variables.
+    let outer = unsafe { Outer::new((), (), (No, &[][..])) };
+    let outcome = Witness::NEW.__cutter()(0_u64..).run(&site, &setup, outer, |_, _, ()| {
         inside.fetch_add(1, SeqCst);
         (0..500).for_each(|step| _ = std::hint::black_box(step));
         inside.fetch_sub(1, SeqCst);

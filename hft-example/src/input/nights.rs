@@ -1,9 +1,7 @@
 //! CTP dates a night session by its trading day, which is the next weekday. There is none before a holiday.
 
-use super::clock_face::DAY;
 use super::columns::{Columns, named};
-use super::names::Role;
-use super::{kinds::is_one_of, rows::Row};
+use super::{clock_face::DAY, kinds::is_one_of, names::Role, rows::Row};
 use crate::tick::Time;
 
 /// The columns that tell whether a row's date is that of the calendar.
@@ -17,15 +15,14 @@ impl Nights {
         are_own.then_some(Self([trading, action, exchange, columns[Role::Symbol]]))
     }
 
-    /// The column of the row's date, and whether that is a trading day. Zhengzhou, whose symbols are in capitals, has none.
-    pub fn date_of(&self, row: &Row) -> (Option<usize>, bool) {
-        let [trading, action, exchange, symbol] =
-            self.0.map(|column| column.map_or(&[][..], |column| row.field(column)));
-        let is_zhengzhou =
-            exchange == b"CZCE" || exchange.is_empty() && symbol.first().is_some_and(u8::is_ascii_uppercase);
-        let is_same =
-            if trading.is_empty() { is_one_of(exchange, "dce gfex") } else { action.is_empty() || action == trading };
-        (if action.is_empty() { self.0[0].or(self.0[1]) } else { self.0[1] }, is_same && !is_zhengzhou)
+    /// The row's date, and whether that is a trading day. Zhengzhou, whose symbols are in capitals, has none.
+    pub fn date_of<E>(&self, row: &Row, mut day: impl FnMut(usize) -> Result<Time, E>) -> Result<(Time, bool), E> {
+        let [.., exchange, symbol] = self.0.map(|column| column.map_or(&[][..], |column| row.field(column)));
+        let [trading, action, ..] = self.0.map(|column| column.filter(|&column| !row.field(column).is_empty()));
+        let date = day(action.or(self.0[0]).or(self.0[1]).expect("one of them is the date"))?;
+        let is_same = trading.map(day).transpose()?.map_or(is_one_of(exchange, "dce gfex"), |trading| trading == date);
+        let is_zhengzhou = exchange == b"CZCE" || exchange.is_empty() && matches!(symbol, [b'A'..=b'Z', ..]);
+        Ok((date, is_same && !is_zhengzhou))
     }
 }
 

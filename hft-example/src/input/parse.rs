@@ -274,13 +274,14 @@ impl<'a> Parser<'a> {
     fn time(&mut self, row: &Row) -> Result<(Time, Option<Time>), Fault> {
         let columns = &self.layout.columns;
         let column = columns[Role::Time].expect("a layout has a time");
-        let (date, is_trading_day) =
-            self.layout.nights.as_ref().map_or((columns[Role::Date], false), |it| it.date_of(row));
-        let day = read(row, date, |text| self.clock.day(as_text(text)?))?;
+        let mut day = |at| as_text(row.field(at)).and_then(|it| self.clock.day(it)).map_err(|it| Fault::Field(at, it));
+        let (day, is_trading_day) = match &self.layout.nights {
+            Some(nights) => nights.date_of(row, day).map(|(day, is_trading_day)| (Some(day), is_trading_day))?,
+            None => (columns[Role::Date].map(&mut day).transpose()?, false),
+        };
         let mut stamp = self.clock.time(day, row.field(column)).map_err(|problem| Fault::Field(column, problem))?;
-        if let Some(day) =
-            day.filter(|_| is_trading_day && stamp.is_local && row.field(column).len() <= "23:59:59.999".len())
-        {
+        let is_time_of_day = stamp.is_local && row.field(column).len() <= "23:59:59.999".len();
+        if let Some(day) = day.filter(|_| is_trading_day && is_time_of_day) {
             stamp.time += nights::calendar_day(day, stamp.time - day) - day;
         }
         let time = if self.has_parts_of_seconds { self.with_parts_of_seconds(row, stamp.time)? } else { stamp.time };

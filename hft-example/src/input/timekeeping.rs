@@ -46,7 +46,7 @@ impl Timekeeping {
         let sample = evidence.sample.times(columns[Role::Date], columns[Role::Time]);
         let mut times = learn(&sample, evidence, options);
         times.has_local_counts = evidence.vendor.has_local_counts;
-        notes.extend(doubts(name, &sample, times, evidence, columns)?);
+        notes.extend(doubts(name, times, evidence, columns)?);
         if times.day.is_none() && sample.iter().any(|&(date, time)| date.is_none() && times.is_time_of_day(time)) {
             times.day = date::in_name(&path.file_name().unwrap_or_default().to_string_lossy());
             if times.day.is_none() {
@@ -60,23 +60,19 @@ impl Timekeeping {
             found => found?,
         };
         let is_given = options.zone.is_some() || options.trades_zone.is_some();
-        if is_given && first.is_some_and(|first| !first.is_local) {
-            notes.push(format!(
-                "{name} has times that count from 1970 or have an offset, so --zone is not applied to it"
-            ));
-        }
+        let unused = format!("{name} has times that count from 1970 or have an offset, so --zone is not applied to it");
+        notes.extend((is_given && first.is_some_and(|first| !first.is_local)).then_some(unused));
         Ok(Self { times, zone, basis, first })
     }
 
     /// Which zone is taken, and why.
     pub fn account(&self, holds: Holds) -> String {
+        let option = holds.option("zone");
         match &self.basis {
             _ if !self.is_local() => "UTC, since the times count from 1970 or have an offset".to_owned(),
             Basis::Said(why) => format!("{}, {why}", zone::name_of(&self.zone)),
             Basis::Rows(_, title) => format!("each row's own, as column {title} says"),
-            Basis::Assumed => {
-                format!("UTC, since none is named: see {}. The file's own zone isn't known", holds.option("zone"))
-            }
+            Basis::Assumed => format!("UTC, since none is named: see {option}. The file's own zone isn't known"),
         }
     }
 
@@ -123,23 +119,15 @@ fn learn(sample: &[(Option<&str>, &str)], Evidence { vendor, holds, .. }: &Evide
 }
 
 /// An error if the times are most likely misread, and a note if they may be.
-fn doubts(
-    name: &str,
-    sample: &[(Option<&str>, &str)],
-    times: Times,
-    evidence: &Evidence,
-    found: &Columns,
-) -> Result<Option<String>> {
+fn doubts(name: &str, times: Times, evidence: &Evidence, found: &Columns) -> Result<Option<String>> {
+    let sample = evidence.sample.times(found[Role::Date], found[Role::Time]);
     let (columns, unit) = (evidence.holds.option("columns"), evidence.holds.option("time-unit"));
     let undated = || sample.iter().filter(|(date, _)| date.is_none()).map(|&(_, time)| time);
     let doubtful: Vec<_> = undated().filter_map(|time| Some((time, times.doubtful_digits(time)?))).collect();
     if 2 * doubtful.len() > sample.len() {
         let (first, digits) = doubtful[0];
-        let is_time = |text: &str| {
-            Clock::new(Times::default())
-                .time(None, text.as_bytes())
-                .is_ok_and(|it| it.is_local || it.time > EARLIEST_GUESS)
-        };
+        let stamp = |text: &str| Clock::new(Times::default()).time(None, text.as_bytes());
+        let is_time = |text| stamp(text).is_ok_and(|it| it.is_local || it.time > EARLIEST_GUESS);
         let has_times = |&column: &usize| !found.has(column) && evidence.sample.values(Some(column)).all(is_time);
         let (other, own) = ((0..evidence.sample.header.len()).find(has_times), found[Role::Time].unwrap_or(0) + 1);
         let advice = match (other, date::parse(first, None).is_ok()) {
@@ -153,9 +141,9 @@ fn doubts(
             ),
         };
         // Shorter numbers are no clock or date, but may well count the rows of a made-up file.
-        let first = shown(first.as_bytes());
+        let (first, is_short) = (shown(first.as_bytes()), digits < 5);
         ensure!(
-            digits < 5 && other.is_none(),
+            is_short && other.is_none(),
             "{name}: as a count since 1970, the time {first} is before 1978: {advice}"
         );
         return Ok(Some(format!("{name} has times so small that they fall in 1970: see {unit} and --date")));

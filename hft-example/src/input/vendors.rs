@@ -131,7 +131,8 @@ static VENDORS: [Vendor; 12] = [
 
 /// `shape` is that of the first row, if the header isn't the file's own.
 pub fn of(header: &[String], shape: Option<&str>) -> &'static Vendor {
-    let has = |sign: &str| header.iter().any(|name| name.replace(' ', "_").eq_ignore_ascii_case(sign));
+    let bare = |name: &str| name.replace([' ', '_'], "").to_ascii_lowercase();
+    let has = |sign: &str| header.iter().any(|name| bare(name) == bare(sign));
     let fits = |vendor: &&Vendor| {
         vendor.signs.split_whitespace().any(|signs| signs.split('+').all(has))
             || vendor.shapes.iter().any(|&(known, _)| Some(known) == shape)

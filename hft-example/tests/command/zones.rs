@@ -117,3 +117,12 @@ fn each_exchanges_nights_fall_on_the_calendars_day() {
         );
     }
 }
+
+#[test]
+fn a_trading_day_is_read_as_a_date_however_the_header_is_spaced() {
+    let file =
+        |day| format!("Trading Day,Update Time,Action Day,Update Millisec,Bid,Ask\n{day},21:30:00,20240205,0,1,2\n");
+    let run = |day| crate::support::run("run - --window 1 --symbol X", file(day));
+    assert_eq!(run("2024-02-05").rows()[0][2], "2024-02-02T13:30:00Z");
+    run("soon").fails_with("Trading Day");
+}

@@ -48,7 +48,7 @@ fn a_map_returns_only_after_its_helpers_have_left() {
     explore(2, || {
         let results = [(); 3].map(|()| Unshared::<bool>::default());
         let work = |worker: usize| results[worker].with(|has_worked| *has_worked = true);
-        team::share(&Pool::new(), (3, Urgency::Required), needs(2), &work, &|_| String::new());
+        team::share(&Pool::new(), (3, Urgency::Required), needs(2), (|| work(0), &work), &|_| String::new());
         assert!(results.each_ref().map(|result| result.with(|has_worked| *has_worked))[0]);
     });
 }
