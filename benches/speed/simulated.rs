@@ -4,6 +4,7 @@ use crate::race::{Race, median, timed};
 use crate::table::{Target, row};
 use crate::work::{CORES, Work, fold};
 use criterion::Criterion;
+use hft_example::feed::{BLOCK_BYTES, block_bytes};
 use repara::Options;
 use simulation::{Costs, Header, Keys, Loop, Stage, Workers};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -44,7 +45,9 @@ const SHAPES: [(&str, Kind, Times); 8] = [
     ("forecasts from CSV, hash", Kind::Blocks, [12e3, 175e3, 2600.0, 17e3, 150.0]),
 ];
 
-fn model(kind: Kind, [reading, first, farm, window, sink]: Times) -> Loop {
+fn model(kind: Kind, times: Times, cores: usize) -> Loop {
+    let growth = if kind == Kind::Blocks { block_bytes(cores) / BLOCK_BYTES } else { 1 };
+    let [reading, first, farm, window, sink] = times.map(|time| growth as f64 * time);
     let parse = Stage::new(Workers::Any, first + window);
     let [nothing, first, sink] = [0.0, first, sink].map(|work| Stage::new(Workers::One, work));
     let keyed = Stage { passes_one_in: SLIDE, work_if_passed: window, ..Stage::new(Workers::ByKey(SYMBOLS), farm) };
@@ -62,7 +65,7 @@ fn model(kind: Kind, [reading, first, farm, window, sink]: Times) -> Loop {
     let (inner, bytes) = match kind {
         Kind::Words => (Some((0, WORDS_IN_A_LINE)), 64),
         // A group's ticks go with it.
-        Kind::Blocks => (Some((2, GROUPS)), 1280),
+        Kind::Blocks => (Some((2, GROUPS)), 1280 * growth),
         _ => (None, 64),
     };
     Loop { header, reading, inner, stages, bytes }
@@ -191,27 +194,29 @@ pub fn many_cores(criterion: &mut Criterion) {
 
     for (name, kind, times) in SHAPES {
         let (works, mut race) = (times.map(Work::of_nanoseconds), Race::new(&format!("simulated, {name}")));
-        let lines = &lines[..(5e7 / model(kind, times).plain()) as usize];
+        let lines = &lines[..(5e7 / model(kind, times, CORES).plain()) as usize];
         for (contender, is_sequential) in [("sequential", true), ("repara", false)] {
             let options = Options::new().sequential(is_sequential);
             race.enter(contender, move || timed(|| run(kind, works, lines, &options)).1 / lines.len() as f64);
         }
         let results = race.run(criterion);
         // The processor overlaps neighbouring items, so short ones take less than their work alone.
-        let scale = results.nanoseconds("sequential") / model(kind, times).plain();
-        let twin = model(kind, times.map(|time| scale * time));
+        let scale = results.nanoseconds("sequential") / model(kind, times, CORES).plain();
+        let twin = model(kind, times.map(|time| scale * time), CORES);
         let real = results.speed("repara", "sequential");
         let error = 100.0 * (twin.speed_up(lines.len() as u64, CORES, &costs) / real - 1.0).abs();
         let measure = format!("error on 2 cores, % (really {real:.2})");
         row(&format!("simulated, {name}"), &measure, error, Target::AtMost(15.0));
-        report(name, &model(kind, times), &costs);
+        report(name, |cores| model(kind, times, cores), &costs);
     }
     let stages = vec![Stage::new(Workers::One, 65.0); 6];
-    report("six kernels", &Loop { header: Header::Opaque, reading: 0.0, inner: None, stages, bytes: 64 }, &costs);
+    let kernels = Loop { header: Header::Opaque, reading: 0.0, inner: None, stages, bytes: 64 };
+    report("six kernels", |_| kernels.clone(), &costs);
 }
 
-fn report(name: &str, model: &Loop, costs: &Costs) {
+fn report(name: &str, model: impl Fn(usize) -> Loop, costs: &Costs) {
     for cores in [8, 32] {
+        let model = model(cores);
         let bound = model.bound(cores, costs);
         // About 60 ms of virtual time, so that the first small batches count for little.
         let speed_up = model.speed_up((6e7 * bound / model.plain()) as u64, cores, costs);

@@ -6,10 +6,20 @@ use anyhow::{Result, ensure};
 use repara::Options;
 use std::collections::VecDeque;
 use std::sync::LazyLock;
+use std::thread::available_parallelism;
 use std::time::{Duration, Instant};
 
 /// About as many as a block of a file has.
 pub const BLOCK_TICKS: usize = 2048;
+/// Of a file's text: what its layout is learnt from, and the least that is parsed at a time.
+pub const BLOCK_BYTES: usize = 1 << 16;
+
+pub static FILE_BLOCK: LazyLock<usize> = LazyLock::new(|| block_bytes(available_parallelism().map_or(1, usize::from)));
+
+/// Every group of a block costs a turn of the scheduler, which all the cores share. So blocks grow with the cores.
+pub fn block_bytes(cores: usize) -> usize {
+    BLOCK_BYTES * (cores / 4).clamp(1, 8)
+}
 
 pub trait Feed: Send {
     type Block: Block;

@@ -131,7 +131,7 @@ impl Start {
             Holds::Trades => ("price and size", "time,price,size,_"),
         };
         loop {
-            let has_more = text.read_more()?;
+            let has_more = text.read_more(crate::feed::BLOCK_BYTES)?;
             let (sample, terminator) = (text.pending(), terminator_of(text.pending()));
             formats::refuse_text(&text.name, sample)?;
             let dialects = DELIMITERS.map(|delimiter| Dialect { delimiter, terminator });

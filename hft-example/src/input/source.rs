@@ -100,7 +100,7 @@ impl File {
             Some(text) => text,
             None => {
                 let mut text = Box::new(Text::new(bytes::open(&self.path, self.shows_progress, stop)?));
-                while text.pending().len() < self.start && text.read_more()? {}
+                while text.pending().len() < self.start && text.read_more(crate::feed::BLOCK_BYTES)? {}
                 text.take(self.start.min(text.pending().len()), layout.dialect);
                 text
             }

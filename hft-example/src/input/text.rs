@@ -1,11 +1,10 @@
 //! Cuts text into blocks of whole rows. A row never waits for a later one.
 
-use super::bytes::Bytes;
-use super::rows::Dialect;
+use super::{bytes::Bytes, rows::Dialect};
+use crate::feed::{BLOCK_BYTES, FILE_BLOCK};
 use anyhow::{Context, Result, ensure};
 use std::io::{self, BufRead, BufReader, Read};
 
-const BLOCK: usize = 1 << 16;
 pub const LONGEST_ROW: usize = 1 << 20;
 
 pub struct Lines {
@@ -28,7 +27,7 @@ pub struct Text {
 impl Text {
     pub fn new(Bytes { reader, name, is_live }: Bytes) -> Self {
         let pending = Lines { text: Vec::new(), first: 1 };
-        Self { reader: BufReader::with_capacity(BLOCK, reader), name, is_live, pending, position: 0, end: None }
+        Self { reader: BufReader::with_capacity(BLOCK_BYTES, reader), name, is_live, pending, position: 0, end: None }
     }
 
     /// How many bytes have been handed out.
@@ -45,7 +44,7 @@ impl Text {
     }
 
     /// Reads a block of a file, or whatever comes next down a pipe. Says whether that changed anything.
-    pub fn read_more(&mut self) -> Result<bool> {
+    pub fn read_more(&mut self, block: usize) -> Result<bool> {
         if let Some(end) = &mut self.end {
             return std::mem::replace(end, Ok(()))
                 .map(|()| false)
@@ -57,8 +56,8 @@ impl Text {
             reader.fill_buf().map(|bytes| text.extend(bytes)).map(|()| reader.consume(text.len() - start))
         } else {
             // A file needs no copy through the buffer.
-            text.reserve(BLOCK);
-            reader.get_mut().take(BLOCK as u64).read_to_end(text).map(drop)
+            text.reserve(block);
+            reader.get_mut().take(block as u64).read_to_end(text).map(drop)
         };
         if read.is_ok() && text.len() == start {
             // The last row needn't end its line, and both kinds of line end are trimmed.
@@ -89,7 +88,7 @@ impl Text {
                 "{}: the row is longer than 1 MiB; is a quote left open?",
                 place(self)
             );
-            if !self.read_more()? {
+            if !self.read_more(*FILE_BLOCK)? {
                 ensure!(self.pending().trim_ascii().is_empty(), "{}: a quote is opened and never closed", place(self));
                 return Ok(None);
             }
