@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::rc::Rc;
+use std::time::Instant;
 use timely::communication::allocator::ProcessBuilder;
 use timely::communication::allocator::zero_copy::initialize::initialize_networking_from_sockets;
 use timely::communication::{Allocator, Hooks};
@@ -23,6 +24,8 @@ pub struct Setting {
     pub batch: u64,
     /// The first process runs every other item itself.
     pub shares_work: bool,
+    /// A worker that has no timer spins instead.
+    pub parks: bool,
 }
 
 pub fn serve(listener: &TcpListener) {
@@ -40,13 +43,15 @@ pub fn run(address: &str, setting: Setting, work: Work, items: u64) -> u64 {
     process(0, socket, setting, work, items)
 }
 
-fn process(index: usize, socket: TcpStream, Setting { batch, shares_work }: Setting, work: Work, items: u64) -> u64 {
+fn process(index: usize, socket: TcpStream, setting: Setting, work: Work, items: u64) -> u64 {
+    let Setting { batch, shares_work, parks } = setting;
     socket.set_nodelay(true).unwrap();
     let (hooks, mut sockets) = (Hooks::default(), vec![None, None]);
     sockets[1 - index] = Some(socket);
     let local = ProcessBuilder::new_typed_vector(1, hooks.refill.clone(), None);
     let (mut builders, _threads) = initialize_networking_from_sockets(local, sockets, index, 1, hooks).unwrap();
-    let mut worker = Worker::new(Default::default(), Allocator::Tcp(builders.remove(0).build()), None);
+    let mut worker =
+        Worker::new(Default::default(), Allocator::Tcp(builders.remove(0).build()), parks.then(Instant::now));
 
     let (mut input, probe) = (InputHandle::new(), ProbeHandle::new());
     let batches = Rc::new(RefCell::new(BTreeMap::<u64, Vec<u64>>::new()));

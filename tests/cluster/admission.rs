@@ -1,6 +1,6 @@
 //! Who may talk to a worker.
 
-use crate::hosts::{self, Host, error_of};
+use crate::hosts::{self, Host, SECRET, SILENT, error_of};
 use repara::Options;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -37,12 +37,12 @@ fn said_by(command: &mut Command) -> String {
 
 #[test]
 fn strays_are_turned_away_and_the_worker_lives_on() {
-    let mut hosts = hosts::start(1, sum::<1>);
+    let mut hosts = hosts::start_hasty(1, sum::<1>);
     let greeting = b"repara cluster?\n";
     let strays: [(&[u8], _); 3] = [
         (b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n", "it is not a repara program"),
         (&[&greeting[..], &[0xff; 200]].concat(), "it does not have the same REPARA_SECRET"),
-        (greeting, "it has been silent for 3s"),
+        (greeting, SILENT),
     ];
     for (bytes, expected) in strays {
         let mut stray = TcpStream::connect(&hosts[0].address).unwrap();
@@ -108,7 +108,7 @@ fn both_ends_must_know_the_secret() {
         return eprintln!("the sum is {}", sum::<1>(Options::new()));
     }
     let open = hosts::start(1, sum::<1>);
-    let guarded = Host::of(hosts::worker().env("REPARA_SECRET", "sixteen bytes or more"));
+    let guarded = Host::of(hosts::worker().envs([SECRET]));
     for (host, secret, expected) in [
         (&guarded, "sixteen bytes or more", "the sum is 10"),
         (&guarded, "sixteen other bytes", "it does not have the same REPARA_SECRET"),
@@ -128,19 +128,21 @@ fn a_false_worker_is_sent_nothing() {
     let options = Options::new().cluster([listener.local_addr().unwrap().to_string()]);
     let impostor = thread::spawn(move || {
         let (mut socket, mut heard) = (listener.accept().unwrap().0, Vec::new());
-        socket.write_all(&[&b"repara cluster!\n"[..], &[0; 32 + 1 + 32]].concat()).unwrap();
+        socket.write_all(&[&b"repara cluster!\n"[..], &[0; 88]].concat()).unwrap();
         socket.read_to_end(&mut heard).unwrap()
     });
     assert!(error_of(|| sum::<1>(options)).ends_with("it does not have the same REPARA_SECRET"));
-    assert_eq!(impostor.join().unwrap(), 16 + 32 + 32 + 32, "a greeting, a nonce, a proof and a build");
+    assert_eq!(impostor.join().unwrap(), 16 + 88, "a greeting and one Noise message");
 }
 
 #[test]
-fn bad_addresses_are_refused() {
+fn bad_addresses_and_limits_are_refused() {
     let hosts = hosts::start(1, sum::<1>);
     assert!(error_of(|| sum::<1>(Options::new().cluster(["no port"]))).ends_with("host no port: expected HOST:PORT"));
     let said = said_by(hosts::worker().env("REPARA_LISTEN", &hosts[0].address));
     assert!(said.contains(&format!("cannot listen on {} (REPARA_LISTEN)", hosts[0].address)), "{said}");
+    let said = said_by(hosts::worker().env("REPARA_TIMEOUT", "3s"));
+    assert!(said.contains("REPARA_TIMEOUT must be from 0.01 to 86400 seconds, not \"3s\""), "{said}");
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! A lost peer is an error that names it, and the output so far is a correct prefix.
 
-use crate::hosts::{self, Host, error_of, signal};
+use crate::cable;
+use crate::hosts::{self, HASTE, Host, SILENT, error_of, signal};
 use crate::support::{Gate, watched};
 use repara::Options;
-use std::io::{Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
@@ -24,7 +24,7 @@ fn squares(options: Options, seen: &mut Vec<u64>, strike: &(dyn Fn() + Sync)) {
 }
 
 fn start(count: usize) -> Vec<Host> {
-    hosts::start(count, |options| squares(options, &mut Vec::new(), &|| {}))
+    hosts::start_hasty(count, |options| squares(options, &mut Vec::new(), &|| {}))
 }
 
 fn assert_fails_after_a_prefix(options: Options, expected: String, strike: impl Fn() + Send + Sync + 'static) {
@@ -50,41 +50,18 @@ fn a_killed_worker() {
 #[test]
 fn a_frozen_worker() {
     let hosts = start(2);
-    let (victim, expected) = (hosts[0].process.id(), format!("host {}: it has been silent for 3s", hosts[0].address));
+    let (victim, expected) = (hosts[0].process.id(), format!("host {}: {SILENT}", hosts[0].address));
     assert_fails_after_a_prefix(hosts::of(&hosts), expected, move || signal(victim, "STOP"));
-}
-
-/// Forwards one connection. Once it is cut, it swallows all that comes, even the end.
-fn cable(to: String, is_cut: Arc<AtomicBool>) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    let carry = |mut from: &TcpStream, mut to: &TcpStream, is_cut: &AtomicBool| {
-        let mut buffer = [0; 1 << 16];
-        while let Ok(length @ 1..) = from.read(&mut buffer) {
-            let _ = is_cut.load(SeqCst) || to.write_all(&buffer[..length]).is_ok();
-        }
-        let _ = is_cut.load(SeqCst) || to.shutdown(Shutdown::Write).is_ok();
-    };
-    thread::spawn(move || {
-        let (near, far) = (listener.accept().unwrap().0, TcpStream::connect(to).unwrap());
-        near.set_nodelay(true).and(far.set_nodelay(true)).unwrap();
-        thread::scope(|scope| {
-            scope.spawn(|| carry(&near, &far, &is_cut));
-            carry(&far, &near, &is_cut);
-        });
-    });
-    address
 }
 
 #[test]
 fn a_cut_link() {
     let (mut hosts, is_cut) = (start(2), Arc::new(AtomicBool::new(false)));
-    let address = cable(hosts[1].address.clone(), is_cut.clone());
+    let own = is_cut.clone();
+    let address = cable::to(&hosts[1].address, move |_, _, _| !own.load(SeqCst));
     let options = Options::new().cluster([&hosts[0].address, &address]);
-    assert_fails_after_a_prefix(options, format!("host {address}: it has been silent for 3s"), move || {
-        is_cut.store(true, SeqCst)
-    });
-    assert_eq!(hosts[1].says("has ended early: "), "it has been silent for 3s");
+    assert_fails_after_a_prefix(options, format!("host {address}: {SILENT}"), move || is_cut.store(true, SeqCst));
+    assert_eq!(hosts[1].says("has ended early: "), SILENT);
 }
 
 #[test]
@@ -116,7 +93,7 @@ fn a_loss_releases_a_blocked_source_and_waits_for_no_other_hosts_kernel() {
 fn slow_stages_are_not_taken_for_dead_peers() {
     /// The limit of silence is a time, so only time can pass it.
     fn dawdle() {
-        thread::sleep(Duration::from_secs(4));
+        thread::sleep(Duration::from_millis(900));
     }
     #[repara::pipeline]
     fn run(options: Options) -> Vec<u64> {
@@ -134,13 +111,16 @@ fn slow_stages_are_not_taken_for_dead_peers() {
         }
         seen
     }
-    let hosts = hosts::start(2, run);
+    let hosts = hosts::start_hasty(2, run);
     let options = hosts::of(&hosts).capacity(2);
     assert_eq!(watched(|| run(options)), Vec::from_iter(0..200));
 }
 
 #[test]
 fn a_peer_that_never_comes_up_times_out() {
+    if !hosts::is_rerun_with((HASTE.0, "0.06")) {
+        return;
+    }
     // A port that is held, and on which nobody listens.
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let holder = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
@@ -148,7 +128,7 @@ fn a_peer_that_never_comes_up_times_out() {
     let options = Options::new().cluster([&address]);
     let error = watched(|| error_of(|| squares(options, &mut Vec::new(), &|| {})));
     assert!(
-        error.contains("cannot start") && error.contains(&format!("host {address}: no worker came up within 10s")),
+        error.contains("cannot start") && error.contains(&format!("host {address}: no worker came up within 200ms")),
         "{error}"
     );
 }
@@ -159,7 +139,7 @@ fn workers_notice_a_first_process_that_is_killed_or_frozen_and_live_on() {
         return squares(Options::new(), &mut Vec::new(), &|| signal(std::process::id(), &how));
     }
     let mut hosts = start(1);
-    for (how, expected) in [("KILL", "it closed the connection"), ("STOP", "it has been silent for 3s")] {
+    for (how, expected) in [("KILL", "it closed the connection"), ("STOP", SILENT)] {
         let mut first = hosts::this_test(&env::current_exe().unwrap());
         let mut first = first.envs([("SIGNAL", how), ("REPARA_CLUSTER", &hosts[0].address)]).spawn().unwrap();
         let cause = hosts[0].says("has ended early: ");

@@ -28,6 +28,11 @@ macro_rules! same_on_a_cluster {
     };
 }
 
+/// The time limit of a test that must wait for it, and what is said when it has passed.
+pub const HASTE: (&str, &str) = ("REPARA_TIMEOUT", "0.75");
+pub const SILENT: &str = "it has been silent for 750ms";
+pub const SECRET: (&str, &str) = ("REPARA_SECRET", "sixteen bytes or more");
+
 pub struct Host {
     pub address: String,
     pub process: Child,
@@ -58,6 +63,19 @@ pub fn start<R>(count: usize, reach_loop: impl FnOnce(Options) -> R) -> Vec<Host
         panic!("a worker got past its loop");
     }
     (0..count).map(|_| Host::of(&mut worker())).collect()
+}
+
+/// A link has the lower of its two ends' time limits.
+pub fn start_hasty<R>(count: usize, reach_loop: impl FnOnce(Options) -> R) -> Vec<Host> {
+    start(0, reach_loop);
+    (0..count).map(|_| Host::of(worker().envs([HASTE]))).collect()
+}
+
+/// Runs the current test again with this variable set, and returns whether this is that run.
+pub fn is_rerun_with((name, value): (&str, &str)) -> bool {
+    let is_rerun = env::var_os(name).is_some();
+    assert!(is_rerun || this_test(&env::current_exe().unwrap()).env(name, value).status().unwrap().success());
+    is_rerun
 }
 
 pub fn of(hosts: &[Host]) -> Options {

@@ -7,9 +7,11 @@ mod hosts;
 mod support;
 
 mod admission;
+mod cable;
 mod exits;
 mod faults;
 mod flight;
 mod routing;
+mod secrecy;
 mod values;
 mod variables;

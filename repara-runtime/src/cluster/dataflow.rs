@@ -1,157 +1,110 @@
-//! All that touches timely: one dataflow of two processes for each link, which takes each one's messages to the other.
+//! The dataflow that the first process has with each host.
 //!
-//! Operators must be `'static`, so they only move messages between queues. Whoever steps the dataflow may then borrow.
+//! ```text
+//! input ── exchange by worker ──▶ farm ── exchange to the proxy ──▶ collector
+//! ```
 //!
-//! Timely's network threads panic when a socket fails. So they never see a failure: the link keeps its cause, and they
-//! are shown an orderly end of the stream.
+//! All of timely's workers build it. The first process's proxy feeds the input and has the collector. A host's first
+//! thread is its *courier*, which counts as worker 0, and the others run the farm's statement.
 
-use super::link::Link;
-use super::wire::{Message, Result};
-use crate::sys::unwind::catch;
+use super::turn::Turn;
+use super::wire::Result;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 use std::cell::RefCell;
-use std::io::{self, Cursor, Read, Write};
-use std::net::Shutdown;
+use std::collections::VecDeque;
 use std::rc::Rc;
-use std::sync::Arc;
-use timely::communication::allocator::ProcessBuilder;
-use timely::communication::allocator::zero_copy::initialize::initialize_networking_from_sockets;
-use timely::communication::allocator::zero_copy::stream::Stream;
-use timely::communication::{Allocator, Hooks};
 use timely::container::CapacityContainerBuilder;
 use timely::dataflow::channels::pact::Exchange;
-use timely::dataflow::operators::Operator;
-use timely::dataflow::operators::generic::source;
+use timely::dataflow::operators::core::unordered_input::{UnorderedHandle, UnorderedInput};
+use timely::dataflow::operators::{ActivateCapability, Capability, Operator};
 use timely::scheduling::Activator;
 use timely::worker::Worker;
 
-/// What timely writes last, in a write of its own: a header with nothing after it.
-const LAST_HEADER: [u8; 48] = [0; 48];
+pub(crate) const COURIER: usize = 0;
 
-#[derive(Clone, Copy)]
-pub(crate) enum Side {
-    First,
-    Host,
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// Each is its item's number, and a value.
+    Jobs(ByteBuf),
+    /// For the courier: the loop was left at this item.
+    Cutoff(u64),
 }
 
-type Queue = Rc<RefCell<Vec<Message>>>;
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Reply {
+    /// In the order of a worker's jobs. The courier's may cross the worker's own, so they are numbered.
+    Results { serial: u64, count: usize, results: ByteBuf },
+    /// The nanoseconds for each job of a batch.
+    Cost(f64),
+    /// What the worker ended with.
+    Part(Result<ByteBuf>),
+}
+
+/// What one of timely's workers has in the farm's operator.
+pub(crate) struct Farm<'a> {
+    pub requests: &'a mut VecDeque<(Capability<Turn>, Request)>,
+    /// No more will come.
+    pub is_closed: bool,
+    /// Takes the worker that the reply is about.
+    pub reply: &'a mut dyn FnMut(&Capability<Turn>, usize, Reply),
+}
+
+#[derive(Default)]
+pub(crate) struct Collected {
+    pub replies: Vec<(usize, Reply)>,
+    /// For each worker, the first of its batches that isn't finished.
+    pub frontier: Vec<Turn>,
+}
 
 pub(crate) struct Dataflow {
-    leaving: Queue,
-    departure: Activator,
-    arrived: Queue,
-    worker: Worker,
+    input: UnorderedHandle<Turn, CapacityContainerBuilder<Vec<(usize, Request)>>>,
+    pub farm: Activator,
+    pub collected: Rc<RefCell<Collected>>,
 }
 
 impl Dataflow {
-    /// Runs `job`, and then waits for the peer's end or the link's. `on_news` is called, on another thread, when
-    /// messages have come or the link has ended.
-    pub fn over<T>(
-        link: &Arc<Link>,
-        side: Side,
-        on_news: impl Fn() + Send + Sync + 'static,
-        job: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Result<T> {
-        let (index, hooks) = (side as usize, Hooks::default());
-        let mut sockets = vec![None, None];
-        sockets[1 - index] = Some(Frames::new(link.clone(), Arc::new(on_news)));
-        let local = ProcessBuilder::new_typed_vector(1, hooks.refill.clone(), None);
-        let (mut builders, threads) = initialize_networking_from_sockets(local, sockets, index, 1, hooks)
-            .map_err(|error| format!("a thread could not be spawned: {error}"))?;
-        let outcome = catch(|| job(&mut Self::new(Allocator::Tcp(builders.remove(0).build()), 1 - index)));
-        let outcome = outcome.unwrap_or_else(|payload| {
-            let cause = super::session::describe_panic(&payload);
-            link.sever(cause.clone());
-            Err(cause)
-        });
-        let _ = catch(|| drop(threads));
-        outcome
-    }
-
-    fn new(allocator: Allocator, peer: usize) -> Self {
-        let mut worker = Worker::new(timely::WorkerConfig::default(), allocator, None);
-        let (leaving, arrived) = (Queue::default(), Queue::default());
-        let (from, to, mut departure) = (leaving.clone(), arrived.clone(), None);
-        worker.dataflow::<u64, _, _>(|scope| {
-            let messages =
-                source::<_, CapacityContainerBuilder<Vec<Message>>, _, _>(scope, "Leave", |capability, info| {
-                    departure = Some(scope.activator_for(info.address));
-                    move |output| output.session(&capability).give_iterator(from.borrow_mut().drain(..))
-                });
-            messages.sink(Exchange::new(move |_: &Message| peer as u64), "Arrive", move |(input, _)| {
-                input.for_each(|_, messages| to.borrow_mut().append(messages));
+    /// The input stays open as long as the capability that this returns, or one made from it. The operator is made from
+    /// its own capability, and is scheduled again while it has requests left.
+    pub fn build<O: FnMut(Farm) + 'static>(
+        worker: &mut Worker,
+        operator: impl FnOnce(Capability<Turn>) -> O,
+    ) -> (Self, ActivateCapability<Turn>) {
+        let (courier, mut farm) = (worker.peers() / 2, None);
+        let collected = Rc::new(RefCell::new(Collected { frontier: vec![Turn::default()], ..Collected::default() }));
+        let (input, capability) = worker.dataflow::<Turn, _, _>(|scope| {
+            let (input, requests) = scope.new_unordered_input();
+            let by_worker = Exchange::new(move |(worker, _): &(usize, Request)| (courier + worker) as u64);
+            let replies = requests.unary_frontier(by_worker, "Farm", |capability, info| {
+                let again = farm.insert(scope.activator_for(info.address)).clone();
+                let (mut operator, mut requests) = (operator(capability), VecDeque::new());
+                move |(input, frontier), output| {
+                    input.for_each(|held, new| {
+                        let turn = || held.delayed(held.stamp().iter().next().expect("it was sent in a turn"), 0);
+                        requests.extend(new.drain(..).map(|(_, request)| (turn(), request)));
+                    });
+                    let reply = &mut |turn: &Capability<_>, worker, reply| output.session(turn).give((worker, reply));
+                    operator(Farm { requests: &mut requests, is_closed: frontier.is_empty(), reply });
+                    if !requests.is_empty() {
+                        again.activate();
+                    }
+                }
             });
+            let collected = collected.clone();
+            replies.sink(Exchange::new(|_: &(usize, Reply)| 0), "Collector", move |(input, frontier)| {
+                let mut collected = collected.borrow_mut();
+                input.for_each(|_, replies| collected.replies.append(replies));
+                collected.frontier = frontier.frontier().to_vec();
+            });
+            input
         });
-        Self { leaving, departure: departure.expect("the source was built"), arrived, worker }
+        (Self { input, farm: farm.expect("the operator was built"), collected }, capability)
     }
 
-    pub fn send(&mut self, message: Message) {
-        self.leaving.borrow_mut().push(message);
-    }
-
-    /// Sends what is waiting, and returns what has come.
-    pub fn step(&mut self) -> Vec<Message> {
-        if !self.leaving.borrow().is_empty() {
-            self.departure.activate();
-        }
-        self.worker.step();
-        self.arrived.take()
-    }
-}
-
-/// A link as timely's socket. Timely writes whole messages, so a stream that ends between frames ends between messages.
-#[derive(Clone)]
-struct Frames {
-    link: Arc<Link>,
-    on_news: Arc<dyn Fn() + Send + Sync>,
-    frame: Cursor<Vec<u8>>,
-    is_last: bool,
-}
-
-impl Frames {
-    fn new(link: Arc<Link>, on_news: Arc<dyn Fn() + Send + Sync>) -> Self {
-        Self { link, on_news, frame: Cursor::default(), is_last: false }
-    }
-}
-
-impl Read for Frames {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.frame.position() == self.frame.get_ref().len() as u64 && !self.is_last {
-            // Timely has queued the last frame's messages by now.
-            (self.on_news)();
-            self.frame.set_position(0);
-            let frame = self.frame.get_mut();
-            self.is_last = self.link.receive(frame).is_err() || *frame == LAST_HEADER;
-            if self.is_last {
-                *frame = LAST_HEADER.to_vec();
-                self.link.note_closed();
-                (self.on_news)();
-            }
-        }
-        self.frame.read(buffer)
-    }
-}
-
-impl Write for Frames {
-    fn write(&mut self, messages: &[u8]) -> io::Result<usize> {
-        self.link.send(messages);
-        Ok(messages.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl Stream for Frames {
-    fn try_clone(&self) -> io::Result<Self> {
-        Ok(self.clone())
-    }
-
-    fn set_nonblocking(&self, _: bool) -> io::Result<()> {
-        Ok(())
-    }
-
-    fn shutdown(&self, _: Shutdown) -> io::Result<()> {
-        Ok(())
+    /// As the next batch of the capability's worker.
+    pub fn send(&mut self, capability: &mut ActivateCapability<Turn>, request: Request) {
+        let Turn { worker, batch } = *capability.time();
+        self.input.activate().session(capability).give((worker, request));
+        capability.downgrade(&Turn { worker, batch: batch + 1 });
     }
 }

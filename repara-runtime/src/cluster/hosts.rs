@@ -1,18 +1,18 @@
 //! The first process finds its hosts, and shares a farm's workers out among them.
 
-use super::handshake::{Credentials, Greeted};
+use super::handshake::Credentials;
 use super::link::Connection;
 use super::wire::{self, Opening, Result};
 use crate::setup::Options;
+use std::cell::Cell;
 use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
 const CLUSTER: &str = "REPARA_CLUSTER";
+pub(super) const LISTEN: &str = "REPARA_LISTEN";
 const MOST_HOSTS: usize = 1024;
-/// Workers may be started after the first process.
-const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_millis(50);
 
 pub(crate) struct Host {
@@ -23,16 +23,20 @@ pub(crate) struct Host {
     pub workers: usize,
 }
 
+thread_local!(pub(super) static IS_WORKER: Cell<bool> = const { Cell::new(false) });
+
+pub(super) fn address_to_listen_on() -> Option<String> {
+    env::var_os(LISTEN).filter(|address| !address.is_empty()).map(|address| address.to_string_lossy().into_owned())
+}
+
+/// A worker calls no other host.
 pub(crate) fn addresses(options: &Options) -> Vec<String> {
-    options.cluster.clone().unwrap_or_else(|| {
-        let list = env::var_os(CLUSTER).unwrap_or_default();
-        list.to_string_lossy()
-            .split(',')
-            .map(str::trim)
-            .filter(|address| !address.is_empty())
-            .map(str::to_owned)
-            .collect()
-    })
+    let listed = || {
+        let list = env::var_os(CLUSTER).unwrap_or_default().to_string_lossy().into_owned();
+        list.split(',').map(str::trim).filter(|address| !address.is_empty()).map(str::to_owned).collect()
+    };
+    let is_worker = IS_WORKER.get() || address_to_listen_on().is_some();
+    if is_worker { Vec::new() } else { options.cluster.clone().unwrap_or_else(listed) }
 }
 
 /// With 0 `workers`, each host has one for each of its cores. A host that gets none is left out.
@@ -40,10 +44,10 @@ pub(crate) fn connect(addresses: &[String], workers: usize) -> Result<Vec<Host>>
     if addresses.len() > MOST_HOSTS {
         return Err(format!("a cluster may have {MOST_HOSTS} hosts, not {}", addresses.len()));
     }
-    let (credentials, deadline) = (Credentials::of_this_process()?, Instant::now() + PATIENCE);
+    let (credentials, start) = (Credentials::of_this_process()?, Instant::now());
     let mut hosts = Vec::new();
     for address in addresses {
-        hosts.push(Host::reach(address, &credentials, deadline).map_err(|cause| blame(address, &cause))?);
+        hosts.push(Host::reach(address, &credentials, start).map_err(|cause| blame(address, &cause))?);
     }
     if workers > 0 {
         let cores: Vec<usize> = hosts.iter().map(|host| host.workers).collect();
@@ -68,17 +72,20 @@ fn share_out(workers: usize, cores: &[usize]) -> Vec<usize> {
 }
 
 impl Host {
-    fn reach(address: &str, credentials: &Credentials, deadline: Instant) -> Result<Self> {
+    fn reach(address: &str, credentials: &Credentials, start: Instant) -> Result<Self> {
+        // Workers may be started after the first process.
+        let patience = credentials.limit * 10 / 3;
+        let deadline = start + patience;
         let socket = loop {
             match dial(address, credentials, deadline)? {
                 Ok(socket) => break socket,
                 Err(_) if Instant::now() + RETRY < deadline => thread::sleep(RETRY),
-                Err(cause) => return Err(format!("no worker came up within {PATIENCE:?}: {cause}")),
+                Err(cause) => return Err(format!("no worker came up within {patience:?}: {cause}")),
             }
         };
-        let Greeted { cores, round_trip } = credentials.greet_worker(&socket)?;
-        let connection = Connection::over(socket).map_err(|error| error.to_string())?;
-        Ok(Self { address: address.to_owned(), connection, round_trip, workers: cores })
+        let asked = Instant::now();
+        let (connection, workers) = credentials.greet_worker(socket)?;
+        Ok(Self { address: address.to_owned(), connection, round_trip: asked.elapsed(), workers })
     }
 
     pub fn open(&self, opening: &Opening) -> Result<()> {

@@ -1,124 +1,143 @@
 //! One connection between the first process and a host. It carries frames, and knows whether the peer is alive.
 //!
+//! A frame is its length and then its bytes, in pieces. With a secret, each of those is a Noise message.
+//!
 //! An empty frame is a heartbeat. A thread sends those and does nothing else, so a slow kernel or a slow sink is never
 //! taken for a dead peer. They share the socket with the items, so they vouch for the very path that the items take.
 
 use super::wire::Result;
 use crate::sys::sync::Lock;
-use crossbeam_channel::{RecvTimeoutError, Sender};
+use snow::StatelessTransportState as Cipher;
 use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::ops::Deref;
-use std::sync::{Arc, OnceLock};
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
+use std::thread;
+use std::time::{Duration, Instant};
 
-const HEARTBEAT: Duration = Duration::from_millis(500);
-const SILENCE: Duration = Duration::from_secs(3);
-const BUFFER: usize = 1 << 17;
+pub(crate) const HUNG_UP: &str = "it closed the connection";
+/// In one time limit.
+const HEARTBEATS: u32 = 6;
+pub(crate) const TAG: usize = 16;
+/// The most that a Noise message holds.
+const PIECE: usize = u16::MAX as usize - TAG;
 
-pub(crate) fn describe(error: &io::Error) -> String {
+pub(crate) fn describe(error: &io::Error, limit: Duration) -> String {
     match error.kind() {
-        ErrorKind::WouldBlock | ErrorKind::TimedOut => format!("it has been silent for {SILENCE:?}"),
+        ErrorKind::WouldBlock | ErrorKind::TimedOut => format!("it has been silent for {limit:?}"),
         ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe => HUNG_UP.to_owned(),
         _ => error.to_string(),
     }
 }
 
-const HUNG_UP: &str = "it closed the connection";
+/// Reads until a deadline, so that a peer can't keep it going a byte at a time.
+pub(crate) struct Until(pub TcpStream, pub Instant);
 
-pub(crate) enum End {
-    /// The peer has said all that it had to say.
-    Closed,
-    Broken(String),
+impl Read for Until {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let left = self.1.checked_duration_since(Instant::now()).filter(|left| !left.is_zero());
+        self.0.set_read_timeout(Some(left.ok_or(ErrorKind::TimedOut)?))?;
+        self.0.read(buffer)
+    }
 }
+
+/// One direction: its stream, how many messages it has carried, and room for one.
+type Half<S> = Lock<(S, u64, Vec<u8>)>;
 
 pub(crate) struct Link {
     socket: TcpStream,
-    reader: Lock<BufReader<TcpStream>>,
-    writer: Lock<BufWriter<TcpStream>>,
-    end: OnceLock<End>,
+    limit: Duration,
+    cipher: Option<Cipher>,
+    reader: Half<BufReader<Until>>,
+    writer: Half<BufWriter<TcpStream>>,
+    end: OnceLock<String>,
+    ending: (Mutex<()>, Condvar),
 }
 
 impl Link {
     /// A fault shows at the next `receive`.
     pub fn send(&self, frame: &[u8]) {
-        let mut writer = self.writer.lock();
-        let sent = writer.write_all(&(frame.len() as u64).to_le_bytes()).and_then(|()| writer.write_all(frame));
-        if let Err(error) = sent.and_then(|()| writer.flush()) {
-            self.sever(describe(&error));
-        }
+        let ((writer, nonce, sealed), length) = (&mut *self.writer.lock(), (frame.len() as u64).to_le_bytes());
+        let sent = [&length[..]].into_iter().chain(frame.chunks(PIECE)).try_for_each(|piece| {
+            let Some(cipher) = &self.cipher else { return writer.write_all(piece) };
+            *nonce += 1;
+            let length = cipher.write_message(*nonce, piece, sealed).map_err(io::Error::other)?;
+            writer.write_all(&sealed[..length])
+        });
+        sent.and_then(|()| writer.flush()).unwrap_or_else(|error| self.sever(describe(&error, self.limit)));
     }
 
     /// Replaces `frame` by the next one that isn't a heartbeat.
     pub fn receive(&self, frame: &mut Vec<u8>) -> Result<()> {
-        let mut reader = self.reader.lock();
-        frame.clear();
+        let ((reader, nonce, sealed), mut length) = (&mut *self.reader.lock(), [0; 8]);
+        let mut read = |piece: &mut [u8]| {
+            reader.get_mut().1 = Instant::now() + self.limit;
+            let Some(cipher) = &self.cipher else { return reader.read_exact(piece) };
+            let sealed = &mut sealed[..piece.len() + TAG];
+            reader.read_exact(sealed)?;
+            *nonce += 1;
+            let forged = |_| io::Error::other("a message was changed or replayed on its way");
+            cipher.read_message(*nonce, sealed, piece).map(drop).map_err(forged)
+        };
         let mut read_frame = || {
-            while frame.is_empty() {
-                let mut length = [0; 8];
-                reader.read_exact(&mut length)?;
-                let length = u64::from_le_bytes(length);
-                if reader.by_ref().take(length).read_to_end(frame)? as u64 != length {
-                    return Err(ErrorKind::UnexpectedEof.into());
-                }
+            frame.clear();
+            while length == [0; 8] {
+                read(&mut length)?;
+            }
+            while let (start, left @ 1..) = (frame.len(), u64::from_le_bytes(length) as usize - frame.len()) {
+                frame.resize(start + left.min(PIECE), 0);
+                read(&mut frame[start..])?;
             }
             Ok(())
         };
         read_frame().map_err(|error| {
-            self.sever(describe(&error));
+            self.sever(describe(&error, self.limit));
             self.why_ended()
         })
     }
 
-    /// Releases whoever reads or writes. The first cause is kept.
+    /// Releases whoever reads, writes or waits. The first cause is kept.
     pub fn sever(&self, cause: String) {
-        let _ = self.end.set(End::Broken(cause));
+        let _ = self.end.set(cause);
         let _ = self.socket.shutdown(Shutdown::Both);
-    }
-
-    pub fn note_closed(&self) {
-        let _ = self.end.set(End::Closed);
+        drop(self.ending.0.lock());
+        self.ending.1.notify_all();
     }
 
     pub fn has_ended(&self) -> bool {
         self.end.get().is_some()
     }
 
-    /// For an end that came too soon, even if it was orderly.
-    pub fn why_ended(&self) -> String {
-        self.fault().unwrap_or(HUNG_UP).to_owned()
+    pub fn ends_within(&self, time: Duration) -> bool {
+        drop(self.ending.0.lock().map(|guard| self.ending.1.wait_timeout_while(guard, time, |()| !self.has_ended())));
+        self.has_ended()
     }
 
-    pub fn fault(&self) -> Option<&str> {
-        match self.end.get()? {
-            End::Closed => None,
-            End::Broken(cause) => Some(cause),
-        }
+    pub fn why_ended(&self) -> String {
+        self.end.get().cloned().unwrap_or_default()
     }
 }
 
 /// A link with its heartbeat. Dropping it hangs up.
-pub(crate) struct Connection {
-    link: Arc<Link>,
-    heart: Option<(Sender<()>, JoinHandle<()>)>,
-}
+pub(crate) struct Connection(Arc<Link>);
 
 impl Connection {
-    pub fn over(socket: TcpStream) -> io::Result<Self> {
+    /// The peer is lost once a piece takes longer than `limit`.
+    pub fn over(socket: TcpStream, cipher: Option<Cipher>, limit: Duration) -> io::Result<Self> {
         socket.set_nodelay(true)?;
-        socket.set_read_timeout(Some(SILENCE))?;
-        socket.set_write_timeout(Some(SILENCE))?;
-        let reader = Lock::new(BufReader::with_capacity(BUFFER, socket.try_clone()?));
-        let writer = Lock::new(BufWriter::with_capacity(BUFFER, socket.try_clone()?));
-        let link = Arc::new(Link { socket, reader, writer, end: OnceLock::new() });
-        let ((stop, stopped), own) = (crossbeam_channel::bounded(0), link.clone());
-        let beat = move || {
-            while stopped.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
+        socket.set_write_timeout(Some(limit))?;
+        let (reading, room) = (Until(socket.try_clone()?, Instant::now()), || vec![0; PIECE + TAG]);
+        let reader = Lock::new((BufReader::with_capacity(2 * PIECE, reading), 0, room()));
+        let writer = Lock::new((BufWriter::with_capacity(2 * PIECE, socket.try_clone()?), 0, room()));
+        let (end, ending) = Default::default();
+        let link = Arc::new(Link { socket, limit, cipher, reader, writer, end, ending });
+        let own = link.clone();
+        thread::Builder::new().name("heartbeat".to_owned()).spawn(move || {
+            while !own.ends_within(limit / HEARTBEATS) {
                 own.send(&[]);
             }
-        };
-        Ok(Self { link, heart: Some((stop, thread::Builder::new().name("heartbeat".to_owned()).spawn(beat)?)) })
+        })?;
+        Ok(Self(link))
     }
 }
 
@@ -126,16 +145,12 @@ impl Deref for Connection {
     type Target = Arc<Link>;
 
     fn deref(&self) -> &Arc<Link> {
-        &self.link
+        &self.0
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.link.sever(HUNG_UP.to_owned());
-        if let Some((stop, thread)) = self.heart.take() {
-            drop(stop);
-            let _ = thread.join();
-        }
+        self.sever(HUNG_UP.to_owned());
     }
 }

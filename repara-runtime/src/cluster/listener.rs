@@ -1,30 +1,23 @@
 //! A worker process. A thread that reaches a loop stays there, and offers its farms; the listener hands it the callers.
 
 use super::handshake::Credentials;
-use super::link::Connection;
-use super::session::{self, Offer};
+use super::hosts::{IS_WORKER, LISTEN, address_to_listen_on};
+use super::link::HUNG_UP;
+use super::session::{self, Call, Offer};
 use super::wire::{self, Identity, Opening, Result};
 use crate::sys::cores::{Allowed, MAIN_THREAD_STACK};
 use crate::sys::warn;
-use crossbeam_channel::{Sender, bounded, unbounded};
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::convert::Infallible;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
-use std::{env, io, thread};
+use std::{io, thread};
 
-const LISTEN: &str = "REPARA_LISTEN";
 /// Connections that haven't proved anything yet. More are hung up on.
 const MOST_STRANGERS: usize = 256;
-
-/// A first process that has passed the handshake and named its farm.
-pub(super) struct Call {
-    pub peer: SocketAddr,
-    pub connection: Connection,
-    pub opening: Opening,
-}
 
 /// The farms of one loop, and the way to its thread.
 type Stall = (Vec<Identity>, Sender<Call>);
@@ -32,7 +25,6 @@ type Stall = (Vec<Identity>, Sender<Call>);
 thread_local! {
     /// Where this thread is to offer the first cluster loop that it reaches.
     static MARKET: RefCell<Option<Sender<Stall>>> = const { RefCell::new(None) };
-    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Makes this process a worker for the loops that `loops` reach, for as long as it lives.
@@ -61,9 +53,9 @@ pub fn serve<F: FnOnce() + Send + 'static>(
     let door = Door::new(listener).map_err(io::Error::other)?;
     let mut stalls = Vec::new();
     for (nth, reach_loop) in loops.into_iter().enumerate() {
-        let (market, offered) = bounded(1);
+        let (market, offered) = mpsc::channel();
         thread::Builder::new().name("loop".to_owned()).stack_size(MAIN_THREAD_STACK).spawn(move || {
-            become_worker();
+            IS_WORKER.set(true);
             MARKET.set(Some(market));
             reach_loop();
         })?;
@@ -73,23 +65,10 @@ pub fn serve<F: FnOnce() + Send + 'static>(
     door.admit(stalls)
 }
 
-pub(super) fn become_worker() {
-    IS_WORKER.set(true);
-}
-
-fn address_to_listen_on() -> Option<String> {
-    env::var_os(LISTEN).filter(|address| !address.is_empty()).map(|address| address.to_string_lossy().into_owned())
-}
-
-/// A worker calls no other host.
-pub(crate) fn is_worker() -> bool {
-    IS_WORKER.get() || address_to_listen_on().is_some()
-}
-
 /// Returns only if this thread is to run the loop itself.
 pub(crate) fn serve_if_asked(offers: &[Offer]) -> Result<()> {
     static IS_LISTENING: AtomicBool = AtomicBool::new(false);
-    let (caller, calls) = unbounded();
+    let (caller, calls) = mpsc::channel();
     let stall = (offers.iter().map(|offer| offer.identity.clone()).collect(), caller);
     match (MARKET.take(), address_to_listen_on()) {
         (Some(market), _) => drop(market.send(stall)),
@@ -161,14 +140,15 @@ impl Door {
     }
 
     fn receive(&self, socket: TcpStream, peer: SocketAddr, stalls: &[Stall]) -> Result<()> {
-        let greeted = self.credentials.greet_first_process(&socket, self.cores);
+        let (mut frame, greeted) = (Vec::new(), self.credentials.greet_first_process(socket, self.cores));
+        // Only its first frame shows that it hasn't replayed another's handshake.
+        let called = greeted.map(|connection| (connection.receive(&mut frame), connection));
         self.strangers.fetch_sub(1, Relaxed);
-        greeted?;
-        let (connection, mut frame) = (Connection::over(socket).map_err(|error| error.to_string())?, Vec::new());
-        if connection.receive(&mut frame).is_err() {
+        let connection = match called? {
             // It had no use for this host after all.
-            return Ok(());
-        }
+            (Err(cause), _) if cause == HUNG_UP => return Ok(()),
+            (received, connection) => received.map(|()| connection)?,
+        };
         let opening: Opening = wire::read(&frame)?;
         if let Some((_, stall)) = stalls.iter().find(|(farms, _)| farms.contains(&opening.farm)) {
             return stall.send(Call { peer, connection, opening }).map_err(|error| error.to_string());

@@ -9,7 +9,9 @@ mod handshake;
 mod hosts;
 mod link;
 mod listener;
+mod network;
 mod session;
+mod turn;
 mod wire;
 
 pub use listener::serve;

@@ -1,211 +1,177 @@
-//! One run of one farm on a host: a thread that steps the dataflow, and the workers' threads.
+//! One run of one farm on a host: what its workers and its courier do in the dataflow's operator.
 //!
-//! Waking the network's threads for each result would cost more than many an item. So a worker that has more to do only
-//! leaves its result in its outbox, and the outboxes are emptied every [`TICK`]. No result waits for a later item.
+//! A worker sends a batch's results when it has run them all. Meanwhile the courier empties its outbox every [`TICK`], so
+//! that no result waits for a later item.
 
-use super::dataflow::{Dataflow, Side};
+#![allow(unsafe_code, reason = "timely's operators must be `'static`, and a farm's statement need not be")]
+
+use super::dataflow::{COURIER, Dataflow, Farm, Reply, Request};
+use super::hosts::IS_WORKER;
 use super::link::{Connection, Link};
-use super::listener::{self, Call};
-use super::wire::{self, Identity, Message, Opening, Outcome, Result, Ticket};
+use super::network::{self, Side};
+use super::turn::Turn;
+use super::wire::{self, Identity, Opening, Outcome, Result, guarded};
 use crate::sys::sync::Lock;
-use crate::sys::unwind::{Payload, catch};
 use crate::sys::warn;
-use crossbeam_channel::{Receiver, Sender, unbounded};
 use crossbeam_utils::CachePadded;
 use crossbeam_utils::sync::{Parker, Unparker};
 use serde_bytes::ByteBuf;
+use std::mem;
+use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
-use std::time::Duration;
-use std::{mem, thread};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+use timely::worker::Worker;
 
 const TICK: Duration = Duration::from_millis(2);
 
 /// A farm that this process can run.
 pub struct Offer<'a> {
     pub(crate) identity: &'a Identity,
-    pub(crate) unpack: Box<dyn Fn(&Opening) -> Result<Box<dyn Team + 'a>> + Sync + 'a>,
+    pub(crate) unpack: Box<dyn Fn(&Opening) -> Result<Vec<Box<dyn Runner + 'a>>> + Sync + 'a>,
 }
 
-/// A farm's workers on this host, with their state.
-pub(crate) trait Team {
-    fn runners(&mut self) -> Vec<Runner<'_>>;
+/// A farm's statement, with one worker's locals.
+pub(crate) trait Runner: Send {
+    /// Runs a job unless it is cut off, and writes the value that its outcome has to an empty buffer.
+    fn run(&mut self, job: &[u8], is_cut: bool, value: &mut Vec<u8>) -> Outcome;
 
-    /// What each worker ended with.
-    fn hand_back(&self) -> Result<Vec<ByteBuf>>;
+    fn hand_back(&self) -> Result<ByteBuf>;
 }
 
-/// Runs a job unless it is cut off, and writes the value that its outcome has to an empty buffer.
-pub(crate) type Runner<'a> = Box<dyn FnMut(&[u8], bool, &mut Vec<u8>) -> Result<Outcome> + Send + 'a>;
-
-pub(crate) fn text_of(payload: &Payload) -> Option<&str> {
-    payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(|text| &**text))
-}
-
-/// For a panic outside the statement, such as in a user's `Serialize`.
-pub(crate) fn describe_panic(payload: &Payload) -> String {
-    format!("a panic while a value was sent or received: {}", text_of(payload).unwrap_or("its payload is not text"))
-}
-
-pub(crate) fn guarded<T>(job: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch(job).unwrap_or_else(|payload| Err(describe_panic(&payload)))
+/// A first process that has passed the handshake and named its farm.
+pub(super) struct Call {
+    pub peer: SocketAddr,
+    pub connection: Connection,
+    pub opening: Opening,
 }
 
 /// Tells the first process whether its farm can start.
-pub(super) fn answer(link: &Link, verdict: Result<()>) -> Result<()> {
+pub(super) fn answer<T>(link: &Link, verdict: Result<T>) -> Result<T> {
     let mut frame = Vec::new();
-    wire::put(&verdict, &mut frame)?;
+    wire::put(&verdict.as_ref().map(drop), &mut frame)?;
     link.send(&frame);
-    if verdict.is_err() {
-        // To hang up first could discard the answer.
-        let _ = link.receive(&mut frame);
-    }
-    verdict
+    // To hang up first could discard the answer.
+    verdict.inspect_err(|_| drop(link.receive(&mut frame)))
 }
 
 pub(super) fn run(offer: &Offer, Call { peer, connection, opening }: Call) {
-    let (team, stack_size) = (guarded(|| (offer.unpack)(&opening)), opening.stack_size);
+    let (runners, stack_size) = (guarded(|| (offer.unpack)(&opening)), opening.stack_size);
     drop(opening);
-    let ran = match team {
-        Ok(mut team) => answer(&connection, Ok(())).and_then(|()| work(&mut *team, &connection, stack_size)),
-        Err(cause) => answer(&connection, Err(cause)),
-    };
+    let (link, parker) = (&*connection, Parker::new());
+    let ran = answer(link, runners).and_then(|runners| {
+        let floor = &Arc::new(Floor {
+            cutoff: AtomicU64::new(u64::MAX).into(),
+            outboxes: runners.iter().map(|_| CachePadded::default()).collect(),
+            batches: Default::default(),
+            workers_left: runners.len().into(),
+            courier: (thread::current(), parker.unparker().clone()),
+        });
+        let workers = (1..).zip(runners).map(|(own, runner)| {
+            let thread = thread::Builder::new().name(format!("worker.{own}")).stack_size(stack_size);
+            (thread, move |worker: &mut Worker| floor.clone().work(worker, own, runner, link))
+        });
+        network::run(link, Side::Host, workers, |worker| floor.carry(worker, &parker, link))
+    });
     if let Err(cause) = ran {
         warn(format_args!("the run of {peer} has ended early: {cause}"));
     }
 }
 
-fn work(team: &mut dyn Team, connection: &Connection, stack_size: usize) -> Result<()> {
-    let parker = Parker::new();
-    let bell = parker.unparker().clone();
-    Dataflow::over(
-        connection,
-        Side::Host,
-        move || bell.unpark(),
-        |dataflow| {
-            let mut relay = Relay { dataflow, link: connection, parker };
-            relay.run(team.runners(), stack_size)?;
-            let parts = guarded(|| team.hand_back()).inspect_err(|cause| relay.tell(Message::Failed(cause.clone())))?;
-            relay.tell(Message::Parts(parts));
-            Ok(())
-        },
-    )
+#[derive(Default)]
+struct Outbox {
+    serial: u64,
+    count: usize,
+    results: Vec<u8>,
 }
 
-/// What the workers share with the thread that steps the dataflow.
+/// What the workers share with the courier.
 struct Floor {
     cutoff: CachePadded<AtomicU64>,
-    outboxes: Vec<CachePadded<Lock<Vec<u8>>>>,
-    /// Batches that have come and aren't finished.
-    unfinished: AtomicUsize,
-    failure: Lock<Option<String>>,
-    bell: Unparker,
+    outboxes: Vec<CachePadded<Lock<Outbox>>>,
+    /// How many have been begun, and how many ended.
+    batches: [AtomicU64; 2],
+    workers_left: AtomicUsize,
+    /// It parks while the workers are idle. Between ticks it has a parker, which timely's many messages don't wake.
+    courier: (Thread, Unparker),
 }
 
 impl Floor {
-    /// A worker takes from its own queue and from the one that all share. A farm uses only one kind.
-    fn work(&self, worker: usize, mut runner: Runner, own: Receiver<ByteBuf>, shared: Receiver<ByteBuf>) {
-        listener::become_worker();
-        let mut value = Vec::new();
-        let next = || {
-            crossbeam_channel::select! {
-                recv(own) -> batch => batch.or_else(|_| shared.recv()),
-                recv(shared) -> batch => batch.or_else(|_| own.recv()),
+    fn work(self: Arc<Self>, worker: &mut Worker, own: usize, runner: Box<dyn Runner + '_>, link: &Link) -> Result<()> {
+        IS_WORKER.set(true);
+        // SAFETY: only this thread's worker calls or drops the operator, and the thread ends before the offer does.
+        let mut runner = unsafe { mem::transmute::<Box<dyn Runner + '_>, Box<dyn Runner>>(runner) };
+        Dataflow::build(worker, |capability| {
+            let mut last = Some(capability.delayed(&Turn { worker: own, batch: u64::MAX }));
+            move |Farm { requests, is_closed, reply }| {
+                if let Some((turn, Request::Jobs(jobs))) = requests.pop_front() {
+                    reply(&turn, own, Reply::Cost(self.run_batch(own, &mut *runner, &jobs)));
+                    self.results_of(own).into_iter().for_each(|results| reply(&turn, own, results));
+                }
+                if let Some(turn) = last.take_if(|_| is_closed && requests.is_empty()) {
+                    self.workers_left.fetch_sub(1, SeqCst);
+                    self.courier.1.unpark();
+                    reply(&turn, own, Reply::Part(guarded(|| runner.hand_back())));
+                }
             }
-        };
-        while let Ok(batch) = next() {
-            if let Err(cause) = guarded(|| self.run_batch(worker, &mut runner, &batch, &mut value)) {
-                self.failure.lock().get_or_insert(cause);
-                return self.bell.unpark();
-            }
-            self.unfinished.fetch_sub(1, SeqCst);
-            if own.is_empty() && shared.is_empty() {
-                self.bell.unpark();
-            }
-        }
+        });
+        while !link.has_ended() && worker.step_or_park(None) {}
+        Ok(())
     }
 
-    fn run_batch(&self, worker: usize, runner: &mut Runner, mut batch: &[u8], value: &mut Vec<u8>) -> Result<()> {
-        while !batch.is_empty() {
-            let (Ticket { slot, number }, job) = (Ticket::take(&mut batch)?, wire::split(&mut batch)?);
+    /// Returns the nanoseconds for each job.
+    fn run_batch(&self, own: usize, runner: &mut dyn Runner, mut jobs: &[u8]) -> f64 {
+        self.batches[0].fetch_add(1, SeqCst);
+        self.courier.0.unpark();
+        let (start, mut count, mut value) = (Instant::now(), 0, Vec::new());
+        while let Some((number, job)) = wire::take_job(&mut jobs) {
             value.clear();
-            let outcome = runner(job, number >= self.cutoff.load(SeqCst), value)?;
+            let outcome = runner.run(job, number >= self.cutoff.load(SeqCst), &mut value);
             if matches!(outcome, Outcome::Stop | Outcome::Panic) {
                 self.cutoff.fetch_min(number, SeqCst);
             }
-            wire::put_result(slot, outcome, value, &mut self.outboxes[worker].lock());
+            let mut outbox = self.outboxes[own - 1].lock();
+            wire::put_result(outcome, &value, &mut outbox.results);
+            (outbox.count, count) = (outbox.count + 1, count + 1);
         }
-        Ok(())
-    }
-}
-
-struct Relay<'a> {
-    dataflow: &'a mut Dataflow,
-    link: &'a Link,
-    parker: Parker,
-}
-
-impl Relay<'_> {
-    fn run(&mut self, runners: Vec<Runner>, stack_size: usize) -> Result<()> {
-        let floor = &Floor {
-            cutoff: AtomicU64::new(u64::MAX).into(),
-            outboxes: runners.iter().map(|_| CachePadded::default()).collect(),
-            unfinished: 0.into(),
-            failure: Lock::default(),
-            bell: self.parker.unparker().clone(),
-        };
-        thread::scope(|scope| {
-            let ((to_any, shared), mut to_each) = (unbounded(), Vec::new());
-            let spawned = runners.into_iter().enumerate().try_for_each(|(worker, runner)| {
-                let ((to_it, own), shared) = (unbounded(), shared.clone());
-                to_each.push(to_it);
-                let builder = thread::Builder::new().name(format!("worker.{worker}")).stack_size(stack_size);
-                builder.spawn_scoped(scope, move || floor.work(worker, runner, own, shared)).map(drop)
-            });
-            let spawned = spawned.map_err(|error| format!("a worker's thread could not be spawned: {error}"));
-            spawned.and_then(|()| self.relay(floor, &to_each, &to_any)).inspect_err(|cause| {
-                floor.cutoff.store(0, SeqCst);
-                // Now, and not when the workers have finished the items that they are at.
-                self.tell(Message::Failed(cause.clone()));
-            })
-        })
+        self.batches[1].fetch_add(1, SeqCst);
+        start.elapsed().as_nanos() as f64 / f64::from(count)
     }
 
-    /// Sends the host's last message.
-    fn tell(&mut self, message: Message) {
-        self.dataflow.send(message);
-        self.dataflow.step();
+    fn results_of(&self, worker: usize) -> Option<Reply> {
+        let mut outbox = Some(self.outboxes[worker - 1].lock()).filter(|outbox| outbox.count > 0)?;
+        let next = Outbox { serial: outbox.serial + 1, count: 0, results: Vec::new() };
+        let Outbox { serial, count, results } = mem::replace(&mut *outbox, next);
+        Some(Reply::Results { serial, count, results: results.into() })
     }
 
-    /// Returns once every job's result has been sent.
-    fn relay(&mut self, floor: &Floor, to_each: &[Sender<ByteBuf>], to_any: &Sender<ByteBuf>) -> Result<()> {
-        let mut has_all_jobs = false;
-        loop {
-            let (has_ended, mut is_idle) = (self.link.has_ended(), floor.unfinished.load(SeqCst) == 0);
-            let mut results = Vec::new();
-            floor.outboxes.iter().for_each(|outbox| results.append(&mut outbox.lock()));
-            if !results.is_empty() {
-                self.dataflow.send(Message::Results(results.into()));
-            }
-            for message in self.dataflow.step() {
-                match message {
-                    Message::Jobs { worker, jobs } => {
-                        floor.unfinished.fetch_add(1, SeqCst);
-                        is_idle = false;
-                        // A worker that has failed is gone, and has said why.
-                        let _ = worker.map_or(to_any, |worker| &to_each[worker]).send(jobs);
-                    }
-                    Message::Cutoff(number) => drop(floor.cutoff.fetch_min(number, SeqCst)),
-                    Message::NoMoreJobs => has_all_jobs = true,
-                    Message::Results(_) | Message::Parts(_) | Message::Failed(_) => unreachable!("only a host says so"),
+    /// What the courier does, until the first process hangs up.
+    fn carry(self: &Arc<Self>, worker: &mut Worker, parker: &Parker, link: &Link) -> Result<()> {
+        let (dataflow, _) = Dataflow::build(worker, |capability| {
+            let (floor, mut turn) = (self.clone(), Some(capability.delayed(&Turn { worker: COURIER, batch: 1 })));
+            move |Farm { requests, is_closed, reply }| {
+                while let Some((_, Request::Cutoff(number))) = requests.pop_front() {
+                    floor.cutoff.fetch_min(number, SeqCst);
                 }
+                let Some(held) = &turn else { return };
+                for own in 1..=floor.outboxes.len() {
+                    floor.results_of(own).into_iter().for_each(|results| reply(held, own, results));
+                }
+                turn.take_if(|_| is_closed);
             }
-            match (mem::take(&mut *floor.failure.lock()), is_idle) {
-                (Some(cause), _) => return Err(cause),
-                (None, true) if has_all_jobs => return Ok(()),
-                _ if has_ended => return Err(self.link.why_ended()),
-                (None, true) => self.parker.park(),
-                (None, false) => self.parker.park_timeout(TICK),
+        });
+        let mut ended = 0;
+        while !link.has_ended() {
+            let is_idle = self.batches[0].load(SeqCst) == ended;
+            ended = self.batches[1].load(SeqCst);
+            if !is_idle && self.workers_left.load(SeqCst) == self.outboxes.len() {
+                parker.park_timeout(TICK);
+                dataflow.farm.activate();
             }
+            worker.step_or_park(None);
         }
+        self.cutoff.store(0, SeqCst);
+        if self.workers_left.load(SeqCst) == 0 { Ok(()) } else { Err(link.why_ended()) }
     }
 }

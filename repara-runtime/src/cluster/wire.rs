@@ -1,6 +1,7 @@
 //! Values as bytes. Both ends run the same build, so none of this is a format to keep.
 
 use super::format;
+use crate::sys::unwind::{Payload, catch};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -9,6 +10,18 @@ use std::fmt::Display;
 
 /// The error is a clause that can follow a host's name and a colon.
 pub type Result<T> = std::result::Result<T, String>;
+
+pub(crate) fn text_of(payload: &Payload) -> Option<&str> {
+    payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(|text| &**text))
+}
+
+/// For a panic outside the statement, such as in a user's `Serialize`.
+pub(crate) fn guarded<T>(job: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch(job).unwrap_or_else(|payload| {
+        let text = text_of(&payload).unwrap_or("its payload is not text");
+        Err(format!("a panic while a value was sent or received: {text}"))
+    })
+}
 
 /// Appends a user's value after its length, so that one that reads back wrongly can't spoil the next.
 #[inline]
@@ -34,16 +47,14 @@ fn unsendable<T: ?Sized>(cause: &dyn Display) -> String {
 
 /// The bytes of the next value that was `put`.
 #[inline]
-pub(crate) fn split<'a>(input: &mut &'a [u8]) -> Result<&'a [u8]> {
+fn split<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
     let length = u32::from_le_bytes(field(input)?);
-    input.split_off(..length as usize).ok_or_else(cut_short)
+    input.split_off(..length as usize)
 }
 
 #[inline]
-fn field<const N: usize>(input: &mut &[u8]) -> Result<[u8; N]> {
-    let (field, rest) = input.split_first_chunk().ok_or_else(cut_short)?;
-    *input = rest;
-    Ok(*field)
+fn field<const N: usize>(input: &mut &[u8]) -> Option<[u8; N]> {
+    input.split_off(..N)?.try_into().ok()
 }
 
 /// A job's type begins with its window's, which most farms don't have.
@@ -55,11 +66,6 @@ fn name_of<T: ?Sized>() -> String {
     starts.iter().find_map(|start| name.strip_prefix(start)?.strip_suffix(')')).unwrap_or(name).to_owned()
 }
 
-#[cold]
-fn cut_short() -> String {
-    "a message is cut short".to_owned()
-}
-
 #[inline]
 pub(crate) fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     format::read(bytes).map_err(|cause| format!("a `{}` does not read back as it was written: {cause}", name_of::<T>()))
@@ -67,7 +73,7 @@ pub(crate) fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
 
 #[inline]
 pub(crate) fn take<T: DeserializeOwned>(input: &mut &[u8]) -> Result<T> {
-    read(split(input)?)
+    read(split(input).ok_or("a message is cut short")?)
 }
 
 /// Tells one farm of a build from the others.
@@ -89,41 +95,34 @@ pub(crate) struct Opening {
     pub parts: Vec<ByteBuf>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Message {
-    /// Each job is a [`Ticket`] and a value. Without a `worker`, any may take them.
-    Jobs {
-        worker: Option<usize>,
-        jobs: ByteBuf,
-    },
-    /// The loop was left at this item.
-    Cutoff(u64),
-    NoMoreJobs,
-    /// Each result is a slot, an [`Outcome`], and its value's bytes.
-    Results(ByteBuf),
-    /// What each worker ended with. It is the host's last message.
-    Parts(Vec<ByteBuf>),
-    Failed(String),
+/// A batch, as it is written.
+#[derive(Default)]
+pub(crate) struct Jobs {
+    bytes: Vec<u8>,
+    /// Whatever follows is of a job that failed halfway.
+    length: usize,
+    pub count: usize,
 }
 
-/// It goes with every item, so it is written by hand.
-pub(crate) struct Ticket {
-    /// Where the rest of the item waits in the first process.
-    pub slot: u32,
-    pub number: u64,
+impl Jobs {
+    #[inline]
+    pub fn put(&mut self, number: u64, job: &impl Serialize) -> Result<()> {
+        self.bytes.truncate(self.length);
+        self.bytes.extend(number.to_le_bytes());
+        put(job, &mut self.bytes)?;
+        (self.length, self.count) = (self.bytes.len(), self.count + 1);
+        Ok(())
+    }
+
+    pub fn into_bytes(mut self) -> ByteBuf {
+        self.bytes.truncate(self.length);
+        self.bytes.into()
+    }
 }
 
-impl Ticket {
-    #[inline]
-    pub fn put(&self, out: &mut Vec<u8>) {
-        out.extend(self.slot.to_le_bytes());
-        out.extend(self.number.to_le_bytes());
-    }
-
-    #[inline]
-    pub fn take(input: &mut &[u8]) -> Result<Self> {
-        Ok(Self { slot: u32::from_le_bytes(field(input)?), number: u64::from_le_bytes(field(input)?) })
-    }
+#[inline]
+pub(crate) fn take_job<'a>(input: &mut &'a [u8]) -> Option<(u64, &'a [u8])> {
+    Some((u64::from_le_bytes(field(input)?), split(input)?))
 }
 
 #[derive(Clone, Copy)]
@@ -135,16 +134,14 @@ pub(crate) enum Outcome {
 }
 
 #[inline]
-pub(crate) fn put_result(slot: u32, outcome: Outcome, value: &[u8], out: &mut Vec<u8>) {
-    out.extend(slot.to_le_bytes());
-    out.push(outcome as u8);
-    out.extend((value.len() as u64).to_le_bytes());
+pub(crate) fn put_result(outcome: Outcome, value: &[u8], out: &mut Vec<u8>) {
+    out.extend(((value.len() as u64) << 2 | outcome as u64).to_le_bytes());
     out.extend_from_slice(value);
 }
 
 #[inline]
-pub(crate) fn take_result<'a>(input: &mut &'a [u8]) -> Result<(u32, Outcome, &'a [u8])> {
-    let (slot, [tag], length) = (u32::from_le_bytes(field(input)?), field(input)?, u64::from_le_bytes(field(input)?));
-    let outcome = [Outcome::Next, Outcome::Skip, Outcome::Stop, Outcome::Panic][usize::from(tag)];
-    Ok((slot, outcome, input.split_off(..length as usize).ok_or_else(cut_short)?))
+pub(crate) fn take_result<'a>(input: &mut &'a [u8]) -> Option<(Outcome, &'a [u8])> {
+    let header = u64::from_le_bytes(field(input)?);
+    let outcome = [Outcome::Next, Outcome::Skip, Outcome::Stop, Outcome::Panic][header as usize & 3];
+    Some((outcome, input.split_off(..(header >> 2) as usize)?))
 }

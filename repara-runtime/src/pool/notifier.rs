@@ -55,15 +55,6 @@ impl Notifier {
         self.is_asleep.store(false, Relaxed);
     }
 
-    /// Sleeps unless `is_ready`, which is asked once a notification can no longer be missed.
-    #[cfg(feature = "cluster")]
-    pub fn sleep_unless(&self, is_ready: impl FnOnce() -> bool) {
-        self.reset();
-        if !is_ready() {
-            self.sleep();
-        }
-    }
-
     /// Sleeps until it is notified or `limit` has passed. Returns whether it was notified.
     pub fn sleep_for(&self, limit: Duration) -> bool {
         let deadline = sync::now() + limit.as_nanos() as u64;

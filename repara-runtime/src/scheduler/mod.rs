@@ -55,7 +55,7 @@ pub(crate) use frontier::{Frontier, MOST_LEVELS, Output, Position};
 pub use key::Key;
 pub(crate) use observer::{Activity, Observer, Span, Waiting};
 #[cfg(feature = "cluster")]
-pub(crate) use port::{Away, Port};
+pub(crate) use port::{Away, Parcel, Port};
 pub(crate) use program::{
     Carrier, Consumer, Maker, Multicast, Piece, Program, ProgramRef, Source, SourceRef, Step, Stop, erase_values,
 };

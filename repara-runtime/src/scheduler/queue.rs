@@ -6,7 +6,7 @@ use super::batch::{Batch, Batches, Share, ThreadMark, Ticket};
 use super::collector::{Collector, Order};
 use super::emitter::Emitter;
 use super::shape::{Kind, Node, Place};
-use std::collections::BTreeMap;
+use slab::Slab;
 
 pub(super) struct StageQueue {
     pub waiting: Batches,
@@ -21,8 +21,9 @@ pub(super) struct StageQueue {
     pub keeper: ThreadMark,
     pub finished_jobs: u64,
     issued: Ticket,
-    /// The items that a cluster's hosts have, each with the number of its copies there, and the most that they have had.
-    pub away: BTreeMap<Ticket, usize>,
+    /// What a cluster's hosts have, how many items that is, and the most that they have had.
+    pub away: Slab<Share>,
+    pub items_away: usize,
     pub most_away: usize,
     /// The oldest batch that was dealt out at the last tick.
     front_at_tick: Option<Ticket>,
@@ -42,7 +43,8 @@ impl StageQueue {
             keeper: 0,
             finished_jobs: 0,
             issued: 0,
-            away: BTreeMap::new(),
+            away: Slab::new(),
+            items_away: 0,
             most_away: 0,
             front_at_tick: None,
             is_inner: node.level > 0,
@@ -156,11 +158,15 @@ impl StageQueue {
 
     /// Cuts the finished items out of the batches in the lanes, as far as they could go on. `claimed` are the jobs' shares.
     pub fn release_finished(&mut self, order: Order, claimed: &[Share]) -> Vec<Box<Batch>> {
-        let shares = self.emitter.iter().flat_map(Emitter::shares).chain(claimed);
+        let shares = self
+            .emitter
+            .iter()
+            .flat_map(Emitter::shares)
+            .chain(claimed)
+            .chain(self.away.iter().map(|(_, share)| share));
         let most = if order == Order::Total { 1 } else { usize::MAX };
         let in_lanes = shares.flat_map(|share| (0..share.len().min(most)).map(|nth| share.ticket(nth)));
-        let away = self.away.iter().take(most).flat_map(|(&ticket, &copies)| std::iter::repeat_n(ticket, copies));
-        let mut unfinished = Vec::from_iter(in_lanes.chain(away));
+        let mut unfinished = Vec::from_iter(in_lanes);
         unfinished.sort_unstable();
 
         let (mut dealt, mut finished) = (std::mem::take(&mut self.running), Vec::new());

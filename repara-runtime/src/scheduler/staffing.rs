@@ -46,7 +46,7 @@ pub(super) enum Goal {
     Paused,
     /// Items in these lanes of a node, for a cluster's host, or that the loop has been left.
     #[cfg(feature = "cluster")]
-    Jobs { node: usize, lanes: std::ops::Range<usize>, cutoff: u64 },
+    Jobs { node: usize, lanes: Vec<usize>, cutoff: u64 },
 }
 
 pub(super) struct Waiter {

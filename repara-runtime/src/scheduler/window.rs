@@ -184,11 +184,11 @@ impl Board {
             .then_some(Offer { choice: Choice { node, lane, worker, most }, is_own })
     }
 
-    /// The lane among these that a cluster's proxy may take items from.
+    /// Which of these lanes is the first that a cluster's proxy may take items from.
     #[cfg(feature = "cluster")]
-    pub fn lane_to_send(&self, node: usize, lanes: &std::ops::Range<usize>) -> Option<usize> {
-        let lane = self.queues[node].emitter.as_ref()?.ready().find(|lane| lanes.contains(lane))?;
-        self.has_room_after(node, false).then_some(lane)
+    pub fn lane_to_send(&self, node: usize, lanes: &[usize]) -> Option<usize> {
+        let emitter = self.queues[node].emitter.as_ref()?;
+        lanes.iter().position(|&lane| emitter.is_ready(lane)).filter(|_| self.has_room_after(node, false))
     }
 
     pub fn is_pool_running(&self) -> bool {
@@ -201,7 +201,7 @@ impl Board {
         nodes.filter(|(at, (node, _))| *at == 0 || node.runs_stages() && node.main_stage() > 0).map(
             |(at, (node, queue))| {
                 let waiting = match queue.queued() {
-                    _ if queue.jobs + queue.away.len() > 0 => None,
+                    _ if queue.jobs + queue.items_away > 0 => None,
                     0 if at > 0 => Some(Waiting::ForItems),
                     _ => (!self.has_room_after(at, true)).then_some(Waiting::ForRoom),
                 };

@@ -3,8 +3,7 @@
 //! A function's return type is seldom `Serialize` as a whole. So it is taken apart, and the statement is given a type in
 //! which what can't cross has no values: only code that really returns such a thing is a compile error.
 
-use crate::cluster::session::text_of;
-use crate::cluster::wire::{self, Result};
+use crate::cluster::wire::{self, Result, text_of};
 use crate::iteration::exits::{Jump, Witness};
 use crate::sys::unwind::Payload;
 use serde::de::DeserializeOwned;

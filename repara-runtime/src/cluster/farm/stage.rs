@@ -7,12 +7,12 @@ use super::passage::{Panic, Passage, Way};
 use super::proxy::{Parcel, Proxy};
 use super::replica::Replicas;
 use super::shipped::{Fingerprints, Shipped, bytes_of};
-use super::team;
+use super::team::Member;
 use crate::builder::Flow;
 use crate::cluster::hosts::{self, Host, blame};
 use crate::cluster::listener;
-use crate::cluster::session::{Offer, guarded};
-use crate::cluster::wire::{self, Identity, Opening, Outcome};
+use crate::cluster::session::Offer;
+use crate::cluster::wire::{self, Identity, Opening, Outcome, guarded};
 use crate::error::{ErrorKind, Fault};
 use crate::iteration::Here;
 use crate::iteration::cut::{Cut, Destination};
@@ -68,12 +68,12 @@ where
     J: Value,
     M: Value,
     Y: Passage,
-    W: Fn(J, Option<Window<'_, K, T>>, &mut L::Part) -> Flow<M, Y::There> + Sync,
+    W: Fn(J, Option<Window<'_, K, T>>, &mut L::Part) -> Flow<M, Y::There> + Send + Sync,
 {
     /// Connects now, since the number of workers may depend on the hosts.
     pub fn new(setup: &Setup, stage: usize, replicas: Replicas<K, T>, locals: L, _: Way<Y>) -> Self {
         let addresses = hosts::addresses(setup.options());
-        let has_hosts = !addresses.is_empty() && !listener::is_worker() && setup.may_have_workers(stage);
+        let has_hosts = !addresses.is_empty() && setup.may_have_workers(stage);
         let hosts = if has_hosts { hosts::connect(&addresses, setup.requested(stage)) } else { Ok(Vec::new()) };
         if has_hosts {
             let reached = hosts.as_deref().unwrap_or_default();
@@ -120,7 +120,8 @@ where
     }
 
     pub fn offer(&self) -> Offer<'_> {
-        team::offer::<K, T, L, J, M, Y, W>(&self.identity, Self::statement)
+        let unpack = |opening: &Opening| Member::<K, T, L, J, M, Y, W>::unpack(opening, Self::statement);
+        Offer { identity: &self.identity, unpack: Box::new(unpack) }
     }
 
     /// Under `on_the_fly`, picks the worker that the item's window belongs to.
@@ -142,17 +143,17 @@ where
             let part = if self.is_sharded { step.lane } else { step.worker };
             match step.parcel.cast::<Parcel>().as_mut() {
                 None => Some(bring_home::<M, Y>(Self::statement()(job, window, &mut self.workers.of(part).1))),
-                Some(parcel) => (self.write(step.lane, &job, window, parcel), None).1,
+                Some(parcel) => (self.write(step.lane, step.number, &job, window, parcel), None).1,
             }
         }
     }
 
-    unsafe fn write(&self, lane: usize, job: &J, window: Option<Window<K, T>>, parcel: &mut Parcel) {
-        let Parcel::Job(out) = parcel else { unreachable!("the item is yet to be sent") };
+    unsafe fn write(&self, lane: usize, number: u64, job: &J, window: Option<Window<K, T>>, parcel: &mut Parcel) {
+        let Parcel::Job(jobs) = parcel else { unreachable!("the item is yet to be sent") };
         // SAFETY: a farm with windows has a lane for each worker.
         let replica = window.as_ref().map(|window| (unsafe { &mut self.workers.of(lane).0 }, window));
         let update = replica.as_ref().map(|(replica, window)| (window.key(), window.index(), replica.lacking(window)));
-        wire::put(&(update, job), out).unwrap_or_else(|cause| Panic::saying(cause).raise());
+        jobs.put(number, &(update, job)).unwrap_or_else(|cause| Panic::saying(cause).raise());
         replica.into_iter().for_each(|(replica, window)| replica.note_sent(window));
     }
 
@@ -167,12 +168,12 @@ where
     #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn receive(&self, here: Here) -> Flow<M, Y::Here> {
         // SAFETY: only a proxy polls an item that has been sent.
-        Self::read(unsafe { &*here.step().parcel.cast::<Parcel>() })
+        Self::read(unsafe { &mut *here.step().parcel.cast::<Parcel>() })
     }
 
-    fn read(parcel: &Parcel) -> Flow<M, Y::Here> {
-        let Parcel::Result(outcome, value) = parcel else { unreachable!("the item has been sent") };
-        let value = &mut { *value };
+    fn read(parcel: &mut Parcel) -> Flow<M, Y::Here> {
+        let Parcel::Results(results) = parcel else { unreachable!("the item has been sent") };
+        let (outcome, value) = &mut wire::take_result(results).expect("they were counted");
         let flow = match outcome {
             Outcome::Next => wire::take(value).map(Flow::Next),
             Outcome::Skip => Ok(Flow::Skip),
@@ -256,13 +257,13 @@ impl<K, T, L: Shipped, J, M, Y, W> Proxies for ClusterFarm<K, T, L, J, M, Y, W> 
     unsafe fn serve(&self, run: &Arc<Run>, stage: usize, nth: usize) {
         let hosts = self.hosts.lock().clone().expect("the farm has been opened");
         let first: usize = hosts[..nth].iter().map(|host| host.workers).sum();
-        let workers = first..first + hosts[nth].workers;
-        let port = Port::new(run, stage, nth, if self.is_on_demand { 0..1 } else { workers.clone() });
+        let lanes = (first..first + hosts[nth].workers).map(|lane| if self.is_on_demand { 0 } else { lane });
         let take_back = |worker: usize, mut bytes: &[u8]| {
             // SAFETY: the worker is this proxy's.
             <(Replicas<K, T>, L)>::take_back(unsafe { self.workers.of(first + worker) }, &mut bytes)
         };
-        Proxy::new(&hosts, nth, port, (!self.is_on_demand).then_some(first), &self.failure).run(&take_back);
+        let port = Port::new(run, stage, nth);
+        Proxy { hosts: &hosts, host: &hosts[nth], port, failure: &self.failure, take_back: &take_back }.run(lanes);
     }
 }
 
