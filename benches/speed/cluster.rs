@@ -12,6 +12,7 @@ use std::hint::black_box;
 use std::io::{BufRead, BufReader, Read};
 use std::net::TcpListener;
 use std::process::{self, Child, Command, Stdio};
+use std::time::Duration;
 use std::{env, io, thread};
 
 const WORKER: &str = "BENCH_WORKER";
@@ -44,6 +45,18 @@ fn echo<T: Clone + Send + Sync + Serialize + DeserializeOwned>(item: T, items: u
     count
 }
 
+#[repara::pipeline]
+fn sleepy(options: &Options, items: u64) -> u64 {
+    let mut sum = 0;
+    #[stream(with = options)]
+    for item in 0..items {
+        #[farm(target(cluster))]
+        thread::sleep(Duration::from_millis(5));
+        fold(&mut sum, item);
+    }
+    sum
+}
+
 /// A worker prints its two addresses, and ends when its standard input does. An echo prints its seconds for an item.
 pub fn serve_as_worker() {
     if let Ok(size) = env::var(ECHO) {
@@ -57,7 +70,8 @@ pub fn serve_as_worker() {
     if env::var_os(WORKER).is_some() {
         let [ours, theirs] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         println!("{} {}", ours.local_addr().unwrap(), theirs.local_addr().unwrap());
-        let loops: [fn(); 3] = [
+        let loops: [fn(); 4] = [
+            || _ = sleepy(&Options::new(), 0),
             || _ = annotated(&Options::new(), Work { steps: 0, varies: false }, 0),
             || _ = echo(0u64, 0),
             || _ = echo(String::new(), 0),
@@ -146,4 +160,24 @@ pub fn encryption(criterion: &mut Criterion) {
         row(&name, "time over that with none", results.speed("clear", "sealed"), Target::None);
     }
     workers.into_iter().for_each(|(.., (mut worker, ..))| drop(worker.wait()));
+}
+
+pub fn many_hosts(criterion: &mut Criterion) {
+    let (workers, mut race) = (Vec::from_iter((0..8).map(|_| start_worker(""))), Race::new("cluster, sleeps"));
+    let sizes = [("sequential", 0), ("1 host", 1), ("3 hosts", 3), ("8 hosts", 8)];
+    for (name, hosts) in sizes {
+        let options = Options::new().cluster(workers[..hosts].iter().map(|(_, address, _)| address));
+        let (options, items) = (options.sequential(hosts == 0), 20 + 200 * hosts as u64);
+        race.enter(name, move || timed(|| sleepy(&options, items)).1 / items as f64);
+    }
+    let results = race.run(criterion);
+    for (name, _) in &sizes[1..] {
+        row(
+            "cluster, sleeps of 5 ms",
+            &format!("{name}, over sequential"),
+            results.speed(name, "sequential"),
+            Target::None,
+        );
+    }
+    workers.into_iter().for_each(|(mut worker, ..)| drop(worker.wait()));
 }

@@ -33,7 +33,7 @@ type Group = fn(&mut Criterion);
 fn main() {
     farm::serve_as_busy_process();
     cluster::serve_as_worker();
-    let groups: [(&str, Group); 23] = [
+    let groups: [(&str, Group); 24] = [
         ("readme", readme::example),
         ("farm", farm::grains),
         ("farm-opaque", farm::after_an_opaque_source),
@@ -47,6 +47,7 @@ fn main() {
         ("async", awaiting::against_futures_and_tokio),
         ("cluster", cluster::two_processes),
         ("cluster-secret", cluster::encryption),
+        ("cluster-hosts", cluster::many_hosts),
         ("profile", planning::profiling),
         ("plan", planning::closed_loop),
         ("fit", fit::fits),

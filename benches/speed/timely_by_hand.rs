@@ -84,6 +84,8 @@ fn process(index: usize, socket: TcpStream, setting: Setting, work: Work, items:
     }
     drop(input);
     take_up_to(&mut worker, u64::MAX);
-    while worker.step_or_park(None) {}
+    while worker.has_dataflows() {
+        worker.step_or_park(None);
+    }
     sum
 }

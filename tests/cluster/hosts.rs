@@ -46,7 +46,9 @@ pub fn is_worker() -> bool {
 /// The current test, to be run by `program`.
 pub fn this_test(program: &Path) -> Command {
     let mut command = Command::new(program);
-    command.args([thread::current().name().unwrap(), "--exact", "--nocapture"]).stdout(Stdio::null());
+    command
+        .args([thread::current().name().unwrap(), "--exact", "--nocapture", "--include-ignored"])
+        .stdout(Stdio::null());
     command
 }
 

@@ -11,6 +11,8 @@ mod cable;
 mod exits;
 mod faults;
 mod flight;
+#[cfg(target_os = "linux")]
+mod namespaces;
 mod routing;
 mod secrecy;
 mod values;

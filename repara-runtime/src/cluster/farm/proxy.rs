@@ -20,7 +20,7 @@ use timely::worker::Worker;
 /// A worker is given about so much work ahead, and that of a few round trips.
 const AHEAD: Duration = Duration::from_millis(10);
 /// It comes in this many batches, unless they would be longer than the longest.
-const BATCHES: usize = 4;
+const BATCHES: usize = 2;
 /// A job that stalls holds up the rest of its batch.
 const LONGEST_BATCH: usize = 1024;
 const MOST_JOBS: usize = 16_384;
