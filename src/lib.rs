@@ -134,6 +134,8 @@
 #![doc = ""]
 #![doc = include_str!("../docs/exactness.md")]
 
+#[cfg(feature = "gpu")]
+pub use repara_macros::device;
 pub use repara_macros::pipeline;
 #[cfg(feature = "cluster")]
 pub use repara_runtime::cluster;

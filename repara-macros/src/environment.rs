@@ -29,7 +29,7 @@ pub fn witness(nth: usize, span: Span) -> TokenStream {
     part(0, &[1, nth], span)
 }
 
-/// The farm's `PerWorker`, or its `ClusterFarm`.
+/// The farm's `PerWorker`, `ClusterFarm` or `DeviceFarm`.
 pub fn workers(stage: usize, span: Span) -> TokenStream {
     part(0, &[2, stage, 0], span)
 }

@@ -1,13 +1,11 @@
 //! On an error the function is still emitted, without its attributes, so that the error comes alone.
 
 use crate::parse::Marker;
-use crate::syntax::{is_punct, regrouped};
+use crate::syntax::{compile_error, is_punct, regrouped};
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 
 pub fn report(error: &syn::Error, item: TokenStream) -> TokenStream {
-    // The calls have the user's spans, and in edition 2015 their `::core::` would name a module of the user's crate.
-    let calls = error.to_compile_error().into_iter().filter(|it| !matches!(it.to_string().as_str(), ":" | "core"));
-    calls.chain(erase(item)).collect()
+    TokenStream::from_iter([compile_error(error), erase(item)])
 }
 
 pub fn erase(tokens: TokenStream) -> TokenStream {

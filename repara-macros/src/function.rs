@@ -1,7 +1,7 @@
 //! Finds the annotated loops of a function, innermost first, and deals with all that lies outside them.
 
 use crate::analyze::{Code, Declared, Known, MadeOf, Sequel, Surroundings, declared_by, signature};
-use crate::parse::{Borrowed, Marker, Stream, StreamAttr, Taken, chain, map, markers, markers::Markers};
+use crate::parse::{Borrowed, Marker, Stream, StreamAttr, Taken, chain, gpu, map, markers, markers::Markers};
 use crate::rewrite::unset;
 use crate::syntax::{
     Uses, has_unknown_macro, has_word, is_capitalized, jumps::Label, macro_call, macro_call::Arguments, names, runtime,
@@ -25,6 +25,7 @@ pub fn expand(args: &TokenStream, item: TokenStream) -> Result<TokenStream> {
     let Item::Fn(mut function) = syn::parse2(item.clone())? else {
         refuse!(item.into_iter().next(), "`#[pipeline]` goes on a function or method that has a body");
     };
+    gpu::normalize(&mut function.block)?;
     let (around, moved_body) = (signature::surroundings(&function), signature::moved_body(&function));
     let mut finder = Finder { around, moved_body, ..Finder::default() };
     if let (Some(Stmt::Expr(value, None)), ReturnType::Type(_, ty)) =

@@ -11,6 +11,8 @@ mod shorthand;
 
 mod syntax;
 
+#[cfg(feature = "gpu")]
+mod device;
 mod environment;
 mod parse;
 
@@ -39,6 +41,15 @@ use syntax::groups;
 #[proc_macro_attribute]
 pub fn pipeline(args: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
     expand_or_report(&args.into(), item.into()).into()
+}
+
+/// Lets a function run on a GPU, in a `#[map]` or a `#[farm]` with `target(gpu)`. It is left as it is for every other caller.
+///
+/// `docs/gpu.md` says what it may use.
+#[cfg(feature = "gpu")]
+#[proc_macro_attribute]
+pub fn device(args: proc_macro::TokenStream, item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    device::expand(&args.into(), item.into()).into()
 }
 
 /// Deletes the attributes, for tests that compare a loop with its sequential self.

@@ -29,6 +29,8 @@ pub enum ErrorKind {
     Cluster,
     /// A cluster failed while the loop ran, so items have been read.
     Lost,
+    /// `REPARA_GPU` requires a device, and none can run the farm's function.
+    Device,
     /// The runtime itself has panicked while the loop ran, which is a bug in it.
     Internal,
 }

@@ -3,6 +3,8 @@
 pub use crate::builder::Flow;
 #[cfg(feature = "cluster")]
 pub use crate::cluster::farm::expansion as cluster;
+#[cfg(feature = "gpu")]
+pub use crate::gpu::expansion as gpu;
 pub use crate::iteration::Site;
 pub use crate::iteration::answers::{No, Yes, and, is_yes, not, only_if, or, unless};
 pub use crate::iteration::buffers::{Buffer, Carry};

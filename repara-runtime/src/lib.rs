@@ -28,6 +28,8 @@ pub mod builder;
 
 #[cfg(feature = "cluster")]
 pub mod cluster;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod map;
 
 #[cfg(test)]

@@ -88,6 +88,8 @@ fn awaiting(stream: &Stream, around: &Surroundings) -> Result<()> {
         refuse!(at fan.span, "a loop that awaits cannot flatten: drop the word, so that the inner loop is a stream of its own");
     } else if let Some((at, _)) = stream.farms().find(|(_, farm)| farm.cluster.is_some()) {
         refuse!(stream.stages[at].attr.at, "a loop that awaits cannot use a cluster: drop `target(cluster)`");
+    } else if let Some((at, _)) = stream.farms().find(|(_, farm)| farm.gpu.is_some()) {
+        refuse!(stream.stages[at].attr.at, "a loop that awaits cannot use a GPU: drop `target(gpu)`");
     }
     match &stream.header {
         Header::For { items, .. } if stream.stages.len() > 1 && channels::polls(around, items) => refuse!(

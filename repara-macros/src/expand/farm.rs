@@ -54,6 +54,9 @@ impl Expansion<'_> {
         let has_turn = has_locals(farm) || matches!(farm.routing, Routing::Hash(_)) && !farm.state.is_empty();
         let (begin, mut statements) = (has_turn.then(|| lend::begin_turn(&turn)), self.statements_of_farm(at, farm));
         let shared = self.read_through(&code!(span=> __step.table()), at, &mut statements);
+        if let Some(gpu) = &farm.gpu {
+            self.offer_to_device(at, gpu, &mut statements);
+        }
         (quote!(#begin #code #shared #(#statements)*), Vec::from_iter(has_turn.then_some(turn)))
     }
 

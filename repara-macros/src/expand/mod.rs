@@ -7,6 +7,7 @@ mod cluster;
 mod drops;
 mod exits;
 mod farm;
+mod gpu;
 mod header;
 mod iteration;
 mod lend;

@@ -100,6 +100,7 @@ impl Expansion<'_> {
         let (routing, order) = (local(routing, span), local(order, span));
         let workers = farm.workers.as_ref().map_or(quote!(0), ToTokens::to_token_stream);
         let awaits = stage.awaits.then(|| code!(span=> .awaiting()));
+        let device = farm.gpu.as_ref().map(|_| code!(span=> .with_device()));
         let order = match self.has_writes_from(at) {
             Answer::Known(false) => code!(span=> __rt::Order::#order),
             has_writes => {
@@ -110,7 +111,7 @@ impl Expansion<'_> {
         let blocks = self.writes.iter().filter(|it| it.writes.farm == stage.id && it.blocks);
         let has_fixed_shards =
             Answer::any(blocks.map(|it| it.writes.changes_any())) | (farm.cluster.is_some() && farm.is_pushed());
-        code!(span=> __rt::Stage::farm(#name, #workers, __rt::Routing::#routing, #order, __rt::is_yes(#has_fixed_shards)) #awaits)
+        code!(span=> __rt::Stage::farm(#name, #workers, __rt::Routing::#routing, #order, __rt::is_yes(#has_fixed_shards)) #awaits #device)
     }
 
     /// The type of each static that it calls a method of `LocalKey`'s on says so. One that the loop declares can't be asked.
@@ -167,12 +168,16 @@ impl Expansion<'_> {
                 kept.push(nth_local("keyed", at).into_token_stream());
                 around.parts.push(code!(span=> #workers.part()));
                 around.offers.push(code!(span=> #workers.offer()));
+            } else if let Some(gpu) = &farm.gpu {
+                around.declarations.extend(self.declare_device(at, gpu, &workers));
+                around.parts.push(code!(span=> #workers.part()));
             } else if has_locals(farm) {
                 let locals = self.locals(at, farm);
                 around.declarations.extend(code!(span=> let #workers = __rt::PerWorker::new(#locals);));
                 around.parts.push(code!(span=> #workers.part(#at)));
             }
-            let workers = if farm.cluster.is_some() || has_locals(farm) { code!(span=> &#workers) } else { quote!(()) };
+            let is_declared = farm.cluster.is_some() || farm.gpu.is_some() || has_locals(farm);
+            let workers = if is_declared { code!(span=> &#workers) } else { quote!(()) };
             all.push(quote!((#workers, #(#kept,)*)));
         }
         quote!((#(#all,)*))

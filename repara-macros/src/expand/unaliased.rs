@@ -54,7 +54,9 @@ pub fn find(
         let mut found = Uses::default();
         segment.walk(&mut found);
         maybe_bound.extend(found.maybe_bound);
-        if stream.stages[segment.stage].attr.farm.as_ref().is_some_and(|farm| !farm.takes_its_variables()) {
+        // An item that waits for a device would keep its references beyond the table's call.
+        let farm = stream.stages[segment.stage].attr.farm.as_ref();
+        if farm.is_some_and(|farm| !farm.takes_its_variables() && farm.gpu.is_none()) {
             uses.extend(found.found.into_iter().map(|used| (segment.stage, used)));
         }
     }

@@ -163,6 +163,23 @@ pub struct Farm {
     pub reduces: bool,
     /// With `target(cluster)`.
     pub cluster: Option<Cluster>,
+    /// With `target(gpu)`.
+    pub gpu: Option<Gpu>,
+}
+
+/// The call that is the statement of a farm with `target(gpu)`. It is filled in by the analysis.
+#[derive(Default)]
+pub struct Gpu {
+    pub function: Option<syn::Path>,
+    /// For each argument, whether it is the same for every item.
+    pub are_outer: Vec<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Target {
+    Cpu,
+    Cluster,
+    Gpu,
 }
 
 /// What a cluster farm's statement reads from outside the item. It is filled in by the analysis.
@@ -201,7 +218,7 @@ pub struct Private {
 
 const STREAM_FORMS: &str = "<buffer variable>, ahead(..), flatten, name = .., on = .., with = ..";
 const KERNEL_FORMS: &str = "name = .., in(..), out(..), state(..), target(..), caller";
-const MAP_FORMS: &str = "workers = .., auto, private(..), ahead(..)";
+const MAP_FORMS: &str = "workers = .., auto, private(..), ahead(..), target(..)";
 pub const FARM_FORMS: &str = "workers = .., auto, ordered, unordered, ordered(..), on_demand, round_robin, hash(..), \
     on_the_fly(..), route(..), state(..), private(..), name = .., target(..)";
 
@@ -259,6 +276,9 @@ impl StageAttr {
         let mut parsed = Self::plain(maps[0].path().span());
         parsed.name = Some(LitStr::new("map", parsed.at.span));
         parsed.read_farm(of_farm)?;
+        if parsed.farm.as_ref().is_some_and(|farm| farm.cluster.is_some()) {
+            refuse!(maps[0], "a `#[map]` cannot use a cluster: make it a `#[stream]` with a `#[farm]`");
+        }
         for attribute in reductions {
             let farm = parsed.farm.get_or_insert_default();
             farm.reductions.extend(args::of(attribute)?);
@@ -275,10 +295,13 @@ impl StageAttr {
                 "in(..)" => arg.set(&mut self.inputs, "`in` list", listed()?)?,
                 "out(..)" => arg.set(&mut self.outputs, "`out` list", listed()?)?,
                 "state(..)" => self.lent.extend(arg.values()?),
-                "target(..)" if is_cluster(&arg)? => {
-                    refuse!(arg, "only a farm runs on a cluster: write `#[farm(1, target(cluster))]`");
-                }
-                "target(..)" => {}
+                "target(..)" => match Target::of(&arg)? {
+                    Target::Cpu => {}
+                    Target::Cluster => {
+                        refuse!(arg, "only a farm runs on a cluster: write `#[farm(1, target(cluster))]`")
+                    }
+                    Target::Gpu => refuse!(arg, "only a farm or a map runs on a GPU: write `#[farm(target(gpu))]`"),
+                },
                 "caller" => arg.set(&mut self.caller, "word `caller`", arg.span())?,
                 _ => return Err(arg.unknown("kernel", KERNEL_FORMS)),
             }
@@ -309,7 +332,7 @@ impl StageAttr {
                 "state(..)" => farm.state.extend(arg.values()?),
                 "private(..)" => farm.private.extend(arg.values()?),
                 "name = .." => arg.set(&mut self.name, "name", arg.value()?)?,
-                "target(..)" => arg.set(&mut target, "target", is_cluster(&arg)?)?,
+                "target(..)" => arg.set(&mut target, "target", Target::of(&arg)?)?,
                 _ if position == 0 && !matches!(arg, Arg::Setting(..)) => {
                     workers(Some(syn::parse2(arg.to_token_stream())?))?
                 }
@@ -318,7 +341,8 @@ impl StageAttr {
         }
         (farm.workers, farm.order, farm.routing) =
             (workers.flatten(), order.unwrap_or_default(), routing.unwrap_or_default());
-        farm.cluster = (target == Some(true)).then(Cluster::default);
+        farm.cluster = (target == Some(Target::Cluster)).then(Cluster::default);
+        farm.gpu = (target == Some(Target::Gpu)).then(Gpu::default);
         if let Some(caller) = self.caller {
             refuse!(at caller, "a farm cannot take the calling thread: put `caller` on a sequential stage");
         }
@@ -381,15 +405,21 @@ fn is_index(route: &Expr) -> bool {
     }
 }
 
-fn is_cluster(arg: &Arg) -> Result<bool> {
-    let (target, has_cluster) = (arg.value::<Ident>()?, cfg!(feature = "cluster"));
-    let others = match has_cluster {
-        _ if target == "cpu" => return Ok(false),
-        true if target == "cluster" => return Ok(true),
-        true => "`cpu` and `cluster`",
-        false => "only `cpu`, and repara's feature `cluster` adds `cluster`",
-    };
-    refuse!(&target, "this build has no target `{target}`: it has {others}")
+impl Target {
+    pub fn of(arg: &Arg) -> Result<Self> {
+        let word = arg.value::<Ident>()?;
+        let (target, is_built) = match word.to_string().as_str() {
+            "cpu" => (Self::Cpu, true),
+            "cluster" => (Self::Cluster, cfg!(feature = "cluster")),
+            "gpu" => (Self::Gpu, cfg!(feature = "gpu")),
+            "fpga" => refuse!(word, "the target `fpga` is not supported: the targets are `cpu`, `gpu` and `cluster`"),
+            _ => refuse!(word, "there is no target `{word}`: the targets are `cpu`, `gpu` and `cluster`"),
+        };
+        if !is_built {
+            refuse!(word, "this build has no target `{word}`: turn on repara's feature `{word}`");
+        }
+        Ok(target)
+    }
 }
 
 impl Private {

@@ -4,6 +4,7 @@ mod channels;
 mod checks;
 mod clones;
 mod cluster;
+mod gpu;
 mod keys;
 pub mod late_exits;
 pub mod on_the_fly;
@@ -41,5 +42,6 @@ pub fn all(stream: &mut Stream, facts: &Facts, checked: &mut Checked, nth: usize
     on_the_fly::hoist_pushes(stream);
     let totals = totals::take(stream, facts.exits.may_have_any());
     cluster::note_what_is_sent(stream, facts.around);
+    gpu::note_calls(stream, facts.around);
     Ok(Rewritten { late_exits, channels, totals, writes })
 }

@@ -18,7 +18,7 @@ pub use names::{Observer, callee};
 pub use place::Place;
 pub use scope::Scope;
 pub use tokens::{
-    declared_items, find_call, has_unknown_macro, has_word, has_word_that, is_punct, macros_in, regrouped, spelling,
-    words_in_attributes,
+    compile_error, declared_items, find_call, has_unknown_macro, has_word, has_word_that, is_punct, macros_in,
+    regrouped, spelling, words_in_attributes,
 };
 pub use uses::{How, Use, Uses};

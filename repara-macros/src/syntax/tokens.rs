@@ -97,3 +97,8 @@ pub fn declared_items(tokens: TokenStream) -> HashSet<String> {
     });
     names
 }
+
+/// The calls have the user's spans, and in edition 2015 their `::core::` would name a module of the user's crate.
+pub fn compile_error(error: &syn::Error) -> TokenStream {
+    error.to_compile_error().into_iter().filter(|it| !matches!(it.to_string().as_str(), ":" | "core")).collect()
+}

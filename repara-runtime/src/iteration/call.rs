@@ -2,7 +2,7 @@
 
 use super::launch;
 use super::pace::{Context, Pace, Progress, Site, Split};
-use super::part::Part;
+use super::part::{Offload, Part};
 use crate::constants::{CHEAP, STRIDE};
 use crate::error::{Error, ErrorKind, Fault};
 use crate::pool::{self, heartbeat};
@@ -130,12 +130,32 @@ impl<'a> Call<'a> {
         if stays_inline && self.parts.iter().any(|part| part.part.proxies().is_some()) {
             return Err(ErrorKind::Cluster.because("no thread can be started"));
         }
+        for (stage, farm) in self.offloads().filter(|_| !stays_inline) {
+            // A proxy runs the one stage, and the loop's own threads can't be started twice.
+            if layout.stages[stage..].iter().take(2).all(|stage| !stage.is_fused) {
+                pace.leave_out(|| farm.begin(layout.seats.is_empty() && !layout.has_hosts()))?;
+            }
+        }
         let session = layout.watcher.map(|watch| pace.leave_out(|| watch(self.setup.describe(&layout))));
         let (observer, tap) = session.as_ref().map(|session| (session.observer(), session.tap())).unzip();
         let (pace, stays_inline, session) = (Lock::new(pace), stays_inline.into(), Lock::new(session));
         let (run, fault) = Default::default();
         let timed = Timed { layout, pace, run, stays_inline, fault, session, observer, tap };
         Ok(self.timed.get_or_init(|| Box::new(timed)))
+    }
+
+    /// The farms that have `target(gpu)`, with their stages.
+    fn offloads(&self) -> impl Iterator<Item = (usize, &dyn Offload)> {
+        self.parts.iter().filter_map(|part| Some((part.stage, part.part.offload()?)))
+    }
+
+    fn is_on_device(&self) -> bool {
+        self.offloads().any(|(_, farm)| farm.is_on_device())
+    }
+
+    fn finished(&self, timed: &Timed) -> u64 {
+        let progress = self.progress(timed);
+        progress.inline + progress.shared.0
     }
 
     /// If the level's outer item is on threads, so are its own items, unless the tuner has since chosen otherwise.
@@ -197,6 +217,9 @@ impl<'a> Call<'a> {
             && timed.layout.stages.iter().any(|stage| stage.place == Place::Caller);
         let follows =
             level > 0 && (!timed.layout.is_tuned || is_caller_busy) || maker.is_some() && self.follows_outer();
+        for (_, farm) in self.offloads().filter(|_| maker.is_none()) {
+            timed.pace.lock().leave_out(|| farm.choose(self.finished(timed)));
+        }
         let is_inline = if follows { maker.is_none() } else { self.decide(timed, tick) };
         if let Some(Maker { carrier, .. }) = maker.filter(|_| is_inline) {
             carrier.drain(level);
@@ -235,7 +258,9 @@ impl<'a> Call<'a> {
             self.site.memory(self.is_nested).stay_inline(tick);
         }
         stays_inline
-            || timed.layout.is_tuned && timed.pace.lock().decide(&self.context(timed), tick, || self.progress(timed))
+            || timed.layout.is_tuned
+                && !self.is_on_device()
+                && timed.pace.lock().decide(&self.context(timed), tick, || self.progress(timed))
     }
 
     fn context<'t>(&'t self, timed: &'t Timed) -> Context<'t> {
@@ -359,7 +384,7 @@ impl<'a> Call<'a> {
                 while has_threads && caller.serve_during(tick) {
                     tick = heartbeat::tick();
                     hook::report_deferred();
-                    if self.decide(timed, tick) {
+                    if self.decide(timed, tick) || self.offloads().any(|(_, farm)| farm.wants_to_choose()) {
                         break;
                     }
                     if run.output.get().is_some_and(|output| output.is_full()) {
@@ -395,7 +420,11 @@ impl<'a> Call<'a> {
     fn end_timed(&self, timed: &Timed) -> Result<Option<(Position, Payload)>, Error> {
         let mut cleanup = Cleanup::default();
         let (panic, fault) = self.close(timed, &mut cleanup);
-        if timed.layout.is_tuned && !timed.stays_inline.load(Relaxed) {
+        for (stage, farm) in self.offloads() {
+            farm.end(self.finished(timed));
+            timed.session.lock().iter().for_each(|session| session.note_device(stage, farm.report()));
+        }
+        if timed.layout.is_tuned && !timed.stays_inline.load(Relaxed) && !self.is_on_device() {
             timed.pace.lock().end_call(&self.context(timed), self.progress(timed));
         }
         drop(timed.session.lock().take());

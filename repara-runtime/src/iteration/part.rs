@@ -4,6 +4,7 @@ use super::Here;
 use super::lend::Turn;
 use super::locals::Locals;
 use crate::error::Fault;
+use crate::profile::DeviceReport;
 use crate::scheduler::{Frontier, Run};
 use crate::sys::unwind::Cleanup;
 use crossbeam_utils::CachePadded;
@@ -28,8 +29,13 @@ pub(crate) trait FarmPart {
         None
     }
 
-    /// If the farm's workers are on other hosts.
+    /// If the farm's items are to go to other hosts, or to a device.
     fn proxies(&self) -> Option<&dyn Proxies> {
+        None
+    }
+
+    /// If it has `target(gpu)`.
+    fn offload(&self) -> Option<&dyn Offload> {
         None
     }
 
@@ -39,13 +45,35 @@ pub(crate) trait FarmPart {
     }
 }
 
-/// A thread for each host of a cluster farm. This is all that a loop knows of the cluster.
+/// The threads that take a farm's items to a cluster's hosts, or to a device.
 pub(crate) trait Proxies: Sync {
-    /// Sends the hosts what their workers start with. Returns how many hosts there are.
-    unsafe fn open(&self, workers: usize, stack_size: usize) -> Result<usize, Fault>;
+    /// Makes ready for items, and returns how many threads it needs.
+    unsafe fn open(&self, run: &Arc<Run>, workers: usize, stack_size: usize) -> Result<usize, Fault>;
 
-    /// Runs until `run` is dismissed.
-    unsafe fn serve(&self, run: &Arc<Run>, stage: usize, host: usize);
+    /// Runs until it is closed.
+    unsafe fn serve(&self, run: &Arc<Run>, stage: usize, nth: usize);
+
+    /// No item is in flight.
+    fn close(&self, run: &Arc<Run>) {
+        run.dismiss();
+    }
+}
+
+/// A farm that moves between threads and a device. `finished` counts the items that its loop has ended in this call.
+pub(crate) trait Offload {
+    /// Says that the device can be given items. Unless the way `may_change`, it is chosen only once.
+    fn begin(&self, may_change: bool) -> Result<(), Fault>;
+
+    /// Chooses the way of the next items. None is in flight.
+    fn choose(&self, finished: u64);
+
+    fn is_on_device(&self) -> bool;
+
+    fn wants_to_choose(&self) -> bool;
+
+    fn end(&self, finished: u64);
+
+    fn report(&self) -> DeviceReport;
 }
 
 #[derive(Clone, Copy)]

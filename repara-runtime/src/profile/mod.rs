@@ -16,6 +16,7 @@
 
 mod asked;
 mod baseline;
+mod device;
 mod hop;
 mod keys;
 mod loop_id;
@@ -30,6 +31,7 @@ mod trace;
 mod verdict;
 mod watch;
 
+pub use device::DeviceReport;
 pub(crate) use loop_id::LoopId;
 pub use pacing::{wait_until, wait_until_with};
 pub use report::{Report, StageReport, Times};
@@ -167,6 +169,9 @@ pub(crate) trait Session: Send {
     fn observer(&self) -> Arc<dyn Observer>;
 
     fn tap(&self) -> Arc<Tap>;
+
+    /// At the end of a call, for a farm with `target(gpu)`.
+    fn note_device(&self, stage: usize, report: DeviceReport);
 }
 
 struct Watching {
@@ -200,6 +205,11 @@ impl Session for Watching {
 
     fn tap(&self) -> Arc<Tap> {
         self.meters.watch.tap.clone()
+    }
+
+    fn note_device(&self, stage: usize, report: DeviceReport) {
+        let mut own = self.meters.watch.stages[stage].device.lock();
+        *own = DeviceReport::sum(own.take(), Some(report));
     }
 }
 

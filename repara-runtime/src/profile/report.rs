@@ -1,5 +1,6 @@
 //! A profile's figures, as users see them.
 
+use super::device::DeviceReport;
 use super::tally::{LoopKind, Spread, StageTally, Tally};
 use super::verdict;
 use crate::scheduler::{Order, Routing};
@@ -62,6 +63,8 @@ pub struct StageReport {
     pub cores: Vec<usize>,
     /// For a farm that has workers, what its emitter and its collector do.
     pub farm: Option<String>,
+    /// For a farm with `target(gpu)`.
+    pub device: Option<DeviceReport>,
 }
 
 /// A spread of times, to two digits.
@@ -124,6 +127,7 @@ impl StageReport {
             starved: *starved,
             queued: queued.0 as f64 / queued.1.max(1) as f64,
             cores: stage.cores.clone(),
+            device: stage.device.clone(),
             farm: shape.farm.filter(|_| !shape.is_fused).map(|(routing, order)| roles(routing, shape.workers, order)),
         }
     }
@@ -170,6 +174,7 @@ impl fmt::Display for Report {
         f.write_str(&aligned(&[header].into_iter().chain(rows).collect::<Vec<_>>()))?;
         for stage in &self.stages {
             stage.farm.iter().try_for_each(|roles| writeln!(f, "`{}`: {roles}", stage.name))?;
+            stage.device.iter().try_for_each(|device| writeln!(f, "`{}`: {device}", stage.name))?;
         }
         if let Some([mean, p99, max]) = self.latency.map(Times::shown) {
             let misses = self.deadline_misses.map_or(String::new(), |misses| format!("; {misses} missed the deadline"));

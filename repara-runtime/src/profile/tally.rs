@@ -1,6 +1,7 @@
 //! Figures that can be added up, over workers and over runs.
 
 use super::baseline::Comparison;
+use super::device::DeviceReport;
 use super::spans::Spent;
 use crate::scheduler::{Order, Routing};
 use hdrhistogram::Histogram;
@@ -130,6 +131,7 @@ pub(super) struct StageTally {
     pub cores: Vec<usize>,
     /// Sampled items with the commonest key, and in all.
     pub hottest: (u64, u64),
+    pub device: Option<DeviceReport>,
 }
 
 impl StageTally {
@@ -211,6 +213,7 @@ impl Tally {
             sum.spent += stage.spent;
             sum.inline += stage.inline;
             sum.samples.merge(&stage.samples);
+            sum.device = DeviceReport::sum(stage.device.clone(), sum.device.take());
         }
         later
     }

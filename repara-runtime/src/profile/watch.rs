@@ -1,6 +1,7 @@
 //! What the threads of a watched loop write to. It serves one run at a time.
 
 use super::baseline::{Baseline, Progress};
+use super::device::DeviceReport;
 use super::keys::KeyCounts;
 use super::spans::{Segment, Spent};
 use super::tally::{Outline, Samples, Spread, StageTally, Tally};
@@ -37,6 +38,7 @@ pub(super) struct Watched {
     /// The sum of the queue's lengths, and how many were seen.
     pub queued: [AtomicU64; 2],
     pub keys: Lock<KeyCounts>,
+    pub device: Lock<Option<DeviceReport>>,
 }
 
 /// What only the source's thread writes to.
@@ -219,6 +221,7 @@ impl Watch {
             queued: (stage.queued[0].load(Relaxed), stage.queued[1].load(Relaxed)),
             blocked: waited(Waiting::ForRoom),
             starved: waited(Waiting::ForItems),
+            device: stage.device.lock().clone(),
             hottest: stage.keys.lock().hottest(),
             ..StageTally::default()
         };

@@ -44,7 +44,7 @@ mod fate;
 mod carrier;
 mod driver;
 mod execute;
-#[cfg(feature = "cluster")]
+#[cfg(feature = "port")]
 mod port;
 
 pub use collector::Order;
@@ -54,7 +54,7 @@ pub use emitter::Routing;
 pub(crate) use frontier::{Frontier, MOST_LEVELS, Output, Position};
 pub use key::Key;
 pub(crate) use observer::{Activity, Observer, Span, Waiting};
-#[cfg(feature = "cluster")]
+#[cfg(feature = "port")]
 pub(crate) use port::{Away, Parcel, Port};
 pub(crate) use program::{
     Carrier, Consumer, Maker, Multicast, Piece, Program, ProgramRef, Source, SourceRef, Step, Stop, erase_values,

@@ -29,8 +29,8 @@ pub(crate) struct Step<'a> {
     pub first_cut: Option<u64>,
     /// For an iteration that runs inline, in a loop that is profiled.
     pub tapped: Option<Tapped<'a>>,
-    /// What a cluster's proxy exchanges with the iteration.
-    #[cfg(feature = "cluster")]
+    /// What a proxy exchanges with the iteration.
+    #[cfg(feature = "port")]
     pub parcel: *mut (),
     /// In a stage that awaits.
     pub waker: Option<&'a Waker>,
@@ -63,7 +63,7 @@ impl Step<'_> {
             lane: 0,
             first_cut: None,
             tapped: None,
-            #[cfg(feature = "cluster")]
+            #[cfg(feature = "port")]
             parcel: std::ptr::null_mut(),
             waker: None,
             next: Next::at(Next::SKIPPED),

@@ -21,7 +21,9 @@ pub(super) struct StageQueue {
     pub keeper: ThreadMark,
     pub finished_jobs: u64,
     issued: Ticket,
-    /// What a cluster's hosts have, how many items that is, and the most that they have had.
+    /// Its items are for proxies, and not for workers.
+    pub has_proxies: bool,
+    /// What the proxies have, how many items that is, and the most that they have had.
     pub away: Slab<Share>,
     pub items_away: usize,
     pub most_away: usize,
@@ -43,6 +45,7 @@ impl StageQueue {
             keeper: 0,
             finished_jobs: 0,
             issued: 0,
+            has_proxies: shape.place == Place::Remote,
             away: Slab::new(),
             items_away: 0,
             most_away: 0,
@@ -84,6 +87,23 @@ impl StageQueue {
             unsafe { rest.find_outer() };
         }
         parts
+    }
+
+    /// Up to `most` items for a proxy, which hands them to `finish_share`.
+    #[cfg(feature = "port")]
+    pub fn take_away(&mut self, lane: usize, most: usize) -> Vec<Share> {
+        if let Some(emitter) = &mut self.emitter {
+            return emitter.take(lane, most, None);
+        }
+        let Some(whole) = self.waiting.pop() else { return Vec::new() };
+        let count = most.min(whole.len());
+        let [batch, rest] = self.split(whole, count);
+        let mut batch = batch.expect("it takes an item");
+        (batch.pending, batch.survivors) = (count, 0);
+        let shares = vec![batch.share()];
+        self.running.insert(batch);
+        self.waiting.extend(rest);
+        shares
     }
 
     /// The items that wait for a worker.

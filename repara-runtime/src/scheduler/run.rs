@@ -221,9 +221,10 @@ impl Run {
             Goal::Earlier | Goal::Quiet => board.has_only_sources(0),
             Goal::PoolIdle => !board.is_pool_running() && self.roster(state).unserved().is_none(),
             Goal::Paused => !board.is_pool_running(),
-            #[cfg(feature = "cluster")]
+            #[cfg(feature = "port")]
             Goal::Jobs { node, ref lanes, cutoff } => {
                 state.is_closed
+                    || !board.queues[node].has_proxies
                     || self.cutoffs[self.shape.nodes[node].level].load(Relaxed) != cutoff
                     || board.lane_to_send(node, lanes).is_some()
             }

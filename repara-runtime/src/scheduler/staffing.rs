@@ -16,8 +16,8 @@ pub(crate) enum Role {
         stage: usize,
         worker: usize,
     },
-    /// It takes a cluster farm's items to one host.
-    #[cfg(feature = "cluster")]
+    /// It takes a farm's items to one of a cluster's hosts, or to a device.
+    #[cfg(feature = "port")]
     Proxy,
 }
 
@@ -44,8 +44,8 @@ pub(super) enum Goal {
     PoolIdle,
     /// That no helper is running a job.
     Paused,
-    /// Items in these lanes of a node, for a cluster's host, or that the loop has been left.
-    #[cfg(feature = "cluster")]
+    /// Items in these lanes of a node, for a proxy, or that the loop has been left.
+    #[cfg(feature = "port")]
     Jobs { node: usize, lanes: Vec<usize>, cutoff: u64 },
 }
 

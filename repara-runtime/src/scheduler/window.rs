@@ -154,7 +154,7 @@ impl Board {
     /// The job that a node other than a source has for this thread. A dedicated thread names its `worker`.
     pub fn offer(&self, node: usize, worker: Option<usize>, thread: ThreadMark) -> Option<Offer> {
         let (own, queue) = (&self.shape.nodes[node], &self.queues[node]);
-        if queue.jobs >= own.shape.workers {
+        if queue.jobs >= own.shape.workers || queue.has_proxies {
             return None;
         }
         let (lane, most, is_own) = match (&queue.emitter, worker) {
@@ -184,11 +184,15 @@ impl Board {
             .then_some(Offer { choice: Choice { node, lane, worker, most }, is_own })
     }
 
-    /// Which of these lanes is the first that a cluster's proxy may take items from.
-    #[cfg(feature = "cluster")]
+    /// Which of these lanes is the first that a proxy may take items from. A farm without lanes counts as one.
+    #[cfg(feature = "port")]
     pub fn lane_to_send(&self, node: usize, lanes: &[usize]) -> Option<usize> {
-        let emitter = self.queues[node].emitter.as_ref()?;
-        lanes.iter().position(|&lane| emitter.is_ready(lane)).filter(|_| self.has_room_after(node, false))
+        let queue = &self.queues[node];
+        let has_items = |&lane: &usize| match &queue.emitter {
+            Some(emitter) => emitter.is_ready(lane),
+            None => queue.waiting.first().is_some_and(|batch| self.reach(node, batch.ticket) > 0),
+        };
+        lanes.iter().position(has_items).filter(|_| self.has_room_after(node, false))
     }
 
     pub fn is_pool_running(&self) -> bool {

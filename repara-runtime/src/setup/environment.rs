@@ -10,7 +10,21 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::{env, fs};
 
+/// Which devices a farm with `target(gpu)` may use.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Gpu {
+    Off,
+    /// A GPU, while it is faster.
+    Auto,
+    /// Any, while it is faster.
+    Any,
+    /// Any, for every item.
+    Require,
+}
+
 pub(crate) struct Environment {
+    #[cfg_attr(not(feature = "gpu"), allow(dead_code, reason = "a wrong value is refused all the same"))]
+    pub gpu: Gpu,
     is_sequential: bool,
     pub shuffle: Option<u64>,
     /// The file and the line of the one loop that is shuffled. The others are then sequential.
@@ -47,7 +61,17 @@ pub(crate) static ENVIRONMENT: LazyLock<Result<Environment, Fault>> = LazyLock::
         value.rsplit_once(':').and_then(|(file, line)| Some((file.to_owned(), line.parse().ok()?)))
     })?;
     let loop_list = env::var_os("REPARA_LOOP_LIST").map(PathBuf::from);
-    Ok(Environment { is_sequential: is_sequential == Some(true), shuffle, only, loop_list })
+    let gpu = read("REPARA_GPU", "off, auto, any or require", |value| {
+        let all = [("off", Gpu::Off), ("auto", Gpu::Auto), ("any", Gpu::Any), ("require", Gpu::Require)];
+        all.into_iter().find_map(|(word, gpu)| (word == value).then_some(gpu))
+    })?;
+    Ok(Environment {
+        gpu: gpu.unwrap_or(Gpu::Auto),
+        is_sequential: is_sequential == Some(true),
+        shuffle,
+        only,
+        loop_list,
+    })
 });
 
 fn read<T>(name: &str, expected: &str, parse: fn(&str) -> Option<T>) -> Result<Option<T>, Fault> {

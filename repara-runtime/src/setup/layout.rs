@@ -55,6 +55,10 @@ impl Layout {
         self.stages[1..].iter().all(|stage| stage.is_fused) && !self.watches_each_item && !is_seated
     }
 
+    pub fn has_hosts(&self) -> bool {
+        self.stages.iter().any(|stage| stage.place == Place::Remote)
+    }
+
     pub fn has_numbered_farm(&self) -> bool {
         self.stages.iter().any(|stage| stage.is_numbered)
     }
@@ -149,7 +153,8 @@ impl Setup<'_> {
         // After the last stage, only the bound on items in flight still depends on the order.
         let order =
             if at + 1 == self.stages.len() && self.options().capacity.is_none() { Order::Any } else { farm.order };
-        StageShape { workers, lanes, routing, order, is_numbered: self.requested(at) > 0, awaits, ..sequential }
+        let (is_numbered, has_device) = (self.requested(at) > 0, farm.has_device);
+        StageShape { workers, lanes, routing, order, is_numbered, awaits, has_device, ..sequential }
     }
 
     fn seats(&self, shapes: &[StageShape]) -> Result<Vec<Seat>, Fault> {

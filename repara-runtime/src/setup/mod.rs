@@ -9,6 +9,9 @@ mod options;
 mod plan;
 mod stage;
 
+pub(crate) use environment::ENVIRONMENT;
+#[cfg(feature = "gpu")]
+pub(crate) use environment::Gpu;
 pub(crate) use layout::Layout;
 pub use options::{Options, Pinning};
 pub use stage::Stage;
@@ -20,7 +23,6 @@ use crate::profile::LoopId;
 use crate::scheduler::Output;
 use crate::sys::cores::Allowed;
 use crate::sys::sync::Lock;
-use environment::ENVIRONMENT;
 use options::Cut;
 use std::panic::Location;
 use std::sync::{Arc, OnceLock};

@@ -1,0 +1,53 @@
+//! The OpenCL program for one call of a device function: each work-item runs it for one item of a batch.
+
+use super::source::{Body, Needs};
+use super::tracer::{Function, Tracer};
+use super::types::{Data, Type};
+use std::fmt::Write;
+
+pub(super) const ENTRY: &str = "run";
+
+/// Its parameters are the number of items, the results, whether each has given up, and then each argument's values and ends.
+pub(super) struct Translation {
+    pub text: String,
+    pub needs: Needs,
+    pub result_bytes: usize,
+}
+
+pub(super) fn translate<F: Function>(are_outer: &[bool]) -> Result<Translation, String> {
+    let (tracer, mut parameters, mut arguments) = (Tracer::default(), String::new(), Vec::new());
+    // It doesn't compile on a device that lays a value out in another way.
+    let in_memory = |ty: &Type| {
+        let name = tracer.name_of(ty);
+        tracer.line(&format!("{{ typedef char same_layout[sizeof({name}) == {} ? 1 : -1]; }}", ty.layout().0));
+        name
+    };
+    tracer.source.borrow_mut().bodies.push(Body::default());
+    for (at, (ty, &is_outer)) in F::parameters().into_iter().zip(are_outer).enumerate() {
+        let (nth, argument) = (if is_outer { "0" } else { "item" }, tracer.declared(ty.clone()));
+        let (name, element) = (tracer.text(argument), if let Type::Slice(element) = &ty { element } else { &ty });
+        let _ =
+            write!(parameters, ", __global const {}* values{at}, __global const ulong* ends{at}", in_memory(element));
+        tracer.line(&match ty {
+            Type::Slice(_) => format!(
+                "{{ ulong start = {nth} == 0 ? 0 : ends{at}[{nth} - 1]; \
+                 {name}.e = values{at} + start; {name}.length = ends{at}[{nth}] - start; }}"
+            ),
+            _ => format!("{name} = values{at}[{nth}];"),
+        });
+        arguments.push(argument);
+    }
+    let (result, output) = (tracer.text(tracer.call::<F>(F::id(), &arguments)), in_memory(&F::Output::ty()));
+    let unit = tracer.name_of(&<()>::ty());
+    let mut source = tracer.source.take();
+    let (Body { declarations, statements }, needs) = (std::mem::take(source.body()), source.needs);
+    let doubles = if needs.f64 { "#pragma OPENCL EXTENSION cl_khr_fp64 : enable" } else { "" };
+    let text = format!(
+        "#pragma OPENCL FP_CONTRACT OFF\n{doubles}\n{}\
+         __kernel void {ENTRY}(uint items, __global {output}* results, __global uchar* flags{parameters}) {{\n\
+         size_t item = get_global_id(0);\nif (item >= items) return;\nuchar flag = 0;\nuchar* has_given_up = &flag;\n{unit} nothing = {{0}};\n\
+         {declarations}{statements}results[item] = {result};\ngive_up: flags[item] = flag;\n}}\n",
+        source.text
+    );
+    source.obstacle.map_or(Ok(Translation { text, needs, result_bytes: F::Output::ty().layout().0 }), Err)
+}

@@ -1,0 +1,33 @@
+//! Farms that may run on an OpenCL device: `target(gpu)`.
+//!
+//! `#[device]` gives a function a twin, which calls a `Tracer` for each step. Running that twin writes the function in
+//! OpenCL C. Wherever the device might give other bits, the C gives up, and the item is run again on the CPU.
+
+#![allow(missing_docs, reason = "only generated code names these")]
+
+// Each module uses only those above it. The blank lines keep rustfmt from sorting them.
+
+mod types;
+
+mod source;
+
+mod tracer;
+
+mod numbers;
+
+mod items;
+
+mod batch;
+mod kernel;
+
+mod opencl;
+mod race;
+
+mod farm;
+
+/// What the generated code calls.
+pub mod expansion {
+    pub use super::farm::{DeviceFarm, DeviceSite};
+    pub use super::tracer::{Exit, Function, Tracer, Value, id_of};
+    pub use super::types::{Data, Literal, Type, scalar, slice};
+}

@@ -1,0 +1,150 @@
+//! All that touches the driver. An error is a clause for the profile.
+
+#![allow(unsafe_code, reason = "the driver's calls take buffers whose sizes it doesn't check")]
+
+use super::batch::{Column, Results};
+use super::kernel::{ENTRY, Translation};
+use super::source::Needs;
+use opencl3::command_queue::CommandQueue;
+use opencl3::context::Context;
+use opencl3::device::{self, CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_GPU, Device};
+use opencl3::error_codes::ClError;
+use opencl3::kernel::Kernel;
+use opencl3::memory::{Buffer, CL_MEM_COPY_HOST_PTR, CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY, ClMem};
+use opencl3::platform::get_platforms;
+use opencl3::program::Program;
+use opencl3::types::CL_BLOCKING;
+use std::ptr::{null, null_mut};
+
+/// Work-items in a group. Some drivers compile again for each size.
+const GROUP: usize = 64;
+
+/// An argument's values and ends, on the device.
+pub(super) struct Uploaded([Buffer<u8>; 2]);
+
+/// A function that has been compiled for a device.
+pub(super) struct Compiled {
+    pub device_name: String,
+    /// The fewest items that leave no part of the device idle.
+    pub width: usize,
+    group: usize,
+    result_bytes: usize,
+    program: Program,
+    context: Context,
+}
+
+/// GPUs come first. A driver that can't list its devices has none.
+fn devices(takes_any: bool) -> Vec<Device> {
+    let kind = if takes_any { CL_DEVICE_TYPE_ALL } else { CL_DEVICE_TYPE_GPU };
+    let platforms = get_platforms().unwrap_or_default();
+    let ids = platforms.iter().flat_map(|platform| platform.get_devices(kind).unwrap_or_default());
+    let mut all = Vec::from_iter(ids.map(Device::new));
+    all.sort_by_key(|device| {
+        (device.dev_type().unwrap_or(0) & CL_DEVICE_TYPE_GPU == 0, device.host_unified_memory().ok())
+    });
+    all
+}
+
+/// What a device with these figures for `f32` and `f64` lacks.
+fn lack(needs: Needs, [single, double]: [u64; 2]) -> Option<&'static str> {
+    let exact = device::CL_FP_DENORM | device::CL_FP_INF_NAN | device::CL_FP_ROUND_TO_NEAREST;
+    let lacks = [
+        (needs.f64 && double & exact != exact, "`f64`"),
+        (needs.f32 && single & exact != exact, "`f32` with subnormal numbers"),
+        (needs.f32_division && single & device::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT == 0, "exact division of `f32`"),
+    ];
+    lacks.into_iter().find_map(|(is_lacking, what)| is_lacking.then_some(what))
+}
+
+impl Compiled {
+    /// For the first device that can run it.
+    pub fn new(translation: &Translation, takes_any: bool) -> Result<Self, String> {
+        let mut obstacle = None;
+        for device in devices(takes_any) {
+            let name = device.name().unwrap_or_default().trim().escape_debug().to_string();
+            match Self::on(device, &name, translation) {
+                Ok(compiled) => return Ok(compiled),
+                Err(cause) => _ = obstacle.get_or_insert(format!("{name} {cause}")),
+            }
+        }
+        Err(obstacle.unwrap_or_else(|| format!("there is no {}", if takes_any { "OpenCL device" } else { "GPU" })))
+    }
+
+    fn on(device: Device, name: &str, Translation { text, needs, result_bytes }: &Translation) -> Result<Self, String> {
+        let configs = [device.single_fp_config(), device.double_fp_config()].map(|config| config.unwrap_or(0));
+        if let Some(what) =
+            lack(*needs, configs).or((!device.endian_little().unwrap_or(false)).then_some("our byte order"))
+        {
+            return Err(format!("lacks {what}"));
+        }
+        let failed = |error: ClError| format!("has failed: {error}");
+        let context = Context::from_device(&device).map_err(failed)?;
+        let options = if needs.f32_division { "-w -cl-fp32-correctly-rounded-divide-sqrt" } else { "-w" };
+        let program = Program::create_and_build_from_source(&context, text, options)
+            .map_err(|log| format!("cannot compile the function: {}", log.trim()))?;
+        let most = Kernel::create(&program, ENTRY).and_then(|kernel| kernel.get_work_group_size(device.id()));
+        let (group, units) = (GROUP.min(most.map_err(failed)?), device.max_compute_units().map_err(failed)?);
+        let width = group * units as usize;
+        Ok(Self { device_name: name.to_owned(), width, group, result_bytes: *result_bytes, program, context })
+    }
+
+    pub fn upload(&self, column: &Column) -> Result<Uploaded, ClError> {
+        let buffer = |bytes: &[u8]| {
+            // No buffer may be empty.
+            let bytes = if bytes.is_empty() { &[0] } else { bytes };
+            let flags = CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR;
+            // SAFETY: the driver copies the bytes before it returns, and doesn't write to them.
+            unsafe { Buffer::create(&self.context, flags, bytes.len(), bytes.as_ptr().cast_mut().cast()) }
+        };
+        Ok(Uploaded([buffer(&column.values)?, buffer(&column.ends)?]))
+    }
+
+    /// Runs a batch in a queue of its own, so that another thread's copying overlaps with it.
+    ///
+    /// # Safety
+    /// There is a column for each of the function's parameters, of its type. It has a value for each item, or one if it is outer.
+    pub unsafe fn run<'a>(
+        &self,
+        items: usize,
+        columns: impl Iterator<Item = &'a Uploaded>,
+    ) -> Result<Results, ClError> {
+        let (queue, kernel) = (CommandQueue::create_default(&self.context, 0)?, Kernel::create(&self.program, ENTRY)?);
+        let mut results = Results { values: vec![0; items * self.result_bytes], has_given_up: vec![0; items] };
+        // SAFETY: it has no memory of ours.
+        let output = |bytes: &[u8]| unsafe {
+            Buffer::<u8>::create(&self.context, CL_MEM_WRITE_ONLY, bytes.len().max(1), null_mut())
+        };
+        let outputs = [output(&results.values)?, output(&results.has_given_up)?];
+        let buffers = outputs.iter().map(ClMem::get).chain(columns.flat_map(|column| &column.0).map(ClMem::get));
+        let all = items.max(1).next_multiple_of(self.group);
+        // SAFETY: these are the kernel's parameters. It checks each index, and writes one result and one flag for each item.
+        // The reads block, so the driver is done with their memory when they return.
+        unsafe {
+            kernel.set_arg(0, &(items as u32))?;
+            (1..).zip(buffers).try_for_each(|(at, buffer)| kernel.set_arg(at, &buffer))?;
+            queue.enqueue_nd_range_kernel(kernel.get(), 1, null(), &all, &self.group, &[])?.wait()?;
+            for (output, bytes) in outputs.iter().zip([&mut results.values, &mut results.has_given_up]) {
+                if !bytes.is_empty() {
+                    queue.enqueue_read_buffer(output, CL_BLOCKING, 0, bytes, &[])?;
+                }
+            }
+        }
+        Ok(results)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_device_is_refused_only_for_what_the_function_needs() {
+        let flushing = device::CL_FP_INF_NAN | device::CL_FP_ROUND_TO_NEAREST;
+        let (exact, none) = (flushing | device::CL_FP_DENORM, Needs::default());
+        assert_eq!(lack(none, [0, 0]), None);
+        assert_eq!(lack(Needs { f64: true, ..none }, [exact, 0]), Some("`f64`"));
+        assert_eq!(lack(Needs { f64: true, ..none }, [flushing, exact]), None);
+        assert_eq!(lack(Needs { f32: true, ..none }, [flushing, exact]), Some("`f32` with subnormal numbers"));
+        assert_eq!(lack(Needs { f32: true, f32_division: true, ..none }, [exact, 0]), Some("exact division of `f32`"));
+    }
+}

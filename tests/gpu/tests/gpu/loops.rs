@@ -1,0 +1,218 @@
+//! Loops against their erased selves.
+
+use crate::in_every_way;
+use crate::support::{Gate, panic_message};
+use repara::{Options, device};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+macro_rules! same_as_erased {
+    ($test:ident $(($($argument:expr),*))+ : $($function:tt)*) => {
+        #[test]
+        fn $test() {
+            let annotated = || {
+                #[repara::pipeline]
+                $($function)*
+                [$(format!("{:?}", run($($argument),*))),+]
+            };
+            let erased = || {
+                #[allow(unused_variables, reason = "some are there only for an attribute")]
+                #[repara_macros::erase]
+                $($function)*
+                [$(format!("{:?}", run($($argument),*))),+]
+            };
+            in_every_way(move || assert!(annotated() == erased()));
+        }
+    };
+}
+
+#[device]
+fn pull(at: f64, others: &[f64]) -> f64 {
+    let mut sum = 0.0;
+    for &other in others {
+        let distance = other - at;
+        sum += distance / (distance * distance + 0.01).sqrt();
+    }
+    sum
+}
+
+#[device]
+fn steps(mut n: u64, table: &[u64]) -> u64 {
+    let mut count = table[n as usize / 1000];
+    while n > 1 {
+        n = if n.is_multiple_of(2) { n / 2 } else { 3 * n + 1 };
+        count += 1;
+    }
+    count
+}
+
+same_as_erased! { a_map_in_place (0) (1) (700):
+    fn run(count: usize) -> Vec<f64> {
+        let (places, mut pulls) = (Vec::from_iter((0..count).map(|n| (n as f64).sin())), vec![0.0; count]);
+        #[map(target(gpu))]
+        for (out, &at) in pulls.iter_mut().zip(&places) {
+            *out = pull(at, &places);
+        }
+        pulls
+    }
+}
+
+same_as_erased! { a_map_that_writes_by_index_and_one_that_adds_floats (&[1.0, 2.5, -3.0]) (&[]):
+    fn run(places: &[f64]) -> (Vec<f64>, f64) {
+        let (mut grid, mut sum) = (vec![0.0; 5000], 0.1);
+        #[map(2, target(gpu))]
+        for at in 0..5000 {
+            grid[at * 7 % 5000] = pull(at as f64, places);
+        }
+        #[map(target(gpu))]
+        #[reduce(sum: +)]
+        for &at in &grid {
+            sum += pull(at, &places[0..]);
+        }
+        (grid, sum)
+    }
+}
+
+same_as_erased! { a_stream_with_other_stages_and_an_exit (&Options::new(), 250) (&Options::new().capacity(1), 100) (&Options::new(), 999):
+    fn run(options: &Options, limit: u64) -> Result<Vec<String>, u64> {
+        let (table, mut lines) = (vec![1; 30], Vec::new());
+        #[stream(with = options)]
+        for n in 0..20_000 {
+            #[farm]
+            let name = if n % 5 == 0 { continue } else { format!("n{n}") };
+            #[farm(target(gpu))]
+            let found = steps(n, &table);
+            if found > limit {
+                return Err(n);
+            }
+            #[farm(target(gpu))]
+            let again = steps(found, &table);
+            lines.push(format!("{name} {again}"));
+        }
+        Ok(lines)
+    }
+}
+
+same_as_erased! { a_farm_in_a_branch_of_an_inner_loop (60):
+    fn run(rows: u64) -> Vec<u64> {
+        let mut all = Vec::new();
+        #[stream]
+        for row in 0..rows {
+            let table = vec![row; 4];
+            #[stream(flatten)]
+            for column in 0..row {
+                if column % 3 != 0 {
+                    #[farm(target(gpu))]
+                    let found = steps(row * column, &table);
+                    all.push(found);
+                } else {
+                    all.push(0);
+                }
+            }
+        }
+        all
+    }
+}
+
+same_as_erased! { an_outer_argument_is_sent_again_in_each_run_of_the_loop (3):
+    fn run(rounds: u64) -> Vec<f64> {
+        let mut places = vec![0.0, 1.0, 5.0];
+        for _ in 0..rounds {
+            let mut next = Vec::new();
+            #[map(target(gpu))]
+            for at in 0..=places.len() {
+                next.push(pull(at as f64, &places));
+            }
+            places = next;
+        }
+        places
+    }
+}
+
+same_as_erased! { a_name_that_the_loop_binds_again_is_the_items (500):
+    fn run(count: u64) -> Vec<u64> {
+        macro_rules! bind {
+            ($name:ident, $value:expr) => {
+                let $name = $value;
+            };
+        }
+        let (table, start, mut all) = ([0], 0, Vec::new());
+        all.push(steps(start, &table));
+        #[stream(ahead(..))]
+        for n in 0..count {
+            let table = [n];
+            bind!(start, n + 1);
+            #[farm(target(gpu))]
+            all.push(steps(start, &table));
+        }
+        all
+    }
+}
+
+same_as_erased! { a_function_that_hides_the_device_function_is_the_one_called (100):
+    fn run(count: u64) -> Vec<u64> {
+        let (steps, mut all) = (|n: u64, _: &[u64]| n, Vec::new());
+        #[map(target(gpu))]
+        for n in 0..count {
+            all.push(steps(n, &[0]));
+        }
+        all
+    }
+}
+
+#[test]
+fn a_call_among_the_arguments_is_made_once_for_each_item() {
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+    #[device]
+    fn same(n: u64) -> u64 {
+        n
+    }
+    #[repara::pipeline]
+    fn run() -> Vec<u64> {
+        let mut all = Vec::new();
+        #[map(target(gpu))]
+        for _ in 0..3000 {
+            all.push(same(CALLS.fetch_add(1, SeqCst)));
+        }
+        all
+    }
+    in_every_way(|| {
+        let mut all = run();
+        all.sort_unstable();
+        assert!(all.into_iter().eq(0..3000));
+    });
+}
+
+#[test]
+fn a_bad_index_panics_as_on_the_cpu_after_the_earlier_items() {
+    #[repara::pipeline]
+    fn run(seen: &mut Vec<u64>) {
+        #[map(target(gpu))]
+        for n in 0..100_000 {
+            seen.push(steps(n, &[0, 0, 0]));
+        }
+    }
+    in_every_way(|| {
+        let mut seen = Vec::new();
+        assert_eq!(panic_message(|| run(&mut seen)), "index out of bounds: the len is 3 but the index is 3");
+        assert!(seen.into_iter().eq((0..3000).map(|n| steps(n, &[0, 0, 0]))));
+    });
+}
+
+#[test]
+fn no_item_waits_for_a_batch_to_fill() {
+    #[repara::pipeline]
+    fn run(arrived: &Gate) {
+        #[stream]
+        for n in 0..20 {
+            arrived.wait_for(n);
+            #[farm(target(gpu))]
+            let _ = steps(n as u64, &[0]);
+            arrived.pass();
+        }
+    }
+    in_every_way(|| {
+        let arrived = Gate::default();
+        run(&arrived);
+        assert_eq!(arrived.passes(), 20);
+    });
+}
