@@ -2,7 +2,7 @@
 //! the function that it is given.
 
 use super::{methods, pattern};
-use crate::syntax::{hidden, is_among, local, spelling};
+use crate::syntax::{device, hidden, is_among, local, spelling};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::punctuated::Punctuated;
@@ -248,7 +248,11 @@ impl Twin {
                 "from_bits" => code!(span=> __tracer.of_bits::<#ty>(#(#arguments),*)),
                 _ => methods::check(name).map(|name| code!(span=> __tracer.apply(#name, &[#(#arguments),*])))?,
             }),
-            _ => Ok(code!(span=> __tracer.call::<#path>(__gpu::id_of(&#path), &[#(#arguments),*]))),
+            _ => {
+                let call = code!(path=> __tracer.call::<__Callee>(__gpu::id_of(&#path), &__passed));
+                let call = device::with_callee(path, quote!(()), call);
+                Ok(code!(span=> { let __passed = [#(#arguments),*]; #call }))
+            }
         }
     }
 

@@ -8,7 +8,7 @@ mod expr;
 mod methods;
 mod pattern;
 
-use crate::syntax::{compile_error, hidden, local, runtime};
+use crate::syntax::{compile_error, device, hidden, local, runtime};
 use expr::Twin;
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
@@ -86,7 +86,7 @@ fn described(args: &TokenStream, function: &ItemFn, has_twin: bool) -> Result<To
         ReturnType::Type(_, output) => output.to_token_stream(),
         ReturnType::Default => quote!(()),
     };
-    let mut borrowing = types.clone();
+    let (coercion, mut borrowing) = (device::coercion(name), types.clone());
     for ty in &mut borrowing {
         Lifetimes.visit_type_mut(ty);
     }
@@ -106,7 +106,7 @@ fn described(args: &TokenStream, function: &ItemFn, has_twin: bool) -> Result<To
                 /// Coerces a call's arguments, as the call would.
                 #[doc(hidden)]
                 #[inline(always)]
-                #vis fn arguments<'__a>(#(#arguments: #borrowing),*) -> (#(#borrowing,)*) {
+                #vis fn #coercion<'__a>(#(#arguments: #borrowing),*) -> (#(#borrowing,)*) {
                     (#(#arguments,)*)
                 }
             }

@@ -1,5 +1,6 @@
 //! Reads Rust code, and knows nothing of the attributes.
 
+pub mod device;
 pub mod groups;
 pub mod ident;
 pub mod jumps;

@@ -11,6 +11,7 @@ use super::kernel::{self, Translation};
 use super::opencl::{Compiled, Uploaded};
 use super::race::Race;
 use super::tracer::Function;
+use super::types::Plain;
 use crate::error::{ErrorKind, Fault};
 use crate::iteration::Here;
 use crate::iteration::cut::{Cut, Destination};
@@ -29,7 +30,7 @@ use std::thread::{self, Thread};
 
 const PROXIES: usize = 2;
 /// Batches grow until one takes this many nanoseconds. Longer ones would delay an exit, and freeze a display.
-const BATCH_TIME: u64 = 40_000_000;
+const BATCH_TIME: u64 = 10_000_000;
 const MOST_ITEMS: usize = 1 << 18;
 /// Of a batch's own arguments.
 const MOST_BYTES: usize = 64 << 20;
@@ -119,8 +120,9 @@ impl DeviceFarm {
         unsafe { here.cut(Destination::stage(Next::AWAY)) }
     }
 
+    /// `T` is what the function returns.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn take<F: Function>(&self, here: Here) -> Option<F::Output> {
+    pub unsafe fn take<T: Plain>(&self, here: Here) -> Option<T> {
         // SAFETY: only its proxy polls an item that waits.
         unsafe { &mut *here.step().parcel.cast::<Batch>() }.take()
     }

@@ -28,6 +28,6 @@ mod farm;
 /// What the generated code calls.
 pub mod expansion {
     pub use super::farm::{DeviceFarm, DeviceSite};
-    pub use super::tracer::{Exit, Function, Tracer, Value, id_of};
+    pub use super::tracer::{Exit, Function, PlainFunction, Tracer, Value, id_of};
     pub use super::types::{Data, Literal, Type, scalar, slice};
 }

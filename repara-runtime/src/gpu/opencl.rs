@@ -33,15 +33,17 @@ pub(super) struct Compiled {
     context: Context,
 }
 
-/// GPUs come first. A driver that can't list its devices has none.
+fn is_gpu(device: &Device) -> bool {
+    device.dev_type().is_ok_and(|kind| kind & CL_DEVICE_TYPE_GPU != 0)
+}
+
+/// GPUs come first, and among them those with memory of their own. A driver that can't list its devices has none.
 fn devices(takes_any: bool) -> Vec<Device> {
     let kind = if takes_any { CL_DEVICE_TYPE_ALL } else { CL_DEVICE_TYPE_GPU };
     let platforms = get_platforms().unwrap_or_default();
     let ids = platforms.iter().flat_map(|platform| platform.get_devices(kind).unwrap_or_default());
     let mut all = Vec::from_iter(ids.map(Device::new));
-    all.sort_by_key(|device| {
-        (device.dev_type().unwrap_or(0) & CL_DEVICE_TYPE_GPU == 0, device.host_unified_memory().ok())
-    });
+    all.sort_by_key(|device| (!is_gpu(device), device.host_unified_memory().ok()));
     all
 }
 
@@ -84,7 +86,9 @@ impl Compiled {
             .map_err(|log| format!("cannot compile the function: {}", log.trim()))?;
         let most = Kernel::create(&program, ENTRY).and_then(|kernel| kernel.get_work_group_size(device.id()));
         let (group, units) = (GROUP.min(most.map_err(failed)?), device.max_compute_units().map_err(failed)?);
-        let width = group * units as usize;
+        // A GPU's unit runs many groups at once.
+        let at_once = if is_gpu(&device) { device.max_work_group_size().map_err(failed)? } else { group };
+        let width = at_once * units as usize;
         Ok(Self { device_name: name.to_owned(), width, group, result_bytes: *result_bytes, program, context })
     }
 

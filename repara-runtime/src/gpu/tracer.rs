@@ -10,7 +10,10 @@ use std::cell::RefCell;
 use std::fmt::Write;
 
 /// `#[device]` implements it for a type that has the function's name.
-#[diagnostic::on_unimplemented(message = "`{Self}` is not a device function: mark it `#[repara::device]`")]
+#[diagnostic::on_unimplemented(
+    message = "a device function can call only device functions: mark this one `#[repara::device]`",
+    label = "it is a plain function"
+)]
 pub trait Function {
     type Output: Plain;
     const NAME: &str;
@@ -21,6 +24,26 @@ pub trait Function {
     fn parameters() -> Vec<Type>;
 
     fn trace(tracer: &Tracer, arguments: &[Value], exit: Exit) -> Value;
+}
+
+/// Stands in for the type that a function without `#[device]` lacks, so that its loop has only one error.
+pub enum PlainFunction {}
+
+impl Function for PlainFunction {
+    type Output = ();
+    const NAME: &str = "";
+
+    fn id() -> TypeId {
+        TypeId::of::<Self>()
+    }
+
+    fn parameters() -> Vec<Type> {
+        Vec::new()
+    }
+
+    fn trace(tracer: &Tracer, _: &[Value], _: Exit) -> Value {
+        tracer.give_up()
+    }
 }
 
 #[inline]

@@ -120,8 +120,11 @@ impl<T> Literal<T> {
     }
 }
 
+#[inline]
 fn pad(bytes: &mut Vec<u8>, align: usize) {
-    bytes.resize(bytes.len().next_multiple_of(align), 0);
+    while !bytes.len().is_multiple_of(align) {
+        bytes.push(0);
+    }
 }
 
 macro_rules! numbers {

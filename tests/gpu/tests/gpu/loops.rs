@@ -150,7 +150,10 @@ same_as_erased! { a_name_that_the_loop_binds_again_is_the_items (500):
 
 same_as_erased! { a_function_that_hides_the_device_function_is_the_one_called (100):
     fn run(count: u64) -> Vec<u64> {
-        let (steps, mut all) = (|n: u64, _: &[u64]| n, Vec::new());
+        fn steps(n: u64, _: &[u64]) -> u64 {
+            n
+        }
+        let mut all = Vec::new();
         #[map(target(gpu))]
         for n in 0..count {
             all.push(steps(n, &[0]));
