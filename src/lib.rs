@@ -124,6 +124,7 @@
 //! - `fit`, a default feature, is a Levenberg-Marquardt curve fitter.
 //! - `tokio` and `tracing`, optional features, keep the caller's runtime and span on every thread.
 //! - `cluster`, an optional feature, runs a farm's workers on other hosts.
+//! - `gpu`, an optional feature, runs a farm's or a map's call on an OpenCL device.
 //!
 //! [both-ends-on-the-caller]: #both-ends-on-the-caller
 //! [buffers]: #buffers
@@ -153,6 +154,10 @@ struct Readme;
 #[cfg(all(doctest, feature = "cluster"))]
 #[doc = include_str!("../docs/cluster.md")]
 struct Cluster;
+
+#[cfg(all(doctest, feature = "gpu"))]
+#[doc = include_str!("../docs/gpu.md")]
+struct Gpu;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/recipes.md")]
