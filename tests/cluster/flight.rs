@@ -139,3 +139,33 @@ fn unordered_items_pass_one_that_is_stalled() {
     let place = |item| seen.iter().position(|&n| n == item).unwrap();
     assert!(seen.len() == 100 && place(50) < place(0));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_host_keeps_nothing_of_the_items_that_pass_a_stalled_one() {
+    const ITEMS: usize = 6000;
+    #[repara::pipeline]
+    fn run(options: Options, stall: SocketAddr, listener: TcpListener) {
+        let mut arrived = 0;
+        #[stream(with = options)]
+        for n in 0..ITEMS {
+            let text = "x".repeat(50_000);
+            #[farm(2, unordered, target(cluster))]
+            if n == 0 && !text.is_empty() {
+                wait_at(stall);
+            }
+            arrived += 1;
+            // The stalled worker has one more.
+            if arrived == ITEMS - 2 {
+                listener.accept().unwrap();
+            }
+        }
+    }
+    let (listener, stall) = gate();
+    let hosts = hosts::start(1, |options| run(options, stall, gate().0));
+    let options = hosts::of(&hosts).capacity(16);
+    watched(move || run(options, stall, listener));
+    let status = std::fs::read_to_string(format!("/proc/{}/status", hosts[0].process.id())).unwrap();
+    let peak = status.split_once("VmHWM:").and_then(|(_, rest)| rest.split_whitespace().next()).unwrap();
+    assert!(peak.parse::<usize>().unwrap() < 100_000, "{peak} kB, after 300 MB of items");
+}

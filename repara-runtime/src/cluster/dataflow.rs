@@ -1,13 +1,13 @@
-//! The dataflow that the first process has with each host.
+//! The dataflow that the first process has with each of a host's workers. Its timestamps count that worker's batches.
 //!
 //! ```text
-//! input ── exchange by worker ──▶ farm ── exchange to the proxy ──▶ collector
+//! input ── exchange to the worker ──▶ farm ── exchange to the proxy ──▶ collector
 //! ```
 //!
-//! All of timely's workers build it. The first process's proxy feeds the input and has the collector. A host's first
-//! thread is its *courier*, which counts as worker 0, and the others run the farm's statement.
+//! Timely tells each of a dataflow's workers of every batch's progress. So in one dataflow for a whole host, that would cost
+//! the square of their number, and would pile up for a worker that is at a slow item.
 
-use super::turn::Turn;
+use super::network::Side;
 use super::wire::Result;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -18,9 +18,10 @@ use timely::container::CapacityContainerBuilder;
 use timely::dataflow::channels::pact::Exchange;
 use timely::dataflow::operators::core::unordered_input::{UnorderedHandle, UnorderedInput};
 use timely::dataflow::operators::{ActivateCapability, Capability, Operator};
-use timely::scheduling::Activator;
+use timely::scheduling::{Activator, SyncActivator};
 use timely::worker::Worker;
 
+/// A host's *courier* has the first dataflow, and the workers that run the farm's statement have the others.
 pub(crate) const COURIER: usize = 0;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -43,68 +44,69 @@ pub(crate) enum Reply {
 
 /// What one of timely's workers has in the farm's operator.
 pub(crate) struct Farm<'a> {
-    pub requests: &'a mut VecDeque<(Capability<Turn>, Request)>,
+    pub requests: &'a mut VecDeque<(Capability<u64>, Request)>,
     /// No more will come.
     pub is_closed: bool,
     /// Takes the worker that the reply is about.
-    pub reply: &'a mut dyn FnMut(&Capability<Turn>, usize, Reply),
+    pub reply: &'a mut dyn FnMut(&Capability<u64>, usize, Reply),
+    pub again: &'a Activator,
 }
 
-#[derive(Default)]
 pub(crate) struct Collected {
     pub replies: Vec<(usize, Reply)>,
-    /// For each worker, the first of its batches that isn't finished.
-    pub frontier: Vec<Turn>,
+    /// The first batch that isn't finished. There is none once the worker has said all.
+    pub frontier: Option<u64>,
 }
 
 pub(crate) struct Dataflow {
-    input: UnorderedHandle<Turn, CapacityContainerBuilder<Vec<(usize, Request)>>>,
-    pub farm: Activator,
+    input: UnorderedHandle<u64, CapacityContainerBuilder<Vec<Request>>>,
+    /// The input stays open as long as it has this.
+    pub next_batch: Option<ActivateCapability<u64>>,
+    pub farm: SyncActivator,
     pub collected: Rc<RefCell<Collected>>,
 }
 
 impl Dataflow {
-    /// The input stays open as long as the capability that this returns, or one made from it. The operator is made from
-    /// its own capability, and is scheduled again while it has requests left.
-    pub fn build<O: FnMut(Farm) + 'static>(
-        worker: &mut Worker,
-        operator: impl FnOnce(Capability<Turn>) -> O,
-    ) -> (Self, ActivateCapability<Turn>) {
-        let (courier, mut farm) = (worker.peers() / 2, None);
-        let collected = Rc::new(RefCell::new(Collected { frontier: vec![Turn::default()], ..Collected::default() }));
-        let (input, capability) = worker.dataflow::<Turn, _, _>(|scope| {
+    /// The operator is made from its own capability, and is scheduled again while it has requests left.
+    pub fn build<O: FnMut(Farm) + 'static>(worker: &mut Worker, operator: impl FnOnce(Capability<u64>) -> O) -> Self {
+        let collected = Rc::new(RefCell::new(Collected { replies: Vec::new(), frontier: Some(0) }));
+        let mut address = Vec::new();
+        let (input, capability) = worker.dataflow::<u64, _, _>(|scope| {
             let (input, requests) = scope.new_unordered_input();
-            let by_worker = Exchange::new(move |(worker, _): &(usize, Request)| (courier + worker) as u64);
-            let replies = requests.unary_frontier(by_worker, "Farm", |capability, info| {
-                let again = farm.insert(scope.activator_for(info.address)).clone();
+            let to_host = Exchange::new(|_: &Request| Side::Host as u64);
+            let replies = requests.unary_frontier(to_host, "Farm", |capability, info| {
+                address = info.address.to_vec();
+                let again = scope.activator_for(info.address);
                 let (mut operator, mut requests) = (operator(capability), VecDeque::new());
                 move |(input, frontier), output| {
                     input.for_each(|held, new| {
-                        let turn = || held.delayed(held.stamp().iter().next().expect("it was sent in a turn"), 0);
-                        requests.extend(new.drain(..).map(|(_, request)| (turn(), request)));
+                        let batch = || held.retain_least(0).expect("it was sent with a time");
+                        requests.extend(new.drain(..).map(|request| (batch(), request)));
                     });
-                    let reply = &mut |turn: &Capability<_>, worker, reply| output.session(turn).give((worker, reply));
-                    operator(Farm { requests: &mut requests, is_closed: frontier.is_empty(), reply });
+                    let reply = &mut |batch: &Capability<_>, worker, reply| output.session(batch).give((worker, reply));
+                    operator(Farm { requests: &mut requests, is_closed: frontier.is_empty(), reply, again: &again });
                     if !requests.is_empty() {
                         again.activate();
                     }
                 }
             });
-            let collected = collected.clone();
-            replies.sink(Exchange::new(|_: &(usize, Reply)| 0), "Collector", move |(input, frontier)| {
+            let (collected, to_proxy) = (collected.clone(), Exchange::new(|_: &(usize, Reply)| Side::First as u64));
+            replies.sink(to_proxy, "Collector", move |(input, frontier)| {
                 let mut collected = collected.borrow_mut();
                 input.for_each(|_, replies| collected.replies.append(replies));
-                collected.frontier = frontier.frontier().to_vec();
+                collected.frontier = frontier.frontier().first().copied();
             });
             input
         });
-        (Self { input, farm: farm.expect("the operator was built"), collected }, capability)
+        Self { input, next_batch: Some(capability), farm: worker.sync_activator_for(address), collected }
     }
 
-    /// As the next batch of the capability's worker.
-    pub fn send(&mut self, capability: &mut ActivateCapability<Turn>, request: Request) {
-        let Turn { worker, batch } = *capability.time();
-        self.input.activate().session(capability).give((worker, request));
-        capability.downgrade(&Turn { worker, batch: batch + 1 });
+    /// Sends it as the next batch, and returns that one's number.
+    pub fn send(&mut self, request: Request) -> u64 {
+        let capability = self.next_batch.as_mut().expect("the input is open");
+        let batch = *capability.time();
+        self.input.activate().session(capability).give(request);
+        capability.downgrade(&(batch + 1));
+        batch
     }
 }

@@ -91,7 +91,7 @@ impl Host {
     pub fn open(&self, opening: &Opening) -> Result<()> {
         let mut frame = Vec::new();
         wire::write(opening, &mut frame)?;
-        self.connection.send(&frame);
+        self.connection.send(0, &frame);
         Ok(())
     }
 

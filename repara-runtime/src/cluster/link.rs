@@ -1,6 +1,6 @@
 //! One connection between the first process and a host. It carries frames, and knows whether the peer is alive.
 //!
-//! A frame is its length and then its bytes, in pieces. With a secret, each of those is a Noise message.
+//! A frame is its length and its channel, and then its bytes, in pieces. With a secret, each of those is a Noise message.
 //!
 //! An empty frame is a heartbeat. A thread sends those and does nothing else, so a slow kernel or a slow sink is never
 //! taken for a dead peer. They share the socket with the items, so they vouch for the very path that the items take.
@@ -56,9 +56,10 @@ pub(crate) struct Link {
 
 impl Link {
     /// A fault shows at the next `receive`.
-    pub fn send(&self, frame: &[u8]) {
-        let ((writer, nonce, sealed), length) = (&mut *self.writer.lock(), (frame.len() as u64).to_le_bytes());
-        let sent = [&length[..]].into_iter().chain(frame.chunks(PIECE)).try_for_each(|piece| {
+    pub fn send(&self, channel: u16, frame: &[u8]) {
+        let ((writer, nonce, sealed), header) =
+            (&mut *self.writer.lock(), (frame.len() as u64) << 16 | u64::from(channel));
+        let sent = [&header.to_le_bytes()[..]].into_iter().chain(frame.chunks(PIECE)).try_for_each(|piece| {
             let Some(cipher) = &self.cipher else { return writer.write_all(piece) };
             *nonce += 1;
             let length = cipher.write_message(*nonce, piece, sealed).map_err(io::Error::other)?;
@@ -67,9 +68,9 @@ impl Link {
         sent.and_then(|()| writer.flush()).unwrap_or_else(|error| self.sever(describe(&error, self.limit)));
     }
 
-    /// Replaces `frame` by the next one that isn't a heartbeat.
-    pub fn receive(&self, frame: &mut Vec<u8>) -> Result<()> {
-        let ((reader, nonce, sealed), mut length) = (&mut *self.reader.lock(), [0; 8]);
+    /// Replaces `frame` by the next one that isn't a heartbeat, and returns its channel.
+    pub fn receive(&self, frame: &mut Vec<u8>) -> Result<u16> {
+        let ((reader, nonce, sealed), mut header) = (&mut *self.reader.lock(), [0; 8]);
         let mut read = |piece: &mut [u8]| {
             reader.get_mut().1 = Instant::now() + self.limit;
             let Some(cipher) = &self.cipher else { return reader.read_exact(piece) };
@@ -81,14 +82,15 @@ impl Link {
         };
         let mut read_frame = || {
             frame.clear();
-            while length == [0; 8] {
-                read(&mut length)?;
+            while header == [0; 8] {
+                read(&mut header)?;
             }
-            while let (start, left @ 1..) = (frame.len(), u64::from_le_bytes(length) as usize - frame.len()) {
+            let header = u64::from_le_bytes(header);
+            while let (start, left @ 1..) = (frame.len(), (header >> 16) as usize - frame.len()) {
                 frame.resize(start + left.min(PIECE), 0);
                 read(&mut frame[start..])?;
             }
-            Ok(())
+            Ok(header as u16)
         };
         read_frame().map_err(|error| {
             self.sever(describe(&error, self.limit));
@@ -108,7 +110,7 @@ impl Link {
         self.end.get().is_some()
     }
 
-    pub fn ends_within(&self, time: Duration) -> bool {
+    fn ends_within(&self, time: Duration) -> bool {
         drop(self.ending.0.lock().map(|guard| self.ending.1.wait_timeout_while(guard, time, |()| !self.has_ended())));
         self.has_ended()
     }
@@ -134,7 +136,7 @@ impl Connection {
         let own = link.clone();
         thread::Builder::new().name("heartbeat".to_owned()).spawn(move || {
             while !own.ends_within(limit / HEARTBEATS) {
-                own.send(&[]);
+                own.send(0, &[]);
             }
         })?;
         Ok(Self(link))

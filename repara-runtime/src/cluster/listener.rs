@@ -147,7 +147,7 @@ impl Door {
         let connection = match called? {
             // It had no use for this host after all.
             (Err(cause), _) if cause == HUNG_UP => return Ok(()),
-            (received, connection) => received.map(|()| connection)?,
+            (received, connection) => received.map(|_| connection)?,
         };
         let opening: Opening = wire::read(&frame)?;
         if let Some((_, stall)) = stalls.iter().find(|(farms, _)| farms.contains(&opening.farm)) {

@@ -11,7 +11,6 @@ mod link;
 mod listener;
 mod network;
 mod session;
-mod turn;
 mod wire;
 
 pub use listener::serve;

@@ -1,23 +1,23 @@
-//! Starts timely's workers at one end of a link.
+//! Lets the dataflows of one host share its link, each on a channel of its own.
 //!
 //! Timely's network threads panic when a socket fails. So they never see a failure: the link keeps its cause, and they
 //! are shown an orderly end of the stream.
 
 use super::link::{HUNG_UP, Link};
 use super::wire::{Result, guarded};
+use crate::sys::sync::Lock;
 use std::io::{self, Cursor, Read, Write};
 use std::net::Shutdown;
 use std::sync::{Arc, mpsc};
-use std::thread::{self, Thread};
+use std::thread::{self, Scope, Thread};
 use std::time::{Duration, Instant};
 use timely::communication::allocator::ProcessBuilder;
-use timely::communication::allocator::zero_copy::allocator::TcpBuilder;
-use timely::communication::allocator::zero_copy::initialize::initialize_networking_from_sockets;
+use timely::communication::allocator::zero_copy::initialize::{CommsGuard, initialize_networking_from_sockets};
 use timely::communication::allocator::zero_copy::stream::Stream;
 use timely::communication::{Allocator, Hooks};
 use timely::worker::{Config, ProgressMode, Worker};
 
-/// What ends a stream for timely: a header with nothing after it.
+/// What ends a stream for timely, in a write of its own: a header with nothing after it.
 const LAST_HEADER: [u8; 48] = [0; 48];
 
 #[derive(Clone, Copy)]
@@ -26,48 +26,60 @@ pub(crate) enum Side {
     Host,
 }
 
-/// Runs `own` here, and each of the `others` on its thread. The link ends when `own` does, and its end unparks them all.
-pub(crate) fn run(
-    link: &Arc<Link>,
-    side: Side,
-    others: impl Iterator<Item = (thread::Builder, impl FnOnce(&mut Worker) -> Result<()> + Send)>,
-    own: impl FnOnce(&mut Worker) -> Result<()>,
-) -> Result<()> {
-    let unspawned = |error| format!("a thread could not be spawned: {error}");
-    // Without a timer it would never park, and to spin first would take a core from the others.
-    let config = || Config::default().progress_mode(ProgressMode::Eager).idle_spin(Duration::ZERO);
-    let worker_of = |builder: TcpBuilder| Worker::new(config(), Allocator::Tcp(builder.build()), Some(Instant::now()));
-    let (outcome, _network) = thread::scope(|scope| {
-        // Timely's workers wait for each other as they start, so none starts until all have a thread.
-        let (mut threads, mut starters) = (vec![thread::current()], Vec::new());
-        for (thread, job) in others {
-            let (starter, start) = mpsc::channel();
-            let work = move || {
-                let Ok(mut worker) = start.recv().map(worker_of) else { return };
-                guarded(|| job(&mut worker)).unwrap_or_else(|cause| link.sever(cause));
-            };
-            threads.push(thread.spawn_scoped(scope, work).map_err(unspawned)?.thread().clone());
-            starters.push(starter);
-        }
-        let (index, count, hooks, mut sockets) = (side as usize, threads.len(), Hooks::default(), vec![None, None]);
-        sockets[1 - index] = Some(Frames { link: link.clone(), threads, frame: Cursor::default(), is_last: false });
-        let local = ProcessBuilder::new_typed_vector(count, hooks.refill.clone(), None);
-        let (mut builders, network) =
-            initialize_networking_from_sockets(local, sockets, index, count, hooks).map_err(unspawned)?;
-        builders.drain(1..).zip(starters).for_each(|(builder, starter)| drop(starter.send(builder)));
-        let mut worker = worker_of(builders.remove(0));
-        let outcome = guarded(|| own(&mut worker));
-        link.sever(HUNG_UP.to_owned());
-        Result::Ok((outcome, network))
-    })?;
-    outcome
+pub(crate) fn unspawned(error: io::Error) -> String {
+    format!("a thread could not be spawned: {error}")
 }
 
-/// A link as timely's socket. Timely writes whole messages, so a stream that ends between frames ends between messages.
+/// Gives `job` this many channels. The link ends when it does, and the threads of its scope are then waited for.
+pub(crate) fn with_channels<'env>(
+    link: &'env Arc<Link>,
+    count: usize,
+    job: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>, Vec<Channel>) -> Result<()>,
+) -> Result<()> {
+    let (inboxes, frames): (Vec<_>, Vec<_>) = (0..count).map(|_| mpsc::channel()).unzip();
+    let channel = |(number, frames)| Channel { link: link.clone(), number, frames: Arc::new(Lock::new(frames)) };
+    let (channels, mut frame) = (Vec::from_iter((0..).zip(frames).map(channel)), Vec::new());
+    let sort = move || {
+        while let Ok(number) = link.receive(&mut frame) {
+            inboxes.get(usize::from(number)).map(|inbox| inbox.send(std::mem::take(&mut frame)));
+        }
+    };
+    thread::scope(|scope| {
+        thread::Builder::new().name("link".to_owned()).spawn_scoped(scope, sort).map_err(unspawned)?;
+        let outcome = guarded(|| job(scope, channels));
+        link.sever(HUNG_UP.to_owned());
+        outcome
+    })
+}
+
+#[derive(Clone)]
+pub(crate) struct Channel {
+    link: Arc<Link>,
+    number: u16,
+    frames: Arc<Lock<mpsc::Receiver<Vec<u8>>>>,
+}
+
+impl Channel {
+    /// Timely's worker for this thread, which the link's end unparks. The guard waits for that end, and for the worker's.
+    pub fn start(self, side: Side) -> Result<(Worker, CommsGuard)> {
+        let (index, mut hooks, mut sockets) = (side as usize, Hooks::default(), vec![None, None]);
+        hooks.refill.limit = Some(0);
+        sockets[1 - index] =
+            Some(Frames { channel: self, owner: thread::current(), frame: Cursor::default(), is_last: false });
+        let local = ProcessBuilder::new_typed_vector(1, hooks.refill.clone(), None);
+        let (mut builders, guard) =
+            initialize_networking_from_sockets(local, sockets, index, 1, hooks).map_err(unspawned)?;
+        // Without a timer it would never park, and to spin first would take a core from the others.
+        let config = Config::default().progress_mode(ProgressMode::Eager).idle_spin(Duration::ZERO);
+        Ok((Worker::new(config, Allocator::Tcp(builders.remove(0).build()), Some(Instant::now())), guard))
+    }
+}
+
+/// A channel as timely's socket. Timely writes whole messages, so a stream that ends between frames ends between messages.
 #[derive(Clone)]
 struct Frames {
-    link: Arc<Link>,
-    threads: Vec<Thread>,
+    channel: Channel,
+    owner: Thread,
     frame: Cursor<Vec<u8>>,
     is_last: bool,
 }
@@ -75,19 +87,22 @@ struct Frames {
 impl Read for Frames {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.frame.position() == self.frame.get_ref().len() as u64 && !self.is_last {
-            self.frame.set_position(0);
-            if self.link.receive(self.frame.get_mut()).is_err() {
-                (self.frame, self.is_last) = (Cursor::new(LAST_HEADER.to_vec()), true);
-                self.threads.iter().for_each(Thread::unpark);
-            }
+            self.frame = Cursor::new(self.channel.frames.lock().recv().unwrap_or_else(|_| {
+                self.is_last = true;
+                self.owner.unpark();
+                LAST_HEADER.to_vec()
+            }));
         }
         self.frame.read(buffer)
     }
 }
 
 impl Write for Frames {
+    /// Only the link's end ends a stream.
     fn write(&mut self, messages: &[u8]) -> io::Result<usize> {
-        self.link.send(messages);
+        if messages != LAST_HEADER {
+            self.channel.link.send(self.channel.number, messages);
+        }
         Ok(messages.len())
     }
 

@@ -5,23 +5,22 @@
 
 #![allow(unsafe_code, reason = "timely's operators must be `'static`, and a farm's statement need not be")]
 
-use super::dataflow::{COURIER, Dataflow, Farm, Reply, Request};
+use super::dataflow::{Dataflow, Farm, Reply, Request};
 use super::hosts::IS_WORKER;
 use super::link::{Connection, Link};
-use super::network::{self, Side};
-use super::turn::Turn;
+use super::network::{self, Channel, Side, unspawned};
 use super::wire::{self, Identity, Opening, Outcome, Result, guarded};
 use crate::sys::sync::Lock;
 use crate::sys::warn;
 use crossbeam_utils::CachePadded;
-use crossbeam_utils::sync::{Parker, Unparker};
 use serde_bytes::ByteBuf;
 use std::mem;
 use std::net::SocketAddr;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
-use std::thread::{self, Thread};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
+use std::thread;
 use std::time::{Duration, Instant};
+use timely::scheduling::SyncActivator;
 use timely::worker::Worker;
 
 const TICK: Duration = Duration::from_millis(2);
@@ -51,7 +50,7 @@ pub(super) struct Call {
 pub(super) fn answer<T>(link: &Link, verdict: Result<T>) -> Result<T> {
     let mut frame = Vec::new();
     wire::put(&verdict.as_ref().map(drop), &mut frame)?;
-    link.send(&frame);
+    link.send(0, &frame);
     // To hang up first could discard the answer.
     verdict.inspect_err(|_| drop(link.receive(&mut frame)))
 }
@@ -59,24 +58,46 @@ pub(super) fn answer<T>(link: &Link, verdict: Result<T>) -> Result<T> {
 pub(super) fn run(offer: &Offer, Call { peer, connection, opening }: Call) {
     let (runners, stack_size) = (guarded(|| (offer.unpack)(&opening)), opening.stack_size);
     drop(opening);
-    let (link, parker) = (&*connection, Parker::new());
+    let link = &*connection;
     let ran = answer(link, runners).and_then(|runners| {
         let floor = &Arc::new(Floor {
             cutoff: AtomicU64::new(u64::MAX).into(),
             outboxes: runners.iter().map(|_| CachePadded::default()).collect(),
             batches: Default::default(),
             workers_left: runners.len().into(),
-            courier: (thread::current(), parker.unparker().clone()),
+            courier: OnceLock::new(),
+            is_courier_due: true.into(),
         });
-        let workers = (1..).zip(runners).map(|(own, runner)| {
-            let thread = thread::Builder::new().name(format!("worker.{own}")).stack_size(stack_size);
-            (thread, move |worker: &mut Worker| floor.clone().work(worker, own, runner, link))
-        });
-        network::run(link, Side::Host, workers, |worker| floor.carry(worker, &parker, link))
+        network::with_channels(link, 1 + runners.len(), |scope, mut channels| {
+            for ((own, runner), channel) in (1..).zip(runners).zip(channels.split_off(1)) {
+                let work = move || {
+                    let _ = on(channel, link, |worker| floor.clone().work(worker, own, runner));
+                };
+                let thread = thread::Builder::new().name(format!("worker.{own}")).stack_size(stack_size);
+                thread.spawn_scoped(scope, work).map_err(unspawned)?;
+            }
+            on(channels.remove(0), link, |worker| floor.carry(worker))?;
+            floor.cutoff.store(0, SeqCst);
+            if floor.workers_left.load(SeqCst) == 0 { Ok(()) } else { Err(link.why_ended()) }
+        })
     });
     if let Err(cause) = ran {
         warn(format_args!("the run of {peer} has ended early: {cause}"));
     }
+}
+
+/// Steps the dataflow that `build` makes, until the first process hangs up.
+fn on(channel: Channel, link: &Link, build: impl FnOnce(&mut Worker)) -> Result<()> {
+    let sever = |cause: &String| link.sever(cause.clone());
+    let (mut worker, guard) = channel.start(Side::Host).inspect_err(sever)?;
+    let stepped = guarded(|| {
+        build(&mut worker);
+        worker.step_or_park_while(None, || !link.has_ended());
+        Ok(())
+    });
+    let stepped = stepped.inspect_err(sever);
+    drop((worker, guard));
+    stepped
 }
 
 #[derive(Default)]
@@ -93,37 +114,37 @@ struct Floor {
     /// How many have been begun, and how many ended.
     batches: [AtomicU64; 2],
     workers_left: AtomicUsize,
-    /// It parks while the workers are idle. Between ticks it has a parker, which timely's many messages don't wake.
-    courier: (Thread, Unparker),
+    courier: OnceLock<SyncActivator>,
+    /// Its operator has been told to run. While the workers are idle it isn't.
+    is_courier_due: AtomicBool,
 }
 
 impl Floor {
-    fn work(self: Arc<Self>, worker: &mut Worker, own: usize, runner: Box<dyn Runner + '_>, link: &Link) -> Result<()> {
+    fn work(self: Arc<Self>, worker: &mut Worker, own: usize, runner: Box<dyn Runner + '_>) {
         IS_WORKER.set(true);
         // SAFETY: only this thread's worker calls or drops the operator, and the thread ends before the offer does.
         let mut runner = unsafe { mem::transmute::<Box<dyn Runner + '_>, Box<dyn Runner>>(runner) };
         Dataflow::build(worker, |capability| {
-            let mut last = Some(capability.delayed(&Turn { worker: own, batch: u64::MAX }));
-            move |Farm { requests, is_closed, reply }| {
-                if let Some((turn, Request::Jobs(jobs))) = requests.pop_front() {
-                    reply(&turn, own, Reply::Cost(self.run_batch(own, &mut *runner, &jobs)));
-                    self.results_of(own).into_iter().for_each(|results| reply(&turn, own, results));
+            let mut last = Some(capability.delayed(&u64::MAX));
+            move |Farm { requests, is_closed, reply, .. }| {
+                if let Some((batch, Request::Jobs(jobs))) = requests.pop_front() {
+                    reply(&batch, own, Reply::Cost(self.run_batch(own, &mut *runner, &jobs)));
+                    self.results_of(own).into_iter().for_each(|results| reply(&batch, own, results));
                 }
-                if let Some(turn) = last.take_if(|_| is_closed && requests.is_empty()) {
+                if let Some(last) = last.take_if(|_| is_closed && requests.is_empty()) {
                     self.workers_left.fetch_sub(1, SeqCst);
-                    self.courier.1.unpark();
-                    reply(&turn, own, Reply::Part(guarded(|| runner.hand_back())));
+                    reply(&last, own, Reply::Part(guarded(|| runner.hand_back())));
                 }
             }
         });
-        while !link.has_ended() && worker.step_or_park(None) {}
-        Ok(())
     }
 
     /// Returns the nanoseconds for each job.
     fn run_batch(&self, own: usize, runner: &mut dyn Runner, mut jobs: &[u8]) -> f64 {
         self.batches[0].fetch_add(1, SeqCst);
-        self.courier.0.unpark();
+        if !self.is_courier_due.swap(true, SeqCst) {
+            let _ = self.courier.get().map(SyncActivator::activate);
+        }
         let (start, mut count, mut value) = (Instant::now(), 0, Vec::new());
         while let Some((number, job)) = wire::take_job(&mut jobs) {
             value.clear();
@@ -146,32 +167,28 @@ impl Floor {
         Some(Reply::Results { serial, count, results: results.into() })
     }
 
-    /// What the courier does, until the first process hangs up.
-    fn carry(self: &Arc<Self>, worker: &mut Worker, parker: &Parker, link: &Link) -> Result<()> {
-        let (dataflow, _) = Dataflow::build(worker, |capability| {
-            let (floor, mut turn) = (self.clone(), Some(capability.delayed(&Turn { worker: COURIER, batch: 1 })));
-            move |Farm { requests, is_closed, reply }| {
+    /// Builds the courier's dataflow.
+    fn carry(self: &Arc<Self>, worker: &mut Worker) {
+        let dataflow = Dataflow::build(worker, |capability| {
+            let (floor, mut held, mut ended) = (self.clone(), Some(capability), 0);
+            move |Farm { requests, is_closed, reply, again }| {
                 while let Some((_, Request::Cutoff(number))) = requests.pop_front() {
                     floor.cutoff.fetch_min(number, SeqCst);
                 }
-                let Some(held) = &turn else { return };
+                // The input is closed only once every result has arrived.
+                held.take_if(|_| is_closed);
+                let Some(held) = &held else { return };
                 for own in 1..=floor.outboxes.len() {
                     floor.results_of(own).into_iter().for_each(|results| reply(held, own, results));
                 }
-                turn.take_if(|_| is_closed);
+                floor.is_courier_due.store(false, SeqCst);
+                let have_worked =
+                    mem::replace(&mut ended, floor.batches[1].load(SeqCst)) != floor.batches[0].load(SeqCst);
+                if have_worked && !floor.is_courier_due.swap(true, SeqCst) {
+                    again.activate_after(TICK);
+                }
             }
         });
-        let mut ended = 0;
-        while !link.has_ended() {
-            let is_idle = self.batches[0].load(SeqCst) == ended;
-            ended = self.batches[1].load(SeqCst);
-            if !is_idle && self.workers_left.load(SeqCst) == self.outboxes.len() {
-                parker.park_timeout(TICK);
-                dataflow.farm.activate();
-            }
-            worker.step_or_park(None);
-        }
-        self.cutoff.store(0, SeqCst);
-        if self.workers_left.load(SeqCst) == 0 { Ok(()) } else { Err(link.why_ended()) }
+        self.courier.get_or_init(|| dataflow.farm);
     }
 }

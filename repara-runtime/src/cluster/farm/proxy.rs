@@ -1,14 +1,13 @@
-//! A host's thread in the first process. It has each item write its job, feeds the jobs to the host's dataflow as its
-//! frontier makes room, and has each item read its result.
+//! A host's thread in the first process. It has each item write its job, feeds the jobs to the workers' dataflows as their
+//! frontiers make room, and has each item read its result.
 
 #![allow(unsafe_code, reason = "it polls the items")]
 
 use crate::cluster::dataflow::{COURIER, Dataflow, Reply, Request};
 use crate::cluster::hosts::{Host, blame};
-use crate::cluster::link::Link;
+use crate::cluster::link::HUNG_UP;
 use crate::cluster::network::{self, Side};
-use crate::cluster::turn::Turn;
-use crate::cluster::wire::{self, Jobs, Result};
+use crate::cluster::wire::{self, Jobs, Result, guarded};
 use crate::scheduler::{self, Away, Port};
 use serde_bytes::ByteBuf;
 use std::collections::{BTreeMap, VecDeque};
@@ -24,8 +23,6 @@ const BATCHES: usize = 2;
 /// A job that stalls holds up the rest of its batch.
 const LONGEST_BATCH: usize = 1024;
 const MOST_JOBS: usize = 16_384;
-/// How often a thread with no part in the dataflow throws away what timely has told it.
-const NAP: Duration = Duration::from_millis(50);
 
 /// What an item finds in its step while a proxy polls it.
 pub(super) enum Parcel<'a> {
@@ -80,13 +77,21 @@ impl Proxy<'_> {
     /// There is a lane for each worker, which may all be one.
     pub fn run(&self, lanes: impl Iterator<Item = usize>) {
         let mut remotes = Vec::from_iter(lanes.map(|lane| Remote { lane, allowance: 2, ..Remote::default() }));
-        // Timely wants as many workers in this process as on the host.
-        let link = &*self.host.connection;
-        let idle = |worker: &mut Worker| stand_by(worker, link);
-        let others = (0..remotes.len()).map(|_| (thread::Builder::new().name("peer".to_owned()), idle));
-        let Err(cause) = network::run(link, Side::First, others, |worker| self.relay(worker, &mut remotes)) else {
-            return;
-        };
+        let link = &self.host.connection;
+        let relayed = network::with_channels(link, 1 + remotes.len(), |_, channels| {
+            let (mut workers, mut guards) = (Vec::new(), Vec::new());
+            let started = channels.into_iter().try_for_each(|channel| {
+                let (worker, guard) = channel.start(Side::First)?;
+                workers.push(worker);
+                guards.push(guard);
+                Ok(())
+            });
+            let relayed = started.and_then(|()| guarded(|| self.relay(&mut workers, &mut remotes)));
+            link.sever(HUNG_UP.to_owned());
+            drop((workers, guards));
+            relayed
+        });
+        let Err(cause) = relayed else { return };
         // Nothing then waits for another host's slow kernel.
         self.failure.get_or_init(|| blame(&self.host.address, &cause));
         self.port.abandon();
@@ -107,49 +112,60 @@ impl Proxy<'_> {
         }
     }
 
-    fn relay(&self, worker: &mut Worker, remotes: &mut [Remote]) -> Result<()> {
-        let (mut dataflow, first) = Dataflow::build(worker, |_| |_| {});
-        let mut turns = Vec::from_iter((0..=remotes.len()).map(|worker| first.delayed(&Turn { worker, batch: 1 })));
-        let (link, mut cutoff, collected) = (&self.host.connection, u64::MAX, dataflow.collected.clone());
-        drop(first);
-        while !collected.borrow().frontier.is_empty() {
+    fn relay(&self, workers: &mut [Worker], remotes: &mut [Remote]) -> Result<()> {
+        let mut dataflows = Vec::from_iter(workers.iter_mut().map(|worker| Dataflow::build(worker, |_| |_| {})));
+        let (link, mut cutoff) = (&self.host.connection, u64::MAX);
+        while dataflows.iter().any(|dataflow| dataflow.collected.borrow().frontier.is_some()) {
+            // Whatever comes after these steps unparks the thread.
+            let mut step_or_park = || {
+                if workers.iter_mut().map(step).filter(|&has_worked| has_worked).count() == 0 && !link.has_ended() {
+                    thread::park();
+                }
+            };
             if link.has_ended() {
                 return Err(link.why_ended());
             } else if self.port.is_closed() {
-                turns.clear();
-                worker.step_or_park(None);
+                dataflows.iter_mut().for_each(|dataflow| dataflow.next_batch = None);
+                step_or_park();
             } else {
                 if self.port.cutoff() != cutoff {
                     cutoff = self.port.cutoff();
-                    dataflow.send(&mut turns[COURIER], Request::Cutoff(cutoff));
+                    dataflows[COURIER].send(Request::Cutoff(cutoff));
                 }
-                let with_room = loop {
-                    let has_room = |remote: &Remote| remote.jobs() + remote.batch_length() <= remote.allowance;
-                    let mut open = Vec::from_iter((0..remotes.len()).filter(|&nth| has_room(&remotes[nth])));
-                    open.sort_by_cached_key(|&nth| remotes[nth].jobs());
-                    let lanes = Vec::from_iter(open.iter().map(|&nth| remotes[nth].lane));
-                    let Some(nth) = self.port.first_with_items(&lanes).map(|at| open[at]) else { break lanes };
-                    let (remote, turn, mut jobs) = (&mut remotes[nth], &mut turns[nth + 1], Jobs::default());
-                    let (lane, most) = (remote.lane, remote.batch_length());
-                    // SAFETY: an item that is yet to be sent expects this.
-                    unsafe { self.port.send(&mut remote.away, lane, most, &mut Parcel::Job(&mut jobs)) };
-                    if jobs.count > 0 {
-                        remote.batches.push_back((turn.time().batch, jobs.count));
-                        dataflow.send(turn, Request::Jobs(jobs.into_bytes()));
-                    }
-                };
-                self.port.wait(with_room, cutoff, || _ = worker.step_or_park(None));
+                self.port.wait(self.deal(remotes, &mut dataflows[1..]), cutoff, step_or_park);
             }
-            let mut collected = collected.borrow_mut();
-            collected
-                .replies
-                .drain(..)
-                .try_for_each(|(own, reply)| self.hear(own - 1, &mut remotes[own - 1], reply))?;
-            for turn in collected.frontier.iter().filter(|turn| turn.worker != COURIER) {
-                remotes[turn.worker - 1].batches.retain(|&(batch, _)| batch >= turn.batch);
+            for (own, dataflow) in dataflows.iter().enumerate() {
+                let mut collected = dataflow.collected.borrow_mut();
+                collected
+                    .replies
+                    .drain(..)
+                    .try_for_each(|(of, reply)| self.hear(of - 1, &mut remotes[of - 1], reply))?;
+                if own != COURIER {
+                    remotes[own - 1]
+                        .batches
+                        .retain(|&(batch, _)| collected.frontier.is_some_and(|first| batch >= first));
+                }
             }
         }
         Ok(())
+    }
+
+    /// Sends batches, each to the worker that has the fewest jobs. Returns the lanes of those that still have room.
+    fn deal(&self, remotes: &mut [Remote], dataflows: &mut [Dataflow]) -> Vec<usize> {
+        let has_room = |remote: &Remote| remote.jobs() + remote.batch_length() <= remote.allowance;
+        loop {
+            let mut open = Vec::from_iter((0..remotes.len()).filter(|&nth| has_room(&remotes[nth])));
+            open.sort_by_cached_key(|&nth| remotes[nth].jobs());
+            let lanes = Vec::from_iter(open.iter().map(|&nth| remotes[nth].lane));
+            let Some(nth) = self.port.first_with_items(&lanes).map(|at| open[at]) else { return lanes };
+            let (remote, mut jobs) = (&mut remotes[nth], Jobs::default());
+            let (lane, most) = (remote.lane, remote.batch_length());
+            // SAFETY: an item that is yet to be sent expects this.
+            unsafe { self.port.send(&mut remote.away, lane, most, &mut Parcel::Job(&mut jobs)) };
+            if let count @ 1.. = jobs.count {
+                remote.batches.push_back((dataflows[nth].send(Request::Jobs(jobs.into_bytes())), count));
+            }
+        }
     }
 
     fn hear(&self, nth: usize, remote: &mut Remote, reply: Reply) -> Result<()> {
@@ -170,13 +186,8 @@ impl Proxy<'_> {
     }
 }
 
-/// Gives up its capabilities, and leaves the dataflow to the others.
-fn stand_by(worker: &mut Worker, link: &Link) -> Result<()> {
-    Dataflow::build(worker, |_| |_| {});
+/// Returns whether there was anything to do.
+fn step(worker: &mut Worker) -> bool {
     worker.step();
-    worker.installed_dataflows().into_iter().for_each(|dataflow| worker.drop_dataflow(dataflow));
-    while !link.ends_within(NAP) {
-        worker.step();
-    }
-    Ok(())
+    worker.activations().borrow().empty_for().is_some()
 }
