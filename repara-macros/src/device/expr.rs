@@ -243,6 +243,12 @@ impl Twin {
         };
         match &Vec::from_iter(path.segments.iter().map(|segment| &segment.ident))[..] {
             [name] if **name == self.function => refuse!(name, "a device function cannot call itself: use a loop"),
+            [root, ..] if is_among(&root.to_string(), "std core") => {
+                refuse!(
+                    path,
+                    "a device function cannot call this function of the standard library: use a method, as in `a.min(b)`"
+                )
+            }
             [ty, name] if is_among(&ty.to_string(), methods::NUMBER_TYPES) => Ok(match name.to_string().as_str() {
                 "from" => code!(span=> __tracer.cast::<#ty>(#(#arguments),*)),
                 "from_bits" => code!(span=> __tracer.of_bits::<#ty>(#(#arguments),*)),
@@ -366,7 +372,7 @@ impl Twin {
             pattern => (&*pattern, code!(span=> __tracer.named(&true))),
         };
         let matched = code!(span=> __matched);
-        let (bindings, test) = (pattern::bind(pattern, Some(matched.clone()))?, pattern::test(pattern, &matched)?);
+        let (bindings, test) = (pattern::bind_in_arm(pattern, matched.clone())?, pattern::test(pattern, &matched)?);
         let body = self.value(&mut arm.body)?;
         Ok(code! {span=>
             __tracer.when(#test, || { #bindings __tracer.when(#guard, || __tracer.leave(__chosen, #body)) });

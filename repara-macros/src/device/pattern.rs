@@ -30,6 +30,20 @@ fn is_constant(name: &syn::PatIdent) -> bool {
 
 /// The `let` statements for its variables. Without a `value` they are set later.
 pub fn bind(pattern: &Pat, value: Option<TokenStream>) -> Result<TokenStream> {
+    bind_unless(pattern, value, |_| false)
+}
+
+/// Only in an arm may a name be a constant.
+pub fn bind_in_arm(pattern: &Pat, value: TokenStream) -> Result<TokenStream> {
+    bind_unless(pattern, Some(value), is_constant)
+}
+
+fn bind_unless(
+    pattern: &Pat,
+    value: Option<TokenStream>,
+    is_constant: fn(&syn::PatIdent) -> bool,
+) -> Result<TokenStream> {
+    let bind = |inner, value| bind_unless(inner, value, is_constant);
     if let Some(inner) = inside(pattern) {
         return bind(inner, value);
     }
@@ -70,32 +84,41 @@ pub fn bind(pattern: &Pat, value: Option<TokenStream>) -> Result<TokenStream> {
 /// Whether the value matches. `bind` has refused the other kinds.
 pub fn test(pattern: &Pat, value: &TokenStream) -> Result<TokenStream> {
     let compared = |operator: &str, other: TokenStream| code!(pattern=> __tracer.apply(#operator, &[#value, #other]));
-    let joined = |operator: &str, start: bool, tests: Vec<TokenStream>| {
-        let start = code!(pattern=> __tracer.named(&#start));
-        tests.into_iter().fold(start, |all, test| code!(pattern=> __tracer.apply(#operator, &[#all, #test])))
+    // Each test is made only if it matters, since an element may be read only once the length is known.
+    let all = |tests: Vec<TokenStream>| {
+        let yes = code!(pattern=> __tracer.named(&true));
+        tests
+            .into_iter()
+            .rfold(yes, |rest, test| code!(pattern=> __tracer.branch(#test, || #rest, || __tracer.named(&false))))
     };
     Ok(match pattern {
         Pat::Ident(name @ syn::PatIdent { ident, .. }) if is_constant(name) => {
-            compared("==", code!(ident=> __tracer.named(&#ident)))
+            compared("==", code!(ident=> __tracer.named(&__gpu::scalar(#ident))))
         }
         Pat::Ident(syn::PatIdent { subpat: Some((_, inner)), .. }) => test(inner, value)?,
         Pat::Lit(literal) => compared("==", bound(&Expr::Lit(literal.clone()), value)?),
-        Pat::Path(path) => compared("==", code!(path=> __tracer.named(&#path))),
+        Pat::Path(path) => compared("==", code!(path=> __tracer.named(&__gpu::scalar(#path)))),
         Pat::Range(range) => {
             let below = if matches!(range.limits, RangeLimits::Closed(_)) { "<=" } else { "<" };
             let ends = [(">=", &range.start), (below, &range.end)].into_iter();
             let tests =
                 ends.filter_map(|(operator, end)| Some(bound(end.as_ref()?, value).map(|it| compared(operator, it))));
-            joined("&", true, tests.collect::<Result<_>>()?)
+            all(tests.collect::<Result<_>>()?)
         }
         Pat::Or(either) => {
-            joined("|", false, either.cases.iter().map(|case| test(case, value)).collect::<Result<_>>()?)
+            let cases = either.cases.iter().map(|case| test(case, value)).collect::<Result<Vec<_>>>()?;
+            let no = code!(pattern=> __tracer.named(&false));
+            cases.into_iter().fold(no, |any, case| code!(pattern=> __tracer.apply("|", &[#any, #case])))
         }
         _ => match inside(pattern) {
             Some(inner) => test(inner, value)?,
             None => {
+                let (parts, is_slice) = (parts(pattern), matches!(pattern, Pat::Slice(_)));
+                let length = parts.len();
+                let fits = code!(pattern=> __tracer.apply("==", &[__tracer.length(#value), __tracer.named(&#length)]));
                 let part = |(at, inner): (usize, &Pat)| test(inner, &code!(pattern=> __tracer.field(#value, #at)));
-                joined("&", true, parts(pattern).into_iter().enumerate().map(part).collect::<Result<_>>()?)
+                let tests = is_slice.then_some(Ok(fits)).into_iter().chain(parts.into_iter().enumerate().map(part));
+                all(tests.collect::<Result<_>>()?)
             }
         },
     })

@@ -22,6 +22,7 @@ pub struct Batch {
     pub(super) items: usize,
     /// The device has yet to be sent the outer arguments.
     wants_outer: bool,
+    pub(super) has_run: bool,
     /// There are none if the device has failed.
     pub(super) results: Option<Results>,
     /// How many items have had their turn at the results, and how many of those have taken one.
@@ -31,7 +32,15 @@ pub struct Batch {
 
 impl Batch {
     pub(super) fn new(arguments: usize, wants_outer: bool) -> Self {
-        Self { columns: vec![Column::default(); arguments], items: 0, wants_outer, results: None, asked: 0, taken: 0 }
+        Self {
+            columns: vec![Column::default(); arguments],
+            items: 0,
+            wants_outer,
+            has_run: false,
+            results: None,
+            asked: 0,
+            taken: 0,
+        }
     }
 
     #[inline]
@@ -47,6 +56,12 @@ impl Batch {
         }
     }
 
+    /// How many items go on together: the next, and those after it that the device hasn't given up on.
+    pub(super) fn next_row(&self) -> Option<usize> {
+        let later = self.results.iter().flat_map(|results| results.has_given_up.iter().skip(self.asked + 1));
+        (self.asked < self.items).then(|| 1 + later.take_while(|&&flag| flag == 0).count())
+    }
+
     /// The next item's result, unless the CPU is to make that.
     #[inline]
     pub(super) fn take<T: Plain>(&mut self) -> Option<T> {
@@ -60,6 +75,6 @@ impl Batch {
 
 impl Parcel for Batch {
     fn skip(&mut self) {
-        self.asked += usize::from(self.results.is_some());
+        self.asked += usize::from(self.has_run);
     }
 }

@@ -296,8 +296,12 @@ impl Proxies for DeviceFarm {
             }
             self.batches_running.fetch_sub(1, SeqCst);
             self.gatherer.lock().iter().for_each(Thread::unpark);
-            // SAFETY: an item that waits in this farm expects its batch.
-            unsafe { port.receive(&mut away, batch.items, &mut batch) };
+            batch.has_run = true;
+            // An item that runs again may take long, so the earlier ones go on first. One of them may leave the loop.
+            while let Some(row) = batch.next_row().filter(|_| !run.is_broken()) {
+                // SAFETY: an item that waits in this farm expects its batch.
+                unsafe { port.receive(&mut away, row, &mut batch) };
+            }
             self.counts[0].fetch_add(batch.items as u64, Relaxed);
             self.counts[1].fetch_add(batch.taken, Relaxed);
         }

@@ -15,13 +15,13 @@ impl Tracer {
         match self.ty(whole) {
             Type::Array(_, length) => self.named(&length),
             Type::Slice(_) => self.computed(Type::USIZE, &format!("{}.length", self.text(whole))),
-            _ => self.refuse("a length", &[whole]),
+            _ => self.refuse("len", &[whole]),
         }
     }
 
     pub fn index(&self, whole: Value, at: Value) -> Value {
         if self.ty(at) != Type::USIZE {
-            return self.refuse("an index", &[at]);
+            return self.refuse("[]", &[at]);
         }
         self.give_up_if("$0 >= $1", &[at, self.length(whole)]);
         self.element(whole, at)
@@ -30,7 +30,7 @@ impl Tracer {
     fn element(&self, whole: Value, at: Value) -> Value {
         match self.ty(whole) {
             Type::Array(ty, _) | Type::Slice(ty) => self.part(whole, *ty, &format!("e[{}]", self.text(at))),
-            _ => self.refuse("an element", &[whole]),
+            _ => self.refuse("[]", &[whole]),
         }
     }
 
@@ -39,7 +39,7 @@ impl Tracer {
         let end = end.map_or(length, |end| if is_inclusive { self.apply("+", &[end, one]) } else { end });
         let start = start.unwrap_or_else(|| self.named(&0usize));
         if !matches!(self.ty(whole), Type::Slice(_)) || [start, end].iter().any(|&it| self.ty(it) != Type::USIZE) {
-            return self.refuse("a part", &[whole, start, end]);
+            return self.refuse("[..]", &[whole, start, end]);
         }
         self.give_up_if("$0 > $1 || $1 > $2", &[start, end, length]);
         let part = self.computed(self.ty(whole), &self.text(whole));
@@ -55,7 +55,7 @@ impl Tracer {
     pub fn range(&self, start: Value, end: Value, is_inclusive: bool) -> Items<'_> {
         let (ty, ends) = (self.ty(start), [start, end]);
         let count = match ty {
-            _ if !matches!(ty, Type::Integer { .. }) || self.ty(end) != ty => self.refuse("a range", &ends),
+            _ if !matches!(ty, Type::Integer { .. }) || self.ty(end) != ty => self.refuse("..", &ends),
             _ if is_inclusive => {
                 self.give_up_if("$B == 64 && $0 == $MIN && $1 == $MAX", &ends);
                 self.by_rule(Type::U64, "$0 <= $1 ? (ulong)$1 - (ulong)$0 + 1 : 0", &ends)
@@ -109,9 +109,18 @@ impl<'a> Items<'a> {
     pub fn each(self, body: impl FnOnce(Value, Exit) -> Value) -> Value {
         let Self { tracer, count, nth } = self;
         let next = tracer.mutable(tracer.named(&0u64));
-        tracer.repeat(|exit| {
+        // One bound, known at the start, lets the compiler vectorize the loop.
+        let most = tracer.by_rule(Type::U64, "min($0, (ulong)max(*steps_left, 0L))", &[count]);
+        tracer.repeat_unchecked(|exit| {
             let at = tracer.read(next);
-            tracer.when(tracer.apply(">=", &[at, count]), || tracer.leave(exit, tracer.unit()));
+            tracer.when(tracer.apply(">=", &[at, most]), || {
+                tracer.line(&format!(
+                    "if ({} < {}) {{ *steps_left = 0; goto give_up; }}",
+                    tracer.text(most),
+                    tracer.text(count)
+                ));
+                tracer.leave(exit, tracer.unit())
+            });
             tracer.line(&format!("{}++;", tracer.text(next)));
             body(nth(at), exit)
         })

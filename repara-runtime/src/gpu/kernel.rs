@@ -6,8 +6,11 @@ use super::types::{Data, Type};
 use std::fmt::Write;
 
 pub(super) const ENTRY: &str = "run";
+/// Of all an item's loops. One that is past an exit may never end, and a batch can't be interrupted. So at this many it is left
+/// to the CPU, as are the items of its batch that have yet to begin.
+const MOST_STEPS: u64 = 1 << 25;
 
-/// Its parameters are the number of items, the results, whether each has given up, and then each argument's values and ends.
+/// Its parameters are the number of items, the results, whether each has given up, a byte that is 0, and then each argument's values and ends.
 pub(super) struct Translation {
     pub text: String,
     pub needs: Needs,
@@ -44,9 +47,11 @@ pub(super) fn translate<F: Function>(are_outer: &[bool]) -> Result<Translation, 
     let doubles = if needs.f64 { "#pragma OPENCL EXTENSION cl_khr_fp64 : enable" } else { "" };
     let text = format!(
         "#pragma OPENCL FP_CONTRACT OFF\n{doubles}\n{}\
-         __kernel void {ENTRY}(uint items, __global {output}* results, __global uchar* flags{parameters}) {{\n\
-         size_t item = get_global_id(0);\nif (item >= items) return;\nuchar flag = 0;\nuchar* has_given_up = &flag;\n{unit} nothing = {{0}};\n\
-         {declarations}{statements}results[item] = {result};\ngive_up: flags[item] = flag;\n}}\n",
+         __kernel void {ENTRY}(uint items, __global {output}* results, __global uchar* flags, volatile __global uchar* is_stopped{parameters}) {{\n\
+         size_t item = get_global_id(0);\nif (item >= items) return;\nuchar flag = *is_stopped;\nuchar* has_given_up = &flag;\n\
+         long steps = {MOST_STEPS};\nlong* steps_left = &steps;\n{unit} nothing = {{0}};\n\
+         {declarations}if (flag) goto give_up;\n{statements}results[item] = {result};\n\
+         give_up: flags[item] = flag;\nif (steps <= 0) *is_stopped = 1;\n}}\n",
         source.text
     );
     source.obstacle.map_or(Ok(Translation { text, needs, result_bytes: F::Output::ty().layout().0 }), Err)

@@ -33,26 +33,16 @@ const OF_INTEGERS: &[Rule] = &[
     ("wrapping_neg", Same, "0 - ($W)$0", ""),
     ("wrapping_shl", Same, "($W)$0 << ($1 & $B - 1)", ""),
     ("wrapping_shr", Same, "$0 >> ($1 & $B - 1)", ""),
-    ("wrapping_abs", Same, "$0 < 0 ? 0 - ($W)$0 : ($W)$0", ""),
     ("saturating_add", Same, "add_sat($0, $1)", ""),
     ("saturating_sub", Same, "sub_sat($0, $1)", ""),
     ("/ wrapping_div", Same, "$0 / $1", CANNOT_DIVIDE),
     ("% wrapping_rem", Same, "$0 % $1", CANNOT_DIVIDE),
     ("div_euclid", Same, "$0 / $1 - ($0 % $1 >= 0 ? 0 : $1 > 0 ? 1 : -1)", CANNOT_DIVIDE),
     ("rem_euclid", Same, "($W)($0 % $1) + ($0 % $1 >= 0 ? 0 : $1 > 0 ? ($W)$1 : 0 - ($W)$1)", CANNOT_DIVIDE),
-    ("div_ceil", Same, "$0 / $1 + ($0 % $1 != 0)", "$1 == 0"),
-    ("is_multiple_of", Bool, "$1 == 0 ? $0 == 0 : $0 % $1 == 0", ""),
     ("<<", Same, "($W)$0 << $1", "(ulong)$1 >= $B"),
     (">>", Same, "$0 >> $1", "(ulong)$1 >= $B"),
     ("!", Same, "~$0", ""),
-    ("neg", Same, "-$0", "$0 == $MIN"),
-    ("abs", Same, "$0 < 0 ? -$0 : $0", "$0 == $MIN"),
-    ("unsigned_abs", Unsigned, "$0 < 0 ? 0 - ($W)$0 : ($W)$0", ""),
     ("abs_diff", Unsigned, "$0 < $1 ? ($W)$1 - ($W)$0 : ($W)$0 - ($W)$1", ""),
-    ("signum", Same, "($0 > 0) - ($0 < 0)", ""),
-    ("is_negative", Bool, "$0 < 0", ""),
-    ("is_positive", Bool, "$0 > 0", ""),
-    ("is_power_of_two", Bool, "popcount($0) == 1", ""),
     ("min", Same, "$0 < $1 ? $0 : $1", ""),
     ("max", Same, "$0 > $1 ? $0 : $1", ""),
     CLAMP,
@@ -63,6 +53,22 @@ const OF_INTEGERS: &[Rule] = &[
     ("leading_zeros", U32, "clz(($U)$0)", ""),
     ("trailing_zeros", U32, "popcount(($U)(~($W)$0 & ($W)$0 - 1))", ""),
     ("ilog2", U32, "$B - 1 - clz(($U)$0)", "$0 <= 0"),
+];
+
+/// The standard library has these for only one kind. On the other, such a name is a method of the user's own.
+const OF_SIGNED: &[Rule] = &[
+    ("wrapping_abs", Same, "$0 < 0 ? 0 - ($W)$0 : ($W)$0", ""),
+    ("neg", Same, "-$0", "$0 == $MIN"),
+    ("abs", Same, "$0 < 0 ? -$0 : $0", "$0 == $MIN"),
+    ("unsigned_abs", Unsigned, "$0 < 0 ? 0 - ($W)$0 : ($W)$0", ""),
+    ("signum", Same, "($0 > 0) - ($0 < 0)", ""),
+    ("is_negative", Bool, "$0 < 0", ""),
+    ("is_positive", Bool, "$0 > 0", ""),
+];
+const OF_UNSIGNED: &[Rule] = &[
+    ("div_ceil", Same, "$0 / $1 + ($0 % $1 != 0)", "$1 == 0"),
+    ("is_multiple_of", Bool, "$1 == 0 ? $0 == 0 : $0 % $1 == 0", ""),
+    ("is_power_of_two", Bool, "popcount($0) == 1", ""),
 ];
 
 /// A NaN may have other bits than on the CPU, so those must never show.
@@ -150,13 +156,15 @@ impl Tracer {
             _ if operands.iter().any(|&operand| self.ty(operand).scalar_name().is_none()) => {
                 return self.refuse(name, operands);
             }
-            Type::Float { .. } => OF_FLOATS,
-            Type::Bool => OF_BOOLS,
-            _ => OF_INTEGERS,
+            Type::Float { .. } => [OF_FLOATS, &[]],
+            Type::Integer { is_signed, .. } => [OF_INTEGERS, if is_signed { OF_SIGNED } else { OF_UNSIGNED }],
+            _ => [OF_BOOLS, &[]],
         };
         let is_rounded = ["/", "sqrt", "recip"].contains(&name);
         self.source.borrow_mut().needs.f32_division |= is_rounded && ty == Type::Float { bits: 32 };
-        let Some(&(_, gives, value, doubt)) = rules.iter().find(|rule| rule.0.split(' ').any(|own| own == name)) else {
+        let Some(&(_, gives, value, doubt)) =
+            rules.into_iter().flatten().find(|rule| rule.0.split(' ').any(|own| own == name))
+        else {
             return self.composed(name, operands);
         };
         if !doubt.is_empty() {
@@ -236,7 +244,7 @@ impl Tracer {
 
     pub fn cast<T: Scalar>(&self, value: Value) -> Value {
         match (self.ty(value), T::ty()) {
-            (from, _) if from.scalar_name().is_none() => self.refuse("a cast", &[value]),
+            (from, _) if from.scalar_name().is_none() => self.refuse("as", &[value]),
             (Type::Float { .. }, to @ Type::Integer { bits, is_signed }) => {
                 // Both limits are powers of two or zero, which every float has.
                 let ([least, greatest], half) = (ends_of(&to), 1u64 << (bits - 1));
@@ -260,7 +268,7 @@ impl Tracer {
     pub fn like(&self, matched: Value, literal: i128) -> Value {
         match self.ty(matched) {
             ty @ Type::Integer { .. } => self.by_rule(ty, &format!("{}UL", literal as u64), &[matched]),
-            _ => self.refuse("a pattern", &[matched]),
+            _ => self.refuse("match", &[matched]),
         }
     }
 }

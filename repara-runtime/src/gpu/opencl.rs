@@ -10,7 +10,7 @@ use opencl3::context::Context;
 use opencl3::device::{self, CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_GPU, Device};
 use opencl3::error_codes::ClError;
 use opencl3::kernel::Kernel;
-use opencl3::memory::{Buffer, CL_MEM_COPY_HOST_PTR, CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY, ClMem};
+use opencl3::memory::{Buffer, CL_MEM_COPY_HOST_PTR, CL_MEM_READ_ONLY, CL_MEM_READ_WRITE, CL_MEM_WRITE_ONLY, ClMem};
 use opencl3::platform::get_platforms;
 use opencl3::program::Program;
 use opencl3::types::CL_BLOCKING;
@@ -119,7 +119,14 @@ impl Compiled {
             Buffer::<u8>::create(&self.context, CL_MEM_WRITE_ONLY, bytes.len().max(1), null_mut())
         };
         let outputs = [output(&results.values)?, output(&results.has_given_up)?];
-        let buffers = outputs.iter().map(ClMem::get).chain(columns.flat_map(|column| &column.0).map(ClMem::get));
+        let flags = CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR;
+        // SAFETY: the driver copies the byte before it returns.
+        let is_stopped = unsafe { Buffer::<u8>::create(&self.context, flags, 1, [0u8].as_mut_ptr().cast()) }?;
+        let buffers = outputs
+            .iter()
+            .chain([&is_stopped])
+            .map(ClMem::get)
+            .chain(columns.flat_map(|column| &column.0).map(ClMem::get));
         let all = items.max(1).next_multiple_of(self.group);
         // SAFETY: these are the kernel's parameters. It checks each index, and writes one result and one flag for each item.
         // The reads block, so the driver is done with their memory when they return.

@@ -149,7 +149,8 @@ impl Tracer {
     pub(super) fn refuse(&self, what: &str, operands: &[Value]) -> Value {
         let types = Vec::from_iter(operands.iter().map(|&operand| self.ty(operand)));
         if !types.contains(&Type::Never) && !types.contains(&Type::Tuple(Vec::new())) {
-            self.source.borrow_mut().refuse(format!("{what} is not translated for {types:?}"));
+            let types = Vec::from_iter(types.iter().map(Type::to_string)).join(" and ");
+            self.source.borrow_mut().refuse(format!("`{what}` has no translation for {types}"));
         }
         self.give_up()
     }
@@ -205,7 +206,7 @@ impl Tracer {
         if new.ty == unit && is_open {
             self.values.borrow_mut()[place.0].ty = unit;
         } else if new.ty == unit || new.ty == Type::Never || !is_open && old.ty != new.ty {
-            self.refuse("an assignment", &[place, value]);
+            self.refuse("=", &[place, value]);
         } else {
             if is_open {
                 self.source.borrow_mut().declare(&new.ty, &old.text);
@@ -245,12 +246,15 @@ impl Tracer {
         array
     }
 
-    /// Of a tuple, or of an array in a pattern.
+    /// Of a tuple, or in a pattern of an array or a slice whose length has been tested.
     pub fn field(&self, whole: Value, at: usize) -> Value {
         match self.known(whole) {
             Known { ty: Type::Tuple(fields), .. } => self.part(whole, fields[at].clone(), &format!("f{at}")),
-            Known { ty: Type::Array(element, _), .. } => self.part(whole, *element, &format!("e[{at}]")),
-            _ => self.refuse("a pattern", &[whole]),
+            Known { ty: Type::Array(_, length), .. } if at >= length => self.give_up(),
+            Known { ty: Type::Array(element, _) | Type::Slice(element), .. } => {
+                self.part(whole, *element, &format!("e[{at}]"))
+            }
+            _ => self.refuse("match", &[whole]),
         }
     }
 
@@ -261,7 +265,7 @@ impl Tracer {
 
     pub fn branch(&self, condition: Value, then: impl FnOnce() -> Value, otherwise: impl FnOnce() -> Value) -> Value {
         if self.ty(condition) != Type::Bool {
-            return self.refuse("a condition", &[condition]);
+            return self.refuse("if", &[condition]);
         }
         self.block(|exit| {
             self.line(&format!("if ({}) {{", self.text(condition)));
@@ -284,8 +288,16 @@ impl Tracer {
     }
 
     pub fn repeat(&self, body: impl FnOnce(Exit) -> Value) -> Value {
+        self.repeat_unchecked(|exit| {
+            self.line("if (*steps_left <= 0) goto give_up;");
+            body(exit)
+        })
+    }
+
+    /// It counts its steps, and leaves it to the body to give up once none are left.
+    pub(super) fn repeat_unchecked(&self, body: impl FnOnce(Exit) -> Value) -> Value {
         self.block(|exit| {
-            self.line("for (;;) {");
+            self.line("for (;; --*steps_left) {");
             body(exit);
             self.line(&format!("next{}:; }}", exit.0));
             self.variable()
@@ -306,15 +318,18 @@ impl Tracer {
     /// `function` is what the call names.
     pub fn call<F: Function>(&self, function: TypeId, arguments: &[Value]) -> Value {
         let types = Vec::from_iter(arguments.iter().map(|&argument| self.ty(argument)));
-        if function != F::id() || types.contains(&Type::Never) {
-            return self.refuse(&format!("a call of another `{}` than the device function", F::NAME), arguments);
+        if function != F::id() {
+            self.source.borrow_mut().refuse(format!("another function hides the device function `{}`", F::NAME));
+        }
+        if types.contains(&Type::Never) {
+            return self.give_up();
         }
         let Some(name) = self.instance::<F>(types) else {
             self.source.borrow_mut().refuse(format!("`{}` comes to call itself, which no device allows", F::NAME));
             return self.give_up();
         };
         let arguments = String::from_iter(arguments.iter().map(|&argument| format!(", {}", self.text(argument))));
-        let result = self.computed(F::Output::ty(), &format!("{name}(has_given_up{arguments})"));
+        let result = self.computed(F::Output::ty(), &format!("{name}(has_given_up, steps_left{arguments})"));
         self.line("if (*has_given_up) goto give_up;");
         result
     }
@@ -341,7 +356,7 @@ impl Tracer {
         let Body { declarations, statements } = source.bodies.pop()?;
         let _ = writeln!(
             source.text,
-            "static {output} {name}(uchar* has_given_up{parameters}) {{\n{unit} nothing = {{0}};\n{output} unknown = {{0}};\n\
+            "static {output} {name}(uchar* has_given_up, long* steps_left{parameters}) {{\n{unit} nothing = {{0}};\n{output} unknown = {{0}};\n\
              {declarations}{statements}return {result};\ngive_up: *has_given_up = 1; return unknown;\n}}"
         );
         Some(self.instances.borrow_mut()[at].name.insert(name).clone())

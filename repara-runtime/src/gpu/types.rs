@@ -1,5 +1,6 @@
 //! The types that a device has, and their values as its bytes and as its constants.
 
+use std::fmt;
 use std::marker::PhantomData;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +51,20 @@ impl Type {
                 Some(format!("{}{name}", if is_signed { "" } else { "u" }))
             }
             _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Never => write!(f, "!"),
+            Self::Bool => write!(f, "bool"),
+            Self::Integer { bits, is_signed } => write!(f, "{}{bits}", if *is_signed { 'i' } else { 'u' }),
+            Self::Float { bits } => write!(f, "f{bits}"),
+            Self::Tuple(fields) => write!(f, "({})", Vec::from_iter(fields.iter().map(Self::to_string)).join(", ")),
+            Self::Array(element, length) => write!(f, "[{element}; {length}]"),
+            Self::Slice(element) => write!(f, "[{element}]"),
         }
     }
 }

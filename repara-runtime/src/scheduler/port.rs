@@ -240,7 +240,7 @@ impl<'a> Port<'a> {
             if queue.away[*key].range.is_empty() {
                 queue.away.remove(*key);
             }
-            queue.finish_share(part, *live, &mut finished);
+            queue.bring_back(part, *live, &mut finished);
         }
         queue.items_away -= count;
         finished.into_iter().for_each(|batch| state.board.hold(self.node, batch));

@@ -89,7 +89,7 @@ impl StageQueue {
         parts
     }
 
-    /// Up to `most` items for a proxy, which hands them to `finish_share`.
+    /// Up to `most` items for a proxy.
     #[cfg(feature = "port")]
     pub fn take_away(&mut self, lane: usize, most: usize) -> Vec<Share> {
         if let Some(emitter) = &mut self.emitter {
@@ -98,12 +98,23 @@ impl StageQueue {
         let Some(whole) = self.waiting.pop() else { return Vec::new() };
         let count = most.min(whole.len());
         let [batch, rest] = self.split(whole, count);
-        let mut batch = batch.expect("it takes an item");
-        (batch.pending, batch.survivors) = (count, 0);
+        let batch = batch.expect("it takes an item");
         let shares = vec![batch.share()];
         self.running.insert(batch);
         self.waiting.extend(rest);
         shares
+    }
+
+    /// As `finish_share`, for the front of what a proxy has taken.
+    #[cfg(feature = "port")]
+    pub fn bring_back(&mut self, part: &Share, live: usize, finished: &mut Vec<Box<Batch>>) {
+        if self.emitter.is_some() {
+            return self.finish_share(part, live, finished);
+        }
+        let whole = self.running.remove(part.ticket(0));
+        let [front, rest] = self.split(whole, part.len());
+        self.running.extend(rest);
+        finished.extend(front.map(|batch| Box::new(Batch { live, ..*batch })));
     }
 
     /// The items that wait for a worker.

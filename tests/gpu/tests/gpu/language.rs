@@ -133,3 +133,24 @@ macro_rules! shadowing {
 shadowing!(n);
 
 same_on_a_device!(names_from_a_macro_are_told_apart: |n| hygienic(n));
+
+#[device]
+fn shape(values: &[u32]) -> u32 {
+    match values {
+        [] => 1,
+        [0] => 2,
+        [_] => 3,
+        [a, b @ 1..=30] => a + b,
+        [_, _, _, 7] => 4,
+        _ => 5,
+    }
+}
+
+#[device]
+#[allow(non_snake_case, reason = "it is no constant")]
+fn shapes(values: &[u32]) -> [u32; 3] {
+    let N = values.len() as u32;
+    [shape(values), shape(&[N, 10, 100]), shape(&[N])]
+}
+
+same_on_a_device!(a_slice_pattern_tests_the_length: |n| shapes(&Vec::from_iter(n / 6..n / 6 + n % 6)));

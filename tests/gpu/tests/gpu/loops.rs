@@ -1,7 +1,7 @@
 //! Loops against their erased selves.
 
-use crate::in_every_way;
 use crate::support::{Gate, panic_message};
+use crate::{in_every_way, on_a_device};
 use repara::{Options, device};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
@@ -218,4 +218,32 @@ fn no_item_waits_for_a_batch_to_fill() {
         run(&arrived);
         assert_eq!(arrived.passes(), 20);
     });
+}
+
+/// The later items would take an hour in all. The CPU runs at most a few of them.
+#[test]
+fn long_items_after_an_exit_do_not_hold_it_up() {
+    #[device]
+    fn mixed(rounds: u64) -> u64 {
+        let mut state = 1u64;
+        for round in 0..rounds {
+            state = (state ^ round).wrapping_mul(state | 3);
+        }
+        state
+    }
+    #[repara::pipeline]
+    fn run() -> u64 {
+        let mut sum = 0;
+        #[stream]
+        for n in 0..100_000 {
+            #[farm(target(gpu))]
+            let found = mixed(if n <= 50_000 { 3 } else { 40_000_000 });
+            sum += found;
+            if n == 50_000 {
+                break;
+            }
+        }
+        sum
+    }
+    on_a_device(|| assert_eq!(run(), 50_001 * mixed(3)));
 }

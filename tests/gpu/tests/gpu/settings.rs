@@ -121,3 +121,30 @@ fn a_function_that_no_device_can_run_says_why() {
         assert!(error.ends_with("but `is_even` comes to call itself, which no device allows"), "{error}");
     });
 }
+
+#[test]
+fn a_method_of_the_users_own_is_not_taken_for_the_standard_one() {
+    trait Parity {
+        fn is_power_of_two(&self) -> bool;
+    }
+    impl Parity for i32 {
+        fn is_power_of_two(&self) -> bool {
+            self.unsigned_abs().is_power_of_two()
+        }
+    }
+    #[device]
+    fn is_power(n: i32) -> bool {
+        n.is_power_of_two()
+    }
+    #[repara::pipeline]
+    fn run(all: &mut Vec<bool>) {
+        #[map(target(gpu))]
+        for n in -2..0 {
+            all.push(is_power(n));
+        }
+    }
+    on_a_device(|| {
+        let error = Error::catch(|| run(&mut Vec::new())).unwrap_err().to_string();
+        assert!(error.ends_with("but `is_power_of_two` has no translation for i32"), "{error}");
+    });
+}
