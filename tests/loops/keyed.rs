@@ -312,7 +312,8 @@ fn without_an_order_a_keys_results_still_come_as_they_are_finished() {
     #[repara::pipeline]
     fn results(stalls_at: usize) -> Vec<usize> {
         let (mut results, later) = (Vec::new(), crate::support::Gate::default());
-        #[stream]
+        // The calling thread may be the one that stalls, and the source must go on.
+        #[stream(on = any)]
         for n in 0..6000 {
             #[farm(2, unordered, route(|_| usize::from(n == stalls_at)))]
             if n == stalls_at {
