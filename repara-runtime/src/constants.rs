@@ -24,6 +24,8 @@ pub const PILE: usize = 384;
 pub const SYSTEM_CALL: f64 = 500.0;
 /// A slot is fetched from another core's cache this many items before it is needed.
 pub const PREFETCH_DISTANCE: usize = 16;
+/// A device has this many launches at once, so that one is copied while another is computed.
+pub const LAUNCHES: usize = 2;
 /// An `auto` farm that awaits has this many items going. Few servers mind that many requests, whatever the cores here.
 pub const AWAITING_WORKERS: usize = 16;
 

@@ -43,6 +43,10 @@ fn must_be_scalar(operand: &mut Expr) {
     *operand = parsed!(operand=> __gpu::scalar(#operand));
 }
 
+fn must_be_iterator(receiver: &mut Expr) {
+    *receiver = parsed!(receiver=> __gpu::iterator(#receiver));
+}
+
 fn unsupported(expr: &Expr) -> Result<TokenStream> {
     let what = match expr {
         Expr::Closure(_) => "a closure",
@@ -249,11 +253,21 @@ impl Twin {
                     "a device function cannot call this function of the standard library: use a method, as in `a.min(b)`"
                 )
             }
-            [ty, name] if is_among(&ty.to_string(), methods::NUMBER_TYPES) => Ok(match name.to_string().as_str() {
-                "from" => code!(span=> __tracer.cast::<#ty>(#(#arguments),*)),
-                "from_bits" => code!(span=> __tracer.of_bits::<#ty>(#(#arguments),*)),
-                _ => methods::check(name).map(|name| code!(span=> __tracer.apply(#name, &[#(#arguments),*])))?,
-            }),
+            [ty, name] if is_among(&ty.to_string(), methods::NUMBER_TYPES) => {
+                let (steps, standard) = match name.to_string().as_str() {
+                    "from" => {
+                        (code!(span=> cast::<#ty>(#(#arguments),*)), code!(span=> #ty as ::std::convert::From<_>))
+                    }
+                    "from_bits" => (code!(span=> of_bits::<#ty>(#(#arguments),*)), quote!(#ty)),
+                    _ => (
+                        methods::check(name).map(|it| code!(span=> apply_of::<#ty>(#it, &[#(#arguments),*])))?,
+                        quote!(#ty),
+                    ),
+                };
+                // A module may have the type's name.
+                *call.func = parsed!(span=> __gpu::same(#path, <#standard>::#name));
+                Ok(code!(span=> __tracer.#steps))
+            }
             _ => {
                 let call = code!(path=> __tracer.call::<__Callee>(__gpu::id_of(&#path), &__passed));
                 let call = device::with_callee(path, quote!(()), call);
@@ -265,12 +279,14 @@ impl Twin {
     fn method(&mut self, call: &mut syn::ExprMethodCall, span: Span) -> Result<TokenStream> {
         if call.method == "len" || call.method == "is_empty" {
             let length = self.place(&mut call.receiver).map(|whole| code!(span=> __tracer.length(#whole)))?;
+            methods::must_be_standard(call);
             let is_empty = code!(span=> __tracer.apply("==", &[#length, __tracer.named(&0usize)]));
             return Ok(if call.method == "len" { length } else { is_empty });
         }
         let name = methods::check(&call.method)?;
         let (receiver, arguments) = (self.value(&mut call.receiver)?, self.values(&mut call.args)?);
         must_be_scalar(&mut call.receiver);
+        methods::must_be_standard(call);
         Ok(code!(span=> __tracer.apply(#name, &[#receiver, #(#arguments),*])))
     }
 
@@ -284,13 +300,20 @@ impl Twin {
                 code!(span=> __tracer.range(#start, #end, #is_inclusive))
             }
             Expr::MethodCall(call) if is_among(&call.method.to_string(), "iter into_iter copied cloned") => {
-                self.items(&mut call.receiver)?
+                let (items, receiver) = (self.items(&mut call.receiver)?, &call.receiver);
+                match call.method.to_string().as_str() {
+                    "iter" => methods::must_be_standard(call),
+                    "into_iter" => *call.receiver = parsed!(span=> __gpu::iterable(#receiver, |it| it.into_iter())),
+                    _ => must_be_iterator(&mut call.receiver),
+                }
+                items
             }
             Expr::MethodCall(call) if is_among(&call.method.to_string(), "enumerate rev zip take skip step_by") => {
                 let (items, adaptor) = (self.items(&mut call.receiver)?, &call.method);
                 let argument =
                     call.args.first_mut().map(|it| if adaptor == "zip" { self.items(it) } else { self.value(it) });
                 let argument = argument.transpose()?;
+                must_be_iterator(&mut call.receiver);
                 code!(span=> #items.#adaptor(#argument))
             }
             other => self.value(other).map(|whole| code!(span=> __tracer.elements(#whole)))?,

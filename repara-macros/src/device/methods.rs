@@ -1,8 +1,8 @@
 //! The methods that a device function may call. The runtime's `numbers` has the rule for each.
 
-use crate::syntax::is_among;
+use crate::syntax::{hidden, is_among};
 use proc_macro2::Ident;
-use syn::Result;
+use syn::{ExprMethodCall, Result};
 
 pub const NUMBER_TYPES: &str = "u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64";
 
@@ -33,4 +33,23 @@ pub fn check(method: &Ident) -> Result<String> {
             "a device function cannot call the method `{name}`: it has the usual methods of numbers, `len`, and `for` loops over ranges and slices"
         ),
     }
+}
+
+/// Has rustc check that the call is of the standard method, and not of one that a trait in scope has by that name.
+pub fn must_be_standard(ExprMethodCall { receiver, method, args, .. }: &mut ExprMethodCall) {
+    let (span, is_of_ord) = (hidden(method.span()), is_among(&method.to_string(), "min max clamp"));
+    let units = Vec::from_iter(args.iter().map(|_| code!(span=> ())));
+    **receiver = parsed! {span=>
+        (*__gpu::Trial::of(&#receiver, |__receiver| {
+            trait Decoy {
+                fn #method(&mut self, #(_: #units),*) -> __gpu::Standard {
+                    __gpu::Standard
+                }
+            }
+            impl<T: __gpu::TriedLast> Decoy for T {}
+            // What follows isn't reached, so it may borrow as it likes.
+            loop {}
+            (*__receiver).#method(#({ #units; __gpu::any() }),*)
+        }).receiver::<#is_of_ord>())
+    };
 }

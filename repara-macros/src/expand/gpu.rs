@@ -27,17 +27,19 @@ impl Expansion<'_> {
         let (farm, places, coercion) = (environment::workers(at, span), 0..args.len(), device::coercion(function));
         let coercion =
             device::with_callee(function, code!(span=> __rt::gpu::PlainFunction), code!(span=> __Callee::#coercion));
+        let put = code! {span=>
+            |__batch, (#(#names,)*), __are_outer| { #(if __are_outer == #are_outer { __batch.put(#places, #names); })* }
+        };
         *init.expr = Expr::Verbatim(code! {span=>
-            match (#coercion)(#args) {
-                (#(#names,)*) => '__called: {
-                    let __function = __rt::gpu::id_of(&#func);
-                    if unsafe { #farm.offer(__step, __function, |__batch| { #(__batch.put(#places, #are_outer, &#names);)* }) } {
+            match __rt::gpu::Call::new((#coercion)(#args), #put) {
+                mut __call => {
+                    if unsafe { #farm.offer(__step, __rt::gpu::id_of(&#func), &mut __call) } {
                         __step = unsafe { #farm.wait(__step) }.await;
-                        if let __rt::Some(__result) = unsafe { #farm.take(__step) } {
-                            break '__called __result;
-                        }
                     }
-                    #func(#(#names),*)
+                    match (__call.result, __call.arguments) {
+                        (__rt::Some(__result), _) => __result,
+                        (__rt::None, (#(#names,)*)) => #func(#(#names),*),
+                    }
                 }
             }
         });

@@ -100,7 +100,6 @@ impl Expansion<'_> {
         let (routing, order) = (local(routing, span), local(order, span));
         let workers = farm.workers.as_ref().map_or(quote!(0), ToTokens::to_token_stream);
         let awaits = stage.awaits.then(|| code!(span=> .awaiting()));
-        let device = farm.gpu.as_ref().map(|_| code!(span=> .with_device()));
         let order = match self.has_writes_from(at) {
             Answer::Known(false) => code!(span=> __rt::Order::#order),
             has_writes => {
@@ -111,7 +110,7 @@ impl Expansion<'_> {
         let blocks = self.writes.iter().filter(|it| it.writes.farm == stage.id && it.blocks);
         let has_fixed_shards =
             Answer::any(blocks.map(|it| it.writes.changes_any())) | (farm.cluster.is_some() && farm.is_pushed());
-        code!(span=> __rt::Stage::farm(#name, #workers, __rt::Routing::#routing, #order, __rt::is_yes(#has_fixed_shards)) #awaits #device)
+        code!(span=> __rt::Stage::farm(#name, #workers, __rt::Routing::#routing, #order, __rt::is_yes(#has_fixed_shards)) #awaits)
     }
 
     /// The type of each static that it calls a method of `LocalKey`'s on says so. One that the loop declares can't be asked.

@@ -53,7 +53,6 @@ struct Declared<B, T> {
 impl<B, T> FarmBuilder<B, T> {
     pub(super) fn new(before: B, name: &str, workers: usize) -> Self {
         let farm = setup::Farm {
-            has_device: false,
             workers,
             routing: Routing::OnDemand,
             order: Order::Total,

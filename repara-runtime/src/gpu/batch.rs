@@ -1,7 +1,14 @@
-//! The arguments of the items that go to the device together, and then their results.
+//! The arguments of the items that go to the device together, and their way into an item and out of it.
+
+#![allow(unsafe_code, reason = "it reaches into futures that wait")]
 
 use super::types::{Data, Plain};
-use crate::scheduler::Parcel;
+use crate::constants::PREFETCH_DISTANCE;
+use crate::scheduler::{Next, Slots};
+use std::ops::Range;
+
+/// Of a batch's own slices, and of all else that is copied for it.
+pub(super) const MOST_BYTES: usize = 64 << 20;
 
 /// One argument's values.
 #[derive(Clone, Default)]
@@ -12,69 +19,100 @@ pub(super) struct Column {
     elements: u64,
 }
 
-pub(super) struct Results {
-    pub values: Vec<u8>,
-    pub has_given_up: Vec<u8>,
-}
-
 pub struct Batch {
     pub(super) columns: Vec<Column>,
-    pub(super) items: usize,
-    /// The device has yet to be sent the outer arguments.
-    wants_outer: bool,
-    pub(super) has_run: bool,
-    /// There are none if the device has failed.
-    pub(super) results: Option<Results>,
-    /// How many items have had their turn at the results, and how many of those have taken one.
-    asked: usize,
-    pub(super) taken: u64,
+    pub(super) calls: Vec<*mut ()>,
+    slice_bytes: usize,
 }
 
 impl Batch {
-    pub(super) fn new(arguments: usize, wants_outer: bool) -> Self {
-        Self {
-            columns: vec![Column::default(); arguments],
-            items: 0,
-            wants_outer,
-            has_run: false,
-            results: None,
-            asked: 0,
-            taken: 0,
-        }
+    pub(super) fn new(arguments: usize, items: usize) -> Self {
+        Self { columns: vec![Column::default(); arguments], calls: Vec::with_capacity(items), slice_bytes: 0 }
     }
 
     #[inline]
-    pub fn put<T: Data>(&mut self, at: usize, is_outer: bool, argument: &T) {
-        if is_outer && !(self.wants_outer && self.items == 0) {
-            return;
-        }
+    pub(super) fn is_full(&self) -> bool {
+        self.slice_bytes >= MOST_BYTES
+    }
+
+    #[inline(always)]
+    pub fn put<T: Data>(&mut self, at: usize, argument: &T) {
         let column = &mut self.columns[at];
+        let before = column.values.len();
         argument.put(&mut column.values);
         if let Some(length) = argument.length() {
             column.elements += length as u64;
             column.elements.put(&mut column.ends);
+            self.slice_bytes += column.values.len() - before;
         }
-    }
-
-    /// How many items go on together: the next, and those after it that the device hasn't given up on.
-    pub(super) fn next_row(&self) -> Option<usize> {
-        let later = self.results.iter().flat_map(|results| results.has_given_up.iter().skip(self.asked + 1));
-        (self.asked < self.items).then(|| 1 + later.take_while(|&&flag| flag == 0).count())
-    }
-
-    /// The next item's result, unless the CPU is to make that.
-    #[inline]
-    pub(super) fn take<T: Plain>(&mut self) -> Option<T> {
-        let nth = self.asked;
-        self.asked += 1;
-        let results = self.results.as_ref().filter(|results| results.has_given_up[nth] == 0)?;
-        let result = T::take(&results.values, &mut (nth * (results.values.len() / self.items)));
-        (!result.has_nan()).then_some(result).inspect(|_| self.taken += 1)
     }
 }
 
-impl Parcel for Batch {
-    fn skip(&mut self) {
-        self.asked += usize::from(self.has_run);
+/// What an item keeps while it waits for the device.
+pub struct Call<A, P, T> {
+    pub arguments: A,
+    put: P,
+    /// Without one, the item makes the call itself.
+    pub result: Option<T>,
+}
+
+/// A farm's `Call`, without its types.
+#[derive(Clone, Copy)]
+pub(super) struct Courier {
+    /// Adds the calls of the items at these places that are away, until the batch is full, and gives those items their `Next`.
+    /// They must be this thread's, with such a call at the offset.
+    pub load: unsafe fn(&mut Batch, (Slots, &mut Range<usize>), usize, Next),
+    /// Takes a batch that it has loaded, and returns the outer arguments of its first call.
+    pub load_outer: unsafe fn(&Batch) -> Batch,
+    /// Takes a batch that it has loaded, and the device's results, followed by whether each has given up. Returns how many
+    /// of those are sure to be the CPU's.
+    pub deliver: unsafe fn(&Batch, &[u8]) -> usize,
+}
+
+impl<A, P: Fn(&mut Batch, &A, bool), T: Plain> Call<A, P, T> {
+    pub(super) const COURIER: Courier =
+        Courier { load: Self::load, load_outer: Self::load_outer, deliver: Self::deliver };
+
+    #[inline(always)]
+    pub fn new(arguments: A, put: P) -> Self {
+        Self { arguments, put, result: None }
+    }
+
+    unsafe fn load(batch: &mut Batch, (slots, places): (Slots, &mut Range<usize>), offset: usize, next: Next) {
+        for place in places {
+            // SAFETY: the caller vouches for the item.
+            unsafe {
+                let slot = slots.at(place);
+                slot.prefetch(PREFETCH_DISTANCE * slots.stride, slots.stride);
+                if slot.next().stage() == Next::AWAY {
+                    slot.set_next(next);
+                    let call = slot.0.byte_add(offset).cast::<Self>();
+                    (call.as_ref().put)(batch, &call.as_ref().arguments, false);
+                    batch.calls.push(call.as_ptr().cast());
+                }
+            }
+            if batch.is_full() {
+                return;
+            }
+        }
+    }
+
+    unsafe fn load_outer(batch: &Batch) -> Batch {
+        // SAFETY: its item is still this thread's.
+        let (call, mut outer) = (unsafe { &*batch.calls[0].cast::<Self>() }, Batch::new(batch.columns.len(), 0));
+        (call.put)(&mut outer, &call.arguments, true);
+        outer
+    }
+
+    unsafe fn deliver(batch: &Batch, output: &[u8]) -> usize {
+        let (items, mut count) = (batch.calls.len(), 0);
+        let (values, flags) = output.split_at(output.len() - items);
+        for ((call, value), &has_given_up) in batch.calls.iter().zip(values.chunks(values.len() / items)).zip(flags) {
+            let result = (has_given_up == 0).then(|| T::take(value, &mut 0)).filter(|result| !result.has_nan());
+            count += usize::from(result.is_some());
+            // SAFETY: its item is still this thread's.
+            unsafe { (*call.cast::<Self>()).result = result };
+        }
+        count
     }
 }

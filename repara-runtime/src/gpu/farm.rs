@@ -1,12 +1,12 @@
 //! A farm with `target(gpu)`. It is an ordinary farm, until its race says that the device is to have its items.
 //!
-//! Two proxies then take the workers' place. Each gathers a batch, runs it and hands the items on, so that one copies while
-//! the other computes. An item that gets no result makes the call itself.
+//! An item then stops between evaluating its arguments and making its call. A launch reads the arguments out of many such
+//! items, and writes the results into them.
 
 #![allow(unsafe_code, reason = "it is a farm written on `iteration`")]
 #![allow(clippy::missing_safety_doc, reason = "the rule of `iteration` holds for all that takes a `Here`")]
 
-use super::batch::{Batch, Column, Results};
+use super::batch::{Batch, Call, Column, Courier, MOST_BYTES};
 use super::kernel::{self, Translation};
 use super::opencl::{Compiled, Uploaded};
 use super::race::Race;
@@ -15,25 +15,29 @@ use super::types::Plain;
 use crate::error::{ErrorKind, Fault};
 use crate::iteration::Here;
 use crate::iteration::cut::{Cut, Destination};
-use crate::iteration::part::{FarmPart, Offload, Part, Proxies};
+use crate::iteration::part::{FarmPart, Offload, Part};
 use crate::profile::DeviceReport;
-use crate::scheduler::{Away, Next, Port, Run};
+use crate::scheduler::{Device, Next, Slots};
 use crate::setup::{ENVIRONMENT, Gpu};
 use crate::sys::sync::{self, Lock};
 use crate::sys::unwind::Cleanup;
 use opencl3::error_codes::ClError;
 use repara_plan::units::show_time;
 use std::any::TypeId;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
-use std::sync::{Arc, OnceLock};
-use std::thread::{self, Thread};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-const PROXIES: usize = 2;
 /// Batches grow until one takes this many nanoseconds. Longer ones would delay an exit, and freeze a display.
 const BATCH_TIME: u64 = 10_000_000;
 const MOST_ITEMS: usize = 1 << 18;
-/// Of a batch's own arguments.
-const MOST_BYTES: usize = 64 << 20;
+
+fn within_limits(items: usize, compiled: &Compiled) -> usize {
+    items.min(MOST_ITEMS).max(compiled.width).min(MOST_BYTES / compiled.item_bytes)
+}
+
+fn upload(compiled: &Compiled, batch: &Batch) -> Result<Vec<Uploaded>, ClError> {
+    batch.columns.iter().map(|column| compiled.upload(column)).collect()
+}
 
 /// What a farm keeps from one call of its loop to the next.
 pub struct DeviceSite {
@@ -67,11 +71,9 @@ pub struct DeviceFarm {
     is_on_device: AtomicBool,
     /// The time and the loop's finished items, when the race was last told of them.
     recorded: Lock<(u64, u64)>,
-    outer: OnceLock<Result<Vec<Option<Uploaded>>, ClError>>,
-    /// Only one proxy gathers at a time, so batches begin in the items' order.
-    turn_to_gather: Lock<()>,
-    gatherer: Lock<Option<Thread>>,
-    batches_running: AtomicUsize,
+    outer: OnceLock<Result<Vec<Uploaded>, ClError>>,
+    /// The bytes from the start of a buffer to some item's call, and how to treat those.
+    calls: OnceLock<(usize, Courier)>,
     /// The items that have been sent to the device, and those that have taken its result.
     counts: [AtomicU64; 2],
 }
@@ -79,38 +81,31 @@ pub struct DeviceFarm {
 impl DeviceFarm {
     #[inline]
     pub fn new<F: Function>(site: &'static DeviceSite, stage: usize, are_outer: &'static [bool]) -> Self {
-        let (terms, is_on_device, recorded, outer, turn_to_gather, gatherer, batches_running, counts) =
-            Default::default();
+        let (terms, is_on_device, recorded, outer, calls, counts) = Default::default();
         let (function, translate) = (F::id(), kernel::translate::<F>);
-        Self {
-            site,
-            stage,
-            function,
-            are_outer,
-            translate,
-            terms,
-            is_on_device,
-            recorded,
-            outer,
-            turn_to_gather,
-            gatherer,
-            batches_running,
-            counts,
-        }
+        Self { site, stage, function, are_outer, translate, terms, is_on_device, recorded, outer, calls, counts }
     }
 
     pub fn part(&self) -> Part<'_> {
         Part { stage: self.stage, part: self }
     }
 
-    /// Returns whether the item is to wait for the device. `put` must add its arguments, of the types that `function` takes.
+    /// Returns whether the item is to wait for the device. The call is a variable of the item, which is left alone until
+    /// that wait is over. It has the types of `function`, and puts either its outer arguments or the others.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn offer(&self, here: Here, function: TypeId, put: impl FnOnce(&mut Batch)) -> bool {
-        // SAFETY: in this farm's stage, only its proxies give a parcel.
-        let batch = unsafe { here.step().parcel.cast::<Batch>().as_mut() };
-        let Some(batch) = batch.filter(|_| !here.is_surely_inline() && function == self.function) else { return false };
-        put(batch);
-        batch.items += 1;
+    pub unsafe fn offer<A, P, T>(&self, here: Here, function: TypeId, call: &mut Call<A, P, T>) -> bool
+    where
+        P: Fn(&mut Batch, &A, bool),
+        T: Plain,
+    {
+        // SAFETY: this is the poll.
+        let first_slot = unsafe { here.step() }.parcel;
+        if here.is_surely_inline() || first_slot.is_null() || function != self.function {
+            return false;
+        }
+        // The launch will write to it.
+        let place = std::ptr::from_mut(call).expose_provenance();
+        self.calls.get_or_init(|| (place - first_slot.addr(), Call::<A, P, T>::COURIER));
         true
     }
 
@@ -118,13 +113,6 @@ impl DeviceFarm {
     pub unsafe fn wait(&self, here: Here) -> Cut {
         // SAFETY: this is the poll.
         unsafe { here.cut(Destination::stage(Next::AWAY)) }
-    }
-
-    /// `T` is what the function returns.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn take<T: Plain>(&self, here: Here) -> Option<T> {
-        // SAFETY: only its proxy polls an item that waits.
-        unsafe { &mut *here.step().parcel.cast::<Batch>() }.take()
     }
 
     fn compiled(&self, gpu: Gpu) -> Result<&Compiled, &String> {
@@ -135,47 +123,40 @@ impl DeviceFarm {
             // SAFETY: with no items, nothing is read.
             let ran = empty.and_then(|empty| unsafe { compiled.run(0, self.are_outer.iter().map(|_| &empty)) });
             ran.map_err(|error| format!("{} has failed: {error}", compiled.device_name))?;
-            self.site.batch_items.store(compiled.width, Relaxed);
+            self.site.batch_items.store(within_limits(0, &compiled), Relaxed);
             Ok(compiled)
         };
         self.site.compiled.get_or_init(compile).as_ref()
     }
 
-    /// Takes items until the batch is full, or else until the device is idle. There is none once the proxy is to end.
-    fn gather(&self, port: &Port, away: &mut Away, most: usize) -> Option<Batch> {
-        *self.gatherer.lock() = Some(thread::current());
-        let mut batch = Batch::new(self.are_outer.len(), self.outer.get().is_none());
-        while !port.is_closed() {
-            let own = batch.columns.iter().zip(self.are_outer).filter(|(_, is_outer)| !**is_outer);
-            let bytes: usize = own.map(|(column, _)| column.values.len()).sum();
-            let fitting = (batch.items as u64 * MOST_BYTES as u64).checked_div(bytes as u64).unwrap_or(most as u64);
-            let room = if batch.items == 0 { 1 } else { most.min(fitting as usize).saturating_sub(batch.items) };
-            if room > 0 && port.first_with_items(&[0]).is_some() {
-                // SAFETY: an item that comes to this farm expects a batch.
-                unsafe { port.send(away, 0, room, &mut batch) };
-            } else if room == 0 || batch.items > 0 && self.batches_running.load(SeqCst) == 0 {
-                return Some(batch);
-            } else {
-                port.wait(vec![0], port.cutoff(), thread::park);
-            }
+    unsafe fn run(&self, compiled: &Compiled, batch: &Batch, courier: Courier) -> Result<Vec<u8>, ClError> {
+        // SAFETY: the courier has loaded the batch, which has a call.
+        let outer = self.outer.get_or_init(|| upload(compiled, &unsafe { (courier.load_outer)(batch) }));
+        let outer = outer.as_ref().map_err(|error| ClError(error.0))?;
+        let own = upload(compiled, batch)?;
+        let columns =
+            self.are_outer.iter().enumerate().map(|(at, &is_outer)| if is_outer { &outer[at] } else { &own[at] });
+        // SAFETY: each call has put one value of each of its own arguments, as `offer` demands, and one has put the outer ones.
+        unsafe { compiled.run(batch.calls.len(), columns) }
+    }
+
+    /// The batch's calls are of the courier's type, and this thread's.
+    unsafe fn compute(&self, batch: &Batch, courier: Courier) {
+        let Some(Ok(compiled)) = self.site.compiled.get() else { unreachable!("`choose` has compiled it") };
+        let (start, items, most) = (sync::now(), batch.calls.len(), self.launch_size());
+        self.counts[0].fetch_add(items as u64, Relaxed);
+        if items == 0 || self.site.failure.get().is_some() {
+            return;
         }
-        None
-    }
-
-    /// Those of the outer arguments, or else those of the items.
-    fn upload(&self, compiled: &Compiled, batch: &Batch, are_outer: bool) -> Result<Vec<Option<Uploaded>>, ClError> {
-        let columns = batch.columns.iter().zip(self.are_outer);
-        columns
-            .map(|(column, &is_outer)| (is_outer == are_outer).then(|| compiled.upload(column)).transpose())
-            .collect()
-    }
-
-    fn run(&self, compiled: &Compiled, batch: &Batch) -> Result<Results, ClError> {
-        let outer =
-            self.outer.get().expect("the first batch has sent them").as_ref().map_err(|error| ClError(error.0))?;
-        let own = self.upload(compiled, batch, false)?;
-        // SAFETY: each item has put one value of each argument, as `offer` demands, and the first has put the outer ones.
-        unsafe { compiled.run(batch.items, outer.iter().zip(&own).flat_map(|(outer, own)| outer.iter().chain(own))) }
+        // SAFETY: the caller vouches for the calls.
+        match unsafe { self.run(compiled, batch, courier).map(|output| (courier.deliver)(batch, &output)) } {
+            Ok(delivered) => _ = self.counts[1].fetch_add(delivered as u64, Relaxed),
+            Err(error) => _ = self.site.failure.set(format!("{} has failed: {error}", compiled.device_name)),
+        }
+        let in_time = (items as u64 * BATCH_TIME / (sync::now() - start).max(1)) as usize;
+        if items >= most.min(in_time) {
+            self.site.batch_items.store(within_limits(in_time.min(4 * most), compiled), Relaxed);
+        }
     }
 
     fn record(&self, finished: u64) {
@@ -205,10 +186,6 @@ impl FarmPart for DeviceFarm {
     unsafe fn split(&self, _: usize, _: usize) {}
 
     unsafe fn merge(&self, _: &mut Cleanup) {}
-
-    fn proxies(&self) -> Option<&dyn Proxies> {
-        self.is_on_device().then_some(self)
-    }
 
     fn offload(&self) -> Option<&dyn Offload> {
         Some(self)
@@ -269,45 +246,27 @@ impl Offload for DeviceFarm {
     }
 }
 
-impl Proxies for DeviceFarm {
-    unsafe fn open(&self, run: &Arc<Run>, _: usize, _: usize) -> Result<usize, Fault> {
-        Port::new(run, self.stage, 0).set_open(true);
-        Ok(PROXIES)
+impl Device for DeviceFarm {
+    fn launch_size(&self) -> usize {
+        self.site.batch_items.load(Relaxed)
     }
 
-    unsafe fn serve(&self, run: &Arc<Run>, stage: usize, nth: usize) {
-        let Some(Ok(compiled)) = self.site.compiled.get() else { unreachable!("`choose` has compiled it") };
-        let (port, mut away) = (Port::new(run, stage, nth), Away::default());
-        loop {
-            let (turn, most) = (self.turn_to_gather.lock(), self.site.batch_items.load(Relaxed));
-            let Some(mut batch) = self.gather(&port, &mut away, most) else { return };
-            self.outer.get_or_init(|| self.upload(compiled, &batch, true));
-            self.batches_running.fetch_add(1, SeqCst);
-            drop(turn);
-            let start = sync::now();
-            match self.site.failure.get().is_none().then(|| self.run(compiled, &batch)) {
-                Some(Err(error)) => _ = self.site.failure.set(format!("{} has failed: {error}", compiled.device_name)),
-                ran => batch.results = ran.and_then(Result::ok),
+    unsafe fn launch(&self, rows: &[(Slots, usize)]) {
+        let Some(&(distance, courier)) = self.calls.get() else { return };
+        let (items, next) = (rows.iter().map(|row| row.1).sum(), Next::at(self.stage as u8));
+        let new_batch = || Batch::new(self.are_outer.len(), items);
+        let mut batch = new_batch();
+        // SAFETY: all the items are futures of one type that wait at one place, so each has its call at the same offset.
+        unsafe {
+            for (slots, mut places) in rows.iter().map(|&(slots, length)| (slots, 0..length)) {
+                while !places.is_empty() {
+                    (courier.load)(&mut batch, (slots, &mut places), distance % slots.stride, next);
+                    if batch.is_full() {
+                        self.compute(&std::mem::replace(&mut batch, new_batch()), courier);
+                    }
+                }
             }
-            let in_time = batch.items as u64 * BATCH_TIME / (sync::now() - start).max(1);
-            if batch.items >= most {
-                let next = (in_time as usize).clamp(most / 2, 4 * most).min(MOST_ITEMS).max(compiled.width);
-                self.site.batch_items.store(next, Relaxed);
-            }
-            self.batches_running.fetch_sub(1, SeqCst);
-            self.gatherer.lock().iter().for_each(Thread::unpark);
-            batch.has_run = true;
-            // An item that runs again may take long, so the earlier ones go on first. One of them may leave the loop.
-            while let Some(row) = batch.next_row().filter(|_| !run.is_broken()) {
-                // SAFETY: an item that waits in this farm expects its batch.
-                unsafe { port.receive(&mut away, row, &mut batch) };
-            }
-            self.counts[0].fetch_add(batch.items as u64, Relaxed);
-            self.counts[1].fetch_add(batch.taken, Relaxed);
+            self.compute(&batch, courier);
         }
-    }
-
-    fn close(&self, run: &Arc<Run>) {
-        Port::new(run, self.stage, 0).set_open(false);
     }
 }

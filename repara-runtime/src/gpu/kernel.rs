@@ -10,10 +10,12 @@ pub(super) const ENTRY: &str = "run";
 /// to the CPU, as are the items of its batch that have yet to begin.
 const MOST_STEPS: u64 = 1 << 25;
 
-/// Its parameters are the number of items, the results, whether each has given up, a byte that is 0, and then each argument's values and ends.
+/// Its parameters are the number of items and of the launch, the output, the number of the last launch that was stopped, and
+/// then each argument's values and ends. The output has the results, and then whether each has given up.
 pub(super) struct Translation {
     pub text: String,
     pub needs: Needs,
+    pub item_bytes: usize,
     pub result_bytes: usize,
 }
 
@@ -47,12 +49,15 @@ pub(super) fn translate<F: Function>(are_outer: &[bool]) -> Result<Translation, 
     let doubles = if needs.f64 { "#pragma OPENCL EXTENSION cl_khr_fp64 : enable" } else { "" };
     let text = format!(
         "#pragma OPENCL FP_CONTRACT OFF\n{doubles}\n{}\
-         __kernel void {ENTRY}(uint items, __global {output}* results, __global uchar* flags, volatile __global uchar* is_stopped{parameters}) {{\n\
-         size_t item = get_global_id(0);\nif (item >= items) return;\nuchar flag = *is_stopped;\nuchar* has_given_up = &flag;\n\
+         __kernel void {ENTRY}(uint items, uint launch, __global {output}* results, volatile __global uint* stopped{parameters}) {{\n\
+         size_t item = get_global_id(0);\nif (item >= items) return;\nuchar flag = *stopped == launch;\nuchar* has_given_up = &flag;\n\
          long steps = {MOST_STEPS};\nlong* steps_left = &steps;\n{unit} nothing = {{0}};\n\
          {declarations}if (flag) goto give_up;\n{statements}results[item] = {result};\n\
-         give_up: flags[item] = flag;\nif (steps <= 0) *is_stopped = 1;\n}}\n",
+         give_up: ((__global uchar*)(results + items))[item] = flag;\nif (steps <= 0) *stopped = launch;\n}}\n",
         source.text
     );
-    source.obstacle.map_or(Ok(Translation { text, needs, result_bytes: F::Output::ty().layout().0 }), Err)
+    let own = F::parameters().into_iter().zip(are_outer).filter(|(_, is_outer)| !**is_outer);
+    let result_bytes = F::Output::ty().layout().0;
+    let item_bytes = own.fold(result_bytes, |bytes, (ty, _)| bytes.saturating_add(ty.layout().0));
+    source.obstacle.map_or(Ok(Translation { text, needs, item_bytes, result_bytes }), Err)
 }

@@ -9,6 +9,7 @@
 
 mod types;
 
+mod checks;
 mod source;
 
 mod tracer;
@@ -27,7 +28,9 @@ mod farm;
 
 /// What the generated code calls.
 pub mod expansion {
+    pub use super::batch::Call;
+    pub use super::checks::{Literal, Standard, Trial, TriedLast, any, iterable, iterator, same, scalar, slice};
     pub use super::farm::{DeviceFarm, DeviceSite};
     pub use super::tracer::{Exit, Function, PlainFunction, Tracer, Value, id_of};
-    pub use super::types::{Data, Literal, Type, scalar, slice};
+    pub use super::types::{Data, Type};
 }

@@ -258,9 +258,17 @@ impl Tracer {
     }
 
     pub fn of_bits<T: Scalar>(&self, bits: Value) -> Value {
-        match self.ty(bits) == unsigned(bits_of(&T::ty()).0) {
+        match matches!(T::ty(), Type::Float { .. }) {
             true => self.by_rule(T::ty(), &format!("as_{}($0)", self.name_of(&T::ty())), &[bits]),
             false => self.refuse("from_bits", &[bits]),
+        }
+    }
+
+    /// As in `f64::abs(x)`. With another first operand, it would be a function of the user's own.
+    pub fn apply_of<T: Scalar>(&self, name: &str, operands: &[Value]) -> Value {
+        match operands.first().is_some_and(|&first| self.ty(first) == T::ty()) {
+            true => self.apply(name, operands),
+            false => self.refuse(name, operands),
         }
     }
 

@@ -2,9 +2,10 @@
 
 #![allow(unsafe_code, reason = "the driver's calls take buffers whose sizes it doesn't check")]
 
-use super::batch::{Column, Results};
+use super::batch::Column;
 use super::kernel::{ENTRY, Translation};
 use super::source::Needs;
+use crate::sys::sync::Lock;
 use opencl3::command_queue::CommandQueue;
 use opencl3::context::Context;
 use opencl3::device::{self, CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_GPU, Device};
@@ -19,16 +20,27 @@ use std::ptr::{null, null_mut};
 /// Work-items in a group. Some drivers compile again for each size.
 const GROUP: usize = 64;
 
-/// An argument's values and ends, on the device.
-pub(super) struct Uploaded([Buffer<u8>; 2]);
+/// An argument's values and ends, on the device. No buffer can be empty.
+pub(super) struct Uploaded([Option<Buffer<u8>>; 2]);
+
+/// What one launch at a time uses. With a queue of its own, its copying overlaps with another's computing.
+struct Launcher {
+    queue: CommandQueue,
+    kernel: Kernel,
+    launches: u32,
+    stopped: Option<Buffer<u8>>,
+}
 
 /// A function that has been compiled for a device.
 pub(super) struct Compiled {
     pub device_name: String,
     /// The fewest items that leave no part of the device idle.
     pub width: usize,
+    /// Of an item's own arguments and its result, but for the elements of slices.
+    pub item_bytes: usize,
     group: usize,
     result_bytes: usize,
+    idle: Lock<Vec<Launcher>>,
     program: Program,
     context: Context,
 }
@@ -72,10 +84,11 @@ impl Compiled {
         Err(obstacle.unwrap_or_else(|| format!("there is no {}", if takes_any { "OpenCL device" } else { "GPU" })))
     }
 
-    fn on(device: Device, name: &str, Translation { text, needs, result_bytes }: &Translation) -> Result<Self, String> {
+    fn on(device: Device, name: &str, translation: &Translation) -> Result<Self, String> {
+        let &Translation { ref text, needs, item_bytes, result_bytes } = translation;
         let configs = [device.single_fp_config(), device.double_fp_config()].map(|config| config.unwrap_or(0));
         if let Some(what) =
-            lack(*needs, configs).or((!device.endian_little().unwrap_or(false)).then_some("our byte order"))
+            lack(needs, configs).or((!device.endian_little().unwrap_or(false)).then_some("our byte order"))
         {
             return Err(format!("lacks {what}"));
         }
@@ -88,22 +101,29 @@ impl Compiled {
         let (group, units) = (GROUP.min(most.map_err(failed)?), device.max_compute_units().map_err(failed)?);
         // A GPU's unit runs many groups at once.
         let at_once = if is_gpu(&device) { device.max_work_group_size().map_err(failed)? } else { group };
-        let width = at_once * units as usize;
-        Ok(Self { device_name: name.to_owned(), width, group, result_bytes: *result_bytes, program, context })
+        let (device_name, width, idle) = (name.to_owned(), at_once * units as usize, Default::default());
+        Ok(Self { device_name, width, item_bytes, group, result_bytes, idle, program, context })
     }
 
-    pub fn upload(&self, column: &Column) -> Result<Uploaded, ClError> {
-        let buffer = |bytes: &[u8]| {
-            // No buffer may be empty.
-            let bytes = if bytes.is_empty() { &[0] } else { bytes };
-            let flags = CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR;
-            // SAFETY: the driver copies the bytes before it returns, and doesn't write to them.
-            unsafe { Buffer::create(&self.context, flags, bytes.len(), bytes.as_ptr().cast_mut().cast()) }
-        };
-        Ok(Uploaded([buffer(&column.values)?, buffer(&column.ends)?]))
+    fn copy_of(&self, bytes: &[u8], flags: u64) -> Result<Option<Buffer<u8>>, ClError> {
+        let (flags, start) = (flags | CL_MEM_COPY_HOST_PTR, bytes.as_ptr().cast_mut().cast());
+        // SAFETY: the driver copies the bytes before it returns, and doesn't write to them.
+        (!bytes.is_empty()).then(|| unsafe { Buffer::create(&self.context, flags, bytes.len(), start) }).transpose()
     }
 
-    /// Runs a batch in a queue of its own, so that another thread's copying overlaps with it.
+    pub fn upload(&self, Column { values, ends, .. }: &Column) -> Result<Uploaded, ClError> {
+        Ok(Uploaded([self.copy_of(values, CL_MEM_READ_ONLY)?, self.copy_of(ends, CL_MEM_READ_ONLY)?]))
+    }
+
+    fn launcher(&self) -> Result<Launcher, ClError> {
+        if let Some(idle) = self.idle.lock().pop() {
+            return Ok(idle);
+        }
+        let (queue, kernel) = (CommandQueue::create_default(&self.context, 0)?, Kernel::create(&self.program, ENTRY)?);
+        Ok(Launcher { queue, kernel, launches: 0, stopped: self.copy_of(&[0; 4], CL_MEM_READ_WRITE)? })
+    }
+
+    /// Returns the kernel's output.
     ///
     /// # Safety
     /// There is a column for each of the function's parameters, of its type. It has a value for each item, or one if it is outer.
@@ -111,36 +131,28 @@ impl Compiled {
         &self,
         items: usize,
         columns: impl Iterator<Item = &'a Uploaded>,
-    ) -> Result<Results, ClError> {
-        let (queue, kernel) = (CommandQueue::create_default(&self.context, 0)?, Kernel::create(&self.program, ENTRY)?);
-        let mut results = Results { values: vec![0; items * self.result_bytes], has_given_up: vec![0; items] };
-        // SAFETY: it has no memory of ours.
-        let output = |bytes: &[u8]| unsafe {
-            Buffer::<u8>::create(&self.context, CL_MEM_WRITE_ONLY, bytes.len().max(1), null_mut())
-        };
-        let outputs = [output(&results.values)?, output(&results.has_given_up)?];
-        let flags = CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR;
-        // SAFETY: the driver copies the byte before it returns.
-        let is_stopped = unsafe { Buffer::<u8>::create(&self.context, flags, 1, [0u8].as_mut_ptr().cast()) }?;
-        let buffers = outputs
-            .iter()
-            .chain([&is_stopped])
-            .map(ClMem::get)
-            .chain(columns.flat_map(|column| &column.0).map(ClMem::get));
+    ) -> Result<Vec<u8>, ClError> {
+        let (mut own, mut bytes) = (self.launcher()?, vec![0; items.max(1) * (self.result_bytes + 1)]);
+        own.launches = own.launches.wrapping_add(1);
         let all = items.max(1).next_multiple_of(self.group);
         // SAFETY: these are the kernel's parameters. It checks each index, and writes one result and one flag for each item.
-        // The reads block, so the driver is done with their memory when they return.
+        // The read blocks, so the driver is done with its memory when it returns.
         unsafe {
-            kernel.set_arg(0, &(items as u32))?;
-            (1..).zip(buffers).try_for_each(|(at, buffer)| kernel.set_arg(at, &buffer))?;
-            queue.enqueue_nd_range_kernel(kernel.get(), 1, null(), &all, &self.group, &[])?.wait()?;
-            for (output, bytes) in outputs.iter().zip([&mut results.values, &mut results.has_given_up]) {
-                if !bytes.is_empty() {
-                    queue.enqueue_read_buffer(output, CL_BLOCKING, 0, bytes, &[])?;
-                }
-            }
+            let output = Buffer::<u8>::create(&self.context, CL_MEM_WRITE_ONLY, bytes.len(), null_mut())?;
+            own.kernel.set_arg(0, &(items as u32))?;
+            own.kernel.set_arg(1, &own.launches)?;
+            own.kernel.set_arg(2, &output.get())?;
+            let set = |at, buffer: &Option<Buffer<u8>>| {
+                own.kernel.set_arg(at, &buffer.as_ref().map_or(null_mut(), ClMem::get))
+            };
+            set(3, &own.stopped)?;
+            (4..).zip(columns.flat_map(|column| &column.0)).try_for_each(|(at, buffer)| set(at, buffer))?;
+            let computed = own.queue.enqueue_nd_range_kernel(own.kernel.get(), 1, null(), &all, &self.group, &[])?;
+            // With the kernel in its wait list, the read fails if that does.
+            own.queue.enqueue_read_buffer(&output, CL_BLOCKING, 0, &mut bytes, &[computed.get()])?;
         }
-        Ok(results)
+        self.idle.lock().push(own);
+        Ok(bytes)
     }
 }
 

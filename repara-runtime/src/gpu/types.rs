@@ -1,7 +1,6 @@
 //! The types that a device has, and their values as its bytes and as its constants.
 
 use std::fmt;
-use std::marker::PhantomData;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Type {
@@ -77,7 +76,7 @@ impl fmt::Display for Type {
 pub trait Data {
     fn ty() -> Type;
 
-    /// Appends it, as C lays it out.
+    /// Appends it, as C lays it out. The bytes so far end at its alignment.
     fn put(&self, bytes: &mut Vec<u8>);
 
     /// Its initializer in C.
@@ -109,39 +108,6 @@ pub trait Plain: Data + Sized {
 )]
 pub trait Scalar: Data {}
 
-/// Lets rustc check an operand, and changes nothing.
-pub fn scalar<T: Scalar>(operand: T) -> T {
-    operand
-}
-
-#[diagnostic::on_unimplemented(message = "a device function can take a part only of a slice, and not of a `{Self}`")]
-pub trait Slice {}
-
-impl<T> Slice for [T] {}
-impl<T> Slice for &[T] {}
-
-pub fn slice<T: Slice + ?Sized>(whole: &T) -> &T {
-    whole
-}
-
-/// The type that rustc infers for a literal in the function's own code.
-pub struct Literal<T>(PhantomData<T>);
-
-impl<T> Literal<T> {
-    pub const UNKNOWN: Self = Self(PhantomData);
-
-    pub fn of(&self, literal: T) -> T {
-        literal
-    }
-}
-
-#[inline]
-fn pad(bytes: &mut Vec<u8>, align: usize) {
-    while !bytes.len().is_multiple_of(align) {
-        bytes.push(0);
-    }
-}
-
 macro_rules! numbers {
     ($($($number:ident)* => $ty:expr, $text:expr, $is_nan:expr;)*) => {$($(
         impl Scalar for $number {}
@@ -153,8 +119,7 @@ macro_rules! numbers {
 
             #[inline]
             fn put(&self, bytes: &mut Vec<u8>) {
-                pad(bytes, Self::ALIGN);
-                bytes.extend(self.to_le_bytes());
+                bytes.extend_from_slice(&self.to_le_bytes());
             }
 
             fn text(&self) -> String {
@@ -282,7 +247,7 @@ impl<T: Plain, const N: usize> Data for [T; N] {
     fn put(&self, bytes: &mut Vec<u8>) {
         self[..].put(bytes);
         if N == 0 {
-            bytes.resize(bytes.len().next_multiple_of(T::ALIGN) + T::ty().layout().0, 0);
+            bytes.resize(bytes.len() + T::ty().layout().0, 0);
         }
     }
 
@@ -314,9 +279,11 @@ macro_rules! tuples {
             }
 
             fn put(&self, bytes: &mut Vec<u8>) {
-                let start = bytes.len().next_multiple_of(Self::ALIGN);
-                bytes.resize(start, 0);
-                $(self.$index.put(bytes);)*
+                let start = bytes.len();
+                $(
+                    bytes.resize(bytes.len().next_multiple_of($field::ALIGN), 0);
+                    self.$index.put(bytes);
+                )*
                 bytes.resize(bytes.len().max(start + 1).next_multiple_of(Self::ALIGN), 0);
             }
 

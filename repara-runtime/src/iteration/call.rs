@@ -8,8 +8,8 @@ use crate::error::{Error, ErrorKind, Fault};
 use crate::pool::{self, heartbeat};
 use crate::profile::Session;
 use crate::scheduler::{
-    Activity, Carrier, Cursor, Driver, Frontier, MOST_LEVELS, Maker, Observer, Place, Position, Progress as Published,
-    Run, Runner, Shape, Slot, Source, SourceRef, Span, Step, Stop, Tap, TappedLevel,
+    Activity, Carrier, Cursor, DeviceRef, Driver, Frontier, MOST_LEVELS, Maker, Observer, Place, Position,
+    Progress as Published, Run, Runner, Shape, Slot, Source, SourceRef, Span, Step, Stop, Tap, TappedLevel,
 };
 use crate::setup::{Carriage, Layout, Setup};
 use crate::sys::hook;
@@ -131,7 +131,7 @@ impl<'a> Call<'a> {
             return Err(ErrorKind::Cluster.because("no thread can be started"));
         }
         for (stage, farm) in self.offloads().filter(|_| !stays_inline) {
-            // A proxy runs the one stage, and the loop's own threads can't be started twice.
+            // Only a node of its own has a backlog, and the loop's own threads can't be started twice.
             if layout.stages[stage..].iter().take(2).all(|stage| !stage.is_fused) {
                 pace.leave_out(|| farm.begin(layout.seats.is_empty() && !layout.has_hosts()))?;
             }
@@ -379,6 +379,10 @@ impl<'a> Call<'a> {
             let caller = Runner::of_caller(run, &name_of);
             let mut has_threads = true;
             run.guarded(|| {
+                for (stage, farm) in self.offloads().filter(|(_, farm)| farm.is_on_device()) {
+                    // SAFETY: the farm outlives `close_root`.
+                    run.set_device(stage, unsafe { DeviceRef::new(farm) });
+                }
                 // SAFETY: the source outlives `close_root`, and `proceed` was promised the rest.
                 has_threads = unsafe { run.open_root(level, SourceRef::new(source), hint) };
                 while has_threads && caller.serve_during(tick) {

@@ -21,7 +21,7 @@ pub(super) unsafe fn launch(
     let mut proxies = Vec::new();
     for (stage, farm) in parts.iter().filter_map(|part| Some((part.stage, part.part.proxies()?))) {
         // SAFETY: no item is in the farm.
-        let hosts = unsafe { farm.open(run, layout.stages[stage].workers, needs.stack_size) }?;
+        let hosts = unsafe { farm.open(layout.stages[stage].workers, needs.stack_size) }?;
         proxies.extend((0..hosts).map(|host| (farm, stage, host)));
     }
     let mut serve = || {
@@ -46,13 +46,10 @@ pub(super) unsafe fn launch(
         let has_run = has_seats
             && proxies.iter().all(|proxy| spawn(scope, layout, "proxy", move || run.guarded(|| start_proxy(proxy))))
             && serve();
-        proxies.iter().for_each(|(farm, ..)| run.guarded(|| farm.close(run)));
-        if !layout.seats.is_empty() {
-            run.dismiss();
-        }
+        run.dismiss();
         has_run
     });
-    match has_run || !layout.has_hosts() {
+    match has_run || proxies.is_empty() {
         true => Ok(has_run),
         false => Err(ErrorKind::Cluster.because("a thread for a host could not be started")),
     }

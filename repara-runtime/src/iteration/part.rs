@@ -5,7 +5,7 @@ use super::lend::Turn;
 use super::locals::Locals;
 use crate::error::Fault;
 use crate::profile::DeviceReport;
-use crate::scheduler::{Frontier, Run};
+use crate::scheduler::{Device, Frontier, Run};
 use crate::sys::unwind::Cleanup;
 use crossbeam_utils::CachePadded;
 use std::cell::UnsafeCell;
@@ -29,7 +29,7 @@ pub(crate) trait FarmPart {
         None
     }
 
-    /// If the farm's items are to go to other hosts, or to a device.
+    /// If the farm's workers are on other hosts.
     fn proxies(&self) -> Option<&dyn Proxies> {
         None
     }
@@ -45,22 +45,17 @@ pub(crate) trait FarmPart {
     }
 }
 
-/// The threads that take a farm's items to a cluster's hosts, or to a device.
+/// A thread for each host of a cluster farm. This is all that a loop knows of the cluster.
 pub(crate) trait Proxies: Sync {
-    /// Makes ready for items, and returns how many threads it needs.
-    unsafe fn open(&self, run: &Arc<Run>, workers: usize, stack_size: usize) -> Result<usize, Fault>;
+    /// Sends the hosts what their workers start with. Returns how many hosts there are.
+    unsafe fn open(&self, workers: usize, stack_size: usize) -> Result<usize, Fault>;
 
-    /// Runs until it is closed.
-    unsafe fn serve(&self, run: &Arc<Run>, stage: usize, nth: usize);
-
-    /// No item is in flight.
-    fn close(&self, run: &Arc<Run>) {
-        run.dismiss();
-    }
+    /// Runs until `run` is dismissed.
+    unsafe fn serve(&self, run: &Arc<Run>, stage: usize, host: usize);
 }
 
 /// A farm that moves between threads and a device. `finished` counts the items that its loop has ended in this call.
-pub(crate) trait Offload {
+pub(crate) trait Offload: Device {
     /// Says that the device can be given items. Unless the way `may_change`, it is chosen only once.
     fn begin(&self, may_change: bool) -> Result<(), Fault>;
 

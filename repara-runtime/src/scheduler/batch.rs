@@ -103,6 +103,8 @@ pub(super) struct Batch {
     pub survivors: usize,
     /// Some of those have been through the farm.
     pub has_results: bool,
+    /// In a farm that has a device, its items are back from there.
+    pub is_back: bool,
 }
 
 impl Batch {
@@ -255,6 +257,7 @@ impl Batches {
         let is_continued = |last: &Batch| {
             (last.buffer_id, last.places.end, last.end()) == (batch.buffer_id, batch.places.start, batch.ticket)
                 && last.number + last.len() as u64 == batch.number
+                && !last.is_back
         };
         let Some((_, last)) = self.by_ticket.back_mut().filter(|(_, last)| is_continued(last)) else {
             return self.insert(batch);

@@ -7,13 +7,13 @@ use super::collector::Order;
 use super::cursor::Counts;
 use super::emitter::Routing;
 use super::frontier::Position;
-use super::job::{Claim, Job};
+use super::job::{Claim, Job, Pass};
 use super::level::Level;
 use super::program::{ProgramRef, SourceRef};
 use super::queue::StageQueue;
 use super::shape::{Kind, Place, Shape};
 use super::shuffle::Shuffle;
-use super::sizing::Costs;
+use super::sizing::{Costs, believed};
 use crate::constants::{OVERDUE, QUEUE_DEPTH};
 use crate::pool::Notifier;
 use crate::sys::sync::AtomicU64;
@@ -60,6 +60,8 @@ pub(super) struct Choice {
     pub worker: Option<usize>,
     /// The most items that it may take.
     pub most: usize,
+    /// It is no job, but takes the node's backlog to its device.
+    pub is_launch: bool,
 }
 
 pub(super) struct Board {
@@ -164,16 +166,22 @@ impl Board {
 
     /// Takes a job that `offer` has named, or one of the root.
     pub fn claim(&mut self, choice: Choice, thread: &Arc<Notifier>, now: u64) -> Job {
-        let (Choice { node, lane, worker, most }, own) = (choice, &self.shape.nodes[choice.node]);
+        let (Choice { node, lane, worker, most, .. }, own) = (choice, &self.shape.nodes[choice.node]);
         if own.kind == Kind::Source {
             let program = self.root.as_ref().expect("only the root is offered").source.program();
             return self.open(own.level, (program, 0), thread, now);
         }
-        let size = self.shuffle.as_mut().map_or(self.costs.job_size(node), Shuffle::batch_size);
         let queue = &mut self.queues[node];
+        let (pass, size) = match &queue.backlog {
+            Some(it) if queue.has_results_next() => (Some(Pass::AfterLaunch), self.costs.job_size_at(it.cost_after)),
+            backlog => (backlog.as_ref().map(|_| Pass::BeforeLaunch), self.costs.job_size(node)),
+        };
+        let size = self.shuffle.as_mut().map_or(size, Shuffle::batch_size);
         queue.keeper = mark(thread);
         let worker = match own.shape.routing {
             Routing::RoundRobin | Routing::Directed => lane,
+            // After a launch, a worker's number matters only to a profile.
+            _ if pass == Some(Pass::AfterLaunch) => queue.free_workers.last().copied().unwrap_or(0),
             Routing::OnDemand | Routing::Hash => worker.or_else(|| queue.free_workers.pop()).expect("a worker is free"),
         };
         let shares = match &mut queue.emitter {
@@ -194,7 +202,7 @@ impl Board {
                 shares
             }
         };
-        self.lease(node, (worker, lane), shares, thread, now)
+        Job { pass, ..self.lease(node, (worker, lane), shares, thread, now) }
     }
 
     fn lease(
@@ -233,6 +241,7 @@ impl Board {
             claim,
             program: level.program.expect("the source has begun"),
             source: self.root.as_ref().map(|root| root.source),
+            pass: None,
             attempts: 0,
             delay: self.shuffle.as_mut().map(Shuffle::delay).unwrap_or_default(),
             position: 0,
@@ -254,7 +263,8 @@ impl Board {
         if let Some(emitter) = &mut queue.emitter {
             emitter.release(job.lane);
         }
-        let has_own_worker = matches!(node.shape.routing, Routing::RoundRobin | Routing::Directed);
+        let has_own_worker = matches!(node.shape.routing, Routing::RoundRobin | Routing::Directed)
+            || job.pass == Some(Pass::AfterLaunch);
         if node.kind != Kind::Source && node.shape.place != Place::Dedicated && !has_own_worker {
             queue.free_workers.push(job.worker);
         }
@@ -274,7 +284,9 @@ impl Board {
         } else {
             self.work += busy;
         }
-        if inputs > 0 {
+        if let Some(backlog) = self.queues[job.node].backlog.as_mut().filter(|_| job.pass == Some(Pass::AfterLaunch)) {
+            backlog.cost_after = believed(backlog.cost_after, busy as f64 / inputs.max(1) as f64);
+        } else if inputs > 0 {
             // An outer item stays in flight for as long as its inner items take.
             let inner = if node.has_inner_loop { self.costs.after_source(node.level + 1) } else { 0.0 };
             self.costs.note(job.node, (busy as f64 + inner * job.inner_items as f64) / inputs as f64);
@@ -317,9 +329,10 @@ impl Board {
         }
     }
 
-    /// On a tick: lets the finished items of a batch in lanes go on without those that are slow.
+    /// On a tick: lets the finished items of a batch in lanes go on without those that are slow, and a backlog without more.
     pub fn release_stalled(&mut self) {
         for node in 0..self.queues.len() {
+            self.queues[node].note_tick();
             if self.queues[node].is_front_stalled() {
                 self.release_finished(node);
             }
@@ -381,15 +394,19 @@ impl Board {
         }
     }
 
-    /// Gives results to the node's collector, unless they can go on at once. Those that have all ended need no order, unless a
-    /// capacity counts them.
+    /// Gives results to the node's collector, unless they can go on at once, or wait for a device. Those that have all ended need
+    /// no order, unless a capacity counts them.
     pub fn hold(&mut self, node: usize, batch: Box<Batch>) {
         let own = &self.shape.nodes[node];
         let may_be_spent = own.kind != Kind::Source && self.shape.settings.bounds.is_none();
-        let collector = &self.queues[node].collector;
-        if may_be_spent && (batch.live == 0 || own.next.is_none()) {
+        let StageQueue { collector, backlog, running, .. } = &mut self.queues[node];
+        let first_held = collector.held.first_ticket();
+        if let Some(backlog) = backlog.as_mut().filter(|_| !batch.is_back && batch.live > 0) {
+            backlog.add(batch.ticket, batch.len());
+            running.insert(batch);
+        } else if may_be_spent && (batch.live == 0 || own.next.is_none()) {
             self.retire(node, &batch);
-        } else if batch.ticket < self.first_to_wait_for(node).min(collector.held.first_ticket()) {
+        } else if batch.ticket < self.first_to_wait_for(node).min(first_held) {
             self.pass_on(node, batch);
         } else {
             self.queues[node].collector.held.insert(batch);

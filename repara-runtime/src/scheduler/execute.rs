@@ -8,15 +8,17 @@ use super::cursor::{Cursor, Progress};
 use super::emitter;
 use super::fate::InJob;
 use super::frontier::Position;
-use super::job::Job;
+use super::job::{Job, Pass};
 use super::observer::{Activity, Observer};
 use super::program::{Maker, Source, Step, Stop};
+use super::run::State;
 use super::runner::Runner;
 use super::shape::{Kind, Node};
-use super::slot::Next;
+use super::slot::{Next, Slots};
 use super::sweep;
 use crate::pool;
 use crate::sys::hook;
+use crate::sys::sync::Guard;
 use crate::sys::unwind::catch;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -69,6 +71,32 @@ impl<'a> Runner<'a> {
             }
             self.run.holds_values.store(false, SeqCst);
         }
+    }
+
+    /// Takes a node's backlog to its device, and waits for that.
+    pub(super) fn launch(&self, mut state: Guard<'a, State>, node: usize) -> Guard<'a, State> {
+        let (run, queue) = (self.run, &mut state.board.queues[node]);
+        let device = queue.backlog.as_ref().expect("it has been chosen").device.clone();
+        let shares = queue.take_for_launch();
+        run.dispatch(state);
+        // The items that have been cut off stay as they are, and are dropped by their next job.
+        let cutoff = run.cutoffs[run.shape.nodes[node].level].load(Relaxed);
+        let row = |share: &Share| {
+            // SAFETY: the place is in the buffer.
+            let first = unsafe { share.buffer.slots.at(share.place(0)) };
+            (
+                Slots { first, ..share.buffer.slots },
+                cutoff.saturating_sub(share.number(0)).min(share.len() as u64) as usize,
+            )
+        };
+        // SAFETY: the items are this thread's, and in a farm with a device they are away for nothing else.
+        unsafe { device.launch(&Vec::from_iter(shares.iter().map(row))) };
+        let mut state = run.state.lock();
+        if !run.is_broken() {
+            state.board.queues[node].bring_back(&shares, device.launch_size());
+        }
+        drop(device);
+        state
     }
 
     unsafe fn sort(&self, job: &mut Job) {
@@ -153,7 +181,8 @@ impl<'a> Runner<'a> {
     /// The job's items wait at a cut, or in a `Begin` have values from the job's source.
     unsafe fn poll_shares(&self, job: &mut Job) {
         let (node, mut step) = (&self.run.shape.nodes[job.node], self.step(job));
-        let (program, source) = (job.program, job.source.filter(|_| node.kind == Kind::Begin));
+        let begins = node.kind == Kind::Begin && job.pass != Some(Pass::AfterLaunch);
+        let (program, source) = (job.program, job.source.filter(|_| begins));
         let piece = job.claim.shares[0].buffer.piece.get().cast_const();
         // SAFETY: the cursor's items are this thread's, and each value is begun or discarded once.
         let begin =
@@ -168,6 +197,9 @@ impl<'a> Runner<'a> {
         for (start, share) in job.claim.positioned() {
             let mut cursor = job.claim.cursor((start, share), job.position, job.counts);
             cursor.prefetch_first();
+            if job.pass == Some(Pass::BeforeLaunch) {
+                step.parcel = share.buffer.slots.first.0.as_ptr().cast();
+            }
             while cursor.has_item() {
                 let mut is_copy = false;
                 // SAFETY: the cursor's items are this thread's.
@@ -234,6 +266,7 @@ impl<'a> Runner<'a> {
         let stage = node.main_stage();
         match node.kind {
             Kind::Emitter | Kind::Join => {}
+            _ if job.pass == Some(Pass::BeforeLaunch) => {}
             _ if !job.fused_counts.is_empty() => {
                 for (stage, &[taken, handed_on]) in (stage..).zip(&job.fused_counts) {
                     observer.count(stage, taken, handed_on);

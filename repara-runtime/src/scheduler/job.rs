@@ -72,6 +72,12 @@ impl Claim {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pass {
+    BeforeLaunch,
+    AfterLaunch,
+}
+
 /// The thread's end of a job.
 pub(super) struct Job {
     pub id: usize,
@@ -82,6 +88,8 @@ pub(super) struct Job {
     pub program: ProgramRef,
     /// That of the loop that is being fed from outside the scheduler.
     pub source: Option<SourceRef>,
+    /// If its farm has a device.
+    pub pass: Option<Pass>,
     /// For a source, how many iterations it may begin.
     pub attempts: usize,
     /// Under a shuffle, how long the thread pauses after it.

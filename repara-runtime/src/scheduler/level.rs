@@ -71,6 +71,7 @@ impl Level {
             pending: 0,
             survivors: 0,
             has_results: false,
+            is_back: false,
         })
     }
 

@@ -20,6 +20,7 @@ mod program;
 mod batch;
 pub(crate) mod sweep;
 
+mod backlog;
 mod collector;
 mod emitter;
 mod job;
@@ -44,7 +45,7 @@ mod fate;
 mod carrier;
 mod driver;
 mod execute;
-#[cfg(feature = "port")]
+#[cfg(feature = "cluster")]
 mod port;
 
 pub use collector::Order;
@@ -54,10 +55,11 @@ pub use emitter::Routing;
 pub(crate) use frontier::{Frontier, MOST_LEVELS, Output, Position};
 pub use key::Key;
 pub(crate) use observer::{Activity, Observer, Span, Waiting};
-#[cfg(feature = "port")]
+#[cfg(feature = "cluster")]
 pub(crate) use port::{Away, Parcel, Port};
 pub(crate) use program::{
-    Carrier, Consumer, Maker, Multicast, Piece, Program, ProgramRef, Source, SourceRef, Step, Stop, erase_values,
+    Carrier, Consumer, Device, DeviceRef, Maker, Multicast, Piece, Program, ProgramRef, Source, SourceRef, Step, Stop,
+    erase_values,
 };
 pub(crate) use run::{OnStop, Run};
 pub(crate) use runner::Runner;

@@ -1,4 +1,4 @@
-//! How a proxy takes its farm's items to a cluster's host or to a device, and brings them back.
+//! How a cluster's proxy takes the items of its farm, and brings them back.
 
 #![allow(unsafe_code, reason = "it polls futures whose type it doesn't know")]
 
@@ -20,7 +20,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// The items that a host's worker or a device has, in the order that they were sent in. All must be received.
+/// The items that one of a host's workers has, in the order that they were sent in. All must be received.
 #[derive(Default)]
 pub(crate) struct Away(VecDeque<Sent>);
 
@@ -47,12 +47,10 @@ impl Sent {
             .then(|| unsafe { self.share.buffer.slots.at(self.share.place(nth)) })
     }
 
-    /// Whether it has yet to finish this stage. Another may have ended, or be on its way to a later one.
-    unsafe fn is_in(&self, nth: usize, stage: usize) -> bool {
+    unsafe fn is_live(&self, nth: usize) -> bool {
         // SAFETY: the item is this thread's.
-        match unsafe { self.slot(nth).map(|slot| slot.next().stage()) } {
-            Some(next) => next == Next::AWAY || usize::from(next) == stage,
-            None => matches!(self.copies[nth], Some(Some(_))),
+        unsafe {
+            self.slot(nth).map_or_else(|| matches!(self.copies[nth], Some(Some(_))), |slot| !slot.next().has_ended())
         }
     }
 }
@@ -76,7 +74,6 @@ impl<'a> Port<'a> {
     pub fn new(run: &'a Arc<Run>, stage: usize, proxy: usize) -> Self {
         let node = run.shape.nodes.iter().position(|node| node.kind == Kind::Stage && node.main_stage() == stage);
         let node = node.expect("a farm has a node");
-        let proxy = proxy % run.shape.nodes[node].shape.workers;
         Self { runner: Runner::new(run, Role::Proxy), node, level: run.shape.nodes[node].level, stage, proxy }
     }
 
@@ -86,23 +83,13 @@ impl<'a> Port<'a> {
     }
 
     /// Cuts off every item that has yet to pass the farm. What the last stage has seen is then a correct prefix.
-    #[cfg(feature = "cluster")]
     pub fn abandon(&self) {
         self.runner.run.leave(Position::new(self.level, 0), None, false);
     }
 
     /// No more items will come.
     pub fn is_closed(&self) -> bool {
-        let state = self.runner.run.state.lock();
-        self.runner.run.is_broken() || state.is_closed || !state.board.queues[self.node].has_proxies
-    }
-
-    /// Takes the farm's items from its workers, or gives them back. None is in flight.
-    #[cfg(feature = "gpu")]
-    pub fn set_open(&self, is_open: bool) {
-        let mut state = self.runner.run.state.lock();
-        state.board.queues[self.node].has_proxies = is_open;
-        self.runner.run.dispatch(state);
+        self.runner.run.is_broken() || self.runner.run.state.lock().is_closed
     }
 
     pub fn first_with_items(&self, lanes: &[usize]) -> Option<usize> {
@@ -118,7 +105,7 @@ impl<'a> Port<'a> {
         let mut state = run.state.lock();
         let Some(program) = state.board.levels[self.level].program.filter(|_| !run.is_broken()) else { return };
         let queue = &mut state.board.queues[self.node];
-        for share in queue.take_away(lane, most) {
+        for share in queue.emitter.as_mut().expect("it has lanes").take(lane, most, None) {
             queue.items_away += share.len();
             let key = queue.away.insert(share.clone());
             away.0.push_back(Sent { share, key, program, lane, copies: Vec::new(), received: 0 });
@@ -145,15 +132,15 @@ impl<'a> Port<'a> {
             let mut due = sent.received..sent.received;
             // SAFETY: the items are this thread's until they are handed on, and the caller vouches for the parcel.
             let live = unsafe {
-                while due.end < sent.share.len() && (most > 0 || !sent.is_in(due.end, self.stage)) {
-                    if sent.is_in(due.end, self.stage) {
+                while due.end < sent.share.len() && (most > 0 || !sent.is_live(due.end)) {
+                    if sent.is_live(due.end) {
                         sent.slot(due.end).inspect(|slot| slot.set_next(Next::at(self.stage as u8)));
                         most -= 1;
                     }
                     due.end += 1;
                 }
                 self.poll(sent, due.clone(), run.observer.as_deref(), parcel);
-                due.clone().filter_map(|nth| sent.slot(nth)).filter(|slot| !slot.next().has_ended()).count()
+                due.clone().filter(|&nth| sent.is_live(nth)).count()
             };
             sent.received = due.end;
             parts.extend((!due.is_empty()).then(|| (sent.key, sent.share.part(due), live)));
@@ -166,7 +153,7 @@ impl<'a> Port<'a> {
         }
     }
 
-    /// Polls or cancels each of these items that is in the stage. As in a job, the usual case is one sweep.
+    /// Polls or cancels each of these items that is live. As in a job, the usual case is one sweep.
     unsafe fn poll(
         &self,
         sent: &mut Sent,
@@ -180,7 +167,7 @@ impl<'a> Port<'a> {
         while cursor.has_item() {
             let ((slot, number), nth) = (cursor.current(), items.start + cursor.at);
             // SAFETY: the item is this thread's.
-            if !unsafe { sent.is_in(nth, self.stage) } {
+            if !unsafe { sent.is_live(nth) } {
                 cursor.advance(1);
                 continue;
             }
@@ -240,7 +227,7 @@ impl<'a> Port<'a> {
             if queue.away[*key].range.is_empty() {
                 queue.away.remove(*key);
             }
-            queue.bring_back(part, *live, &mut finished);
+            queue.finish_share(part, *live, &mut finished);
         }
         queue.items_away -= count;
         finished.into_iter().for_each(|batch| state.board.hold(self.node, batch));

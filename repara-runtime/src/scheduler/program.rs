@@ -29,8 +29,7 @@ pub(crate) struct Step<'a> {
     pub first_cut: Option<u64>,
     /// For an iteration that runs inline, in a loop that is profiled.
     pub tapped: Option<Tapped<'a>>,
-    /// What a proxy exchanges with the iteration.
-    #[cfg(feature = "port")]
+    /// What a cluster's proxy exchanges with the iteration. On the way to a device, it is the first slot of its buffer.
     pub parcel: *mut (),
     /// In a stage that awaits.
     pub waker: Option<&'a Waker>,
@@ -63,7 +62,6 @@ impl Step<'_> {
             lane: 0,
             first_cut: None,
             tapped: None,
-            #[cfg(feature = "port")]
             parcel: std::ptr::null_mut(),
             waker: None,
             next: Next::at(Next::SKIPPED),
@@ -247,10 +245,23 @@ pub(crate) trait Source {
     }
 }
 
+/// It computes many of a farm's items at once, and runs none of the user's code.
+pub(crate) trait Device: Sync {
+    /// The most items that it wants at once.
+    fn launch_size(&self) -> usize;
+
+    /// Of the items in these rows, each with its length, it takes those that are away, and has them wait for its farm again.
+    ///
+    /// # Safety
+    /// The items have begun, and are this thread's. One that is away has stopped for this device.
+    unsafe fn launch(&self, rows: &[(Slots, usize)]);
+}
+
 /// A reference whose lifetime has been erased, since the pool's threads outlive every loop.
 pub(crate) struct Erased<T: ?Sized>(NonNull<T>);
 
 pub(crate) type ProgramRef = Erased<dyn Program>;
+pub(crate) type DeviceRef = Erased<dyn Device>;
 pub(crate) type SourceRef = Erased<dyn Source>;
 
 impl<T: ?Sized> Clone for Erased<T> {
@@ -263,6 +274,8 @@ impl<T: ?Sized> Copy for Erased<T> {}
 
 // SAFETY: `new` asks that the threads which the shape names may call it.
 unsafe impl<T: ?Sized> Send for Erased<T> {}
+// SAFETY: it is a shared reference.
+unsafe impl<T: ?Sized + Sync> Sync for Erased<T> {}
 
 impl<T: ?Sized> std::ops::Deref for Erased<T> {
     type Target = T;
@@ -270,6 +283,15 @@ impl<T: ?Sized> std::ops::Deref for Erased<T> {
     fn deref(&self) -> &T {
         // SAFETY: `new` asks that it outlives its use.
         unsafe { self.0.as_ref() }
+    }
+}
+
+impl DeviceRef {
+    /// # Safety
+    /// The device outlives its time in the run that it is given to.
+    pub unsafe fn new(device: &dyn Device) -> Self {
+        // SAFETY: only the lifetime changes.
+        Self(unsafe { std::mem::transmute::<NonNull<dyn Device + '_>, NonNull<dyn Device>>(device.into()) })
     }
 }
 

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code, reason = "it knows when a batch's labels may be read")]
 
+use super::backlog::Backlog;
 use super::batch::{Batch, Batches, Share, ThreadMark, Ticket};
 use super::collector::{Collector, Order};
 use super::emitter::Emitter;
@@ -21,14 +22,16 @@ pub(super) struct StageQueue {
     pub keeper: ThreadMark,
     pub finished_jobs: u64,
     issued: Ticket,
-    /// Its items are for proxies, and not for workers.
-    pub has_proxies: bool,
-    /// What the proxies have, how many items that is, and the most that they have had.
+    /// What a cluster's hosts have, how many items that is, and the most that they have had.
     pub away: Slab<Share>,
     pub items_away: usize,
     pub most_away: usize,
+    /// While a device has its items.
+    pub backlog: Option<Backlog>,
     /// The oldest batch that was dealt out at the last tick.
     front_at_tick: Option<Ticket>,
+    /// The oldest item that waited for a worker, at each of the last two ticks.
+    waiting_at_ticks: [Ticket; 2],
     is_inner: bool,
 }
 
@@ -45,11 +48,12 @@ impl StageQueue {
             keeper: 0,
             finished_jobs: 0,
             issued: 0,
-            has_proxies: shape.place == Place::Remote,
             away: Slab::new(),
             items_away: 0,
             most_away: 0,
+            backlog: None,
             front_at_tick: None,
+            waiting_at_ticks: [Ticket::MAX; 2],
             is_inner: node.level > 0,
         }
     }
@@ -61,7 +65,7 @@ impl StageQueue {
 
     /// Takes a batch from the node before. Returns it, if it has turned out that all its items have ended.
     pub fn admit(&mut self, mut batch: Box<Batch>, kind: Kind) -> Option<Box<Batch>> {
-        batch.ticket = self.issue_tickets(batch.len());
+        (batch.ticket, batch.is_back) = (self.issue_tickets(batch.len()), false);
         if kind == Kind::Stage {
             // SAFETY: a batch that is between two nodes is at rest, and only `Begin` gets items that haven't begun.
             unsafe { self.collector.expect(&batch) };
@@ -89,32 +93,33 @@ impl StageQueue {
         parts
     }
 
-    /// Up to `most` items for a proxy.
-    #[cfg(feature = "port")]
-    pub fn take_away(&mut self, lane: usize, most: usize) -> Vec<Share> {
-        if let Some(emitter) = &mut self.emitter {
-            return emitter.take(lane, most, None);
+    /// The oldest items of the backlog, each share a whole batch.
+    pub fn take_for_launch(&mut self) -> Vec<Share> {
+        let (mut shares, mut room) = (Vec::new(), self.backlog.as_ref().map_or(0, |backlog| backlog.launch_size));
+        while let Some((ticket, count)) = self.backlog.as_mut().and_then(|backlog| backlog.take(room)) {
+            let whole = self.running.remove(ticket);
+            let parts = self.split(whole, count);
+            shares.extend(parts[0].as_ref().map(|batch| batch.share()));
+            self.running.extend(parts.into_iter().flatten());
+            room -= count;
         }
-        let Some(whole) = self.waiting.pop() else { return Vec::new() };
-        let count = most.min(whole.len());
-        let [batch, rest] = self.split(whole, count);
-        let batch = batch.expect("it takes an item");
-        let shares = vec![batch.share()];
-        self.running.insert(batch);
-        self.waiting.extend(rest);
         shares
     }
 
-    /// As `finish_share`, for the front of what a proxy has taken.
-    #[cfg(feature = "port")]
-    pub fn bring_back(&mut self, part: &Share, live: usize, finished: &mut Vec<Box<Batch>>) {
-        if self.emitter.is_some() {
-            return self.finish_share(part, live, finished);
+    /// Lets the workers have a launch's items again.
+    pub fn bring_back(&mut self, shares: &[Share], launch_size: usize) {
+        self.backlog.iter_mut().for_each(|backlog| backlog.launch_size = launch_size);
+        for share in shares {
+            let mut batch = self.running.remove(share.ticket(0));
+            batch.is_back = true;
+            self.waiting.insert(batch);
         }
-        let whole = self.running.remove(part.ticket(0));
-        let [front, rest] = self.split(whole, part.len());
-        self.running.extend(rest);
-        finished.extend(front.map(|batch| Box::new(Batch { live, ..*batch })));
+    }
+
+    /// Whether its next job is of items that are back from a device. Every worker may be in a later item that waits for
+    /// those. So any thread may take them, as one more worker.
+    pub fn has_results_next(&self) -> bool {
+        self.backlog.is_some() && self.waiting.first().is_some_and(|batch| batch.is_back)
     }
 
     /// The items that wait for a worker.
@@ -179,6 +184,16 @@ impl StageQueue {
     /// Whether items that are finished may be waiting for others of their batch.
     pub fn may_hold_items_back(&self) -> bool {
         self.emitter.is_some() && !self.running.are_all_single()
+    }
+
+    pub fn note_tick(&mut self) {
+        self.waiting_at_ticks = [self.waiting_at_ticks[1], self.waiting.first_ticket()];
+        self.backlog.iter_mut().for_each(|backlog| backlog.is_late = backlog.items > 0);
+    }
+
+    /// Whether its oldest item has waited for a whole tick.
+    pub fn is_neglected(&self) -> bool {
+        self.waiting_at_ticks[0] == self.waiting.first_ticket()
     }
 
     /// On a tick: whether the oldest batch in the lanes was the oldest at the last one too.

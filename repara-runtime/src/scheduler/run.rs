@@ -1,9 +1,10 @@
 //! One call of a loop that has helpers: the lock around its board, its exits, and who is woken when.
 
+use super::backlog::Backlog;
 use super::board::{Board, Root, mark};
 use super::frontier::{Frontier, Output, Position};
 use super::observer::{Activity, Observer, Span, Waits};
-use super::program::{Multicast, SourceRef};
+use super::program::{DeviceRef, Multicast, SourceRef};
 use super::shape::{Node, Place, Shape};
 use super::sizing::Costs;
 use super::staffing::{Goal, Roster, Staff, Waiter};
@@ -161,6 +162,10 @@ impl Run {
         let mut state = self.state.lock();
         // The items may have changed while the loop ran inline.
         state.board.costs = Costs::new(self.shape.clone(), hint, most_left);
+        if let Some(node) = state.board.queues.iter().position(|queue| queue.backlog.is_some()) {
+            state.board.costs.expect_device(node);
+            state.staff.is_solo = false;
+        }
         let uses_pool = self.shape.nodes.iter().any(|node| node.runs_stages() && node.shape.place == Place::Pool);
         if uses_pool && state.staff.helpers == 0 && !state.staff.is_solo && self.roster(&state).can_get_helper() {
             state.staff.helpers += 1;
@@ -176,6 +181,12 @@ impl Run {
         true
     }
 
+    /// Gives a farm a device, until the next root is closed. No item is in flight.
+    pub fn set_device(&self, stage: usize, device: DeviceRef) {
+        let node = self.shape.nodes.iter().position(|node| node.runs_stages() && node.main_stage() == stage);
+        node.inspect(|&node| self.state.lock().board.queues[node].backlog = Some(Backlog::new(device)));
+    }
+
     /// Stops the root's source after its current batch, or lets it go on unless it has ended.
     pub fn set_reading(self: &Arc<Self>, is_reading: bool) {
         let mut state = self.state.lock();
@@ -189,6 +200,7 @@ impl Run {
     pub fn close_root(self: &Arc<Self>) -> u8 {
         let mut state = self.state.lock();
         state.roots += 1;
+        state.board.queues.iter_mut().for_each(|queue| queue.backlog = None);
         let loops_ended = state.board.root.take().map_or(0, |root| root.loops_ended);
         self.wake(state);
         loops_ended
@@ -221,10 +233,9 @@ impl Run {
             Goal::Earlier | Goal::Quiet => board.has_only_sources(0),
             Goal::PoolIdle => !board.is_pool_running() && self.roster(state).unserved().is_none(),
             Goal::Paused => !board.is_pool_running(),
-            #[cfg(feature = "port")]
+            #[cfg(feature = "cluster")]
             Goal::Jobs { node, ref lanes, cutoff } => {
                 state.is_closed
-                    || !board.queues[node].has_proxies
                     || self.cutoffs[self.shape.nodes[node].level].load(Relaxed) != cutoff
                     || board.lane_to_send(node, lanes).is_some()
             }

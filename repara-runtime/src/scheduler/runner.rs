@@ -174,6 +174,9 @@ impl<'a> Runner<'a> {
 
     /// The job gets a runner of its own, since this one may be in the middle of an item. Returns the lock, and the time.
     pub(super) fn run_job(&self, mut state: Guard<'a, State>, choice: Choice, now: u64) -> (Guard<'a, State>, u64) {
+        if choice.is_launch {
+            return (self.launch(state, choice.node), sync::now());
+        }
         let job = state.board.claim(choice, &self.notifier, now);
         self.run.dispatch(state);
         let inner = Self { name_of: self.name_of, ..Self::with_notifier(self.run, self.role, self.notifier.clone()) };
@@ -334,9 +337,9 @@ impl<'a> Runner<'a> {
                 .iter()
                 .map(|(_, lease)| lease)
                 .filter(|lease| !Arc::ptr_eq(&lease.thread, &self.notifier));
-            others
-                .into_iter()
-                .any(|lease| self.run.shape.nodes[lease.node].level >= level && Arc::strong_count(&lease.claim) > 1)
+            let is_inside =
+                |lease: &Lease| self.run.shape.nodes[lease.node].level >= level && Arc::strong_count(&lease.claim) > 1;
+            others.into_iter().any(is_inside) || state.board.launches() > 0
         };
         while is_anyone_inside(&self.run.state.lock()) {
             sync::sleep(Duration::from_nanos(TICK));

@@ -51,8 +51,6 @@ pub(crate) struct StageShape {
     pub is_numbered: bool,
     /// Its workers are items that the calling task keeps going.
     pub awaits: bool,
-    /// Proxies may take its items, so those must have begun before they come to it.
-    pub has_device: bool,
     /// How many inner loops begin in it.
     pub inner_loops: usize,
 }
@@ -74,7 +72,6 @@ impl StageShape {
             order: Order::Total,
             is_numbered: false,
             awaits: false,
-            has_device: false,
             inner_loops: 0,
         }
     }
@@ -171,8 +168,7 @@ impl Shape {
     pub fn new(stages: &[StageShape], settings: Settings) -> Self {
         let anywhere =
             StageShape { workers: settings.needs.allowed.parallelism, ..StageShape::sequential(Place::Pool) };
-        let is_begun_by =
-            |farm: &StageShape| farm.lanes > 0 && !farm.has_lanes() && !farm.has_device && farm.order != Order::ByKey;
+        let is_begun_by = |farm: &StageShape| farm.lanes > 0 && !farm.has_lanes() && farm.order != Order::ByKey;
         let is_begun_in_farm = settings.is_carried && stages[0].inner_loops == 0;
         let first_farm = stages.get(1).filter(|farm| is_begun_in_farm && is_begun_by(farm));
         let (mut nodes, mut level) = (Vec::with_capacity(stages.len() + 2), 0);

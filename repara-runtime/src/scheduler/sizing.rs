@@ -10,6 +10,11 @@ use crate::constants::{
 use crate::sys::os;
 use std::sync::Arc;
 
+/// A higher cost holds at once, so that batches shrink at once. A lower one is believed by steps.
+pub(super) fn believed(before: f64, measured: f64) -> f64 {
+    measured.max(before / GROWTH as f64).clamp(0.1, TIME_SLICE as f64)
+}
+
 /// What has been measured of a loop's nodes.
 pub(super) struct Costs {
     shape: Arc<Shape>,
@@ -47,10 +52,8 @@ impl Costs {
         self.of_nodes[node]
     }
 
-    /// A higher cost holds at once, so that batches shrink at once. A lower one is believed by steps.
     pub fn note(&mut self, node: usize, measured: f64) {
-        let least = self.of_nodes[node].unwrap_or(0.0) / GROWTH as f64;
-        self.of_nodes[node] = Some(measured.max(least).clamp(0.1, TIME_SLICE as f64));
+        self.of_nodes[node] = Some(believed(self.of_nodes[node].unwrap_or(0.0), measured));
         if node == 0 {
             self.of_source = [measured, self.of_source[0]];
         }
@@ -96,7 +99,11 @@ impl Costs {
 
     /// How many items a node runs in one job, or how many iterations a source begins.
     pub fn job_size(&self, node: usize) -> usize {
-        if self.items_take_turns { 1 } else { (self.batch_time / self.highest([node].into_iter())).max(1.0) as usize }
+        self.job_size_at(self.highest([node].into_iter()))
+    }
+
+    pub fn job_size_at(&self, cost: f64) -> usize {
+        if self.items_take_turns { 1 } else { (self.batch_time / cost).max(1.0) as usize }
     }
 
     /// How many of a node's workers it takes to keep one of the `next` node busy.
@@ -132,6 +139,17 @@ impl Costs {
         let quickly_made = time as f64 / self.highest((0..node).filter(own_level));
         let by_time = PILE.min(in_a_time_slice as usize).max((depth * shape.workers).min(quickly_made as usize));
         by_time.max(2 * QUEUE_DEPTH * shape.workers)
+    }
+
+    /// How many items may wait for a farm's device. Those that are quickly made can't hold much.
+    pub fn backlog(&self, node: usize) -> usize {
+        let own_level = |&other: &usize| self.shape.nodes[other].level == self.shape.nodes[node].level;
+        self.pile(node).max((TIME_SLICE as f64 / self.highest((0..=node).filter(own_level))) as usize)
+    }
+
+    /// No item gets past a device before many have come to it, so batches can't wait for the later nodes to be measured.
+    pub fn expect_device(&mut self, node: usize) {
+        self.of_nodes[node..].fill(Some(0.1));
     }
 
     /// How long a slow source lets its items run before it reads on, in nanoseconds. Reading ahead would gain it little,

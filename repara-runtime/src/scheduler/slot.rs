@@ -14,7 +14,7 @@ pub(crate) struct Next(u32);
 impl Next {
     /// It waits for the items of its inner loop to end.
     pub const JOIN: u8 = 252;
-    /// A cluster's host has its job, or it is suspended in one of the user's awaits.
+    /// A cluster's host has its job, or it waits for a device, or it is suspended in one of the user's awaits.
     pub const AWAY: u8 = 253;
     /// It has come to the end of the body.
     pub const DONE: u8 = 254;

@@ -16,8 +16,8 @@ pub(crate) enum Role {
         stage: usize,
         worker: usize,
     },
-    /// It takes a farm's items to one of a cluster's hosts, or to a device.
-    #[cfg(feature = "port")]
+    /// It takes a cluster farm's items to one host.
+    #[cfg(feature = "cluster")]
     Proxy,
 }
 
@@ -44,8 +44,8 @@ pub(super) enum Goal {
     PoolIdle,
     /// That no helper is running a job.
     Paused,
-    /// Items in these lanes of a node, for a proxy, or that the loop has been left.
-    #[cfg(feature = "port")]
+    /// Items in these lanes of a node, for a cluster's host, or that the loop has been left.
+    #[cfg(feature = "cluster")]
     Jobs { node: usize, lanes: Vec<usize>, cutoff: u64 },
 }
 
@@ -84,13 +84,13 @@ pub(super) struct Staff {
 enum Rank {
     /// No other thread may run it, or it only deals out what this thread has made.
     Duty,
-    /// Only this thread can make more items, and the others are running short.
+    /// Only this thread can make more items, and the others are running short. Or a device's backlog is full.
     Supply,
     /// Its items, or its shard, are in this thread's cache.
     Own,
     NewItems,
     Other,
-    /// It would end items that another thread has begun.
+    /// It would end items that another thread has begun, or launch a backlog that might yet grow.
     EndOfOther,
 }
 
@@ -113,18 +113,27 @@ impl Roster<'_> {
             let is_short = || !board.is_source_free(level) && board.has_room(level, outer, true);
             (!is_taken && board.has_room(level, outer, !is_eager)).then(|| {
                 let rank = if is_short() { Rank::Supply } else { Rank::NewItems };
-                (rank, Choice { node, lane: 0, worker: None, most: usize::MAX })
+                (rank, Choice { node, lane: 0, worker: None, most: usize::MAX, is_launch: false })
             })
         });
         for (at, node) in board.shape.nodes.iter().enumerate().rev().filter(|(_, node)| node.kind != Kind::Source) {
+            let place = if board.queues[at].has_results_next() { Place::Pool } else { node.shape.place };
             let worker = match role {
-                Role::Dedicated { worker, .. } if node.shape.place == Place::Dedicated => Some(worker),
+                Role::Dedicated { worker, .. } if place == Place::Dedicated => Some(worker),
                 _ => None,
             };
-            if board.queues[at].queued() == 0 || !self.may_take(role, goal, node) {
+            let may_launch =
+                || self.may_take(role, goal, node, Place::Pool) && (!is_supplier || self.is_short_handed());
+            if let Some(is_full) = board.launch_for(at).filter(|_| may_launch()) {
+                let rank = if is_full { Rank::Supply } else { Rank::EndOfOther };
+                if best.is_none_or(|(best, _)| rank < best) {
+                    best = Some((rank, Choice { node: at, lane: 0, worker, most: usize::MAX, is_launch: true }));
+                }
+            }
+            if board.queues[at].queued() == 0 || !self.may_take(role, goal, node, place) {
                 continue;
             }
-            let is_duty = node.shape.place != Place::Pool;
+            let is_duty = place != Place::Pool;
             if is_supplier && !is_duty && !self.can_supplier_spare_time_for(at) {
                 continue;
             }
@@ -145,6 +154,8 @@ impl Roster<'_> {
                 true => Rank::Own,
                 // A last stage that waited for each batch's own thread would fall behind, until it held them all up.
                 false if is_last && board.queues[at].waiting.len() > half_full() => Rank::Own,
+                // That thread may have left, and slow items that join the batch make no pile.
+                false if is_last && board.queues[at].is_neglected() => Rank::Own,
                 false if is_last => Rank::EndOfOther,
                 false => Rank::Other,
             };
@@ -161,8 +172,9 @@ impl Roster<'_> {
             Goal::Room { level, outer } => Some((level, outer)),
             Goal::Close | Goal::Tick(_) | Goal::NextRoot(_) | Goal::PoolIdle => {
                 let root = self.board.root.as_ref().filter(|root| root.is_open)?;
+                let source = &self.board.shape.nodes[0];
                 let is_own = match root.level {
-                    0 => self.may_take(role, goal, &self.board.shape.nodes[0]),
+                    0 => self.may_take(role, goal, source, source.shape.place),
                     _ => role == Role::Caller,
                 };
                 is_own.then_some((root.level, 0))
@@ -171,9 +183,9 @@ impl Roster<'_> {
         }
     }
 
-    fn may_take(&self, role: Role, goal: &Goal, node: &Node) -> bool {
+    fn may_take(&self, role: Role, goal: &Goal, node: &Node, place: Place) -> bool {
         let nodes = &self.board.shape.nodes;
-        let is_own = match (role, node.shape.place) {
+        let is_own = match (role, place) {
             (Role::Caller, Place::Caller) => true,
             // If it blocked in an earlier stage, the items that wait for its `caller` stage would wait for a later item.
             (Role::Caller, Place::Pool) => {
@@ -223,7 +235,7 @@ impl Roster<'_> {
         let numbered: usize = if self.staff.is_nested { 0 } else { slow.map(|(_, farm)| farm.workers).sum() };
         // An earlier item may be waiting in another lane of the same farm.
         let in_line = self.staff.waiters.iter().filter(|waiter| matches!(waiter.goal, Goal::Oldest { .. }));
-        self.staff.extra + numbered + in_line.count()
+        self.staff.extra + numbered + in_line.count() + self.board.launches()
     }
 
     /// The most helpers that the run may have now. The caller has the last core, and a source that waits leaves its own.

@@ -2,13 +2,15 @@
 //!
 //! Nothing here ever holds up the oldest item, so a loop can't wait for itself.
 
+use super::backlog::Backlog;
 use super::batch::{Batch, ThreadMark, Ticket};
 use super::board::{Board, Choice};
 use super::collector::Order;
 use super::frontier::Frontier;
 use super::observer::{NodeState, Waiting};
+use super::queue::StageQueue;
 use super::shape::{Kind, Place};
-use crate::constants::QUEUE_DEPTH;
+use crate::constants::{LAUNCHES, QUEUE_DEPTH};
 use std::sync::atomic::Ordering::Relaxed;
 
 /// A job, and whether its items or its shard were last with the thread that asks.
@@ -77,6 +79,13 @@ impl Board {
         next += usize::from(kind == Kind::Emitter);
         let (shape, queue) = (&self.shape.nodes[next].shape, &self.queues[next]);
         let workers = shape.workers.max(self.costs.feeders(node, next));
+        if let Some(backlog) = &queue.backlog {
+            let (new, inside) =
+                (waiting.from(0).filter(|batch| !batch.is_back), [&queue.running, &queue.collector.held]);
+            let most = if backlog.is_short_of_files { 1 } else { (LAUNCHES + 1) * self.full_backlog(next, backlog) };
+            return is_below(new.count(), self.batches_for(workers))
+                && is_below(items + inside[0].live() + inside[1].live(), most);
+        }
         match kind {
             Kind::Emitter if !shape.awaits => {
                 for later in [&self.queues[next - 1].collector.held, &queue.running, &queue.collector.held] {
@@ -154,7 +163,7 @@ impl Board {
     /// The job that a node other than a source has for this thread. A dedicated thread names its `worker`.
     pub fn offer(&self, node: usize, worker: Option<usize>, thread: ThreadMark) -> Option<Offer> {
         let (own, queue) = (&self.shape.nodes[node], &self.queues[node]);
-        if queue.jobs >= own.shape.workers || queue.has_proxies {
+        if queue.jobs >= own.shape.workers + usize::from(queue.has_results_next()) {
             return None;
         }
         let (lane, most, is_own) = match (&queue.emitter, worker) {
@@ -181,18 +190,39 @@ impl Board {
             }
         };
         (most > 0 && self.has_room_after(node, false))
-            .then_some(Offer { choice: Choice { node, lane, worker, most }, is_own })
+            .then_some(Offer { choice: Choice { node, lane, worker, most, is_launch: false }, is_own })
     }
 
-    /// Which of these lanes is the first that a proxy may take items from. A farm without lanes counts as one.
-    #[cfg(feature = "port")]
+    /// Which of these lanes is the first that a cluster's proxy may take items from.
+    #[cfg(feature = "cluster")]
     pub fn lane_to_send(&self, node: usize, lanes: &[usize]) -> Option<usize> {
-        let queue = &self.queues[node];
-        let has_items = |&lane: &usize| match &queue.emitter {
-            Some(emitter) => emitter.is_ready(lane),
-            None => queue.waiting.first().is_some_and(|batch| self.reach(node, batch.ticket) > 0),
-        };
-        lanes.iter().position(has_items).filter(|_| self.has_room_after(node, false))
+        let emitter = self.queues[node].emitter.as_ref()?;
+        lanes.iter().position(|&lane| emitter.is_ready(lane)).filter(|_| self.has_room_after(node, false))
+    }
+
+    fn full_backlog(&self, node: usize, backlog: &Backlog) -> usize {
+        backlog.launch_size.min(self.costs.backlog(node))
+    }
+
+    /// If a node's backlog is to be launched, whether it is full. A device takes as long for one item as for thousands. So
+    /// fewer go only to one that is idle, and only once no more are on their way, or a tick has passed.
+    pub fn launch_for(&self, node: usize) -> Option<bool> {
+        let backlog = self.queues[node].backlog.as_ref().filter(|it| it.items > 0 && it.launches() < LAUNCHES)?;
+        let is_full = backlog.items >= self.full_backlog(node, backlog);
+        (is_full || backlog.launches() == 0 && (backlog.is_late || !self.are_items_coming(node))).then_some(is_full)
+    }
+
+    fn are_items_coming(&self, node: usize) -> bool {
+        let is_before = |other: usize| other <= node && self.shape.nodes[other].level == self.shape.nodes[node].level;
+        let will_read =
+            |level: usize| self.queues[self.shape.sources[level]].jobs == 0 && self.has_room(level, 0, true);
+        self.leases.iter().any(|(_, lease)| is_before(lease.node) && !lease.is_interrupted)
+            || self.root.as_ref().is_some_and(|root| root.is_open && will_read(root.level))
+    }
+
+    /// The threads that are waiting for a device.
+    pub fn launches(&self) -> usize {
+        self.queues.iter().flat_map(|queue| &queue.backlog).map(Backlog::launches).sum()
     }
 
     pub fn is_pool_running(&self) -> bool {
@@ -205,7 +235,9 @@ impl Board {
         nodes.filter(|(at, (node, _))| *at == 0 || node.runs_stages() && node.main_stage() > 0).map(
             |(at, (node, queue))| {
                 let waiting = match queue.queued() {
-                    _ if queue.jobs + queue.items_away > 0 => None,
+                    _ if queue.jobs + queue.items_away + queue.backlog.as_ref().map_or(0, Backlog::launches) > 0 => {
+                        None
+                    }
                     0 if at > 0 => Some(Waiting::ForItems),
                     _ => (!self.has_room_after(at, true)).then_some(Waiting::ForRoom),
                 };
@@ -216,6 +248,7 @@ impl Board {
 
     /// Whether a job or a batch may be hiding items that could go on.
     pub fn needs_watching(&self) -> bool {
-        self.interruptible > 0 || self.queues.iter().any(|queue| queue.may_hold_items_back())
+        let has_backlog = |queue: &StageQueue| queue.backlog.as_ref().is_some_and(|backlog| backlog.items > 0);
+        self.interruptible > 0 || self.queues.iter().any(|queue| queue.may_hold_items_back() || has_backlog(queue))
     }
 }

@@ -153,8 +153,8 @@ impl Setup<'_> {
         // After the last stage, only the bound on items in flight still depends on the order.
         let order =
             if at + 1 == self.stages.len() && self.options().capacity.is_none() { Order::Any } else { farm.order };
-        let (is_numbered, has_device) = (self.requested(at) > 0, farm.has_device);
-        StageShape { workers, lanes, routing, order, is_numbered, awaits, has_device, ..sequential }
+        let is_numbered = self.requested(at) > 0;
+        StageShape { workers, lanes, routing, order, is_numbered, awaits, ..sequential }
     }
 
     fn seats(&self, shapes: &[StageShape]) -> Result<Vec<Seat>, Fault> {

@@ -35,8 +35,6 @@ pub(crate) struct Farm {
     pub has_fixed_shards: bool,
     /// Its workers are items that the calling task keeps going.
     pub awaits: bool,
-    /// It has `target(gpu)`.
-    pub has_device: bool,
 }
 
 impl<'a> Stage<'a> {
@@ -69,10 +67,7 @@ impl<'a> Stage<'a> {
 
     #[inline]
     pub const fn farm(name: &'a str, workers: usize, routing: Routing, order: Order, has_fixed_shards: bool) -> Self {
-        Self::new(
-            name,
-            Kind::Farm(Farm { workers, routing, order, has_fixed_shards, awaits: false, has_device: false }),
-        )
+        Self::new(name, Kind::Farm(Farm { workers, routing, order, has_fixed_shards, awaits: false }))
     }
 
     #[inline]
@@ -80,15 +75,6 @@ impl<'a> Stage<'a> {
     pub const fn awaiting(mut self) -> Self {
         if let Kind::Farm(farm) = &mut self.kind {
             farm.awaits = true;
-        }
-        self
-    }
-
-    #[inline]
-    #[must_use]
-    pub const fn with_device(mut self) -> Self {
-        if let Kind::Farm(farm) = &mut self.kind {
-            farm.has_device = true;
         }
         self
     }

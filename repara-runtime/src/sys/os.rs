@@ -58,6 +58,17 @@ pub(crate) fn open_file_limit() -> usize {
     1024
 }
 
+/// Whether about a quarter of the files that the process may have are open. Each gets the lowest number that is free.
+pub(crate) fn has_many_files_open() -> bool {
+    #[cfg(unix)]
+    #[allow(unsafe_code, reason = "a system call")]
+    if let Ok(number) = (open_file_limit() / 4).try_into() {
+        // SAFETY: it changes nothing, and fails if no file has that number.
+        return unsafe { libc::fcntl(number, libc::F_GETFD) } != -1;
+    }
+    false
+}
+
 /// An open file, pipe or socket, for as long as its owner lives.
 #[derive(Clone, Copy)]
 pub struct Descriptor(#[cfg(unix)] std::os::fd::RawFd);

@@ -4,8 +4,8 @@
 
 use crate::pool::{Pool, heartbeat};
 use crate::scheduler::{
-    Carrier, Cursor, Next, Order, Piece, Place, Program, ProgramRef, Role, Routing, Run, Runner, Settings, Shape, Slot,
-    Source, SourceRef, StageShape, Step, Stop, Wait, sweep,
+    Carrier, Cursor, Device, DeviceRef, Next, Order, Piece, Place, Program, ProgramRef, Role, Routing, Run, Runner,
+    Settings, Shape, Slot, Slots, Source, SourceRef, StageShape, Step, Stop, Wait, sweep,
 };
 use crate::sys::unwind::Cleanup;
 use crate::{Gate, Unshared, explore, needs};
@@ -31,17 +31,27 @@ struct Loop {
     /// This item leaves the loop from the farm.
     leaves: Option<u64>,
     dropped: [Unshared<u8>; 5],
+    /// The farm's device takes this many items at once.
+    launch_size: Option<usize>,
+    launches: [Unshared<u8>; 5],
 }
 
 impl Loop {
     fn poll(&self, step: &mut Step) {
         let number = step.number;
+        if !step.parcel.is_null() && self.stages[number as usize].with(|stage| *stage == 1) {
+            return step.next = Next::at(Next::AWAY);
+        }
         let stage = self.stages[number as usize].with(|stage| std::mem::replace(stage, *stage + 1));
         step.next = match stage {
             0 => Next::at(1).in_lane(if self.is_keyed { number as usize % 2 } else { 0 }),
             1 if self.leaves == Some(number) => {
                 step.has_left = true;
                 Next::at(Next::SKIPPED)
+            }
+            1 if self.launch_size.is_some() => {
+                assert_eq!(self.launches[number as usize].with(|times| *times), 1);
+                Next::at(2)
             }
             1 => {
                 self.kept[if self.is_keyed { step.lane } else { step.worker }].with(|items| *items += 1);
@@ -80,6 +90,10 @@ impl Loop {
         assert!(self.blocks.is_none() || pool.heartbeat.start());
         let shape = Shape::new(&[source, farm, StageShape::sequential(Place::Pool)], settings);
         let run = Run::new(shape, pool, None, None);
+        if self.launch_size.is_some() {
+            // SAFETY: the loop outlives the run.
+            run.set_device(1, unsafe { DeviceRef::new(self) });
+        }
         // SAFETY: the loop outlives the run.
         assert!(unsafe { run.open_root(0, SourceRef::new(self), None) });
         let caller = Runner::new(&run, Role::Caller);
@@ -113,6 +127,23 @@ impl Program for Loop {
     unsafe fn cancel(&self, slot: Slot) {
         // SAFETY: the item has begun, so its number has been written.
         self.drop_item(unsafe { slot.0.cast::<u64>().add(1).read() });
+    }
+}
+
+impl Device for Loop {
+    fn launch_size(&self) -> usize {
+        self.launch_size.unwrap()
+    }
+
+    unsafe fn launch(&self, rows: &[(Slots, usize)]) {
+        for &(slots, length) in rows {
+            // SAFETY: the items have begun, and are this thread's.
+            (0..length).for_each(|place| unsafe {
+                let slot = slots.at(place);
+                self.launches[slot.0.cast::<u64>().add(1).read() as usize].with(|times| *times += 1);
+                slot.set_next(Next::at(1));
+            });
+        }
     }
 }
 
@@ -179,5 +210,14 @@ fn the_heartbeat_frees_the_items_before_one_that_blocks_in_their_batch() {
     for is_carried in [false, true] {
         let program = move || Loop { items: 5, is_carried, blocks: Some(4), ..Loop::default() };
         explore(1, move || assert_eq!(program().run(), [0, 1, 2, 3, 4]));
+    }
+}
+
+/// There is no heartbeat, so a backlog that isn't full must go without a tick.
+#[test]
+fn each_item_is_launched_once_between_its_two_passes() {
+    for (is_carried, bound, leaves) in [(false, None, None), (true, None, Some(1)), (false, Some(1), None)] {
+        let program = move || Loop { items: 3, is_carried, bound, leaves, launch_size: Some(2), ..Loop::default() };
+        explore(1, move || assert_eq!(program().run(), Vec::from_iter(0..leaves.unwrap_or(3))));
     }
 }

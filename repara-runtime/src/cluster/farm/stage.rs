@@ -242,7 +242,7 @@ impl<K, T, L: Shipped, J, M, Y, W> FarmPart for ClusterFarm<K, T, L, J, M, Y, W>
 }
 
 impl<K, T, L: Shipped, J, M, Y, W> Proxies for ClusterFarm<K, T, L, J, M, Y, W> {
-    unsafe fn open(&self, _: &Arc<Run>, workers: usize, stack_size: usize) -> Result<usize, Fault> {
+    unsafe fn open(&self, workers: usize, stack_size: usize) -> Result<usize, Fault> {
         let refused = |cause: String| self.fault(ErrorKind::Cluster, &cause);
         let hosts = self.hosts.lock().clone().map_err(refused)?;
         // SAFETY: no item is in the farm. The loop would split an inner loop's farm only when it gets there.

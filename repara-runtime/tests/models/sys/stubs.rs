@@ -76,6 +76,10 @@ pub mod load {
 pub mod os {
     pub fn after_fork(_: extern "C" fn()) {}
 
+    pub fn has_many_files_open() -> bool {
+        false
+    }
+
     pub fn open_file_limit() -> usize {
         1024
     }

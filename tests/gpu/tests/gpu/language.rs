@@ -154,3 +154,15 @@ fn shapes(values: &[u32]) -> [u32; 3] {
 }
 
 same_on_a_device!(a_slice_pattern_tests_the_length: |n| shapes(&Vec::from_iter(n / 6..n / 6 + n % 6)));
+
+#[device]
+#[allow(clippy::into_iter_on_ref, reason = "this form is under test")]
+fn through_references(wide: &&f64, n: &u32, pair: &[u32; 2], bytes: &&[u8]) -> (f64, u32, usize) {
+    let mut sum = *n.min(&pair[1]) + n.pow(2) + u32::pow(*n, 2);
+    for (left, right) in pair.iter().zip(bytes.iter().copied()).zip(pair.into_iter().rev()) {
+        sum += left.0.abs_diff(*right) + left.1 as u32;
+    }
+    (wide.abs().min(wide.sqrt()), sum, pair.len() + bytes.len() + bytes[1..].len())
+}
+
+same_on_a_device!(standard_methods_are_found_through_references: |n| through_references(&&0.3, &n, &[n, 9], &&[1, 2][..]));

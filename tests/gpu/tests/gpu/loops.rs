@@ -1,8 +1,8 @@
 //! Loops against their erased selves.
 
-use crate::support::{Gate, panic_message};
-use crate::{in_every_way, on_a_device};
-use repara::{Options, device};
+use crate::support::{Gate, panic_message, watched};
+use crate::{in_every_way, is_rerun, on_a_device, rerun};
+use repara::{Options, Pinning, device};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 macro_rules! same_as_erased {
@@ -89,6 +89,50 @@ same_as_erased! { a_stream_with_other_stages_and_an_exit (&Options::new(), 250) 
             lines.push(format!("{name} {again}"));
         }
         Ok(lines)
+    }
+}
+
+same_as_erased! { any_layout_of_the_stages (&Options::new().pinning(Pinning::Auto)) (&Options::new().workers("found", 1)) (&Options::new().fuse("found")):
+    fn run(options: &Options) -> Vec<u64> {
+        let mut all = Vec::new();
+        #[stream(with = options)]
+        for n in 0..20_000 {
+            #[farm(target(gpu))]
+            let found = steps(n % 1000, &[n]);
+            #[kernel(caller)]
+            all.push(found);
+        }
+        all
+    }
+}
+
+same_as_erased! { items_that_hold_files_do_not_run_out_of_them (30_000):
+    fn run(count: u64) -> (u64, u64) {
+        let (mut sum, mut bytes, program) = (0, 0, std::env::current_exe().unwrap());
+        #[stream(ahead(..))]
+        for n in 0..count {
+            let file = std::fs::File::open(&program).unwrap();
+            #[farm(target(gpu))]
+            let found = pull(n as f64, &[0.5; 2000]);
+            sum ^= found.to_bits();
+            bytes += file.metadata().unwrap().len();
+        }
+        (sum, bytes)
+    }
+}
+
+same_as_erased! { more_bytes_of_slices_than_one_batch_takes (100):
+    fn run(count: usize) -> Vec<u64> {
+        #[device]
+        fn ends(part: &[[u64; 128]]) -> u64 {
+            part[0][0] + part[part.len() - 1][127]
+        }
+        let (table, mut all) = (Vec::from_iter((0..2000).map(|n| [n; 128])), Vec::new());
+        #[map(target(gpu))]
+        for n in 0..count {
+            all.push(ends(&table[n..2000 - 2 * n]));
+        }
+        all
     }
 }
 
@@ -198,6 +242,58 @@ fn a_bad_index_panics_as_on_the_cpu_after_the_earlier_items() {
         let mut seen = Vec::new();
         assert_eq!(panic_message(|| run(&mut seen)), "index out of bounds: the len is 3 but the index is 3");
         assert!(seen.into_iter().eq((0..3000).map(|n| steps(n, &[0, 0, 0]))));
+    });
+}
+
+#[test]
+fn an_item_past_an_exit_panics_without_a_word() {
+    struct Witness<'a>(&'a Gate);
+    impl Drop for Witness<'_> {
+        fn drop(&mut self) {
+            if std::thread::panicking() {
+                self.0.pass();
+            }
+        }
+    }
+    #[repara::pipeline]
+    fn run(panics: &Gate) -> u64 {
+        #[stream(ahead(..), on = any, with = Options::new().capacity(4000))]
+        for n in 0..1001 {
+            let _witness = Witness(panics);
+            #[farm(target(gpu))]
+            let found = steps(n, &[0]);
+            if n == 999 {
+                panics.wait_for(1);
+                return found;
+            }
+        }
+        0
+    }
+    if is_rerun() {
+        return assert_eq!(watched(|| run(&Gate::default())), steps(999, &[0]));
+    }
+    rerun(&[("REPARA_GPU", "require")]).inspect(|said| assert_eq!(said, ""));
+}
+
+#[test]
+fn an_argument_may_wait_for_an_earlier_result() {
+    fn after(n: u64, ended: &Gate) -> u64 {
+        ended.wait_for(n as usize / 500 * 500);
+        n
+    }
+    #[repara::pipeline]
+    fn run(ended: &Gate) {
+        #[stream(on = any)]
+        for n in 0..3000 {
+            #[farm(target(gpu))]
+            let _ = steps(after(n, ended), &[0; 3]);
+            ended.pass();
+        }
+    }
+    on_a_device(|| {
+        let ended = Gate::default();
+        run(&ended);
+        assert_eq!(ended.passes(), 3000);
     });
 }
 

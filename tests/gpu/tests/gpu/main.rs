@@ -21,7 +21,12 @@ fn is_rerun() -> bool {
 
 /// Runs the current test in a process of its own, which must pass. It is `None` if that needs OpenCL and finds none.
 fn rerun(settings: &[(&str, &str)]) -> Option<String> {
-    let (name, mut command) = (thread::current().name().unwrap().to_owned(), Command::new(env::current_exe().unwrap()));
+    let (name, program) = (thread::current().name().unwrap().to_owned(), env::current_exe().unwrap());
+    let mut command = Command::new(if cfg!(unix) { "sh".as_ref() } else { program.as_os_str() });
+    if cfg!(unix) {
+        // The usual limit.
+        command.args(["-c", r#"ulimit -n 1024; exec "$0" "$@""#]).arg(&program);
+    }
     command.args([&name, "--exact", "--nocapture"]).env(RERUN, "1").envs(settings.iter().copied());
     let Output { status, stderr, .. } = command.output().unwrap();
     let said = String::from_utf8_lossy(&stderr).into_owned();
