@@ -51,8 +51,8 @@ pub struct DeviceSite {
 impl DeviceSite {
     #[allow(clippy::new_without_default, reason = "it is for a static")]
     pub const fn new() -> Self {
-        let (race, batch_items) = (Lock::new(Race::NEW), AtomicUsize::new(0));
-        Self { compiled: OnceLock::new(), failure: OnceLock::new(), race, batch_items }
+        let batch_items = AtomicUsize::new(0);
+        Self { compiled: OnceLock::new(), failure: OnceLock::new(), race: Lock::new(Race::NEW), batch_items }
     }
 
     fn obstacle(&self) -> Option<&String> {
