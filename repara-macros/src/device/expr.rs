@@ -2,7 +2,8 @@
 //! the function that it is given.
 
 use super::{methods, pattern};
-use crate::syntax::{device, hidden, is_among, local, spelling};
+use crate::syntax::device::{self, updated_by};
+use crate::syntax::{Scope, hidden, is_among, is_capitalized, local, names, spelling};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::punctuated::Punctuated;
@@ -37,6 +38,12 @@ fn takes_a_hint(expr: &mut Expr) -> bool {
         }
         _ => false,
     }
+}
+
+/// Whether it assigns or jumps.
+fn acts(expr: &mut Expr, _: &Scope) -> Option<()> {
+    let is_update = matches!(expr, Expr::Binary(binary) if updated_by(&binary.op).is_some());
+    (is_update || matches!(expr, Expr::Assign(_) | Expr::Break(_) | Expr::Continue(_) | Expr::Return(_))).then_some(())
 }
 
 fn must_be_scalar(operand: &mut Expr) {
@@ -129,7 +136,7 @@ impl Twin {
                 let (start, end) = (end(&mut range.start)?, end(&mut range.end)?);
                 let is_inclusive = matches!(range.limits, RangeLimits::Closed(_));
                 **base = parsed!(base=> __gpu::slice(&#base));
-                code!(span=> __tracer.subslice(#whole, #start, #end, #is_inclusive))
+                code!(span=> __tracer.subslice(__tracer.read(#whole), #start, #end, #is_inclusive))
             }
             other => self.value(other)?,
         })
@@ -196,8 +203,14 @@ impl Twin {
     fn binary(&mut self, binary: &mut syn::ExprBinary, span: Span) -> Result<TokenStream> {
         let operator = spelling(&binary.op);
         let is_comparison = is_among(&operator, "== != < <= > >=");
-        if let Some(operator) = operator.strip_suffix('=').filter(|_| !is_comparison) {
+        if let Some(operator) = updated_by(&binary.op) {
+            let has_order = [&binary.left, &binary.right].into_iter().any(|side| names::find(&**side, acts).is_some())
+                && names::find(&*binary.left, |part, _| matches!(part, Expr::Index(_)).then_some(())).is_some();
             let (right, place) = (self.value(&mut binary.right)?, self.place(&mut binary.left)?);
+            if has_order {
+                let operand = &binary.right;
+                *binary.right = parsed!(operand=> __gpu::by_value(#operand));
+            }
             return Ok(code! {span=> {
                 let (__right, __place) = (#right, #place);
                 __tracer.assign(__place, __tracer.apply(#operator, &[__place, __right]));
@@ -241,23 +254,39 @@ impl Twin {
     }
 
     fn call(&mut self, call: &mut syn::ExprCall, span: Span) -> Result<TokenStream> {
-        let arguments = self.values(&mut call.args)?;
+        // What is borrowed needs no copy, unless another argument might set the reference that leads to it.
+        let is_settled = call.args.iter().all(|argument| names::find(argument, acts).is_none());
+        let arguments = call.args.iter_mut().map(|argument| match bare(argument) {
+            Expr::Reference(reference) if is_settled && reference.mutability.is_none() => {
+                self.place(&mut reference.expr)
+            }
+            other => self.value(other),
+        });
+        let arguments = arguments.collect::<Result<Vec<_>>>()?;
         let Expr::Path(syn::ExprPath { qself: None, path, .. }) = bare(&mut call.func) else {
             refuse!(call.func, "a device function can call only device functions, by their names");
         };
         match &Vec::from_iter(path.segments.iter().map(|segment| &segment.ident))[..] {
             [name] if **name == self.function => refuse!(name, "a device function cannot call itself: use a loop"),
+            _ if path.segments.iter().any(|segment| !segment.arguments.is_none()) => {
+                refuse!(path, "a device function cannot call a generic function: make its value a `const`")
+            }
+            [.., name] if is_capitalized(name) => {
+                refuse!(name, "a device function cannot use an enum or a struct: use a tuple")
+            }
             [root, ..] if is_among(&root.to_string(), "std core") => {
                 refuse!(
                     path,
                     "a device function cannot call this function of the standard library: use a method, as in `a.min(b)`"
                 )
             }
-            [ty, name] if is_among(&ty.to_string(), methods::NUMBER_TYPES) => {
+            [ty, name] if is_capitalized(ty) || is_among(&ty.to_string(), methods::NUMBER_TYPES) => {
                 let (steps, standard) = match name.to_string().as_str() {
                     "from" => {
                         (code!(span=> cast::<#ty>(#(#arguments),*)), code!(span=> #ty as ::std::convert::From<_>))
                     }
+                    "from_le_bytes" => (code!(span=> of_bytes::<#ty>(false, #(#arguments),*)), quote!(#ty)),
+                    "from_be_bytes" => (code!(span=> of_bytes::<#ty>(true, #(#arguments),*)), quote!(#ty)),
                     "from_bits" => (code!(span=> of_bits::<#ty>(#(#arguments),*)), quote!(#ty)),
                     _ => (
                         methods::check(name).map(|it| code!(span=> apply_of::<#ty>(#it, &[#(#arguments),*])))?,

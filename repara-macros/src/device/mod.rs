@@ -69,7 +69,8 @@ fn twin_of(function: &ItemFn, mut patterns: Vec<Pat>, types: &[Type]) -> Result<
     let (steps, probes) = (twin.block(&mut body)?, &twin.probes);
     Ok(code! {span=>
         #(let #probes = __gpu::Literal::UNKNOWN;)*
-        let _ = |#(#patterns: #types),*| #output #body;
+        // Borrows aren't checked in code that isn't reached. A probe's value lives less long than its literal.
+        let _ = |#(#patterns: #types),*| #output { loop {} #body };
         #bindings
         #steps
     })

@@ -11,6 +11,7 @@
 use super::args::{self, Arg};
 use super::markers::leading_attributes;
 use super::{FARM_FORMS, Marker, Target};
+use crate::syntax::device::updated_by;
 use crate::syntax::{Scope, has_word, hidden, local, names};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::Parser;
@@ -104,18 +105,23 @@ fn split(statement: &Stmt) -> Result<Option<Vec<Stmt>>> {
         return Ok(None);
     }
     let mut statement = Block::parse_within.parse2(rest.clone())?.remove(0);
-    let is_assignment = |operator: &syn::BinOp| {
-        let operator = operator.to_token_stream().to_string();
-        operator.ends_with('=') && !["==", "!=", "<=", ">="].contains(&operator.as_str())
-    };
     let parts = match &mut statement {
         Stmt::Local(syn::Local { init: Some(init), .. }) if init.diverge.is_none() && is_call(&init.expr) => {
             drop_reductions(&mut attributes);
             return Block::parse_within.parse2(quote!(#(#attributes)* #statement)).map(Some);
         }
         Stmt::Expr(Expr::Assign(it), _) => Some((&*it.left, &mut *it.right)),
-        Stmt::Expr(Expr::Binary(it), _) if is_assignment(&it.op) => Some((&*it.left, &mut *it.right)),
-        Stmt::Expr(Expr::MethodCall(it), _) if it.args.len() == 1 => Some((&*it.receiver, &mut it.args[0])),
+        Stmt::Expr(Expr::Binary(it), _) if updated_by(&it.op).is_some() => Some((&*it.left, &mut *it.right)),
+        Stmt::Expr(Expr::MethodCall(it), _) if it.args.len() == 1 => {
+            if names::find(&*it.receiver, |part, _| matches!(part, Expr::Index(_)).then_some(())).is_some() {
+                refuse!(
+                    it.receiver,
+                    "with `target(gpu)` this index would be checked only after the call: in a `#[stream]`, \
+                     write `#[farm(target(gpu))] let y = f(x);`, and then use `y`"
+                );
+            }
+            Some((&*it.receiver, &mut it.args[0]))
+        }
         _ => None,
     };
     // The place comes to be evaluated after the call, so that mustn't do anything.

@@ -107,3 +107,16 @@ impl<'a, R: ?Sized, T> Trial<'a, R, T> {
         self.0
     }
 }
+
+#[diagnostic::on_unimplemented(
+    message = "a device function cannot have a `{Self}` on the right of this assignment: write `*` before it",
+    note = "with a reference there, Rust evaluates the two sides in the other order"
+)]
+pub trait ByValue {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Plain> ByValue for T {}
+
+pub fn by_value<T: ByValue>(operand: T) -> T {
+    operand
+}

@@ -7,6 +7,7 @@
 #![allow(clippy::missing_safety_doc, reason = "the rule of `iteration` holds for all that takes a `Here`")]
 
 use super::batch::{Batch, Call, Column, Courier, MOST_BYTES};
+use super::driver;
 use super::kernel::{self, Translation};
 use super::opencl::{Compiled, Uploaded};
 use super::race::Race;
@@ -32,7 +33,7 @@ const BATCH_TIME: u64 = 10_000_000;
 const MOST_ITEMS: usize = 1 << 18;
 
 fn within_limits(items: usize, compiled: &Compiled) -> usize {
-    items.min(MOST_ITEMS).max(compiled.width).min(MOST_BYTES / compiled.item_bytes)
+    items.min(MOST_ITEMS).max(compiled.width).min(MOST_BYTES.div_ceil(compiled.item_bytes))
 }
 
 fn upload(compiled: &Compiled, batch: &Batch) -> Result<Vec<Uploaded>, ClError> {
@@ -126,7 +127,10 @@ impl DeviceFarm {
             self.site.batch_items.store(within_limits(0, &compiled), Relaxed);
             Ok(compiled)
         };
-        self.site.compiled.get_or_init(compile).as_ref()
+        self.site
+            .compiled
+            .get_or_init(|| driver::apart(compile).map_err(|error| format!("no thread can be started: {error}"))?)
+            .as_ref()
     }
 
     unsafe fn run(&self, compiled: &Compiled, batch: &Batch, courier: Courier) -> Result<Vec<u8>, ClError> {

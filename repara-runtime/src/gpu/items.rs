@@ -38,6 +38,11 @@ impl Tracer {
         let (length, one) = (self.length(whole), self.named(&1usize));
         let end = end.map_or(length, |end| if is_inclusive { self.apply("+", &[end, one]) } else { end });
         let start = start.unwrap_or_else(|| self.named(&0usize));
+        if matches!(self.ty(whole), Type::Array(..)) {
+            self.source
+                .borrow_mut()
+                .refuse("it takes a part of an array or a constant: pass that in as a slice".to_owned());
+        }
         if !matches!(self.ty(whole), Type::Slice(_)) || [start, end].iter().any(|&it| self.ty(it) != Type::USIZE) {
             return self.refuse("[..]", &[whole, start, end]);
         }

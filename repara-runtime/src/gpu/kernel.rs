@@ -1,7 +1,7 @@
 //! The OpenCL program for one call of a device function: each work-item runs it for one item of a batch.
 
 use super::source::{Body, Needs};
-use super::tracer::{Function, Tracer};
+use super::tracer::{Function, GLOBAL, Tracer};
 use super::types::{Data, Type};
 use std::fmt::Write;
 
@@ -29,18 +29,22 @@ pub(super) fn translate<F: Function>(are_outer: &[bool]) -> Result<Translation, 
     };
     tracer.source.borrow_mut().bodies.push(Body::default());
     for (at, (ty, &is_outer)) in F::parameters().into_iter().zip(are_outer).enumerate() {
-        let (nth, argument) = (if is_outer { "0" } else { "item" }, tracer.declared(ty.clone()));
-        let (name, element) = (tracer.text(argument), if let Type::Slice(element) = &ty { element } else { &ty });
+        let (nth, element) =
+            (if is_outer { "0" } else { "item" }, if let Type::Slice(element) = &ty { element } else { &ty });
         let _ =
             write!(parameters, ", __global const {}* values{at}, __global const ulong* ends{at}", in_memory(element));
-        tracer.line(&match ty {
-            Type::Slice(_) => format!(
-                "{{ ulong start = {nth} == 0 ? 0 : ends{at}[{nth} - 1]; \
-                 {name}.e = values{at} + start; {name}.length = ends{at}[{nth}] - start; }}"
-            ),
-            _ => format!("{name} = values{at}[{nth}];"),
+        arguments.push(match ty {
+            Type::Slice(_) => {
+                let slice = tracer.declared(ty);
+                tracer.line(&format!(
+                    "{{ ulong start = {nth} == 0 ? 0 : ends{at}[{nth} - 1]; \
+                     {0}.e = values{at} + start; {0}.length = ends{at}[{nth}] - start; }}",
+                    tracer.text(slice)
+                ));
+                slice
+            }
+            _ => tracer.lying_in(GLOBAL, ty, format!("values{at}[{nth}]")),
         });
-        arguments.push(argument);
     }
     let (result, output) = (tracer.text(tracer.call::<F>(F::id(), &arguments)), in_memory(&F::Output::ty()));
     let unit = tracer.name_of(&<()>::ty());

@@ -19,6 +19,7 @@ mod numbers;
 mod items;
 
 mod batch;
+mod driver;
 mod kernel;
 
 mod opencl;
@@ -29,7 +30,9 @@ mod farm;
 /// What the generated code calls.
 pub mod expansion {
     pub use super::batch::Call;
-    pub use super::checks::{Literal, Standard, Trial, TriedLast, any, iterable, iterator, same, scalar, slice};
+    pub use super::checks::{
+        Literal, Standard, Trial, TriedLast, any, by_value, iterable, iterator, same, scalar, slice,
+    };
     pub use super::farm::{DeviceFarm, DeviceSite};
     pub use super::tracer::{Exit, Function, PlainFunction, Tracer, Value, id_of};
     pub use super::types::{Data, Type};

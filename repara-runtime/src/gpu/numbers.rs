@@ -210,6 +210,12 @@ impl Tracer {
                     |from: usize| format!("(($W)$0 >> {from} & {}) << {}", (1 << width) - 1, bits - width - from);
                 self.by_rule(ty, &Vec::from_iter((0..bits).step_by(width).map(moved)).join(" | "), operands)
             }
+            ("to_le_bytes" | "to_be_bytes", Type::Float { .. }) => self.apply(name, &[self.apply("to_bits", operands)]),
+            ("to_be_bytes", Type::Integer { .. }) => self.apply("to_le_bytes", &[self.apply("swap_bytes", operands)]),
+            ("to_le_bytes", &Type::Integer { bits, .. }) => {
+                let byte = |from| self.by_rule(unsigned(8), &format!("$0 >> {from}"), operands);
+                self.array(&Vec::from_iter((0..bits).step_by(8).map(byte)))
+            }
             _ => self.refuse(name, operands),
         }
     }
@@ -262,6 +268,18 @@ impl Tracer {
             true => self.by_rule(T::ty(), &format!("as_{}($0)", self.name_of(&T::ty())), &[bits]),
             false => self.refuse("from_bits", &[bits]),
         }
+    }
+
+    pub fn of_bytes<T: Scalar>(&self, is_big_endian: bool, bytes: Value) -> Value {
+        let ty = unsigned(bits_of(&T::ty()).0);
+        if T::ty() == Type::Bool || self.ty(bytes) != Type::Array(unsigned(8).into(), ty.layout().0) {
+            return self.refuse("from_le_bytes", &[bytes]);
+        }
+        let shifted =
+            Vec::from_iter((0..ty.layout().0).map(|at| format!("(ulong){}.e[{at}] << {}", self.text(bytes), 8 * at)));
+        let bits = self.computed(ty, &shifted.join(" | "));
+        let bits = if is_big_endian { self.apply("swap_bytes", &[bits]) } else { bits };
+        self.by_rule(T::ty(), &format!("as_{}($0)", self.name_of(&T::ty())), &[bits])
     }
 
     /// As in `f64::abs(x)`. With another first operand, it would be a function of the user's own.

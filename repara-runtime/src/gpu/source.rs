@@ -68,10 +68,7 @@ impl Source {
     pub fn declare(&mut self, ty: &Type, name: &str) {
         self.private_bytes = self.private_bytes.saturating_add(ty.layout().0);
         if self.private_bytes > MOST_PRIVATE_BYTES {
-            self.refuse(format!(
-                "its values take more than {} kB: pass large tables as slices",
-                MOST_PRIVATE_BYTES >> 10
-            ));
+            self.refuse(format!("its variables and their copies take more than {} kB", MOST_PRIVATE_BYTES >> 10));
         }
         let ty = self.name_of(ty);
         let _ = writeln!(self.body().declarations, "{ty} {name};");

@@ -11,7 +11,7 @@ use std::fmt::Write;
 
 /// `#[device]` implements it for a type that has the function's name.
 #[diagnostic::on_unimplemented(
-    message = "a device function can call only device functions: mark this one `#[repara::device]`",
+    message = "a device function can call only device functions: if this one is yours, mark it `#[repara::device]`",
     label = "it is a plain function"
 )]
 pub trait Function {
@@ -60,7 +60,11 @@ struct Known {
     ty: Type,
     text: String,
     may_change: bool,
+    /// The address space that it lies in.
+    space: &'static str,
 }
+
+pub(super) const GLOBAL: &str = "__global";
 
 /// The end of a loop, a block or a function, with the variable for its value.
 #[derive(Clone, Copy)]
@@ -92,10 +96,13 @@ impl<T: Data> Named for T {
     }
 }
 
+/// An argument's type, and for an array the space that its pointer points into. Nothing changes that during the call.
+type Passed = (Type, Option<&'static str>);
+
 /// A function as it is written for some types of arguments. A slice may be given as an array.
 struct Instance {
     id: TypeId,
-    arguments: Vec<Type>,
+    arguments: Vec<Passed>,
     /// It has none until it is complete.
     name: Option<String>,
 }
@@ -108,10 +115,18 @@ pub struct Tracer {
 }
 
 impl Tracer {
-    pub(super) fn new_value(&self, ty: Type, text: String, may_change: bool) -> Value {
+    fn add(&self, known: Known) -> Value {
         let mut values = self.values.borrow_mut();
-        values.push(Known { ty, text, may_change });
+        values.push(known);
         Value(values.len() - 1)
+    }
+
+    fn new_value(&self, ty: Type, text: String, may_change: bool) -> Value {
+        self.add(Known { ty, text, may_change, space: "__private" })
+    }
+
+    pub(super) fn lying_in(&self, space: &'static str, ty: Type, text: String) -> Value {
+        self.add(Known { ty, text, may_change: false, space })
     }
 
     fn known(&self, value: Value) -> Known {
@@ -165,7 +180,7 @@ impl Tracer {
         }
         let (type_name, name) = (self.name_of(&ty), self.fresh_name('c'));
         let _ = writeln!(self.source.borrow_mut().text, "__constant {type_name} {name} = {initializer};");
-        self.new_value(ty, name, false)
+        self.lying_in("__constant", ty, name)
     }
 
     /// It gets its type from its first value.
@@ -259,8 +274,9 @@ impl Tracer {
     }
 
     pub(super) fn part(&self, whole: Value, ty: Type, selector: &str) -> Value {
-        let Known { text, may_change, .. } = self.known(whole);
-        self.new_value(ty, format!("{text}.{selector}"), may_change)
+        let whole = self.known(whole);
+        let space = if matches!(whole.ty, Type::Slice(_)) { GLOBAL } else { whole.space };
+        self.add(Known { ty, text: format!("{}.{selector}", whole.text), space, ..whole })
     }
 
     pub fn branch(&self, condition: Value, then: impl FnOnce() -> Value, otherwise: impl FnOnce() -> Value) -> Value {
@@ -317,41 +333,51 @@ impl Tracer {
 
     /// `function` is what the call names.
     pub fn call<F: Function>(&self, function: TypeId, arguments: &[Value]) -> Value {
-        let types = Vec::from_iter(arguments.iter().map(|&argument| self.ty(argument)));
+        let passed = |Known { ty, space, .. }| (ty.clone(), matches!(ty, Type::Array(..)).then_some(space));
+        let types = Vec::from_iter(arguments.iter().map(|&argument| passed(self.known(argument))));
         if function != F::id() {
             self.source.borrow_mut().refuse(format!("another function hides the device function `{}`", F::NAME));
         }
-        if types.contains(&Type::Never) {
+        if types.contains(&(Type::Never, None)) {
             return self.give_up();
         }
-        let Some(name) = self.instance::<F>(types) else {
+        let Some(name) = self.instance::<F>(&types) else {
             self.source.borrow_mut().refuse(format!("`{}` comes to call itself, which no device allows", F::NAME));
             return self.give_up();
         };
-        let arguments = String::from_iter(arguments.iter().map(|&argument| format!(", {}", self.text(argument))));
+        let argument =
+            |(&it, (_, space)): (&Value, Passed)| format!(", {}{}", space.map_or("", |_| "&"), self.text(it));
+        let arguments = String::from_iter(arguments.iter().zip(types).map(argument));
         let result = self.computed(F::Output::ty(), &format!("{name}(has_given_up, steps_left{arguments})"));
         self.line("if (*has_given_up) goto give_up;");
         result
     }
 
     /// Returns the function's name in C, unless it is being written.
-    fn instance<F: Function>(&self, types: Vec<Type>) -> Option<String> {
+    fn instance<F: Function>(&self, types: &[Passed]) -> Option<String> {
         let is_it = |known: &&Instance| known.id == F::id() && (known.name.is_none() || known.arguments == types);
         if let Some(known) = self.instances.borrow().iter().find(is_it) {
             return known.name.clone();
         }
         let at = self.instances.borrow().len();
-        self.instances.borrow_mut().push(Instance { id: F::id(), arguments: types.clone(), name: None });
+        self.instances.borrow_mut().push(Instance { id: F::id(), arguments: types.to_vec(), name: None });
         self.source.borrow_mut().bodies.push(Body::default());
-        let passed = Vec::from_iter(types.iter().map(|ty| self.new_value(ty.clone(), self.fresh_name('p'), false)));
-        // These copies count the arguments among the function's values.
-        let arguments = Vec::from_iter(passed.iter().map(|&it| self.computed(self.ty(it), &self.text(it))));
+        let mut parameters = String::new();
+        let arguments = Vec::from_iter(types.iter().cloned().map(|(ty, space)| {
+            let (type_name, name) = (self.name_of(&ty), self.fresh_name('p'));
+            parameters +=
+                &space.map_or(format!(", {type_name} {name}"), |it| format!(", {it} const {type_name}* {name}"));
+            match space {
+                Some(space) => self.lying_in(space, ty, format!("(*{name})")),
+                // The copy counts it among the function's values.
+                None => self.computed(ty, &name),
+            }
+        }));
         let result = self.declared(F::Output::ty());
         self.assign(result, self.block(|exit| F::trace(self, &arguments, exit)));
 
         let (name, output, result) = (self.fresh_name('f'), self.name_of(&F::Output::ty()), self.text(result));
-        let parameter = |&it: &Value| format!(", {} {}", self.name_of(&self.ty(it)), self.text(it));
-        let (parameters, unit) = (String::from_iter(passed.iter().map(parameter)), self.name_of(&self.ty(self.unit())));
+        let unit = self.name_of(&self.ty(self.unit()));
         let source = &mut *self.source.borrow_mut();
         let Body { declarations, statements } = source.bodies.pop()?;
         let _ = writeln!(

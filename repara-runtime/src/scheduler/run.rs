@@ -162,10 +162,8 @@ impl Run {
         let mut state = self.state.lock();
         // The items may have changed while the loop ran inline.
         state.board.costs = Costs::new(self.shape.clone(), hint, most_left);
-        if let Some(node) = state.board.queues.iter().position(|queue| queue.backlog.is_some()) {
-            state.board.costs.expect_device(node);
-            state.staff.is_solo = false;
-        }
+        state.board.costs.device = state.board.queues.iter().position(|queue| queue.backlog.is_some());
+        state.staff.is_solo &= state.board.costs.device.is_none();
         let uses_pool = self.shape.nodes.iter().any(|node| node.runs_stages() && node.shape.place == Place::Pool);
         if uses_pool && state.staff.helpers == 0 && !state.staff.is_solo && self.roster(&state).can_get_helper() {
             state.staff.helpers += 1;

@@ -28,6 +28,9 @@ pub(super) struct Costs {
     pub batch_time: f64,
     /// Items wait for the earlier ones in the middle of a stage, so a batch would hold up all but its first.
     pub items_take_turns: bool,
+    /// The first node that has a device. No item passes that before many have come, so batches can't wait for its measure,
+    /// or for that of a later node.
+    pub device: Option<usize>,
     open_file_limit: Option<usize>,
     /// The source had no more than this.
     items_at_start: usize,
@@ -42,6 +45,7 @@ impl Costs {
             of_source: [if hint.is_some() { 0.0 } else { f64::MAX }; 2],
             batch_time: shape.batch_time() as f64,
             items_take_turns: false,
+            device: None,
             open_file_limit: None,
             items_at_start,
             shape,
@@ -94,6 +98,7 @@ impl Costs {
     pub fn after_source(&self, level: usize) -> f64 {
         let next = |&node: &usize| self.shape.nodes[node].next;
         let later = std::iter::successors(Some(self.shape.sources[level]), next).skip(1);
+        let later = later.filter(|&node| self.of_nodes[node].is_some() || self.device.is_none_or(|first| node < first));
         later.map(|node| self.highest([node].into_iter()) / self.shape.spread(node) as f64).fold(0.1, f64::max)
     }
 
@@ -145,11 +150,6 @@ impl Costs {
     pub fn backlog(&self, node: usize) -> usize {
         let own_level = |&other: &usize| self.shape.nodes[other].level == self.shape.nodes[node].level;
         self.pile(node).max((TIME_SLICE as f64 / self.highest((0..=node).filter(own_level))) as usize)
-    }
-
-    /// No item gets past a device before many have come to it, so batches can't wait for the later nodes to be measured.
-    pub fn expect_device(&mut self, node: usize) {
-        self.of_nodes[node..].fill(Some(0.1));
     }
 
     /// How long a slow source lets its items run before it reads on, in nanoseconds. Reading ahead would gain it little,

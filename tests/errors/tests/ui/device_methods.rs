@@ -62,4 +62,31 @@ fn by_a_path(n: i8) -> i8 {
     i8::signum(n)
 }
 
+#[device]
+fn in_the_other_order(mut sums: [u8; 2], mut at: usize) -> [u8; 2] {
+    sums[at] += &{
+        at += 1;
+        1
+    };
+    sums
+}
+
+#[device]
+fn generic() -> usize {
+    size_of::<u64>()
+}
+
+#[device]
+fn variant(n: u8) {
+    let _ = Some(n);
+}
+
+#[repara::pipeline]
+fn index_before_a_method(rows: &mut [Vec<i8>]) {
+    #[map(target(gpu))]
+    for n in 0..3 {
+        rows[n as usize].push(by_a_path(n));
+    }
+}
+
 fn main() {}

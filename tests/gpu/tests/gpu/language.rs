@@ -166,3 +166,46 @@ fn through_references(wide: &&f64, n: &u32, pair: &[u32; 2], bytes: &&[u8]) -> (
 }
 
 same_on_a_device!(standard_methods_are_found_through_references: |n| through_references(&&0.3, &n, &[n, 9], &&[1, 2][..]));
+
+type Real = f64;
+static LARGE: [u32; 12_000] = [3; 12_000];
+
+#[device]
+fn last_but(values: &[u32], skipped: usize) -> u32 {
+    values[values.len() - 1 - skipped]
+}
+
+#[device]
+fn swapped(mut pair: [u32; 2], other: &[u32; 2]) -> [u32; 2] {
+    pair[0] = other[1];
+    pair[1] = other[0];
+    pair
+}
+
+#[device]
+#[allow(clippy::borrow_deref_ref, reason = "this form is under test")]
+fn tables(n: u32, table: &[[u32; 4000]; 3], mut rest: &[u32]) -> (Real, [u32; 2], u32) {
+    let mut pair = [n, last_but(&LARGE, 1) + last_but(&table[n as usize % 3], 0)];
+    pair = swapped(pair, &pair);
+    let later = &rest[{
+        rest = &rest[2..];
+        1
+    }..];
+    let mut chosen = &[1, 2];
+    let first = last_but(&*chosen, {
+        chosen = &[3, 4];
+        0
+    });
+    (Real::sqrt(Real::from(n)), pair, later[0] + rest[0] + first * chosen[0])
+}
+
+same_on_a_device!(arrays_are_passed_without_a_copy: |n| tables(n, &[[1; 4000], [n; 4000], [5; 4000]], &[0, 10, 20, n]));
+
+#[device]
+fn of_bytes(n: i64) -> ([u8; 8], [u8; 4], i16, u32, f64, i8) {
+    let ([a, b, c, d, _, _, _, e], float) = (n.to_le_bytes(), (n as f32).to_be_bytes());
+    let wide = f64::from_le_bytes((n as f64 / 7.0).to_le_bytes());
+    (n.to_be_bytes(), float, i16::from_be_bytes([e, a]), u32::from_le_bytes([a, b, c, d]), wide, i8::from_be_bytes([b]))
+}
+
+same_on_a_device!(numbers_and_their_bytes: |n| of_bytes(i64::from(n).wrapping_mul(0x1E37_79B9_7F4A_7C15)));

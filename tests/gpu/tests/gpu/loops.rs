@@ -121,6 +121,25 @@ same_as_erased! { items_that_hold_files_do_not_run_out_of_them (30_000):
     }
 }
 
+#[test]
+fn few_items_pile_up_in_the_stages_after_a_device() {
+    #[repara::pipeline]
+    fn run(made: &AtomicU64) -> u64 {
+        let mut most_waiting = 0;
+        #[stream]
+        for n in 0..3000 {
+            #[farm(target(gpu))]
+            let found = steps(n, &[0; 3]);
+            #[farm]
+            let large = (std::hint::black_box(vec![found; 100_000]), made.fetch_add(1, SeqCst));
+            assert!(large.0.iter().all(|&each| each == found));
+            most_waiting = most_waiting.max(made.load(SeqCst) - n);
+        }
+        most_waiting
+    }
+    on_a_device(|| assert_eq!(run(&AtomicU64::new(0)).max(1000), 1000));
+}
+
 same_as_erased! { more_bytes_of_slices_than_one_batch_takes (100):
     fn run(count: usize) -> Vec<u64> {
         #[device]

@@ -148,3 +148,50 @@ fn a_method_of_the_users_own_is_not_taken_for_the_standard_one() {
         assert!(error.ends_with("but `is_power_of_two` has no translation for i32"), "{error}");
     });
 }
+
+#[test]
+fn several_small_threads_may_load_the_driver_at_once() {
+    macro_rules! loop_of_its_own {
+        () => {{
+            #[repara::pipeline]
+            fn run(all: &mut Vec<u64>) {
+                #[map(target(gpu))]
+                for n in 0..3 {
+                    all.push(at(n, &[5]));
+                }
+            }
+            run as fn(&mut Vec<u64>)
+        }};
+    }
+    on_a_device(|| {
+        let start = &std::sync::Barrier::new(3);
+        std::thread::scope(|scope| {
+            let threads = [loop_of_its_own!(), loop_of_its_own!(), loop_of_its_own!()].map(|run| {
+                let body = move || {
+                    let mut all = Vec::new();
+                    start.wait();
+                    run(&mut all);
+                    all
+                };
+                std::thread::Builder::new().stack_size(96 << 10).spawn_scoped(scope, body).unwrap()
+            });
+            assert_eq!(threads.map(|thread| thread.join().unwrap()), [[0, 5, 10]; 3]);
+        });
+    });
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_driver_is_left_none_of_the_programs_signals() {
+    let caught = || {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).unwrap();
+        // The C library uses some of the later ones.
+        u64::from_str_radix(mask.trim(), 16).unwrap() & 0x7fff_ffff
+    };
+    on_a_device(move || {
+        let before = caught();
+        check(Options::new(), 1000, &[1]);
+        assert_eq!(caught(), before);
+    });
+}
