@@ -4,6 +4,8 @@ use crate::support::{Gate, panic_message, watched};
 use crate::{in_every_way, is_rerun, on_a_device, rerun};
 use repara::{Options, Pinning, device};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::thread;
+use std::time::Duration;
 
 macro_rules! same_as_erased {
     ($test:ident $(($($argument:expr),*))+ : $($function:tt)*) => {
@@ -121,23 +123,24 @@ same_as_erased! { items_that_hold_files_do_not_run_out_of_them (30_000):
     }
 }
 
+/// The sleeps are the stages' costs, and any longer ones would do.
 #[test]
 fn few_items_pile_up_in_the_stages_after_a_device() {
     #[repara::pipeline]
-    fn run(made: &AtomicU64) -> u64 {
-        let mut most_waiting = 0;
+    fn run() -> u64 {
+        let (made, mut most_waiting) = (AtomicU64::new(0), 0);
         #[stream]
-        for n in 0..3000 {
+        for n in 0..700 {
             #[farm(target(gpu))]
-            let found = steps(n, &[0; 3]);
-            #[farm]
-            let large = (std::hint::black_box(vec![found; 100_000]), made.fetch_add(1, SeqCst));
-            assert!(large.0.iter().all(|&each| each == found));
+            let _ = steps(n, &[0]);
+            #[farm(2)]
+            let _ = (thread::sleep(Duration::from_micros(150)), made.fetch_add(1, SeqCst));
+            thread::sleep(Duration::from_millis(1));
             most_waiting = most_waiting.max(made.load(SeqCst) - n);
         }
         most_waiting
     }
-    on_a_device(|| assert_eq!(run(&AtomicU64::new(0)).max(1000), 1000));
+    on_a_device(|| assert_eq!(run().max(100), 100));
 }
 
 same_as_erased! { more_bytes_of_slices_than_one_batch_takes (100):
@@ -269,7 +272,7 @@ fn an_item_past_an_exit_panics_without_a_word() {
     struct Witness<'a>(&'a Gate);
     impl Drop for Witness<'_> {
         fn drop(&mut self) {
-            if std::thread::panicking() {
+            if thread::panicking() {
                 self.0.pass();
             }
         }
