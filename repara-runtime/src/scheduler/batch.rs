@@ -254,12 +254,12 @@ impl Batches {
 
     /// For a batch that follows all the others. If it was cut from the end of the last, the two are one again, unless they
     /// have more than `most` items. Queues are bounded in batches.
-    pub fn append(&mut self, batch: Box<Batch>, most: usize) {
+    pub fn append(&mut self, batch: Box<Batch>, most: impl Fn() -> usize) {
         let is_continued = |last: &Batch| {
             (last.buffer_id, last.places.end, last.end()) == (batch.buffer_id, batch.places.start, batch.ticket)
                 && last.number + last.len() as u64 == batch.number
                 && !last.is_back
-                && last.len() + batch.len() <= most
+                && last.len() + batch.len() <= most()
         };
         let Some((_, last)) = self.by_ticket.back_mut().filter(|(_, last)| is_continued(last)) else {
             return self.insert(batch);

@@ -475,7 +475,7 @@ impl Board {
         let Some(next) = self.shape.nodes[node].next.filter(|_| batch.live > 0) else {
             return self.retire(node, &batch);
         };
-        if let Some(spent) = self.queues[next].admit(batch, self.shape.nodes[next].kind, self.costs.job_size(next)) {
+        if let Some(spent) = self.queues[next].admit(batch, self.shape.nodes[next].kind, || self.costs.job_size(next)) {
             self.retire(node, &spent);
         } else if self.queues[next].emitter.is_some() {
             self.collect(next);

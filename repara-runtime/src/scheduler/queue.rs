@@ -64,7 +64,7 @@ impl StageQueue {
     }
 
     /// Takes a batch from the node before. Returns it, if it has turned out that all its items have ended.
-    pub fn admit(&mut self, mut batch: Box<Batch>, kind: Kind, job_size: usize) -> Option<Box<Batch>> {
+    pub fn admit(&mut self, mut batch: Box<Batch>, kind: Kind, job_size: impl Fn() -> usize) -> Option<Box<Batch>> {
         (batch.ticket, batch.is_back) = (self.issue_tickets(batch.len()), false);
         if kind == Kind::Stage {
             // SAFETY: a batch that is between two nodes is at rest, and only `Begin` gets items that haven't begun.
