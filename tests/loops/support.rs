@@ -6,8 +6,9 @@ use std::{thread, time::Duration};
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A test that compiles `fn run` with its attributes and without them, and compares the two on each list of arguments.
+/// After `@` it takes another function to compare them with.
 macro_rules! same_when_erased {
-    ($test:ident $(($($argument:expr),*))+ : $($function:tt)*) => {
+    (@$compare:path, $test:ident $(($($argument:expr),*))+ : $($function:tt)*) => {
         #[test]
         fn $test() {
             let annotated = || {
@@ -21,9 +22,17 @@ macro_rules! same_when_erased {
                 $($function)*
                 [$(format!("{:?}", run($($argument),*))),+]
             };
-            assert_eq!($crate::support::watched(annotated), erased());
+            $compare(annotated, erased);
         }
     };
+    ($($test:tt)*) => {
+        same_when_erased! { @$crate::support::assert_same, $($test)* }
+    };
+}
+
+#[track_caller]
+pub fn assert_same<const N: usize>(annotated: fn() -> [String; N], erased: fn() -> [String; N]) {
+    assert_eq!(watched(annotated), erased());
 }
 
 /// Fails if `test` hangs.

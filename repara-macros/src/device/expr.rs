@@ -2,8 +2,7 @@
 //! the function that it is given.
 
 use super::{methods, pattern};
-use crate::syntax::device::{self, updated_by};
-use crate::syntax::{Scope, hidden, is_among, is_capitalized, local, names, spelling};
+use crate::syntax::{Scope, device, hidden, is_among, is_capitalized, local, names, spelling};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::punctuated::Punctuated;
@@ -42,7 +41,7 @@ fn takes_a_hint(expr: &mut Expr) -> bool {
 
 /// Whether it assigns or jumps.
 fn acts(expr: &mut Expr, _: &Scope) -> Option<()> {
-    let is_update = matches!(expr, Expr::Binary(binary) if updated_by(&binary.op).is_some());
+    let is_update = matches!(expr, Expr::Binary(binary) if names::is_update(binary.op));
     (is_update || matches!(expr, Expr::Assign(_) | Expr::Break(_) | Expr::Continue(_) | Expr::Return(_))).then_some(())
 }
 
@@ -203,9 +202,9 @@ impl Twin {
     fn binary(&mut self, binary: &mut syn::ExprBinary, span: Span) -> Result<TokenStream> {
         let operator = spelling(&binary.op);
         let is_comparison = is_among(&operator, "== != < <= > >=");
-        if let Some(operator) = updated_by(&binary.op) {
+        if let Some(operator) = operator.strip_suffix('=').filter(|_| names::is_update(binary.op)) {
             let has_order = [&binary.left, &binary.right].into_iter().any(|side| names::find(&**side, acts).is_some())
-                && names::find(&*binary.left, |part, _| matches!(part, Expr::Index(_)).then_some(())).is_some();
+                && names::has_index(&binary.left);
             let (right, place) = (self.value(&mut binary.right)?, self.place(&mut binary.left)?);
             if has_order {
                 let operand = &binary.right;

@@ -11,7 +11,6 @@
 use super::args::{self, Arg};
 use super::markers::leading_attributes;
 use super::{FARM_FORMS, Marker, Target};
-use crate::syntax::device::updated_by;
 use crate::syntax::{Scope, has_word, hidden, local, names};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::Parser;
@@ -111,9 +110,9 @@ fn split(statement: &Stmt) -> Result<Option<Vec<Stmt>>> {
             return Block::parse_within.parse2(quote!(#(#attributes)* #statement)).map(Some);
         }
         Stmt::Expr(Expr::Assign(it), _) => Some((&*it.left, &mut *it.right)),
-        Stmt::Expr(Expr::Binary(it), _) if updated_by(&it.op).is_some() => Some((&*it.left, &mut *it.right)),
+        Stmt::Expr(Expr::Binary(it), _) if names::is_update(it.op) => Some((&*it.left, &mut *it.right)),
         Stmt::Expr(Expr::MethodCall(it), _) if it.args.len() == 1 => {
-            if names::find(&*it.receiver, |part, _| matches!(part, Expr::Index(_)).then_some(())).is_some() {
+            if names::has_index(&it.receiver) {
                 refuse!(
                     it.receiver,
                     "with `target(gpu)` this index would be checked only after the call: in a `#[stream]`, \

@@ -1,4 +1,4 @@
-//! What device functions and the loops that call them both need.
+//! How generated code names a device function's type.
 
 use proc_macro2::{Ident, TokenStream};
 use quote::ToTokens;
@@ -6,12 +6,6 @@ use quote::ToTokens;
 /// The function on that type which coerces a call's arguments. If it is missing, rustc quotes its name.
 pub fn coercion(function: &impl ToTokens) -> Ident {
     super::local("must_be_marked_repara_device_to_run_on_a_gpu", syn::spanned::Spanned::span(function))
-}
-
-/// The `+` of a `+=`, and the like.
-pub fn updated_by(operator: &syn::BinOp) -> Option<String> {
-    let whole = super::spelling(operator);
-    whole.strip_suffix('=').filter(|_| !super::is_among(&whole, "== != <= >=")).map(str::to_owned)
 }
 
 /// `code`, in which `__Callee` is the type of the device function's name. For any other function it is `otherwise`, since a

@@ -133,6 +133,10 @@ pub fn is_update(operator: syn::BinOp) -> bool {
     text.ends_with('=') && !["==", "!=", "<=", ">="].contains(&text.as_str())
 }
 
+pub fn has_index(expr: &Expr) -> bool {
+    find(expr, |part, _| matches!(part, Expr::Index(_)).then_some(())).is_some()
+}
+
 /// The name of the function or the method that `expr` calls.
 pub fn callee(expr: &Expr) -> Option<String> {
     match expr {

@@ -7,24 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
-macro_rules! same_as_erased {
-    ($test:ident $(($($argument:expr),*))+ : $($function:tt)*) => {
-        #[test]
-        fn $test() {
-            let annotated = || {
-                #[repara::pipeline]
-                $($function)*
-                [$(format!("{:?}", run($($argument),*))),+]
-            };
-            let erased = || {
-                #[allow(unused_variables, reason = "some are there only for an attribute")]
-                #[repara_macros::erase]
-                $($function)*
-                [$(format!("{:?}", run($($argument),*))),+]
-            };
-            in_every_way(move || assert!(annotated() == erased()));
-        }
-    };
+fn compare<const N: usize>(annotated: fn() -> [String; N], erased: fn() -> [String; N]) {
+    in_every_way(move || assert!(annotated() == erased()));
 }
 
 #[device]
@@ -47,7 +31,7 @@ fn steps(mut n: u64, table: &[u64]) -> u64 {
     count
 }
 
-same_as_erased! { a_map_in_place (0) (1) (700):
+same_when_erased! { @compare, a_map_in_place (0) (1) (700):
     fn run(count: usize) -> Vec<f64> {
         let (places, mut pulls) = (Vec::from_iter((0..count).map(|n| (n as f64).sin())), vec![0.0; count]);
         #[map(target(gpu))]
@@ -58,7 +42,7 @@ same_as_erased! { a_map_in_place (0) (1) (700):
     }
 }
 
-same_as_erased! { a_map_that_writes_by_index_and_one_that_adds_floats (&[1.0, 2.5, -3.0]) (&[]):
+same_when_erased! { @compare, a_map_that_writes_by_index_and_one_that_adds_floats (&[1.0, 2.5, -3.0]) (&[]):
     fn run(places: &[f64]) -> (Vec<f64>, f64) {
         let (mut grid, mut sum) = (vec![0.0; 5000], 0.1);
         #[map(2, target(gpu))]
@@ -74,7 +58,7 @@ same_as_erased! { a_map_that_writes_by_index_and_one_that_adds_floats (&[1.0, 2.
     }
 }
 
-same_as_erased! { a_stream_with_other_stages_and_an_exit (&Options::new(), 250) (&Options::new().capacity(1), 100) (&Options::new(), 999):
+same_when_erased! { @compare, a_stream_with_other_stages_and_an_exit (&Options::new(), 250) (&Options::new().capacity(1), 100) (&Options::new(), 999):
     fn run(options: &Options, limit: u64) -> Result<Vec<String>, u64> {
         let (table, mut lines) = (vec![1; 30], Vec::new());
         #[stream(with = options)]
@@ -94,7 +78,7 @@ same_as_erased! { a_stream_with_other_stages_and_an_exit (&Options::new(), 250) 
     }
 }
 
-same_as_erased! { any_layout_of_the_stages (&Options::new().pinning(Pinning::Auto)) (&Options::new().workers("found", 1)) (&Options::new().fuse("found")):
+same_when_erased! { @compare, any_layout_of_the_stages (&Options::new().pinning(Pinning::Auto)) (&Options::new().workers("found", 1)) (&Options::new().fuse("found")):
     fn run(options: &Options) -> Vec<u64> {
         let mut all = Vec::new();
         #[stream(with = options)]
@@ -108,7 +92,7 @@ same_as_erased! { any_layout_of_the_stages (&Options::new().pinning(Pinning::Aut
     }
 }
 
-same_as_erased! { items_that_hold_files_do_not_run_out_of_them (30_000):
+same_when_erased! { @compare, items_that_hold_files_do_not_run_out_of_them (30_000):
     fn run(count: u64) -> (u64, u64) {
         let (mut sum, mut bytes, program) = (0, 0, std::env::current_exe().unwrap());
         #[stream(ahead(..))]
@@ -143,7 +127,7 @@ fn few_items_pile_up_in_the_stages_after_a_device() {
     on_a_device(|| assert_eq!(run().max(100), 100));
 }
 
-same_as_erased! { more_bytes_of_slices_than_one_batch_takes (100):
+same_when_erased! { @compare, more_bytes_of_slices_than_one_batch_takes (100):
     fn run(count: usize) -> Vec<u64> {
         #[device]
         fn ends(part: &[[u64; 128]]) -> u64 {
@@ -158,7 +142,7 @@ same_as_erased! { more_bytes_of_slices_than_one_batch_takes (100):
     }
 }
 
-same_as_erased! { a_farm_in_a_branch_of_an_inner_loop (60):
+same_when_erased! { @compare, a_farm_in_a_branch_of_an_inner_loop (60):
     fn run(rows: u64) -> Vec<u64> {
         let mut all = Vec::new();
         #[stream]
@@ -179,7 +163,7 @@ same_as_erased! { a_farm_in_a_branch_of_an_inner_loop (60):
     }
 }
 
-same_as_erased! { an_outer_argument_is_sent_again_in_each_run_of_the_loop (3):
+same_when_erased! { @compare, an_outer_argument_is_sent_again_in_each_run_of_the_loop (3):
     fn run(rounds: u64) -> Vec<f64> {
         let mut places = vec![0.0, 1.0, 5.0];
         for _ in 0..rounds {
@@ -194,7 +178,7 @@ same_as_erased! { an_outer_argument_is_sent_again_in_each_run_of_the_loop (3):
     }
 }
 
-same_as_erased! { a_name_that_the_loop_binds_again_is_the_items (500):
+same_when_erased! { @compare, a_name_that_the_loop_binds_again_is_the_items (500):
     fn run(count: u64) -> Vec<u64> {
         macro_rules! bind {
             ($name:ident, $value:expr) => {
@@ -214,7 +198,7 @@ same_as_erased! { a_name_that_the_loop_binds_again_is_the_items (500):
     }
 }
 
-same_as_erased! { a_function_that_hides_the_device_function_is_the_one_called (100):
+same_when_erased! { @compare, a_function_that_hides_the_device_function_is_the_one_called (100):
     fn run(count: u64) -> Vec<u64> {
         fn steps(n: u64, _: &[u64]) -> u64 {
             n

@@ -1,12 +1,14 @@
 //! A test that needs a device runs itself again with `REPARA_GPU` set. Without OpenCL it says that it is skipped.
 
+#[macro_use]
+#[allow(dead_code, reason = "the loop tests use the rest")]
+#[path = "../../../loops/support.rs"]
+mod support;
+
 mod generated;
 mod language;
 mod loops;
 mod settings;
-#[allow(dead_code, unused_macros, reason = "the loop tests use the rest")]
-#[path = "../../../loops/support.rs"]
-mod support;
 
 use repara::profile::{DeviceReport, Profile};
 use std::io::Write;
